@@ -1,0 +1,1 @@
+"""Hidden activations over weight draws, reduced to what a detector needs."""

@@ -1,0 +1,1 @@
+"""Attacks through Foolbox, on a network with noisy weights."""

@@ -1,0 +1,84 @@
+"""FGSM, PGD and C&W. Each returns an image for every input, and leaves it to the deployed model to judge."""
+
+import math
+from abc import ABC, abstractmethod
+
+import foolbox
+import torch
+
+from bater.attacks.target import AttackTarget, to_8_bits
+from bater.networks.bayesian import BayesianNetwork
+from bater.settings import AttackSettings, CwSettings, FgsmSettings, PgdSettings
+
+
+def usable_budget(eps: float, round_to_8_bits: bool) -> float:
+    """An image file can only move by whole steps of 1/255, so 0.01 shrinks to 2/255."""
+    # The slack lets 0.03137, which is 8/255 as people type it, mean eight steps.
+    return math.floor(eps * 255 + 0.002) / 255 if round_to_8_bits else eps
+
+
+class Attack(ABC):
+    # Whether the attack looks for the smallest change, which rounding afterwards would undo.
+    minimises = False
+
+    def __init__(self, draws: int, images: int, round_to_8_bits: bool) -> None:
+        self.draws = draws
+        self.images = images
+        self.round_to_8_bits = round_to_8_bits
+
+    def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        target = AttackTarget(network, self.draws, sees_8_bits=self.minimises and self.round_to_8_bits)
+        model = foolbox.PyTorchModel(target, bounds=(0, 1), device=network.device)
+        attacked = self.perturb(model, images, labels).detach().clamp(0, 1)
+        return to_8_bits(attacked) if self.round_to_8_bits else attacked
+
+    @abstractmethod
+    def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Use Foolbox's `run`. Calling an attack adds a verdict from one more random draw, which is not ours."""
+
+
+class BoundedAttack(Attack):
+    def __init__(
+        self, method: foolbox.attacks.base.FixedEpsilonAttack, own: FgsmSettings | PgdSettings, shared: AttackSettings
+    ) -> None:
+        super().__init__(own.draws, own.images, shared.round_to_8_bits)
+        self.method = method
+        self.eps = usable_budget(shared.eps, shared.round_to_8_bits)
+
+    def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if self.eps == 0:
+            return images
+        return self.method.run(model, images, labels, epsilon=self.eps).clamp(images - self.eps, images + self.eps)
+
+
+class CarliniWagner(Attack):
+    minimises = True
+
+    def __init__(self, own: CwSettings, round_to_8_bits: bool) -> None:
+        super().__init__(own.draws, own.images, round_to_8_bits)
+        self.method = foolbox.attacks.L2CarliniWagnerAttack(
+            binary_search_steps=own.searches,
+            steps=own.steps,
+            stepsize=own.step_size,
+            confidence=own.confidence,
+            initial_const=own.initial_const,
+            abort_early=False,  # it takes one noisy rise of the batch's loss for convergence
+        )
+
+    def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        attacked = self.method.run(model, images, labels)
+        # Where it finds nothing, Foolbox returns a black image, which the network may well misclassify.
+        found_nothing = (attacked == 0).flatten(1).all(1)
+        return torch.where(found_nothing.view(-1, 1, 1, 1), images, attacked)
+
+
+def make_attack(name: str, settings: AttackSettings) -> Attack:
+    if name == "fgsm":
+        return BoundedAttack(foolbox.attacks.LinfFastGradientAttack(), settings.fgsm, settings)
+    if name == "pgd":
+        # Left alone, Foolbox steps by eps / 30.
+        method = foolbox.attacks.LinfPGD(rel_stepsize=settings.pgd.relative_step, steps=settings.pgd.steps)
+        return BoundedAttack(method, settings.pgd, settings)
+    if name == "cw":
+        return CarliniWagner(settings.cw, settings.round_to_8_bits)
+    raise ValueError(f"No attack is called {name!r}.")

@@ -1,0 +1,58 @@
+"""Attacking a table of clean images."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from bater.attacks.methods import Attack, make_attack
+from bater.data.arrays import to_unit_range
+from bater.data.store import EVALUATION, FIT, ImageTable, pixel_column, write_images
+from bater.devices import seeded
+from bater.networks.bayesian import BayesianNetwork
+from bater.progress import progress_bar
+from bater.settings import AttackSettings
+
+
+def attack_table(
+    name: str, settings: AttackSettings, network: BayesianNetwork, clean: ImageTable, seed: int, out: Path
+) -> None:
+    """Write one attacked copy of each chosen image, on its source's side, with the size of the change."""
+    attack = make_attack(name, settings)
+    chosen = choose_targets(clean.column("side"), attack.images)
+
+    def pieces() -> Iterator[pa.Table]:
+        with progress_bar(f"attack {name}", int(chosen.sum())) as bar:
+            for number, rows in enumerate(clean.batches(settings.batch_size, chosen)):
+                with seeded(seed, f"attack/{name}/{number}", network.device):
+                    attacked = _attack_rows(attack, network, rows, clean.pixels(rows))
+                bar.update(len(rows))
+                yield attacked
+
+    write_images(out, pieces(), replace(clean.info, dtype="uint8" if settings.round_to_8_bits else "float32"))
+
+
+def choose_targets(sides: np.ndarray, limit: int) -> np.ndarray:
+    """Mark `limit` images, or with 0 all, of the fitting and evaluation sides, in their proportions."""
+    fit, evaluation = np.flatnonzero(sides == FIT), np.flatnonzero(sides == EVALUATION)
+    count = min(limit or len(sides), len(fit) + len(evaluation))
+    fitting = max(1, round(count * len(fit) / (len(fit) + len(evaluation))))
+    chosen = np.zeros(len(sides), bool)
+    chosen[fit[:fitting]] = chosen[evaluation[: count - fitting]] = True
+    return chosen
+
+
+def _attack_rows(attack: Attack, network: BayesianNetwork, rows: pa.Table, pixels: np.ndarray) -> pa.Table:
+    images = to_unit_range(pixels, network.device)
+    attacked = attack(network, images, torch.tensor(rows["label"].to_numpy(), device=network.device))
+    change = (attacked - images).flatten(1)
+    stored = (attacked * 255).round().byte() if attack.round_to_8_bits else attacked
+    return (
+        rows.drop_columns("pixels")
+        .append_column("linf", pa.array(change.abs().amax(1).cpu().numpy()))
+        .append_column("l2", pa.array(change.norm(dim=1).cpu().numpy()))
+        .append_column("pixels", pixel_column(stored.cpu().numpy()))
+    )

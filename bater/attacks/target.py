@@ -1,0 +1,32 @@
+"""The model that an attacker differentiates."""
+
+import torch
+from torch import nn
+
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.ensemble import log_predictive
+
+
+def to_8_bits(images: torch.Tensor) -> torch.Tensor:
+    return (images * 255).round() / 255
+
+
+class AttackTarget(nn.Module):
+    """Log predictive probabilities over fresh weight draws, so gradients are averaged over them.
+
+    Foolbox's own wrapper averages logits, which is not the rule that is deployed. A network that is
+    deployed unchanged is attacked as it is, with no noise.
+    """
+
+    def __init__(self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False) -> None:
+        super().__init__()
+        self.predictor = network if network.spec.mode == "bayesian" else network.classifier
+        self.draws = draws if network.spec.mode == "bayesian" else 1
+        self.sees_8_bits = sees_8_bits
+        self.eval()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if self.sees_8_bits:
+            # Rounded on the way in only: the gradient passes straight through.
+            images = to_8_bits(images.detach()) + (images - images.detach())
+        return log_predictive(torch.stack([self.predictor(images) for _ in range(self.draws)]))

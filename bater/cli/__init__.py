@@ -1,0 +1,1 @@
+"""The bater command."""

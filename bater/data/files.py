@@ -1,0 +1,38 @@
+"""Which entries of a user's folder count."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+_SYSTEM_NAMES = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".gitignore", ".gitkeep", ".gitattributes"}
+_TEXT_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".yaml", ".yml", ".dvc"}
+
+
+def entries(folder: Path) -> list[Path]:
+    """The folder's content in order of name, less what operating systems and tools leave in it."""
+    return [folder / name for name in sorted(path.name for path in folder.iterdir() if not _is_litter(path))]
+
+
+def _is_litter(path: Path) -> bool:
+    name = path.name
+    return name.lower() in _SYSTEM_NAMES or name.startswith("._") or (name.startswith(".") and path.is_dir())
+
+
+def is_text(path: Path) -> bool:
+    """Notes and labels beside the images. Any other file is tried, so that no image is passed over."""
+    return path.suffix.lower() in _TEXT_SUFFIXES
+
+
+def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file below the folder. Links are followed. A folder that cannot be listed is yielded itself."""
+    if folder.resolve() in _above:
+        return
+    try:
+        content = entries(folder)
+    except OSError:
+        yield folder
+        return
+    for path in content:
+        if path.is_dir():
+            yield from walk(path, _above | {folder.resolve()})
+        else:
+            yield path

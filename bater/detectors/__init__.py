@@ -1,0 +1,1 @@
+"""Detection methods, and the calibrated detector that users ship."""

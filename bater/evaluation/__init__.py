@@ -1,0 +1,1 @@
+"""Figures about a detector, on images that it was not fitted on."""

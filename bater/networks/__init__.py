@@ -1,0 +1,1 @@
+"""Ordinary networks, their Gaussian posteriors, and fixed draws from those."""

@@ -1,0 +1,107 @@
+"""A mean-field Gaussian posterior over the weights of any network."""
+
+import copy
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.func import functional_call
+
+from bater.networks.catalogue import NetworkSpec, build_body
+from bater.networks.classifier import Classifier, load_weights
+from bater.storage import parse_versioned, replacing, versioned, write_json
+from bater.tensors import read_tensors, write_tensors
+
+Weights = Mapping[str, torch.Tensor]
+
+# Scales and shifts of normalisation layers stay point estimates: a prior around zero does not suit them.
+_GAUSSIAN_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.MultiheadAttention)
+
+
+def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
+    """The weights and biases of every linear, convolution and attention layer."""
+    chosen = {id(p) for layer in body.modules() if isinstance(layer, _GAUSSIAN_LAYERS) for p in layer.parameters()}
+    return {name: parameter for name, parameter in body.named_parameters() if id(parameter) in chosen}
+
+
+class BayesianNetwork(nn.Module):
+    """Each weight w ~ N(m, exp(s)^2), where m is the wrapped network's own weight.
+
+    The network's code is left as it is, and a draw is swapped in for the length of a call.
+    With no `log_stds` this is the deterministic twin.
+    """
+
+    def __init__(self, classifier: Classifier, log_stds: Weights) -> None:
+        super().__init__()
+        self.classifier = classifier
+        self.spec = classifier.spec
+        self.names = [name for name in gaussian_parameters(classifier.body) if name in log_stds]
+        self.log_stds = nn.ParameterList(
+            torch.empty_like(mean).copy_(log_stds[name]) for name, mean in zip(self.names, self.means(), strict=True)
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.classifier.device
+
+    def means(self) -> list[torch.Tensor]:
+        return [self.classifier.body.get_parameter(name) for name in self.names]
+
+    def draw(self, generator: torch.Generator | None = None) -> dict[str, torch.Tensor]:
+        """One value for each weight, differentiable in m and s. A given generator is a CPU one."""
+        drawn = {}
+        for name, mean, log_std in zip(self.names, self.means(), self.log_stds, strict=True):
+            if generator is None:
+                # Filled flat and then laid out like the weight: PyTorch is slow to fill channels-last tensors.
+                noise = torch.randn(mean.numel(), device=mean.device).as_strided(mean.shape, log_std.stride())
+            else:
+                noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+            drawn[name] = torch.addcmul(mean, log_std.exp(), noise)
+        return drawn
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Logits under a fresh draw, which the whole batch shares."""
+        drawn = {f"body.{name}": value for name, value in self.draw().items()}
+        return functional_call(self.classifier, drawn, (images,))
+
+    def fixed(self, weights: Weights) -> Classifier:
+        """An ordinary network in eval mode that holds these weights, and the means for the rest."""
+        member = copy.deepcopy(self.classifier)
+        member.body.load_state_dict(weights, strict=False)
+        return member.eval().requires_grad_(False)
+
+    def kl(self, prior_means: Weights, prior_std: float) -> torch.Tensor:
+        """KL(posterior || N(prior_means, prior_std^2)). A mean that is not given is zero.
+
+        For the twin only the term in m is left, which is weight decay.
+        """
+        total = torch.zeros((), device=self.device)
+        for name, mean in gaussian_parameters(self.classifier.body).items():
+            offset = mean - prior_means[name] if name in prior_means else mean
+            total = total + offset.square().sum() / (2 * prior_std**2)
+        for log_std in self.log_stds:
+            constant = log_std.numel() * (math.log(prior_std) - 0.5)
+            total = total + (2 * log_std).exp().sum() / (2 * prior_std**2) - log_std.sum() + constant
+        return total
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder) as partial:
+            write_json(partial / "network.json", versioned(self.spec.model_dump()))
+            write_tensors(partial / "means.safetensors", self.classifier.body.state_dict())
+            write_tensors(partial / "log_stds.safetensors", dict(zip(self.names, self.log_stds, strict=True)))
+
+
+def read_spec(folder: Path) -> NetworkSpec:
+    path = folder / "network.json"
+    return NetworkSpec(**parse_versioned(path.read_bytes(), path))
+
+
+def load_network(folder: Path, device: torch.device, custom: nn.Module | None = None) -> BayesianNetwork:
+    """A saved network, frozen and in eval mode."""
+    spec = read_spec(folder)
+    body = build_body(spec, custom)
+    load_weights(body, read_tensors(folder / "means.safetensors"), folder)
+    network = BayesianNetwork(Classifier(spec, body), read_tensors(folder / "log_stds.safetensors"))
+    return network.to(device).eval().requires_grad_(False)

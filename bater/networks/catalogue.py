@@ -1,0 +1,99 @@
+"""Networks by name. A name is only ever looked up in a fixed list, so a stored one cannot run code."""
+
+import re
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import nn
+
+from bater.errors import InputError, did_you_mean
+from bater.networks.architectures import ARCHITECTURES
+from bater.settings import Mode
+
+CUSTOM = "custom"
+_IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+class NetworkSpec(BaseModel):
+    """What it takes to build a network again, short of its weights."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    width: float = 1.0
+    mode: Mode = "bayesian"
+    classes: list[str]
+    shape: tuple[int, int, int]
+    mean: list[float] = [0.0]
+    std: list[float] = [1.0]
+
+
+def is_published(name: str) -> bool:
+    return name.startswith(("timm/", "torchvision/"))
+
+
+def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
+    """The bare network, with untrained weights. A custom one is the caller's to supply."""
+    if spec.name == CUSTOM:
+        if not isinstance(custom, nn.Module):
+            raise InputError(
+                "This is a custom network, and bater never imports code that a stored file names. Pass an "
+                "instance, as in bater.load(folder, network=MyNetwork()), or use --network FILE.py:FUNCTION."
+            )
+        return custom
+    if spec.name in ARCHITECTURES:
+        return ARCHITECTURES[spec.name](spec.shape, len(spec.classes), spec.width)
+    library, _, model = spec.name.partition("/")
+    if library == "timm":
+        return _timm(model, num_classes=len(spec.classes))
+    if library == "torchvision":
+        from torchvision import models
+
+        _require_listed(spec.name, model, models.list_models(models))
+        return models.get_model(model, weights=None, num_classes=len(spec.classes))
+    raise InputError(
+        f"model.name is {spec.name!r}.{did_you_mean(spec.name, ARCHITECTURES)} "
+        "It takes lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
+    )
+
+
+def _timm(model: str, **options: Any) -> nn.Module:
+    import timm
+
+    # timm also takes hub addresses and folders as names.
+    architecture = model.partition(".")[0] if re.fullmatch(r"[\w.]+", model) else model
+    _require_listed(f"timm/{model}", architecture, timm.list_models())
+    if "." in model:
+        _require_listed(f"timm/{model}", model, timm.list_pretrained())
+    return timm.create_model(model, **options)
+
+
+def _require_listed(name: str, model: str, known: list[str]) -> None:
+    if model not in known:
+        raise InputError(f"model.name is {name!r}, which that library does not have.{did_you_mean(model, known)}")
+
+
+def published_weights(name: str) -> dict[str, torch.Tensor]:
+    """Download the trained weights of a timm or torchvision model."""
+    library, _, model = name.partition("/")
+    try:
+        if library == "timm":
+            return _timm(model, pretrained=True).state_dict()
+        from torchvision import models
+
+        weights = models.get_model_weights(model).DEFAULT
+        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
+    except Exception as error:
+        raise InputError(
+            f"Could not get the weights of {name}: {error}\n"
+            "Set model.weights to a safetensors file of them, or model.pretrained to false."
+        ) from None
+
+
+def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:
+    """The mean and deviation that the network's publisher trained it with."""
+    if name.startswith("timm/"):
+        published: Any = body.pretrained_cfg
+        return list(published["mean"]), list(published["std"])
+    return (_IMAGENET_MEAN, _IMAGENET_STD) if is_published(name) else ([0.0], [1.0])

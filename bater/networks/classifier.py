@@ -1,0 +1,59 @@
+"""An ordinary network behind its normalisation, so that attacks and users both deal in pixels."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from bater.errors import InputError, listing
+from bater.networks.catalogue import CUSTOM, NetworkSpec
+
+
+class Classifier(nn.Module):
+    """Images in [0, 1] -> logits."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, spec: NetworkSpec, body: nn.Module) -> None:
+        super().__init__()
+        self.spec = spec
+        # Channels-last convolutions are faster, but they break the `view` calls in many users' networks.
+        self.body = body if spec.name == CUSTOM else body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("mean", torch.tensor(spec.mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(spec.std).view(-1, 1, 1), persistent=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        # Three means spread a grey image over the three channels that published networks take.
+        return self.body((images - self.mean) / self.std)
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def probe_images(self) -> torch.Tensor:
+        return torch.rand(2, *self.spec.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
+
+
+def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: object) -> None:
+    """Load every weight, or say which ones do not fit."""
+    own = body.state_dict()
+    present = {name: value for name, value in own.items() if name in weights}
+    # A tied weight is saved under one of its names, and old checkpoints lack the batch counters.
+    loaded = {value.data_ptr() for value in present.values()}
+    problems = {
+        "missing": [
+            name
+            for name, value in own.items()
+            if value.data_ptr() not in loaded and not name.endswith("num_batches_tracked")
+        ],
+        "not in the network": [name for name in weights if name not in own],
+        "of another shape": [
+            f"{name} ({list(weights[name].shape)}, not {list(value.shape)})"
+            for name, value in present.items()
+            if weights[name].shape != value.shape
+        ],
+    }
+    if found := [f"{kind}: {listing(names, 3)}" for kind, names in problems.items() if names]:
+        raise InputError(f"The weights in {origin} do not fit the network. Weights {'; '.join(found)}.")
+    body.load_state_dict(weights, strict=False)

@@ -1,0 +1,98 @@
+"""The deployed classifier: a fixed draw of the weights for each pass."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Self
+
+import torch
+from torch import nn
+
+from bater.devices import repeatable_kernels
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.classifier import Classifier
+from bater.networks.taps import layer_sizes, tapped
+from bater.seeds import step_seed
+
+_TAPPED_BYTES = 128 << 20
+_LARGEST_BATCH = 128
+
+
+def log_predictive(logits: torch.Tensor) -> torch.Tensor:
+    """Log of the mean softmax over the first axis. Averaging the logits would be another model."""
+    return logits.log_softmax(-1).logsumexp(0) - math.log(len(logits))
+
+
+class Ensemble(nn.Module):
+    """Images in [0, 1] -> log predictive probabilities.
+
+    The prediction is the mean over `members`, unless there is an `original`: the user's own network,
+    which then predicts alone while the members serve the detector.
+    """
+
+    def __init__(self, members: Sequence[Classifier], original: Classifier | None = None) -> None:
+        super().__init__()
+        self.spec = members[0].spec
+        self.members = nn.ModuleList(members)
+        self.original = original
+        self.eval().requires_grad_(False)
+
+    @classmethod
+    def draw(cls, network: BayesianNetwork, passes: int, seed: int) -> Self:
+        """Pass i always gets the same draw, however many passes there are."""
+        count = passes if network.names else 1  # all passes of the twin are the same
+        generators = [torch.Generator().manual_seed(step_seed(seed, f"pass/{i}")) for i in range(count)]
+        members = [network.fixed(network.draw(generator)) for generator in generators]
+        return cls(members, network.fixed({}) if network.spec.mode == "unchanged" else None)
+
+    def train(self, mode: bool = True) -> Self:
+        # Wrappers such as ART switch modes. Batch statistics would make a verdict depend on its batch.
+        return super().train(False)
+
+    @property
+    def passes(self) -> list[Classifier]:
+        return [member for member in self.members if isinstance(member, Classifier)]
+
+    @property
+    def device(self) -> torch.device:
+        return self.passes[0].device
+
+    @cached_property
+    def layer_sizes(self) -> dict[str, int]:
+        return layer_sizes(self.passes[0])
+
+    def batch_size(self, layers: Sequence[str]) -> int:
+        """How many images' activations of these layers fit in a fixed amount of memory."""
+        values = len(self.members) * sum(self.layer_sizes[layer] for layer in layers) + max(self.layer_sizes.values())
+        return max(1, min(_LARGEST_BATCH, _TAPPED_BYTES // (4 * values)))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        with repeatable_kernels():
+            predictors = self.passes if self.original is None else [self.original]
+            return log_predictive(torch.stack([predictor(images) for predictor in predictors]))
+
+    def observe(self, images: torch.Tensor, layers: Sequence[str]) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """What `forward` returns, and each layer's outputs as N x passes x its own shape."""
+        outputs: dict[str, torch.Tensor] = {}
+
+        def keep(number: int, layer: str, output: torch.Tensor) -> None:
+            # A layer that runs several times is kept from its last call, which alone sets the shape.
+            if number == 0:
+                outputs[layer] = _room_for(output, len(self.members))
+            if outputs[layer].shape[2:] == output.shape[1:]:
+                outputs[layer][:, number] = output
+
+        logits = []
+        with repeatable_kernels():
+            for number, member in enumerate(self.passes):
+                with tapped(member.body, layers, partial(keep, number)):
+                    logits.append(member(images))
+        return log_predictive(torch.stack(logits)) if self.original is None else self(images), outputs
+
+
+def _room_for(output: torch.Tensor, passes: int) -> torch.Tensor:
+    """An empty N x passes x ... tensor in the output's memory layout, so that filling it is a plain copy."""
+    count, *shape = output.shape
+    if output.ndim == 4 and output.is_contiguous(memory_format=torch.channels_last):
+        return output.new_empty(count, passes, *shape[1:], shape[0]).movedim(-1, 2)
+    return output.new_empty(count, passes, *shape)

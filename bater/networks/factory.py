@@ -1,0 +1,38 @@
+"""Running the user's own factory function. Only a name that the user typed comes here, never a stored one."""
+
+import inspect
+import runpy
+import sys
+from pathlib import Path
+
+from torch import nn
+
+from bater.errors import InputError
+
+
+def is_factory(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
+def split_factory(name: str) -> tuple[Path, str]:
+    file, _, function = name.rpartition(":")
+    if not file.endswith(".py") or not function.isidentifier():
+        raise InputError(f"Name your network as FILE.py:FUNCTION, such as my_network.py:build, not {name!r}.")
+    return Path(file), function
+
+
+def call_factory(file: Path, function: str, classes: int) -> nn.Module:
+    """Call a function or a class in the file, with `num_classes` if it takes that."""
+    if not file.is_file():
+        raise InputError(f"The network's file {file} does not exist.")
+    sys.path.insert(0, str(file.resolve().parent))  # so that the file can import its neighbours
+    try:
+        factory = runpy.run_path(str(file), run_name=file.stem).get(function)
+        if not callable(factory):
+            raise InputError(f"{file} defines no function or class called {function!r}.")
+        network = factory(num_classes=classes) if "num_classes" in inspect.signature(factory).parameters else factory()
+    finally:
+        sys.path.remove(str(file.resolve().parent))
+    if not isinstance(network, nn.Module):
+        raise InputError(f"{file}:{function} must return a torch.nn.Module, not a {type(network).__name__}.")
+    return network

@@ -1,0 +1,13 @@
+"""Every random draw comes from the run's seed and the name of the step that makes it."""
+
+import hashlib
+
+import numpy as np
+
+
+def step_seed(seed: int, step: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{step}".encode()).digest()[:4], "little")
+
+
+def step_rng(seed: int, step: str) -> np.random.Generator:
+    return np.random.default_rng(step_seed(seed, step))

@@ -1,0 +1,204 @@
+"""Every setting, with its type and its limits. docs/parameters.md says what each one does."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from bater.errors import InputError, did_you_mean
+
+Count = Annotated[int, Field(ge=1)]
+CountOrZero = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+# YAML reads `path:` as null, and a class or a layer called 3 as a number.
+OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Mode = Literal["bayesian", "twin", "unchanged"]
+
+MAX_SIDE = 1024
+Size = Annotated[
+    list[Annotated[int, Field(ge=4, le=MAX_SIDE)]],
+    Field(min_length=2, max_length=2),
+    BeforeValidator(lambda value: [value, value] if type(value) is int else value),
+]
+
+
+def _layer_names(value: Any) -> Any:
+    if value == []:
+        raise ValueError("name at least one layer, or write auto")
+    return [] if value == "auto" else [value] if isinstance(value, str) else value
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key in values:
+                if key not in cls.model_fields:
+                    hint = did_you_mean(str(key), cls.model_fields)
+                    raise _UnknownKeyError(str(key), hint or f" Known here: {', '.join(cls.model_fields)}.")
+        return values
+
+
+class _UnknownKeyError(ValueError):
+    pass
+
+
+class DataSettings(Section):
+    name: Name = "mnist-5k"
+    path: OptionalText = ""
+    size: Size = Field(default=[28, 28])
+    channels: Literal[1, 3] = 1
+    classes: list[Name] = Field(default=[])
+    holdout: Share = 0.4
+    calibration: Count = 500
+    fit_share: Share = 0.2
+    train_limit: CountOrZero = 0
+    test_limit: CountOrZero = 0
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.size[0], self.size[1]
+
+
+class ModelSettings(Section):
+    name: str = "lenet"
+    mode: Mode = "bayesian"
+    width: Annotated[float, Field(gt=0, le=8)] = 1.0
+    pretrained: bool = True
+    weights: OptionalText = ""
+    mean: list[float] = Field(default=[])
+    std: list[Positive] = Field(default=[])
+    initial_log_std: Annotated[float, Field(ge=-20, le=0)] = -5.0
+    relative_std: Annotated[float, Field(gt=0, le=1)] = 0.05
+
+    @model_validator(mode="after")
+    def _mean_and_std_come_together(self) -> Self:
+        if len(self.mean) != len(self.std) or len(self.mean) not in (0, 1, 3):
+            raise ValueError("model.mean and model.std must both be empty, or both hold one value a channel")
+        return self
+
+
+class TrainSettings(Section):
+    epochs: CountOrZero = 20
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    lr: Positive = 0.003
+    kl_weight: NonNegative = 0.1
+    prior_std: Positive = 0.05
+    shift: CountOrZero = 0
+    flip: bool = False
+    mixed_precision: bool = False
+
+
+class FgsmSettings(Section):
+    images: CountOrZero = 0
+    draws: Count = 8
+
+
+class PgdSettings(Section):
+    images: CountOrZero = 0
+    draws: Count = 4
+    steps: Count = 40
+    relative_step: Positive = 0.3333
+
+
+class CwSettings(Section):
+    images: CountOrZero = 500
+    draws: Count = 2
+    steps: Count = 100
+    searches: Count = 3
+    step_size: Positive = 0.2
+    initial_const: Positive = 1.0
+    confidence: NonNegative = 0.0
+
+
+class AttackSettings(Section):
+    eps: Annotated[float, Field(ge=0, le=1)] = 0.3
+    round_to_8_bits: bool = True
+    batch_size: Count = 128
+    fgsm: FgsmSettings = FgsmSettings()
+    pgd: PgdSettings = PgdSettings()
+    cw: CwSettings = CwSettings()
+
+
+class SampleSettings(Section):
+    passes: Annotated[int, Field(ge=1, le=256)] = 4
+    blocks: CountOrZero = 128
+    pca: CountOrZero = 0
+    keep_raw: bool = False
+
+
+class ReferenceSettings(Section):
+    per_class: Count = 400
+
+
+class FeatureSettings(Section):
+    distance: Literal["wasserstein", "kl"] = "wasserstein"
+    reduce: Literal["min", "mean", "pooled"] = "min"
+
+
+class DetectorSettings(Section):
+    name: Literal["bater"] = "bater"
+    # `auto` is held as the empty list.
+    layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
+    selection: Literal["greedy", "ranked"] = "greedy"
+    max_layers: Count = 3
+    fpr: Share = 0.05
+
+
+class EvaluateSettings(Section):
+    resamples: Annotated[int, Field(ge=100)] = 1000
+
+
+class Settings(Section):
+    seed: CountOrZero = 0
+    device: str = "auto"
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    attack: AttackSettings = AttackSettings()
+    sample: SampleSettings = SampleSettings()
+    references: ReferenceSettings = ReferenceSettings()
+    features: FeatureSettings = FeatureSettings()
+    detector: DetectorSettings = DetectorSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+
+
+def parse_settings(values: Any) -> Settings:
+    """Validate nested values. The error names each bad one by its dotted key."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(problem) for problem in error.errors())) from None
+
+
+def _describe(problem: Any) -> str:
+    key = [str(part) for part in problem["loc"]]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, _UnknownKeyError):
+        unknown, hint = cause.args
+        return f"{'.'.join([*key, unknown])} is not a parameter.{hint}"
+    if cause is not None:
+        return f"{'.'.join(key)}: {cause}."
+    return f"{'.'.join(key)}: {problem['msg']}, but it is {problem['input']!r}."
+
+
+def calibration_images_needed(fpr: float) -> int:
+    """The smallest n whose smallest p-value, 1 / (n + 1), can raise an alarm."""
+    return max(1, math.ceil(1 / fpr - 1e-9) - 1)
+
+
+def require_resolvable(fpr: float, calibration_images: int, name: str = "detector.fpr") -> None:
+    if not 0 < fpr < 1:
+        raise InputError(f"{name} must lie between 0 and 1, but it is {fpr}.")
+    needed = calibration_images_needed(fpr)
+    if calibration_images < needed:
+        raise InputError(
+            f"{name} = {fpr:g} needs at least {needed} clean calibration images, and there are "
+            f"{calibration_images}. Raise {name}, or calibrate on more images."
+        )

@@ -1,0 +1,48 @@
+"""One folder of images a class, with or without train, val and test folders above."""
+
+from functools import partial
+from pathlib import Path
+
+from bater.data.files import entries, is_text, walk
+from bater.errors import InputError, listing
+from bater.sources.source import Part, Source, is_held_out, is_split_name
+
+_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}
+
+
+def read_folders(root: Path) -> Source:
+    folders = _subfolders(root)
+    splits = [folder for folder in folders if is_split_name(folder.name)]
+    if any(_subfolders_only(split) for split in splits) or splits == folders:
+        if others := [folder.name for folder in folders if folder not in splits]:
+            raise InputError(
+                f"{root} holds {listing(others)} beside {listing(split.name for split in splits)}. "
+                "Keep either split folders or class folders there, not both."
+            )
+        by_split = [(is_held_out(split.name), _subfolders(split)) for split in splits]
+    else:
+        # Among class folders, `train` is a vehicle.
+        by_split = [(False, folders)]
+    # Sorted as text, as torchvision's ImageFolder does, so that the user's network keeps its label order.
+    classes = sorted({folder.name for _, class_folders in by_split for folder in class_folders})
+    return Source(classes, [_part(folder, held_out) for held_out, each in by_split for folder in each])
+
+
+def _subfolders_only(folder: Path) -> bool:
+    content = [path for path in entries(folder) if not is_text(path)]
+    return bool(content) and all(path.is_dir() for path in content)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    content = entries(folder)
+    if loose := [path.name for path in content if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file()]:
+        raise InputError(
+            f"{folder} holds images that are in no class folder: {listing(loose, 3)}. "
+            "Put each image in a folder named after its class."
+        )
+    return [path for path in content if path.is_dir()]
+
+
+def _part(folder: Path, held_out: bool) -> Part:
+    files = [path for path in walk(folder) if not is_text(path)]
+    return Part(held_out, [folder.name] * len(files), partial(zip, [str(path) for path in files], files))

@@ -1,0 +1,1 @@
+"""Fitting a posterior by the ELBO."""
