@@ -14,4 +14,6 @@ def __getattr__(name: str) -> Any:
     # Lazy, because every stage imports this file and must not depend on the whole library.
     if name not in __all__:
         raise AttributeError(f"module 'bater' has no attribute {name!r}")
-    return getattr(import_module("bater.errors" if name == "InputError" else "bater.detectors.deployed"), name)
+    return getattr(
+        import_module("bater.errors" if name == "InputError" else "bater.detectors.deployed"), name
+    )

@@ -143,7 +143,7 @@ class FeatureSettings(Section):
 
 
 class DetectorSettings(Section):
-    name: Literal["bater"] = "bater"
+    name: str = "bater"
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,15 +22,25 @@ _MOST_ROWS_IN_GROUP = 4096
 def write_table(path: Path, pieces: Iterable[pa.Table], metadata: Mapping[str, Any]) -> None:
     """Write one or more tables of the same columns as one file."""
     pieces = iter(pieces)
-    first = next(pieces)
+    first = next(pieces, None)
+    if first is None:
+        raise ValueError(f"There is no table to write to {path}.")
+    if not len(first):  # the size of a row group is worked out from real rows
+        first = next((piece for piece in pieces if len(piece)), first)
     schema = first.schema.with_metadata({METADATA_KEY: json.dumps(versioned(metadata))})
     rows = int(np.clip(_ROW_GROUP_BYTES * len(first) // max(first.nbytes, 1), 1, _MOST_ROWS_IN_GROUP))
     with (
         replacing(path) as partial,
-        pq.ParquetWriter(partial, schema, compression="zstd", use_dictionary=False, write_statistics=False) as out,
+        pq.ParquetWriter(
+            partial, schema, compression="zstd", use_dictionary=False, write_statistics=False
+        ) as out,
     ):
         for group in rebatch(chain([first], pieces), rows):
             out.write_table(group)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    write_table(path, [pa.Table.from_pandas(frame, preserve_index=False)], {})
 
 
 def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:

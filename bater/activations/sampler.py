@@ -1,0 +1,48 @@
+"""Passing images through the ensemble, and keeping the summaries that a detector declared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from bater.activations.summaries import Projections, Summary
+from bater.networks.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row an image in each tensor."""
+
+    log_probabilities: torch.Tensor
+    summaries: dict[str, torch.Tensor]
+
+    @property
+    def predicted(self) -> torch.Tensor:
+        return self.log_probabilities.argmax(1)
+
+
+@dataclass(frozen=True)
+class References:
+    """Summaries of training images, with their true labels."""
+
+    labels: torch.Tensor
+    summaries: dict[str, torch.Tensor]
+
+    def by_class(self, column: str) -> list[torch.Tensor]:
+        return [self.summaries[column][self.labels == label] for label in range(int(self.labels.max()) + 1)]
+
+
+class Sampler:
+    def __init__(self, ensemble: Ensemble, summaries: Sequence[Summary], projections: Projections) -> None:
+        self.ensemble = ensemble
+        self.summaries = list(dict.fromkeys(summaries))
+        self.projections = {name: value.to(ensemble.device) for name, value in projections.items()}
+        self.layers = list(dict.fromkeys(summary.layer for summary in summaries))
+        self.batch_size = ensemble.batch_size(self.layers)
+
+    def __call__(self, images: torch.Tensor) -> Sample:
+        log_probabilities, outputs = self.ensemble.observe(images, self.layers)
+        kept = {
+            summary.column: summary(outputs[summary.layer], self.projections) for summary in self.summaries
+        }
+        return Sample(log_probabilities, kept)

@@ -1,0 +1,57 @@
+"""What a detector may ask to keep of a layer. Each summary maps N x passes x ... to an N x K matrix."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from bater.activations.quantiles import block_means, sort_rows
+
+# For each projected layer, "<layer>/centre" and "<layer>/axes".
+Projections = Mapping[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Summary(ABC):
+    kind: ClassVar[str]
+    layer: str
+
+    @property
+    def column(self) -> str:
+        return f"{self.layer}/{self.kind}"
+
+    @abstractmethod
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True)
+class Quantiles(Summary):
+    """All values of all passes as one sorted sample, averaged in `blocks`. With 0 blocks, in full."""
+
+    kind = "quantiles"
+    blocks: int
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        if f"{self.layer}/axes" in projections:
+            centred = by_pass(outputs) - projections[f"{self.layer}/centre"]
+            outputs = centred @ projections[f"{self.layer}/axes"]
+        elif outputs.ndim == 5 and not outputs.is_contiguous():
+            outputs = outputs.movedim(2, -1)  # the order is about to be lost, so take it as it lies in memory
+        return block_means(sort_rows(outputs.flatten(1)), self.blocks)
+
+
+@dataclass(frozen=True)
+class Raw(Summary):
+    """Every value, pass after pass."""
+
+    kind = "raw"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        return outputs.flatten(1)
+
+
+def by_pass(outputs: torch.Tensor) -> torch.Tensor:
+    """N x passes x values."""
+    return outputs.flatten(2) if outputs.ndim > 2 else outputs.unsqueeze(2)

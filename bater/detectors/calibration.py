@@ -1,0 +1,28 @@
+"""From a score to a p-value and an alarm, by the scores of clean images that nothing was fitted on."""
+
+import numpy as np
+
+from bater.errors import InputError
+from bater.settings import require_resolvable
+
+
+class Calibration:
+    def __init__(self, scores: np.ndarray, fpr: float) -> None:
+        require_resolvable(fpr, len(scores))
+        if not np.isfinite(scores).all():
+            raise InputError("Some calibration images get a score that is NaN or infinite.")
+        self.scores = np.sort(scores)
+        self.fpr = float(fpr)
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        """(1 + calibration scores at or above the score) / (n + 1). A broken score gets the smallest."""
+        below = np.searchsorted(self.scores, np.where(np.isfinite(scores), scores, np.inf), side="left")
+        return (1 + len(self.scores) - below) / (len(self.scores) + 1)
+
+    def flagged(self, scores: np.ndarray) -> np.ndarray:
+        return self.p_values(scores) <= self.fpr + 1e-12
+
+    @property
+    def threshold(self) -> float:
+        """Scores above this are flagged."""
+        return float(self.scores[-int(self.fpr * (len(self.scores) + 1) + 1e-9)])

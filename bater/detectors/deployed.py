@@ -1,0 +1,188 @@
+"""The detector that users run."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from bater.activations.sampler import References, Sampler
+from bater.activations.summaries import Projections
+from bater.data.arrays import Images, check_layout, to_unit_range
+from bater.data.decode import prepare_image
+from bater.detectors.calibration import Calibration
+from bater.detectors.folder import Description, DetectorFolder, write_detector
+from bater.detectors.methods import method_named
+from bater.devices import resolve_device
+from bater.errors import InputError
+from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
+from bater.networks.catalogue import build_body
+from bater.networks.classifier import Classifier, load_weights
+from bater.networks.ensemble import Ensemble
+from bater.settings import require_resolvable
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """NumPy arrays with one entry an image."""
+
+    label: np.ndarray
+    class_name: np.ndarray
+    confidence: np.ndarray
+    score: np.ndarray
+    p_value: np.ndarray
+    flagged: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+
+class Detector:
+    """A classifier with its alarm. `bater.load` opens one.
+
+    Images are N x C x H x W, as a tensor or an array, of floats in [0, 1] or of uint8.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        classifier: Ensemble,
+        references: References,
+        projections: Projections,
+        calibration: Calibration,
+    ) -> None:
+        self.description = description
+        self.classifier = classifier
+        self.calibration = calibration
+        method, layers = method_named(description.method), description.regression.layers
+        summaries = method.summaries(layers, description.sample)
+        used = {name: value for name, value in projections.items() if name.rpartition("/")[0] in layers}
+        self._references = references
+        self._sampler = Sampler(classifier, summaries, used)
+        self._method = method(references, layers, description.features)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.description.network.classes
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        return self.description.network.shape
+
+    @property
+    def fpr(self) -> float:
+        return self.calibration.fpr
+
+    def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
+        """Image files, their bytes or Pillow images as a uint8 batch, prepared as the training images were."""
+        images = []
+        for number, file in enumerate(
+            [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
+        ):
+            picture = Path(file) if isinstance(file, str | PathLike) else file
+            try:
+                images.append(prepare_image(picture, self.shape))
+            except InputError as error:
+                raise InputError(
+                    f"{picture if isinstance(picture, Path) else f'Image {number}'}: {error}"
+                ) from None
+        return np.array(images, np.uint8).reshape(-1, *self.shape)
+
+    def score(self, images: Images) -> torch.Tensor:
+        """Higher is more suspect. Differentiable in the images."""
+        return torch.cat([scores for _, scores in self._batches(images)])
+
+    @torch.no_grad()
+    def scan(self, images: Images) -> Verdicts:
+        batches = [(*predictions.max(1), scores) for predictions, scores in self._batches(images)]
+        log_confidence, label, score = (
+            torch.cat(column).cpu().numpy() for column in zip(*batches, strict=True)
+        )
+        return Verdicts(
+            label=label,
+            class_name=np.array(self.classes, object)[label],
+            confidence=np.exp(log_confidence),
+            score=score,
+            p_value=self.calibration.p_values(score),
+            flagged=self.calibration.flagged(score),
+        )
+
+    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Log probabilities and scores, a bounded number of images at a time."""
+        check_layout(images, self.shape)
+        device, size = self.classifier.device, self._sampler.batch_size
+        if not len(images):
+            yield torch.empty(0, len(self.classes), device=device), torch.empty(0, device=device)
+        for start in range(0, len(images), size):
+            sample = self._sampler(to_unit_range(images[start : start + size], device))
+            yield sample.log_probabilities, self.description.regression(self._method.features(sample))
+
+    def recalibrate(self, images: Images, fpr: float | None = None) -> Self:
+        """Set the threshold from these clean images, which nothing may have been trained or fitted on."""
+        check_layout(images, self.shape)
+        fpr = self.fpr if fpr is None else fpr
+        require_resolvable(fpr, len(images), "fpr")
+        self.calibration = Calibration(self.scan(images).score, fpr)
+        return self
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        # The draws themselves are kept: a seed gives other numbers on another machine.
+        passes = self.classifier.passes
+        base = passes[0] if self.classifier.original is None else self.classifier.original
+        draws = {
+            f"{number}/{name}": weight
+            for number, member in enumerate(passes)
+            for name, weight in gaussian_parameters(member.body).items()
+            if member is not base
+        }
+        parts = {
+            "network": base.body.state_dict(),
+            "draws": draws,
+            "references": {"labels": self._references.labels, **self._references.summaries},
+            "projections": self._sampler.projections,
+        }
+        write_detector(Path(folder), self.description, self.calibration, parts)
+
+
+def load(
+    folder: str | PathLike[str], network: nn.Module | None = None, device: str | torch.device = "auto"
+) -> Detector:
+    """Open a saved detector. No code is run from its files.
+
+    A detector for a custom network needs an instance as `network`. It is copied, and the copy gets the
+    saved weights.
+    """
+    stored = DetectorFolder(Path(folder))
+    target = resolve_device(device)
+    summaries = {name: values.to(target) for name, values in stored.tensors("references").items()}
+    references = References(summaries.pop("labels"), summaries)
+    ensemble = _ensemble(stored, network).to(target)
+    return Detector(
+        stored.description, ensemble, references, stored.tensors("projections"), stored.calibration()
+    )
+
+
+def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
+    spec = stored.description.network
+    with torch.random.fork_rng(
+        []
+    ):  # initial weights are about to be replaced; leave the caller's generator be
+        body = build_body(spec, copy.deepcopy(custom)).cpu().float()
+    load_weights(body, stored.tensors("network"), stored.folder)
+    base = BayesianNetwork(Classifier(spec, body), {})
+    draws: list[dict[str, torch.Tensor]] = [
+        {} for _ in range(1 if spec.mode == "twin" else stored.description.sample.passes)
+    ]
+    for key, weight in stored.tensors("draws").items():
+        number, _, name = key.partition("/")
+        draws[int(number)][name] = weight
+    return Ensemble(
+        [base.fixed(draw) for draw in draws], base.fixed({}) if spec.mode == "unchanged" else None
+    )

@@ -1,0 +1,72 @@
+"""Feature tables: an image's own columns and its prediction, then one column for each feature."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from bater.activations.store import SampleTable
+from bater.data.store import CALIBRATION
+from bater.detectors.calibration import Calibration
+from bater.detectors.method import Method
+from bater.detectors.regression import Regression
+from bater.progress import progress_bar
+from bater.tables import StoredTable, write_table
+
+
+def feature_table(
+    method: Method, columns: Sequence[str], samples: SampleTable, device: torch.device, out: Path
+) -> None:
+    def pieces() -> Iterator[pa.Table]:
+        with progress_bar(f"features {out.stem}", len(samples)) as bar:
+            for rows, sample in samples.samples(columns, device):
+                for name, values in method.features(sample).items():
+                    rows = rows.append_column(name, pa.array(values.cpu().numpy()))
+                bar.update(len(rows))
+                yield rows
+
+    write_table(out, pieces(), samples.metadata)
+
+
+def mark_adversarial(attacked: pd.DataFrame, clean: pd.DataFrame) -> pd.DataFrame:
+    """Add `source_correct`, and `adversarial`: the source was classified correctly, and this copy is not."""
+    correct = clean.loc[clean["predicted"] == clean["label"], "source"]
+    source_correct = attacked["source"].isin(correct)
+    # An unchanged image can only differ in its prediction by float rounding at a tie.
+    fooled = (attacked["predicted"] != attacked["label"]) & (attacked["linf"] > 0)
+    return attacked.assign(source_correct=source_correct, adversarial=source_correct & fooled)
+
+
+@dataclass(frozen=True)
+class FeatureTables:
+    """The features of the clean images, and of their copies under each attack."""
+
+    clean: pd.DataFrame
+    attacked: dict[str, pd.DataFrame]
+    layer_sizes: dict[str, int]
+
+    @classmethod
+    def read(cls, clean: Path, attacked: Mapping[str, Path]) -> Self:
+        stored = StoredTable(clean)
+        rows = stored.read().to_pandas()
+        copies = {name: StoredTable(path).read().to_pandas() for name, path in attacked.items()}
+        marked = {name: mark_adversarial(table, rows) for name, table in copies.items()}
+        return cls(rows, marked, stored.metadata["layer_sizes"])
+
+    @property
+    def features(self) -> list[str]:
+        return [column for column in self.clean.columns if "/" in column]
+
+    def side(self, side: str) -> "FeatureTables":
+        attacked = {name: rows[rows["side"] == side] for name, rows in self.attacked.items()}
+        return FeatureTables(self.clean[self.clean["side"] == side], attacked, self.layer_sizes)
+
+    def only(self, attack: str) -> "FeatureTables":
+        return FeatureTables(self.clean, {attack: self.attacked[attack]}, self.layer_sizes)
+
+    def calibrate(self, regression: Regression, fpr: float) -> Calibration:
+        return Calibration(regression.score_rows(self.side(CALIBRATION).clean), fpr)

@@ -1,0 +1,107 @@
+"""A detector on disk: detector.json, which holds the checksums of all, and safetensors files."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bater.detectors.calibration import Calibration
+from bater.detectors.regression import Regression
+from bater.errors import InputError
+from bater.networks.catalogue import NetworkSpec
+from bater.settings import FeatureSettings, SampleSettings
+from bater.storage import parse_versioned, replacing, versioned, write_json
+from bater.tensors import read_tensors, write_tensors
+
+MANIFEST = "detector.json"
+PARTS = ("network", "draws", "references", "projections", "calibration")
+
+
+class Description(BaseModel):
+    """Everything about a detector that is not a tensor."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    method: str
+    network: NetworkSpec
+    sample: SampleSettings
+    features: FeatureSettings
+    regression: Regression
+
+
+class DetectorFolder:
+    """A saved detector, checked against its checksums."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise InputError(
+                f"{folder} is not a detector: it has no {MANIFEST}. `dvc repro` makes models/detector."
+            )
+        content = parse_versioned(path.read_bytes(), path)
+        if content.pop("sha256", None) != _content_digest(content):
+            raise InputError(f"{path} was altered or damaged: its checksum does not match.")
+        try:
+            self.description = Description(**content["detector"])
+            self.fpr = float(content["fpr"])
+            digests = {part: content["files"][part] for part in PARTS}
+        except (KeyError, TypeError, ValidationError) as error:
+            raise InputError(f"{path} does not describe a detector that this bater knows: {error}") from None
+        for part, digest in digests.items():
+            if not (file := _file(folder, part)).is_file():
+                raise InputError(f"{file} is missing. Copy the detector's whole folder.")
+            if _file_digest(file) != digest:
+                raise InputError(f"{file} is truncated or was altered: its checksum does not match.")
+
+    def tensors(self, part: str) -> dict[str, torch.Tensor]:
+        return read_tensors(_file(self.folder, part))
+
+    def calibration(self) -> Calibration:
+        return Calibration(self.tensors("calibration")["scores"].numpy(), self.fpr)
+
+
+def require_replaceable(folder: Path) -> None:
+    """Saving replaces the whole folder, so it must hold nothing of the user's."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. A detector is saved as a folder.")
+    ours = {MANIFEST, ".DS_Store", *(_file(folder, part).name for part in PARTS)}
+    if folder.exists() and (others := sorted({path.name for path in folder.iterdir()} - ours)):
+        raise InputError(f"{folder} holds {others[0]}, which is no part of a detector. Save to a new folder.")
+
+
+def write_detector(
+    folder: Path,
+    description: Description,
+    calibration: Calibration,
+    parts: Mapping[str, Mapping[str, torch.Tensor]],
+) -> None:
+    require_replaceable(folder)
+    parts = {**parts, "calibration": {"scores": torch.from_numpy(calibration.scores)}}
+    with replacing(folder) as partial:
+        for part in PARTS:
+            write_tensors(_file(partial, part), parts[part])
+        content = {
+            "detector": description.model_dump(mode="json"),
+            "fpr": calibration.fpr,
+            "files": {part: _file_digest(_file(partial, part)) for part in PARTS},
+        }
+        write_json(partial / MANIFEST, versioned({**content, "sha256": _content_digest(content)}))
+
+
+def _file(folder: Path, part: str) -> Path:
+    return folder / f"{part}.safetensors"
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _content_digest(content: Mapping[str, Any]) -> str:
+    # Of the content and not the bytes, so that a checkout that changes line endings does no harm.
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,46 @@
+"""BATer (Li, Tang, Hsieh and Lee, arXiv 2105.08620)."""
+
+from collections.abc import Sequence
+
+import torch
+
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Quantiles, Summary
+from bater.detectors.method import Method
+from bater.distances import DistanceToClass
+from bater.settings import FeatureSettings, SampleSettings
+
+
+class Bater(Method):
+    """For each layer, the distance from the image's values to those of its predicted class's references.
+
+    A layer's values of all passes are one sample of real numbers. Unlike in the paper, the image and the
+    references share their weight draws, and the sorted values may be averaged in blocks.
+    """
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary]:
+        return [Quantiles(layer, settings.blocks) for layer in layers]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        self.to_class = {
+            layer: [
+                DistanceToClass(of_class, settings.distance, settings.reduce)
+                for of_class in references.by_class(f"{layer}/{Quantiles.kind}")
+            ]
+            for layer in layers
+        }
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        predicted, order = sample.predicted.sort(stable=True)
+        classes, counts = (values.tolist() for values in predicted.unique_consecutive(return_counts=True))
+        back = order.argsort()
+        features = {}
+        for layer, to_class in self.to_class.items():
+            groups = sample.summaries[f"{layer}/{Quantiles.kind}"][order].split(counts)
+            distances = [to_class[label](group) for label, group in zip(classes, groups, strict=True)]
+            features[f"{layer}/distance"] = torch.cat(distances)[back]
+        return features
+
+
+METHOD = Bater

@@ -1,0 +1,89 @@
+"""The figures about a detector, from the evaluation side alone."""
+
+from typing import Any
+
+import pandas as pd
+
+from bater.data.store import EVALUATION
+from bater.detectors.calibration import Calibration
+from bater.detectors.features import FeatureTables
+from bater.detectors.fitting import FittingSide, fit_regression
+from bater.detectors.regression import Regression
+from bater.evaluation.roc import Figures, detection_figures, rate, rounded
+from bater.seeds import step_rng
+from bater.settings import DetectorSettings
+
+CLEAN = "clean"
+
+
+def score_table(tables: FeatureTables, regression: Regression, calibration: Calibration) -> pd.DataFrame:
+    """Every image of the evaluation side with its verdict. `set` is "clean" or the attack's name."""
+    side = tables.side(EVALUATION)
+    correct = side.clean["predicted"] == side.clean["label"]
+    clean = side.clean.assign(linf=0.0, l2=0.0, source_correct=correct, adversarial=False)
+    rows = pd.concat([part.assign(set=name) for name, part in {CLEAN: clean, **side.attacked}.items()])
+    scores = regression.score_rows(rows)
+    kept = [
+        "set",
+        "source",
+        "label",
+        "predicted",
+        "confidence",
+        "linf",
+        "l2",
+        "source_correct",
+        "adversarial",
+    ]
+    return (
+        rows[kept]
+        .assign(score=scores, p_value=calibration.p_values(scores), flagged=calibration.flagged(scores))
+        .reset_index(drop=True)
+    )
+
+
+def metrics(
+    scores: pd.DataFrame, attacks: list[str], calibration: Calibration, resamples: int, seed: int
+) -> dict[str, Any]:
+    clean = scores[scores["set"] == CLEAN]
+    return {
+        "model": rate("accuracy", int(clean["source_correct"].sum()), len(clean)),
+        "clean": {
+            **rate("fpr", int(clean["flagged"].sum()), len(clean)),
+            "n": len(clean),
+            "n_calibration": len(calibration.scores),
+        },
+        "detect": {attack: attack_figures(scores, attack, resamples, seed) for attack in attacks},
+    }
+
+
+def attack_figures(scores: pd.DataFrame, attack: str, resamples: int, seed: int) -> Figures:
+    clean, attacked = scores[scores["set"] == CLEAN], scores[scores["set"] == attack]
+    tried, adversarial = attacked[attacked["source_correct"]], attacked[attacked["adversarial"]]
+    sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
+    rng = step_rng(seed, f"evaluate/{attack}")
+    return {
+        **detection_figures(
+            clean["score"].to_numpy(), adversarial["score"].to_numpy(), sources, resamples, rng
+        ),
+        **rate("flagged", int(adversarial["flagged"].sum()), len(adversarial)),
+        **rate("attack_success", len(adversarial), len(tried)),
+        "n_adversarial": len(adversarial),
+        "n_attacked": len(tried),
+        "linf_max": rounded(attacked["linf"].max()),
+        "l2_median": rounded(adversarial["l2"].median()) if len(adversarial) else None,
+    }
+
+
+def single_attack_table(
+    tables: FeatureTables, settings: DetectorSettings, resamples: int, seed: int
+) -> pd.DataFrame:
+    """As in the paper: for each attack, a detector that is fitted for it alone. None of them is deployed."""
+    rows = []
+    for attack in tables.attacked:
+        own = tables.only(attack)
+        regression = fit_regression(FittingSide(own), settings)
+        scores = score_table(own, regression, own.calibrate(regression, settings.fpr))
+        rows.append(
+            {"attack": attack, "layers": regression.layers, **attack_figures(scores, attack, resamples, seed)}
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,75 @@
+"""AUC and detection rates, with intervals from a bootstrap over source images."""
+
+import numpy as np
+from scipy.stats import binomtest
+
+FPR_PERCENTS = (1, 5, 10)
+FIGURES = ("auc", *(f"tpr_at_{percent}" for percent in FPR_PERCENTS))
+CONFIDENCE = 0.95
+_RESAMPLES_AT_ONCE = 100
+
+Figures = dict[str, float | int | None]
+
+
+def weighted_figures(
+    clean: np.ndarray, attacked: np.ndarray, clean_weights: np.ndarray, attacked_weights: np.ndarray
+) -> np.ndarray:
+    """FIGURES for each row of weights.
+
+    An attacked image is detected at a false-alarm rate if at most that share of the clean images scores
+    as high. In the AUC a tie counts half.
+    """
+    order = np.argsort(clean)
+    below = np.pad(clean_weights[:, order].cumsum(1), ((0, 0), (1, 0)))
+    below /= below[:, -1:]
+    lower, lower_or_tied = (
+        below[:, np.searchsorted(clean[order], attacked, side)] for side in ("left", "right")
+    )
+    shares = attacked_weights / attacked_weights.sum(1, keepdims=True)
+    outcomes = [
+        (lower + lower_or_tied) / 2,
+        *(1 - lower <= percent / 100 + 1e-12 for percent in FPR_PERCENTS),
+    ]
+    return np.stack([(shares * outcome).sum(1) for outcome in outcomes], 1)
+
+
+def detection_figures(
+    clean: np.ndarray, attacked: np.ndarray, sources: np.ndarray, resamples: int, rng: np.random.Generator
+) -> Figures:
+    """Each figure with its `_low` and `_high`. `sources[i]` is the place in `clean` of attacked image i.
+
+    A Bayesian bootstrap gives each source image a random weight, which its attacked copy shares. A plain
+    bootstrap of twenty successes in twenty would claim certainty, so each bound adds one imagined clean
+    and one imagined attacked image at the worst, or the best, score. For a plain rate that gives the
+    Clopper-Pearson interval.
+    """
+    if not len(attacked):
+        return {f"{name}{end}": None for name in FIGURES for end in ("", "_low", "_high")}
+    # A score that is not a number raises the alarm, so it ranks highest.
+    clean, attacked = (np.nan_to_num(scores, nan=np.finfo(np.float32).max) for scores in (clean, attacked))
+    point = weighted_figures(clean, attacked, np.ones((1, len(clean))), np.ones((1, len(attacked))))[0]
+    worst, best = [], []
+    for start in range(0, resamples, _RESAMPLES_AT_ONCE):
+        weights = rng.exponential(size=(min(_RESAMPLES_AT_ONCE, resamples - start), len(clean) + 2))
+        both = weights[:, :-1], weights[:, [*sources, -1]]
+        worst.append(weighted_figures(np.append(clean, np.inf), np.append(attacked, -np.inf), *both))
+        best.append(weighted_figures(np.append(clean, -np.inf), np.append(attacked, np.inf), *both))
+    tail = (1 - CONFIDENCE) / 2
+    low, high = np.quantile(np.concatenate(worst), tail, 0), np.quantile(np.concatenate(best), 1 - tail, 0)
+    return {
+        f"{name}{end}": rounded(values[i])
+        for i, name in enumerate(FIGURES)
+        for end, values in (("", point), ("_low", low), ("_high", high))
+    }
+
+
+def rate(name: str, hits: int, count: int) -> Figures:
+    """A share with its Clopper-Pearson interval."""
+    if not count:
+        return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
+    low, high = binomtest(hits, count).proportion_ci(CONFIDENCE)
+    return {name: rounded(hits / count), f"{name}_low": rounded(low), f"{name}_high": rounded(high)}
+
+
+def rounded(value: float) -> float | None:
+    return round(float(value), 6) if np.isfinite(value) else None

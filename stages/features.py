@@ -1,0 +1,23 @@
+"""Measure one set of images against the references."""
+
+from bater.activations.store import SampleTable
+from bater.detectors.features import feature_table
+from bater.detectors.methods import method_named
+from bater.devices import resolve_device
+from bater.settings import Settings
+from stages import paths
+from stages.runner import run
+
+
+def features(settings: Settings, name: str) -> None:
+    device = resolve_device(settings.device)
+    stored = SampleTable(paths.REFERENCES)
+    references = stored.references(stored.summaries, device)
+    method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
+    feature_table(
+        method, stored.summaries, SampleTable(paths.activations(name)), device, paths.distances(name)
+    )
+
+
+if __name__ == "__main__":
+    run(features)

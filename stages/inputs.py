@@ -1,0 +1,41 @@
+"""The user's own files, which params.yaml names.
+
+dvc.yaml cannot depend on a path that may be empty. It depends on fixed links to them instead, and where
+a parameter is empty the link is an empty file.
+"""
+
+import os
+from pathlib import Path
+
+from bater.errors import InputError
+from stages import paths
+
+
+def locate(value: str) -> Path | None:
+    if not value.strip():
+        return None
+    path = Path(value).expanduser()
+    # `dvc exp run --temp` works in a copy of the project, which lacks the files that git does not track.
+    in_original = Path(os.environ.get("DVC_ROOT", "")) / path
+    return in_original if not path.exists() and in_original.exists() else path
+
+
+def link(name: str, target: Path | None) -> Path | None:
+    path = paths.LINKS / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    if target is None:
+        path.touch()
+    else:
+        path.symlink_to(target.resolve(), target.is_dir())
+    return target
+
+
+def link_images(value: str) -> Path | None:
+    path = locate(value)
+    if path is not None and paths.LINKS.resolve().is_relative_to(path.resolve()):
+        raise InputError(
+            f"data.path is {value}, which would hold the workflow's own outputs. "
+            "Keep the images in a folder of their own, such as images/."
+        )
+    return link("images", path)

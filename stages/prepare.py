@@ -1,0 +1,26 @@
+"""Decode the images, and deal them to the train, calibration, fit and evaluation sides."""
+
+from collections import Counter
+
+from bater.settings import Settings
+from bater.sources.layouts import open_source
+from bater.sources.named import BUILT_IN
+from bater.sources.prepare import prepare as prepare_source
+from stages import paths
+from stages.inputs import link_images
+from stages.runner import run
+
+
+def prepare(settings: Settings) -> None:
+    data = settings.data
+    path = link_images(data.path)
+    # Setting data.path alone must not label the user's images as the built-in digits.
+    name = "custom" if path is not None and data.name == BUILT_IN else data.name
+    source = open_source(name, path)
+    split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
+    sides = {"train": len(split.train), **Counter(split.test_sides.tolist())}
+    print(f"{name}: " + ", ".join(f"{count} {side}" for side, count in sides.items()))
+
+
+if __name__ == "__main__":
+    run(prepare)

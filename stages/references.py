@@ -1,0 +1,35 @@
+"""Sample some training images of each class, and fit the PCA if there is one."""
+
+from bater.activations.references import choose_references, fit_projections
+from bater.activations.sampler import Sampler
+from bater.activations.store import sample_table
+from bater.data.store import ImageTable
+from bater.detectors.methods import method_named
+from bater.networks.ensemble import Ensemble
+from bater.networks.taps import resolve_layers
+from bater.settings import Settings
+from bater.tensors import write_tensors
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def references(settings: Settings) -> None:
+    train = ImageTable(paths.images("train"))
+    ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
+    layers = resolve_layers(ensemble.passes[0], settings.detector.layers)
+    projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
+    sampler = Sampler(
+        ensemble, method_named(settings.detector.name).summaries(layers, settings.sample), projections
+    )
+    sample_table(
+        sampler,
+        train,
+        paths.REFERENCES,
+        choose_references(train.column("label"), settings.references.per_class),
+    )
+    write_tensors(paths.PROJECTIONS, projections)
+
+
+if __name__ == "__main__":
+    run(references)

@@ -1,0 +1,28 @@
+"""Pass one set of images through the network, and store the summaries that the detector declares."""
+
+from bater.activations.sampler import Sampler
+from bater.activations.store import sample_table
+from bater.activations.summaries import Raw
+from bater.data.store import ImageTable
+from bater.detectors.methods import method_named
+from bater.networks.ensemble import Ensemble
+from bater.networks.taps import resolve_layers
+from bater.settings import Settings
+from bater.tensors import read_tensors
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def sample(settings: Settings, name: str) -> None:
+    ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
+    layers = resolve_layers(ensemble.passes[0], settings.detector.layers)
+    summaries = method_named(settings.detector.name).summaries(layers, settings.sample)
+    if settings.sample.keep_raw:
+        summaries += [Raw(layer) for layer in layers]
+    sampler = Sampler(ensemble, summaries, read_tensors(paths.PROJECTIONS))
+    sample_table(sampler, ImageTable(paths.images(name)), paths.activations(name))
+
+
+if __name__ == "__main__":
+    run(sample)
