@@ -22,7 +22,8 @@ def check_layout(images: Images, shape: tuple[int, int, int]) -> None:
     if given[1:] != shape and given != (0,):
         raise InputError(f"Expected images of N x {_text(shape)}, got {_text(given)}: {_why(given, shape)}")
     kind = str(images.dtype).removeprefix("torch.")
-    if kind != "uint8" and "float" not in kind:
+    floating = images.is_floating_point() if isinstance(images, torch.Tensor) else images.dtype.kind == "f"
+    if kind != "uint8" and not floating:
         raise InputError(f"Images must be uint8 or floats in [0, 1], but their type is {kind}.")
 
 
@@ -48,7 +49,9 @@ def _why(given: tuple[int, ...], shape: tuple[int, int, int]) -> str:
 def to_unit_range(images: Images, device: torch.device) -> torch.Tensor:
     """uint8 or floats in [0, 1] as float32 on the device. Gradients pass through."""
     if isinstance(images, np.ndarray):
-        images = torch.from_numpy(np.array(images, np.uint8 if images.dtype == np.uint8 else np.float32, order="C"))
+        images = torch.from_numpy(
+            np.array(images, np.uint8 if images.dtype == np.uint8 else np.float32, order="C")
+        )
     if images.dtype == torch.uint8:
         return images.to(device).float() / 255
     images = images.to(device, torch.float32)
@@ -67,5 +70,9 @@ def _check_range(low: float, high: float) -> None:
             "Pass plain pixels; the network normalises them itself."
         )
     if high > 1 + _TOLERANCE:
-        cause = "they look like 0-255. Divide by 255" if high > 3 else "they look normalised or unclipped. Undo that"
+        cause = (
+            "they look like 0-255. Divide by 255"
+            if high > 3
+            else "they look normalised or unclipped. Undo that"
+        )
         raise InputError(f"{found}: {cause}, or pass uint8.")

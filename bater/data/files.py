@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-_SYSTEM_NAMES = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".gitignore", ".gitkeep", ".gitattributes"}
+_SYSTEM_NAMES = {
+    ".ds_store",
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    ".gitignore",
+    ".gitkeep",
+    ".gitattributes",
+    ".dvcignore",
+}
 _TEXT_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".yaml", ".yml", ".dvc"}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from bater.errors import InputError
 from bater.tables import StoredTable, rebatch, write_table
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
@@ -34,7 +35,10 @@ def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> Non
 class ImageTable(StoredTable):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.info = ImageInfo(**{**self.metadata, "shape": tuple(self.metadata["shape"])})
+        try:
+            self.info = ImageInfo(**{**self.metadata, "shape": tuple(self.metadata["shape"])})
+        except (KeyError, TypeError):
+            raise InputError(f"{path} is not a table of images.") from None
 
     def pixels(self, rows: pa.Table) -> np.ndarray:
         flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), self.info.dtype)
@@ -65,5 +69,6 @@ class ImageTable(StoredTable):
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[pa.Table]:
         """Every row once, in random order, holding about SHUFFLE_BYTES of them at a time."""
         groups = (self.file.read_row_group(int(i)) for i in rng.permutation(self.file.num_row_groups))
-        pools = rebatch(groups, max(size, SHUFFLE_BYTES // int(np.prod(self.info.shape))))
+        image_bytes = int(np.prod(self.info.shape)) * np.dtype(self.info.dtype).itemsize
+        pools = rebatch(groups, max(size, SHUFFLE_BYTES // image_bytes))
         return rebatch((pool.take(rng.permutation(len(pool))) for pool in pools), size)
