@@ -22,15 +22,22 @@ class _Inert:
     """Stands in for NumPy's array and dtype, and only keeps the bytes that it is given."""
 
     def __init__(self, *arguments: Any) -> None:
+        # Protocol 5 passes (bytes, dtype, shape, order) here.
         self.content = arguments[0] if arguments else None
+        self.by_column = arguments[3:4] == ("F",)
 
     def __setstate__(self, state: Any) -> None:
-        self.content = state[-1]
+        self.by_column, self.content = state[-2:]
 
 
 class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype"):
+        if module.partition(".")[0] == "numpy" and name in (
+            "_reconstruct",
+            "_frombuffer",
+            "ndarray",
+            "dtype",
+        ):
             return _Inert
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes in protocol 2
             return lambda text, _encoding: text.encode("latin-1")
@@ -38,34 +45,37 @@ class _DataOnly(pickle.Unpickler):
 
 
 def read_cifar(folder: Path) -> Source:
-    (classes,) = _fields(folder / META_FILE, "label_names")
-    classes = [_text(name) for name in classes]
+    classes = [_text(name) for name in _field(folder / META_FILE, "label_names", list)]
     parts = []
     for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
-        (labels,) = _fields(folder / name, "labels")
-        if not set(labels) <= set(range(len(classes))):
+        labels = _field(folder / name, "labels", list)
+        if not all(type(label) is int and 0 <= label < len(classes) for label in labels):
             raise InputError(f"{folder / name} has labels that {META_FILE} does not name.")
         names = [classes[label] for label in labels]
-        parts.append(Part(name == "test_batch", names, partial(_pictures, folder / name)))
+        parts.append(Part(name == "test_batch", names, partial(_pictures, folder / name, len(names))))
     return Source(classes, parts)
 
 
 def _text(value: bytes | str) -> str:
-    return value.decode() if isinstance(value, bytes) else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _fields(path: Path, *names: str) -> list[Any]:
+def _field(path: Path, name: str, kind: type) -> Any:
     try:
         with path.open("rb") as file:
             content = {_text(key): value for key, value in _DataOnly(file, encoding="bytes").load().items()}
-        return [content[name] for name in names]
     except Exception as error:  # a damaged pickle raises many kinds
         raise InputError(f"{path} is not a CIFAR-10 file: {error}") from None
+    if not isinstance(content.get(name), kind):
+        raise InputError(f"{path} is not a CIFAR-10 file: it has no {name!r} of the usual type.")
+    return content[name]
 
 
-def _pictures(path: Path) -> Iterator[tuple[str, Picture]]:
-    data, labels = _fields(path, "data", "labels")
-    content = getattr(data, "content", None)
-    if not isinstance(content, bytes | bytearray) or len(content) != len(labels) * 3 * 32 * 32:
-        raise InputError(f"{path} does not hold {len(labels)} colour images of 32 x 32.")
-    return numbered(path, np.frombuffer(content, np.uint8).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+def _pictures(path: Path, count: int) -> Iterator[tuple[str, Picture]]:
+    data = _field(path, "data", _Inert)
+    if not isinstance(data.content, bytes | bytearray) or len(data.content) != count * 3 * 32 * 32:
+        raise InputError(f"{path} does not hold {count} colour images of 32 x 32.")
+    rows = np.frombuffer(data.content, np.uint8).reshape(
+        count, 3 * 32 * 32, order="F" if data.by_column else "C"
+    )
+    return numbered(path, rows.reshape(count, 3, 32, 32).transpose(0, 2, 3, 1))

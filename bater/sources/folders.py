@@ -13,7 +13,9 @@ _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".
 def read_folders(root: Path) -> Source:
     folders = _subfolders(root)
     splits = [folder for folder in folders if is_split_name(folder.name)]
-    if any(_subfolders_only(split) for split in splits) or splits == folders:
+    if len(folders) == 1 and not splits and _holds_classes(folders[0]):
+        return read_folders(folders[0])  # an archive unpacks into a folder of its own
+    if any(_holds_classes(split) for split in splits) or splits == folders:
         if others := [folder.name for folder in folders if folder not in splits]:
             raise InputError(
                 f"{root} holds {listing(others)} beside {listing(split.name for split in splits)}. "
@@ -28,14 +30,18 @@ def read_folders(root: Path) -> Source:
     return Source(classes, [_part(folder, held_out) for held_out, each in by_split for folder in each])
 
 
-def _subfolders_only(folder: Path) -> bool:
-    content = [path for path in entries(folder) if not is_text(path)]
-    return bool(content) and all(path.is_dir() for path in content)
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file()
+
+
+def _holds_classes(folder: Path) -> bool:
+    content = entries(folder)
+    return not any(map(_is_image, content)) and any(path.is_dir() for path in content)
 
 
 def _subfolders(folder: Path) -> list[Path]:
     content = entries(folder)
-    if loose := [path.name for path in content if path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file()]:
+    if loose := [path.name for path in content if _is_image(path)]:
         raise InputError(
             f"{folder} holds images that are in no class folder: {listing(loose, 3)}. "
             "Put each image in a folder named after its class."

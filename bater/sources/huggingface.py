@@ -35,7 +35,10 @@ def read_parquet(files: list[Path], root: Path) -> Source:
     for path in files:
         file = open_parquet(path)
         _image_column(file, path)
-        names, labels = _labels(file, path)
+        try:
+            names, labels = _labels(file, path)
+        except (OSError, pa.ArrowException, json.JSONDecodeError) as error:
+            raise InputError(f"{path} is damaged: {error}") from None
         declared += [name for name in names if name not in declared]
         words = re.split(r"[^A-Za-z0-9]+", str(path.relative_to(root)))
         split = next((word for word in reversed(words) if is_split_name(word)), "")
@@ -46,7 +49,9 @@ def read_parquet(files: list[Path], root: Path) -> Source:
 def _labels(file: pq.ParquetFile, path: Path) -> tuple[list[str], list[str]]:
     """The class names that the file declares, and each row's class."""
     columns = file.schema_arrow.names
-    column = next((name for wanted in _LABEL_NAMES for name in columns if name.strip().lower() == wanted), None)
+    column = next(
+        (name for wanted in _LABEL_NAMES for name in columns if name.strip().lower() == wanted), None
+    )
     if column is None:
         raise InputError(f"{path} has no label column. It has {listing(columns)}; call one of them 'label'.")
     description = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
@@ -61,7 +66,8 @@ def _labels(file: pq.ParquetFile, path: Path) -> tuple[list[str], list[str]]:
             labels.append(value.strip())
         else:
             raise InputError(
-                f"{path}#{row}: {column} is {value!r}, which is no class. Leave unlabelled rows and files out."
+                f"{path}#{row}: {column} is {value!r}, which is no class. "
+                "Leave unlabelled rows and files out."
             )
     return names, labels
 

@@ -1,6 +1,7 @@
 """IDX files, the format of MNIST: pairs such as train-images-idx3-ubyte and train-labels-idx1-ubyte."""
 
 import gzip
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bater.data.decode import MAX_PIXELS, Picture
-from bater.errors import InputError
+from bater.errors import InputError, listing
 from bater.sources.source import Part, Source, is_held_out, numbered, numbered_classes
 
 _NAME = re.compile(r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
@@ -23,7 +24,13 @@ def is_idx(path: Path) -> bool:
 
 def read_idx(files: list[Path]) -> Source:
     # torchvision keeps each file both packed and unpacked. Either will do.
-    found = {(match["split"], match["kind"].lower()): path for path in files if (match := _NAME.match(path.name))}
+    found = {
+        (match["split"], match["kind"].lower()): path for path in files if (match := _NAME.match(path.name))
+    }
+    if len(sets := sorted({split.rpartition("-")[0] for split, _ in found} - {""})) > 1:
+        raise InputError(
+            f"{files[0].parent} holds several data sets: {listing(sets)}. Give one a folder of its own."
+        )
     parts = []
     for split in sorted({split for split, _ in found}, key=lambda split: (_is_test(split), split)):
         for kind in ("images", "labels"):
@@ -47,8 +54,10 @@ def _items(path: Path, axes: int, count: int | None = None) -> Iterator[np.ndarr
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             if file.read(4) != _UNSIGNED_BYTES + bytes([axes]):
                 raise ValueError(f"it does not start as an IDX file of bytes with {axes} axes")
-            length, *shape = np.frombuffer(file.read(4 * axes), ">u4").tolist()
-            size = int(np.prod(shape))
+            if len(header := file.read(4 * axes)) < 4 * axes:
+                raise ValueError("it is truncated, within its header")
+            length, *shape = np.frombuffer(header, ">u4").tolist()
+            size = math.prod(shape)
             if size > MAX_PIXELS:
                 raise ValueError(f"its images are past the limit of {MAX_PIXELS:,} pixels")
             if count not in (None, length):
@@ -58,5 +67,7 @@ def _items(path: Path, axes: int, count: int | None = None) -> Iterator[np.ndarr
                 if len(item) < size:
                     raise ValueError(f"it is truncated, after {row} of {length} items")
                 yield np.frombuffer(item, np.uint8).reshape(shape)
+            if file.read(1):  # gzip also verifies its checksum only here, at the end
+                raise ValueError(f"it goes on after its {length} items")
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None

@@ -23,8 +23,8 @@ def require_available(name: str, path: Path | None) -> None:
     known = [named.BUILT_IN, *named.DOWNLOADS]
     if path is None and name not in known:
         raise InputError(
-            f"data.path is empty, and bater cannot fetch {name!r}, only {listing(known)}.{did_you_mean(name, known)} "
-            f"Set data.path to your copy: {_LAYOUTS}."
+            f"data.path is empty, and bater cannot fetch {name!r}, only {listing(known)}."
+            f"{did_you_mean(name, known)} Set data.path to your copy: {_LAYOUTS}."
         )
 
 
@@ -48,6 +48,15 @@ def _with_names(source: Source, names: list[str]) -> Source:
 
 
 def read_path(path: Path) -> Source:
+    try:
+        source = _read_layout(path)
+    except OSError as error:
+        raise InputError(f"data.path cannot be read: {error}") from None
+    # Training images first, so that an image's position does not depend on the layout.
+    return replace(source, parts=sorted(source.parts, key=lambda part: part.held_out))
+
+
+def _read_layout(path: Path) -> Source:
     if path.is_file():
         if is_parquet(path):
             return read_parquet([path], path.parent)
@@ -75,7 +84,7 @@ def _files_near_top(folder: Path, depth: int = 2) -> list[Path]:
     files = []
     for path in entries(folder):
         if is_idx(path) or is_parquet(path) or is_npz(path) or path.name == META_FILE:
-            files += [path] if path.is_file() else _files_near_top(path, depth - 1)
+            files += _files_near_top(path, depth - 1) if path.is_dir() else [path]
         elif depth > 0 and path.is_dir():
             files += _files_near_top(path, depth - 1)
     return files

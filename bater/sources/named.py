@@ -43,7 +43,18 @@ DOWNLOADS = {
     ),
     "fashion-mnist": Download(
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
-        ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"],
+        [
+            "T-shirt/top",
+            "Trouser",
+            "Pullover",
+            "Dress",
+            "Coat",
+            "Sandal",
+            "Shirt",
+            "Sneaker",
+            "Bag",
+            "Ankle boot",
+        ],
         (
             "f4a8712d7a061bf5bd6d2ca38dc4d50a",
             "9018921c3c673c538a1fc5bad174d6f9",
@@ -60,7 +71,9 @@ def read_built_in() -> Source:
 
     pixels, labels = mnist_data()
     images = pixels.astype(np.uint8).reshape(-1, 28, 28)
-    return Source(_DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))])
+    return Source(
+        _DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))]
+    )
 
 
 def download(name: str) -> Path:
@@ -75,11 +88,11 @@ def download(name: str) -> Path:
                 content = gzip.decompress(response.read())
             if hashlib.md5(content, usedforsecurity=False).hexdigest() != checksum:
                 raise ValueError("its checksum is wrong")
+            with replacing(folder / file) as partial:
+                partial.write_bytes(content)
         except Exception as error:
             raise InputError(
                 f"Could not download {url}: {error}. Set data.path to a folder that holds the four "
                 f"IDX files of {name}, such as {_IDX_FILES[0]}.gz."
             ) from None
-        with replacing(folder / file) as partial:
-            partial.write_bytes(content)
     return folder

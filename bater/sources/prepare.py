@@ -26,7 +26,9 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
     classes = _chosen_classes(source.classes, settings.classes)
     number = {class_name: label for label, class_name in enumerate(classes)}
     labels = np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
-    held_out = np.repeat([part.held_out for part in source.parts], [len(part.labels) for part in source.parts])
+    held_out = np.repeat(
+        [part.held_out for part in source.parts], [len(part.labels) for part in source.parts]
+    )
     split = split_images(labels, held_out, classes, settings, seed)
 
     info = ImageInfo(name, classes, settings.shape)
@@ -39,7 +41,8 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
         write_images(test, _rows(scratch, split.test, split.test_sides, labels, info), info)
     if copies := np.isin(digests[len(split.train) :], digests[: len(split.train)]).sum():
         print(
-            f"warning: {copies} held-out images are exact copies of training images. They flatter the figures.",
+            f"warning: {copies} held-out images are exact copies of training images. "
+            "They flatter the figures.",
             file=sys.stderr,
         )
     return split
@@ -59,7 +62,9 @@ def _chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
     return classes
 
 
-def _decode_into(scratch: IO[bytes], source: Source, order: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
+def _decode_into(
+    scratch: IO[bytes], source: Source, order: np.ndarray, shape: tuple[int, int, int]
+) -> np.ndarray:
     """Write image `order[i]` at place i. Returns a digest for each place."""
     places = np.full(sum(len(part.labels) for part in source.parts), -1)
     places[order] = np.arange(len(order))
@@ -75,6 +80,7 @@ def _decode_into(scratch: IO[bytes], source: Source, order: np.ndarray, shape: t
             except InputError as error:
                 failures.append(f"  {name}: {error}")
                 if len(failures) == _MOST_FAILURES_SHOWN:
+                    failures.append("  Reading stopped here, so there may be more.")
                     break
                 continue
             scratch.seek(place * len(pixels))

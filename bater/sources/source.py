@@ -38,5 +38,5 @@ def numbered(name: object, pictures: Iterable[Picture]) -> Iterator[tuple[str, P
 
 def numbered_classes(parts: Iterable[Part]) -> list[str]:
     """The labels in use: in numeric order if they are all numbers."""
-    names = {label for part in parts for label in part.labels}
-    return sorted(names, key=int) if all(name.isdecimal() for name in names) else sorted(names)
+    names = sorted({label for part in parts for label in part.labels})
+    return sorted(names, key=int) if all(name.isdecimal() for name in names) else names

@@ -24,18 +24,19 @@ class Split:
 
 def stratified_order(positions: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Shuffle so that each class is spread evenly from the first place to the last."""
-    positions = rng.permutation(positions)
+    labels = labels[positions]
     place = np.empty(len(positions))
-    for label in np.unique(labels[positions]):
-        members = np.flatnonzero(labels[positions] == label)
-        place[members] = (np.arange(len(members)) + rng.random()) / len(members)
+    # Drawn class by class, so that the order does not depend on how a layout interleaves the classes.
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        place[members] = (rng.permutation(len(members)) + rng.random(len(members))) / len(members)
     return positions[np.argsort(place, kind="stable")]
 
 
 def split_images(
     labels: np.ndarray, held_out: np.ndarray, classes: list[str], settings: DataSettings, seed: int
 ) -> Split:
-    """`labels` is -1 for an image to leave out. `held_out` marks the user's own test and validation images."""
+    """`labels` is -1 for an image to leave out. `held_out` marks the user's own test and val images."""
     used = labels >= 0
     if not held_out[used].any() or held_out[used].all():
         held_out = _hold_out(labels, classes, settings.holdout, step_rng(seed, "split/holdout"))
@@ -53,8 +54,8 @@ def _hold_out(labels: np.ndarray, classes: list[str], share: float, rng: np.rand
         members = rng.permutation(np.flatnonzero(labels == label))
         if len(members) < 2:
             raise InputError(
-                f"Class {name!r} has {len(members)} of the 2 images that it needs, one to train on and one to "
-                "hold out. Add images, or list the classes to keep in data.classes."
+                f"Class {name!r} has {len(members)} of the 2 images that it needs, one to train on and "
+                "one to hold out. Add images, or list the classes to keep in data.classes."
             )
         held_out[members[: np.clip(round(share * len(members)), 1, len(members) - 1)]] = True
     return held_out
@@ -74,8 +75,8 @@ def _sides(count: int, settings: DataSettings) -> np.ndarray:
     fitting = round(rest * settings.fit_share)
     if min(fitting, rest - fitting) < _FEWEST_ON_A_SIDE:
         raise InputError(
-            f"There are {count} held-out images, and data.calibration takes {settings.calibration}. That leaves "
-            f"{fitting} to fit the detector and {rest - fitting} to evaluate it. Lower data.calibration, "
-            "raise data.holdout or data.test_limit, or add images."
+            f"There are {count} held-out images, and data.calibration takes {settings.calibration}. "
+            f"That leaves {fitting} to fit the detector and {rest - fitting} to evaluate it. "
+            "Lower data.calibration, raise data.holdout or data.test_limit, or add images."
         )
     return np.repeat([CALIBRATION, FIT, EVALUATION], [settings.calibration, fitting, rest - fitting])
