@@ -21,13 +21,22 @@ def replacing(path: Path) -> Iterator[Path]:
     _remove(partial)
     try:
         yield partial
-        if partial.is_dir() and path.exists():
-            _remove(previous)
-            path.rename(previous)
-        partial.replace(path)
-        _remove(previous)
+        _move_into_place(partial, path, previous)
     finally:
         _remove(partial)
+
+
+def _move_into_place(partial: Path, path: Path, previous: Path) -> None:
+    _remove(previous)
+    try:
+        # A rename cannot overwrite a folder, so the old one steps aside first.
+        if partial.is_dir() and path.exists():
+            path.rename(previous)
+        partial.replace(path)
+    finally:
+        if previous.exists() and not path.exists():
+            previous.rename(path)
+    _remove(previous)
 
 
 def _remove(path: Path) -> None:
@@ -61,6 +70,7 @@ def parse_versioned(text: str | bytes, path: Path) -> dict[str, Any]:
         raise InputError(f"{path} was not written by bater: it has no format version.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has the newer format {version}, and this bater reads up to {FORMAT_VERSION}. Upgrade bater."
+            f"{path} has the newer format {version}, and this bater reads up to {FORMAT_VERSION}. "
+            "Upgrade bater."
         )
     return content
