@@ -48,7 +48,9 @@ def vgg16(shape: tuple[int, int, int], classes: int, width: float) -> nn.Module:
 
 def _require_size(name: str, shape: tuple[int, int, int], smallest: int) -> None:
     if min(shape[1:]) < smallest:
-        raise InputError(f"data.size is {shape[1]} x {shape[2]}, and {name} needs at least {smallest} pixels a side.")
+        raise InputError(
+            f"data.size is {shape[1]} x {shape[2]}, and {name} needs at least {smallest} pixels a side."
+        )
 
 
 ARCHITECTURES = {"lenet": lenet, "vgg16": vgg16}

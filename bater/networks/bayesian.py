@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from pydantic import ValidationError
 from torch import nn
 from torch.func import functional_call
 
+from bater.errors import InputError, listing
 from bater.networks.catalogue import NetworkSpec, build_body
-from bater.networks.classifier import Classifier, load_weights
+from bater.networks.classifier import Classifier, load_weights, set_weights
 from bater.storage import parse_versioned, replacing, versioned, write_json
 from bater.tensors import read_tensors, write_tensors
 
@@ -22,8 +24,21 @@ _GAUSSIAN_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.MultiheadAttention)
 
 def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
     """The weights and biases of every linear, convolution and attention layer."""
-    chosen = {id(p) for layer in body.modules() if isinstance(layer, _GAUSSIAN_LAYERS) for p in layer.parameters()}
+    chosen = {
+        id(p) for layer in body.modules() if isinstance(layer, _GAUSSIAN_LAYERS) for p in layer.parameters()
+    }
     return {name: parameter for name, parameter in body.named_parameters() if id(parameter) in chosen}
+
+
+def _places(classifier: Classifier, names: list[str]) -> dict[str, str]:
+    """Each attribute that holds one of the named weights, with that name. A tied weight has several."""
+    name_of = {id(classifier.body.get_parameter(name)): name for name in names}
+    return {
+        place: name_of[id(parameter)]
+        for path, layer in classifier.named_modules()
+        for place, parameter in layer.named_parameters(path, recurse=False, remove_duplicate=False)
+        if id(parameter) in name_of
+    }
 
 
 class BayesianNetwork(nn.Module):
@@ -39,8 +54,10 @@ class BayesianNetwork(nn.Module):
         self.spec = classifier.spec
         self.names = [name for name in gaussian_parameters(classifier.body) if name in log_stds]
         self.log_stds = nn.ParameterList(
-            torch.empty_like(mean).copy_(log_stds[name]) for name, mean in zip(self.names, self.means(), strict=True)
+            torch.empty_like(mean).copy_(log_stds[name])
+            for name, mean in zip(self.names, self.means(), strict=True)
         )
+        self._places = _places(classifier, self.names)
 
     @property
     def device(self) -> torch.device:
@@ -54,7 +71,7 @@ class BayesianNetwork(nn.Module):
         drawn = {}
         for name, mean, log_std in zip(self.names, self.means(), self.log_stds, strict=True):
             if generator is None:
-                # Filled flat and then laid out like the weight: PyTorch is slow to fill channels-last tensors.
+                # Filled flat, then laid out like the weight: PyTorch fills channels-last tensors slowly.
                 noise = torch.randn(mean.numel(), device=mean.device).as_strided(mean.shape, log_std.stride())
             else:
                 noise = torch.randn(mean.shape, generator=generator).to(mean.device)
@@ -63,14 +80,16 @@ class BayesianNetwork(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Logits under a fresh draw, which the whole batch shares."""
-        drawn = {f"body.{name}": value for name, value in self.draw().items()}
-        return functional_call(self.classifier, drawn, (images,))
+        drawn = self.draw()
+        swapped = {place: drawn[name] for place, name in self._places.items()}
+        # PyTorch's own tying swaps a layer that has two names twice, and leaves the draw in it for good.
+        return functional_call(self.classifier, swapped, (images,), tie_weights=False)
 
     def fixed(self, weights: Weights) -> Classifier:
         """An ordinary network in eval mode that holds these weights, and the means for the rest."""
-        member = copy.deepcopy(self.classifier)
-        member.body.load_state_dict(weights, strict=False)
-        return member.eval().requires_grad_(False)
+        member = copy.deepcopy(self.classifier).eval().requires_grad_(False)
+        set_weights(member.body, weights)
+        return member
 
     def kl(self, prior_means: Weights, prior_std: float) -> torch.Tensor:
         """KL(posterior || N(prior_means, prior_std^2)). A mean that is not given is zero.
@@ -95,7 +114,13 @@ class BayesianNetwork(nn.Module):
 
 def read_spec(folder: Path) -> NetworkSpec:
     path = folder / "network.json"
-    return NetworkSpec(**parse_versioned(path.read_bytes(), path))
+    try:
+        return NetworkSpec(**parse_versioned(path.read_bytes(), path))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except ValidationError as error:
+        keys = dict.fromkeys(problem["loc"][0] for problem in error.errors())
+        raise InputError(f"{path} is damaged. Missing or invalid: {listing(keys)}.") from None
 
 
 def load_network(folder: Path, device: torch.device, custom: nn.Module | None = None) -> BayesianNetwork:
@@ -103,5 +128,12 @@ def load_network(folder: Path, device: torch.device, custom: nn.Module | None = 
     spec = read_spec(folder)
     body = build_body(spec, custom)
     load_weights(body, read_tensors(folder / "means.safetensors"), folder)
-    network = BayesianNetwork(Classifier(spec, body), read_tensors(folder / "log_stds.safetensors"))
-    return network.to(device).eval().requires_grad_(False)
+    log_stds = read_tensors(folder / "log_stds.safetensors")
+    noisy = {} if spec.mode == "twin" else gaussian_parameters(body)
+    if _shapes(log_stds) != _shapes(noisy):
+        raise InputError(f"The weight deviations in {folder} do not fit the network.")
+    return BayesianNetwork(Classifier(spec, body), log_stds).to(device).eval().requires_grad_(False)
+
+
+def _shapes(weights: Weights) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in weights.items()}

@@ -1,5 +1,6 @@
 """Networks by name. A name is only ever looked up in a fixed list, so a stored one cannot run code."""
 
+import copy
 import re
 from typing import Any
 
@@ -34,14 +35,14 @@ def is_published(name: str) -> bool:
 
 
 def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
-    """The bare network, with untrained weights. A custom one is the caller's to supply."""
+    """The bare network, with untrained weights. A custom one is a copy of the caller's."""
     if spec.name == CUSTOM:
         if not isinstance(custom, nn.Module):
             raise InputError(
                 "This is a custom network, and bater never imports code that a stored file names. Pass an "
                 "instance, as in bater.load(folder, network=MyNetwork()), or use --network FILE.py:FUNCTION."
             )
-        return custom
+        return copy.deepcopy(custom)  # the caller may still be using theirs
     if spec.name in ARCHITECTURES:
         return ARCHITECTURES[spec.name](spec.shape, len(spec.classes), spec.width)
     library, _, model = spec.name.partition("/")
@@ -71,7 +72,9 @@ def _timm(model: str, **options: Any) -> nn.Module:
 
 def _require_listed(name: str, model: str, known: list[str]) -> None:
     if model not in known:
-        raise InputError(f"model.name is {name!r}, which that library does not have.{did_you_mean(model, known)}")
+        raise InputError(
+            f"model.name is {name!r}, which that library does not have.{did_you_mean(model, known)}"
+        )
 
 
 def published_weights(name: str) -> dict[str, torch.Tensor]:
@@ -96,4 +99,7 @@ def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[f
     if name.startswith("timm/"):
         published: Any = body.pretrained_cfg
         return list(published["mean"]), list(published["std"])
+    if name in ("torchvision/googlenet", "torchvision/inception_v3"):
+        # Their weights take [-1, 1], and torchvision converts to that only when it loads them itself.
+        return [0.5] * 3, [0.5] * 3
     return (_IMAGENET_MEAN, _IMAGENET_STD) if is_published(name) else ([0.0], [1.0])

@@ -19,7 +19,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.spec = spec
         # Channels-last convolutions are faster, but they break the `view` calls in many users' networks.
-        self.body = body if spec.name == CUSTOM else body.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.body = body if spec.name == CUSTOM else body.to(memory_format=torch.channels_last)
         self.register_buffer("mean", torch.tensor(spec.mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(spec.std).view(-1, 1, 1), persistent=False)
 
@@ -56,4 +56,12 @@ def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: o
     }
     if found := [f"{kind}: {listing(names, 3)}" for kind, names in problems.items() if names]:
         raise InputError(f"The weights in {origin} do not fit the network. Weights {'; '.join(found)}.")
-    body.load_state_dict(weights, strict=False)
+    set_weights(body, weights)
+
+
+def set_weights(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
+    """Overwrite these weights and keep the rest."""
+    # The network's own dictionary carries its layers' versions, without which MNASNet refuses to load.
+    state = body.state_dict()
+    state.update(weights)
+    body.load_state_dict(state)

@@ -63,7 +63,9 @@ class Ensemble(nn.Module):
 
     def batch_size(self, layers: Sequence[str]) -> int:
         """How many images' activations of these layers fit in a fixed amount of memory."""
-        values = len(self.members) * sum(self.layer_sizes[layer] for layer in layers) + max(self.layer_sizes.values())
+        values = len(self.members) * sum(self.layer_sizes[layer] for layer in layers) + max(
+            self.layer_sizes.values()
+        )
         return max(1, min(_LARGEST_BATCH, _TAPPED_BYTES // (4 * values)))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -71,7 +73,9 @@ class Ensemble(nn.Module):
             predictors = self.passes if self.original is None else [self.original]
             return log_predictive(torch.stack([predictor(images) for predictor in predictors]))
 
-    def observe(self, images: torch.Tensor, layers: Sequence[str]) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    def observe(
+        self, images: torch.Tensor, layers: Sequence[str]
+    ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         """What `forward` returns, and each layer's outputs as N x passes x its own shape."""
         outputs: dict[str, torch.Tensor] = {}
 
@@ -87,7 +91,8 @@ class Ensemble(nn.Module):
             for number, member in enumerate(self.passes):
                 with tapped(member.body, layers, partial(keep, number)):
                     logits.append(member(images))
-        return log_predictive(torch.stack(logits)) if self.original is None else self(images), outputs
+        prediction = log_predictive(torch.stack(logits)) if self.original is None else self(images)
+        return prediction, {layer: outputs[layer] for layer in layers}
 
 
 def _room_for(output: torch.Tensor, passes: int) -> torch.Tensor:

@@ -30,7 +30,11 @@ def call_factory(file: Path, function: str, classes: int) -> nn.Module:
         factory = runpy.run_path(str(file), run_name=file.stem).get(function)
         if not callable(factory):
             raise InputError(f"{file} defines no function or class called {function!r}.")
-        network = factory(num_classes=classes) if "num_classes" in inspect.signature(factory).parameters else factory()
+        network = (
+            factory(num_classes=classes)
+            if "num_classes" in inspect.signature(factory).parameters
+            else factory()
+        )
     finally:
         sys.path.remove(str(file.resolve().parent))
     if not isinstance(network, nn.Module):

@@ -42,10 +42,17 @@ def layer_sizes(classifier: Classifier) -> dict[str, int]:
 
     def measure(layer: str, output: Any) -> None:
         sizes.pop(layer, None)  # a layer that runs twice is tapped at its last call
-        if isinstance(output, torch.Tensor) and output.is_floating_point() and output.shape[:1] == (len(images),):
+        if (
+            isinstance(output, torch.Tensor)
+            and output.is_floating_point()
+            and output.shape[:1] == (len(images),)
+        ):
             sizes[layer] = output[0].numel()
 
-    with torch.no_grad(), tapped(classifier.body, [n for n, _ in classifier.body.named_modules() if n], measure):
+    with (
+        torch.no_grad(),
+        tapped(classifier.body, [n for n, _ in classifier.body.named_modules() if n], measure),
+    ):
         classifier(images)
     return sizes
 
@@ -65,8 +72,12 @@ def resolve_layers(classifier: Classifier, wanted: list[str]) -> list[str]:
     leaves = [
         layer
         for layer, module in modules.items()
-        if not isinstance(module, _RELABELLING_LAYERS) and not any(child in modules.values() for child in module.children())
+        if not isinstance(module, _RELABELLING_LAYERS)
+        and not any(child in modules.values() for child in module.children())
     ]
     if not leaves:
         raise InputError("model.name: this network has no layer to tap. Build it from torch.nn modules.")
-    return [leaves[i] for i in np.linspace(0, len(leaves) - 1, min(len(leaves), MAX_CANDIDATES)).round().astype(int)]
+    return [
+        leaves[i]
+        for i in np.linspace(0, len(leaves) - 1, min(len(leaves), MAX_CANDIDATES)).round().astype(int)
+    ]
