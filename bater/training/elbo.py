@@ -22,7 +22,11 @@ _CURVE_COLUMNS = ["epoch", "loss", "nll", "accuracy"]
 
 
 def train(
-    network: BayesianNetwork, data: ImageTable, settings: TrainSettings, seed: int, prior_at_start: bool = False
+    network: BayesianNetwork,
+    data: ImageTable,
+    settings: TrainSettings,
+    seed: int,
+    prior_at_start: bool = False,
 ) -> pd.DataFrame:
     """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
 
@@ -31,6 +35,7 @@ def train(
     """
     device = network.device
     unchanged = network.spec.mode == "unchanged"
+    network.log_stds.requires_grad_(True)
     network.classifier.requires_grad_(not unchanged)
     network.train(not unchanged)
     means = gaussian_parameters(network.classifier.body)
@@ -39,7 +44,9 @@ def train(
     # Batch norm cannot train on one image, so a last batch of one is left out.
     steps_an_epoch = math.ceil((len(data) - 1) / settings.batch_size)
     steps = steps_an_epoch * settings.epochs
-    optimiser = torch.optim.Adam([p for p in network.parameters() if p.requires_grad], settings.lr, fused=True)
+    optimiser = torch.optim.Adam(
+        [p for p in network.parameters() if p.requires_grad], settings.lr, fused=True
+    )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.lr, total_steps=max(steps, 4))
     in_bfloat16 = settings.mixed_precision and has_bfloat16(device)
 
@@ -66,7 +73,7 @@ def train(
                 window.clear()
                 bar.set_postfix(nll=f"{point[1]:.3f}", accuracy=f"{point[2]:.3f}", refresh=False)
             bar.update()
-    network.eval().requires_grad_(False)
+    network.eval().requires_grad_(False).zero_grad()
     return pd.DataFrame(curve, columns=_CURVE_COLUMNS)
 
 

@@ -1,6 +1,7 @@
 """The network that training starts from: new, published or the user's own."""
 
 import math
+import re
 from pathlib import Path
 
 import torch
@@ -83,7 +84,9 @@ def initial_network(classifier: Classifier, settings: ModelSettings, weights: Pa
         raise InputError("model.name: the network has no linear or convolution layer to put weight noise on.")
     if starts_trained(spec, settings):
         return make_bayesian(classifier, settings.relative_std)
-    return BayesianNetwork(classifier, dict.fromkeys(gaussian_parameters(body), torch.tensor(settings.initial_log_std)))
+    return BayesianNetwork(
+        classifier, dict.fromkeys(gaussian_parameters(body), torch.tensor(settings.initial_log_std))
+    )
 
 
 def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
@@ -92,7 +95,7 @@ def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
 
 
 def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwork:
-    """Keep the weights as the means. Trained layers differ widely in scale, so the noise follows each one's."""
+    """Keep the weights as the means. Trained layers differ in scale, so the noise follows each one's."""
     log_stds = {}
     for name, mean in gaussian_parameters(classifier.body).items():
         scale = max(float(mean.detach().square().mean().sqrt()), _SMALLEST_SCALE)
@@ -103,7 +106,7 @@ def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwor
 def _load_start(classifier: Classifier, weights: dict[str, torch.Tensor], origin: object) -> None:
     own = classifier.body.state_dict()
     if not own.keys() & weights.keys():  # saved from inside DataParallel or torch.compile
-        weights = {name.removeprefix("module.").removeprefix("_orig_mod."): value for name, value in weights.items()}
+        weights = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
     if classifier.spec.mode != "unchanged":
         # A head for another number of classes starts afresh.
         for name, value in weights.items():
