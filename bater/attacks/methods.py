@@ -34,12 +34,15 @@ class Attack(ABC):
 
     @abstractmethod
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Use Foolbox's `run`. Calling an attack adds a verdict from one more random draw, which is not ours."""
+        """Use Foolbox's `run`. Calling an attack adds its own verdict, from one more random draw."""
 
 
 class BoundedAttack(Attack):
     def __init__(
-        self, method: foolbox.attacks.base.FixedEpsilonAttack, own: FgsmSettings | PgdSettings, shared: AttackSettings
+        self,
+        method: foolbox.attacks.base.FixedEpsilonAttack,
+        own: FgsmSettings | PgdSettings,
+        shared: AttackSettings,
     ) -> None:
         super().__init__(own.draws, own.images, shared.round_to_8_bits)
         self.method = method
@@ -48,7 +51,9 @@ class BoundedAttack(Attack):
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if self.eps == 0:
             return images
-        return self.method.run(model, images, labels, epsilon=self.eps).clamp(images - self.eps, images + self.eps)
+        return self.method.run(model, images, labels, epsilon=self.eps).clamp(
+            images - self.eps, images + self.eps
+        )
 
 
 class CarliniWagner(Attack):

@@ -39,7 +39,9 @@ def choose_targets(sides: np.ndarray, limit: int) -> np.ndarray:
     """Mark `limit` images, or with 0 all, of the fitting and evaluation sides, in their proportions."""
     fit, evaluation = np.flatnonzero(sides == FIT), np.flatnonzero(sides == EVALUATION)
     count = min(limit or len(sides), len(fit) + len(evaluation))
-    fitting = max(1, round(count * len(fit) / (len(fit) + len(evaluation))))
+    share = round(count * len(fit) / (len(fit) + len(evaluation)))
+    # Rounding must not leave a side without images.
+    fitting = max(min(1, len(fit)), min(share, count - min(1, len(evaluation))))
     chosen = np.zeros(len(sides), bool)
     chosen[fit[:fitting]] = chosen[evaluation[: count - fitting]] = True
     return chosen
