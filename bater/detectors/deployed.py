@@ -1,6 +1,5 @@
 """The detector that users run."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -81,7 +80,7 @@ class Detector:
         return self.calibration.fpr
 
     def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
-        """Image files, their bytes or Pillow images as a uint8 batch, prepared as the training images were."""
+        """Image files, their bytes or Pillow images as a uint8 batch, prepared as in training."""
         images = []
         for number, file in enumerate(
             [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
@@ -174,7 +173,7 @@ def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     with torch.random.fork_rng(
         []
     ):  # initial weights are about to be replaced; leave the caller's generator be
-        body = build_body(spec, copy.deepcopy(custom)).cpu().float()
+        body = build_body(spec, custom).cpu().float()
     load_weights(body, stored.tensors("network"), stored.folder)
     base = BayesianNetwork(Classifier(spec, body), {})
     draws: list[dict[str, torch.Tensor]] = [

@@ -1,0 +1,3 @@
+from bater.cli.main import main
+
+raise SystemExit(main())

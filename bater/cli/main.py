@@ -1,0 +1,38 @@
+"""The `bater` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from bater.errors import InputError
+
+EXIT_BAD_INPUT = 2
+
+_COMMANDS = {
+    "init": "make a git + DVC project that is ready for dvc repro",
+    "preset": "write a preset's values to params.yaml",
+    "scan": "classify images, and flag those that look crafted",
+    "recalibrate": "reset the alarm's threshold on your own clean images",
+    "stage": "run one stage of the workflow (dvc repro does this for you)",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(prog="bater", description="Detect adversarial images.")
+    parser.add_argument("--version", action="version", version=f"bater {version('bater')}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if name in arguments[:1]:  # the others are not imported, since PyTorch takes seconds
+            module = import_module(f"bater.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    parsed = parser.parse_args(arguments)
+    try:
+        return parsed.run(parsed)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
