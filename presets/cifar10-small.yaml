@@ -1,0 +1,28 @@
+# CIFAR-10 with VGG16 at a quarter of its width. It fits 2 cores.
+data:
+  name: cifar10
+  size: [32, 32]
+  channels: 3
+model:
+  name: vgg16
+  width: 0.25
+  mean: [0.4914, 0.4822, 0.4465]
+  std: [0.247, 0.2435, 0.2616]
+train:
+  epochs: 14
+  lr: 0.004
+  shift: 2
+  flip: true
+  mixed_precision: true
+attack:
+  eps: 0.03
+  fgsm:
+    images: 2500
+  pgd:
+    images: 2500
+    steps: 10
+  cw:
+    images: 400
+    searches: 2
+    step_size: 0.01
+    initial_const: 0.1

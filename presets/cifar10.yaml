@@ -1,0 +1,23 @@
+# The paper's CIFAR-10 setting: VGG16 at full width. It is meant for a GPU.
+data:
+  name: cifar10
+  size: [32, 32]
+  channels: 3
+model:
+  name: vgg16
+  mean: [0.4914, 0.4822, 0.4465]
+  std: [0.247, 0.2435, 0.2616]
+train:
+  epochs: 200
+  lr: 0.001
+  shift: 4
+  flip: true
+  mixed_precision: true
+attack:
+  eps: 0.03
+  pgd:
+    steps: 10
+  cw:
+    images: 0
+    step_size: 0.01
+    initial_const: 0.1

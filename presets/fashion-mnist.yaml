@@ -1,0 +1,12 @@
+# Fashion-MNIST, from IDX files under data.path or by download.
+data:
+  name: fashion-mnist
+train:
+  epochs: 8
+  shift: 0
+attack:
+  eps: 0.1
+  pgd:
+    images: 2500
+  cw:
+    images: 1000
