@@ -19,9 +19,9 @@ from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description, DetectorFolder, write_detector
 from bater.detectors.methods import method_named
 from bater.devices import resolve_device
-from bater.errors import InputError
+from bater.errors import InputError, listing
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
-from bater.networks.catalogue import build_body
+from bater.networks.catalogue import CUSTOM, NetworkSpec, build_body
 from bater.networks.classifier import Classifier, load_weights
 from bater.networks.ensemble import Ensemble
 from bater.settings import require_resolvable
@@ -120,8 +120,11 @@ class Detector:
         if not len(images):
             yield torch.empty(0, len(self.classes), device=device), torch.empty(0, device=device)
         for start in range(0, len(images), size):
-            sample = self._sampler(to_unit_range(images[start : start + size], device))
-            yield sample.log_probabilities, self.description.regression(self._method.features(sample))
+            # The threshold was set in float32, and a caller's mixed precision would move the scores.
+            with torch.autocast(device.type, enabled=False):
+                sample = self._sampler(to_unit_range(images[start : start + size], device))
+                scores = self.description.regression(self._method.features(sample))
+            yield sample.log_probabilities, scores
 
     def recalibrate(self, images: Images, fpr: float | None = None) -> Self:
         """Set the threshold from these clean images, which nothing may have been trained or fitted on."""
@@ -160,28 +163,43 @@ def load(
     """
     stored = DetectorFolder(Path(folder))
     target = resolve_device(device)
-    summaries = {name: values.to(target) for name, values in stored.tensors("references").items()}
-    references = References(summaries.pop("labels"), summaries)
+    if network is not None:
+        require_custom(stored.description.network)
     ensemble = _ensemble(stored, network).to(target)
-    return Detector(
-        stored.description, ensemble, references, stored.tensors("projections"), stored.calibration()
-    )
+    if absent := [name for name in stored.description.regression.layers if name not in ensemble.layer_sizes]:
+        raise InputError(
+            f"The detector in {folder} reads the layers {listing(absent)}, which this network does not run."
+        )
+    summaries = {name: values.to(target) for name, values in stored.tensors("references").items()}
+    try:
+        references = References(summaries.pop("labels"), summaries)
+        return Detector(
+            stored.description, ensemble, references, stored.tensors("projections"), stored.calibration()
+        )
+    except KeyError as error:
+        raise InputError(f"The files in {folder} do not belong together: {error} is missing.") from None
+
+
+def require_custom(spec: NetworkSpec) -> None:
+    """Ignoring the caller's network would let them believe that it gives the labels."""
+    if spec.name != CUSTOM:
+        raise InputError(f"This detector holds its own network, {spec.name!r}. Do not pass one in.")
 
 
 def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     spec = stored.description.network
-    with torch.random.fork_rng(
-        []
-    ):  # initial weights are about to be replaced; leave the caller's generator be
+    # The initial weights are about to be replaced, so leave the caller's generator be.
+    with torch.random.fork_rng([]):
         body = build_body(spec, custom).cpu().float()
     load_weights(body, stored.tensors("network"), stored.folder)
     base = BayesianNetwork(Classifier(spec, body), {})
-    draws: list[dict[str, torch.Tensor]] = [
-        {} for _ in range(1 if spec.mode == "twin" else stored.description.sample.passes)
-    ]
-    for key, weight in stored.tensors("draws").items():
-        number, _, name = key.partition("/")
-        draws[int(number)][name] = weight
-    return Ensemble(
-        [base.fixed(draw) for draw in draws], base.fixed({}) if spec.mode == "unchanged" else None
-    )
+    # The saved network is the user's own in unchanged mode, and otherwise the first pass.
+    unchanged = spec.mode == "unchanged"
+    numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
+    noisy, draws = gaussian_parameters(body), stored.tensors("draws")
+    expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
+    if {key: weight.shape for key, weight in draws.items()} != expected:
+        raise InputError(f"The weight draws in {stored.folder} do not fit the network.")
+    saved = base.fixed({})
+    drawn = [base.fixed({name: draws[f"{number}/{name}"] for name in noisy}) for number in numbers]
+    return Ensemble(drawn, saved) if unchanged else Ensemble([saved, *drawn])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from bater.detectors.calibration import Calibration
 from bater.detectors.regression import Regression
@@ -50,7 +50,7 @@ class DetectorFolder:
             self.description = Description(**content["detector"])
             self.fpr = float(content["fpr"])
             digests = {part: content["files"][part] for part in PARTS}
-        except (KeyError, TypeError, ValidationError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} does not describe a detector that this bater knows: {error}") from None
         for part, digest in digests.items():
             if not (file := _file(folder, part)).is_file():
@@ -69,9 +69,22 @@ def require_replaceable(folder: Path) -> None:
     """Saving replaces the whole folder, so it must hold nothing of the user's."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A detector is saved as a folder.")
-    ours = {MANIFEST, ".DS_Store", *(_file(folder, part).name for part in PARTS)}
-    if folder.exists() and (others := sorted({path.name for path in folder.iterdir()} - ours)):
+    if not folder.exists():
+        return
+    ours = {".DS_Store"}
+    if _is_manifest(folder / MANIFEST):  # without one, a network.safetensors is the user's own
+        ours |= {MANIFEST, *(_file(folder, part).name for part in PARTS)}
+    if others := sorted(path.name for path in folder.iterdir() if path.name not in ours or path.is_dir()):
         raise InputError(f"{folder} holds {others[0]}, which is no part of a detector. Save to a new folder.")
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        return path.is_file() and {"format_version", "detector", "files"} <= set(
+            json.loads(path.read_bytes())
+        )
+    except (TypeError, ValueError):
+        return False
 
 
 def write_detector(

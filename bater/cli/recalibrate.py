@@ -1,0 +1,72 @@
+"""`bater recalibrate`. The library is imported late, as in `scan`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from bater.cli.scan import add_shared_arguments, guarded
+from bater.errors import InputError, listing
+from bater.scanning.text import printable
+
+_FEW = 100
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_shared_arguments(parser)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="where to save it; may be --detector's folder"
+    )
+    parser.add_argument(
+        "--fpr", type=float, metavar="X", help="share of clean images to flag (default: the detector's own)"
+    )
+
+
+def run(args: Namespace) -> int:
+    return guarded(_recalibrate, args)
+
+
+def _recalibrate(args: Namespace) -> int:
+    from bater.detectors.calibration import Calibration
+    from bater.detectors.folder import require_replaceable
+    from bater.progress import progress_bar
+    from bater.scanning.destinations import require_writable
+    from bater.scanning.inputs import count_pictures, find_files
+    from bater.scanning.opening import open_detector
+    from bater.scanning.recalibration import score_clean
+    from bater.scanning.stream import Batch, read_batches
+    from bater.settings import calibration_images_needed, require_resolvable
+
+    require_replaceable(args.out)
+    require_writable(args.out)
+    if missing := [path for path in args.images if not path.exists()]:
+        raise InputError(f"Nothing was written, because these do not exist: {listing(missing)}.")
+    total = count_pictures(args.images)
+    detector = open_detector(args.detector, args.network, args.device)
+    old = detector.calibration
+    fpr = old.fpr if args.fpr is None else args.fpr
+
+    def batches() -> Iterator[Batch]:
+        with progress_bar("recalibrate", total) as bar:
+            for batch in read_batches(find_files(args.images), detector.shape):
+                yield batch
+                bar.update(len(batch.sources))
+
+    # A broken table counts as one image, so among a few inputs the unreadable ones are named first.
+    if not 0 < fpr < 1 or _FEW < total < calibration_images_needed(fpr):
+        require_resolvable(fpr, total, "--fpr")
+    clean = score_clean(detector, batches())
+    require_resolvable(fpr, len(clean.scores), "--fpr")
+    detector.calibration = Calibration(clean.scores, fpr)
+    detector.save(args.out)
+
+    for warning in clean.warnings(old):
+        print(f"warning: {warning}", file=sys.stderr)
+    for name, calibration in (("old", old), ("new", detector.calibration)):
+        flagged = calibration.flagged(clean.scores)
+        print(
+            f"{name}: threshold {calibration.threshold:.4g} for a rate of {calibration.fpr * 100:g}% "
+            f"flags {flagged.sum():,} of {len(flagged):,} images ({flagged.mean():.1%})"
+        )
+    print(printable(f"Saved to {args.out}."), flush=True)
+    return 0

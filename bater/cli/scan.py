@@ -1,0 +1,128 @@
+"""`bater scan`. The library is imported late, so that a broken install cannot exit with EXIT_FLAGGED."""
+
+import os
+import sys
+import traceback
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bater.errors import InputError
+from bater.scanning.text import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+EXIT_CLEAN, EXIT_FLAGGED, EXIT_FAILED, EXIT_UNREADABLE = 0, 1, 2, 3
+EXIT_INTERRUPTED = 130
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_shared_arguments(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="a .csv or .parquet file to write (default: print the table)"
+    )
+    parser.epilog = (
+        "Exit codes: 0 all read and none flagged, 1 some flagged, 2 could not run, "
+        "3 some input unreadable (whether or not others are flagged)."
+    )
+
+
+def add_shared_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "images", nargs="+", type=Path, metavar="IMAGES", help="image files, folders and Parquet files"
+    )
+    parser.add_argument(
+        "--detector",
+        type=Path,
+        default=Path("models/detector"),
+        metavar="DIR",
+        help="the detector's folder (default: %(default)s)",
+    )
+    parser.add_argument("--network", metavar="FILE.py:FUNCTION", help="builds a custom network")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: %(default)s)")
+
+
+def run(args: Namespace) -> int:
+    return guarded(_scan, args)
+
+
+def guarded(command: Callable[[Namespace], int], args: Namespace) -> int:
+    """Python exits with 1 on a crash, and that would read as a verdict."""
+    try:
+        return command(args)
+    except BrokenPipeError:
+        _abandon_output()
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except (InputError, OSError) as error:
+        _complain(f"error: {error}")
+    except (Exception, SystemExit):  # the user's network file may call sys.exit
+        _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
+    return EXIT_FAILED
+
+
+def _complain(message: str) -> None:
+    try:
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+    except OSError:
+        _abandon_output()
+
+
+def _abandon_output() -> None:
+    # Python flushes these once more as it exits, and would report the closed pipe then.
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _scan(args: Namespace) -> int:
+    from bater.progress import progress_bar
+    from bater.scanning.destinations import require_results_file
+    from bater.scanning.inputs import count_pictures, find_files
+    from bater.scanning.opening import open_detector
+    from bater.scanning.results import print_table, writer_for
+    from bater.scanning.stream import scan_files
+    from bater.scanning.tally import Tally
+    from bater.storage import replacing
+
+    if args.out is not None:
+        write = writer_for(args.out)
+        require_results_file(args.out, find_files(args.images))
+    total = count_pictures(args.images)
+    detector = open_detector(args.detector, args.network, args.device)
+    tally = Tally()
+
+    def results(ignore: Path | None = None) -> Generator["pa.Table", None, None]:
+        shares_screen = args.out is None and sys.stdout.isatty()
+        with progress_bar("scan", total) as bar:
+            for rows in scan_files(detector, find_files(args.images, ignore)):
+                tally.add(rows)
+                if shares_screen:
+                    bar.clear()
+                yield rows
+                bar.update(len(rows))
+        if not tally.scanned and not tally.unreadable.count:
+            raise InputError("The images were removed before they could be scanned.")
+
+    if args.out is None:
+        with closing(results()) as pieces:
+            print_table(sys.stdout, pieces)
+    else:
+        # The unfinished file may lie in a folder that is being scanned.
+        with replacing(args.out) as partial, closing(results(ignore=partial)) as pieces:
+            write(partial, pieces)
+        if tally.unreadable.count:
+            print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
+    share = f" ({tally.flagged / tally.scanned:.1%})" if tally.scanned else ""
+    print(
+        f"{tally.scanned:,} scanned, {tally.flagged:,} flagged{share}, "
+        f"{tally.unreadable.count:,} unreadable. The false-alarm rate is set to {detector.fpr * 100:g}%.",
+        file=sys.stderr,
+    )
+    return EXIT_UNREADABLE if tally.unreadable.count else EXIT_FLAGGED if tally.flagged else EXIT_CLEAN

@@ -1,0 +1,20 @@
+"""Opening a detector with the network's factory that the user named."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from bater.detectors.deployed import Detector, load, require_custom
+from bater.detectors.folder import DetectorFolder
+from bater.networks.factory import call_factory, split_factory
+
+
+def open_detector(folder: Path, factory: str | None, device: str) -> Detector:
+    """`factory` is FILE.py:FUNCTION."""
+    if factory is None:
+        return load(folder, device=device)
+    spec = DetectorFolder(folder).description.network
+    require_custom(spec)
+    with redirect_stdout(sys.stderr):  # standard output is for the results
+        network = call_factory(*split_factory(factory), len(spec.classes))
+    return load(folder, network, device)
