@@ -1,0 +1,64 @@
+"""Histograms of a layer's values over many images, read a row group at a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bater.evaluation.metrics import CLEAN
+from bater.report.results import Results
+from bater.tables import StoredTable, column_matrix
+
+REFERENCES = "references"
+_BINS = 40
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of a stored table. `keep` holds one boolean for each row of the file."""
+
+    table: StoredTable
+    keep: np.ndarray
+
+    def values(self, column: str) -> Iterator[np.ndarray]:
+        """The finite values of a column of lists, in pieces."""
+        start = 0
+        for rows in self.table.groups([column]):
+            values = column_matrix(rows[column])[self.keep[start : start + len(rows)]]
+            start += len(rows)
+            if (finite := values[np.isfinite(values)]).size:
+                yield finite
+
+
+def shown_class(results: Results) -> int:
+    """The class that the most successful attacks were taken for, or with none, the most clean images."""
+    predicted = results.scores.loc[results.scores["adversarial"], "predicted"]
+    return int(np.bincount(predicted if len(predicted) else results.counted[CLEAN]["predicted"]).argmax())
+
+
+def class_selections(results: Results, label: int) -> dict[str, Selection]:
+    """The references of a class, then the counted images of each set that were taken for that class."""
+    references = results.references
+    selections = {REFERENCES: Selection(references, references.read(["label"])["label"].to_numpy() == label)}
+    for name, rows in results.counted.items():
+        table, sources = results.activations[name], rows.loc[rows["predicted"] == label, "source"]
+        selections[name] = Selection(table, np.isin(table.read(["source"])["source"].to_numpy(), sources))
+    return selections
+
+
+def value_histograms(
+    selections: Mapping[str, Selection], column: str
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Shared edges, and each selection's counts. Every stored quantile stands for an equal share."""
+    ends = [
+        float(end)
+        for selection in selections.values()
+        for values in selection.values(column)
+        for end in (values.min(), values.max())
+    ]
+    edges = np.histogram_bin_edges(ends, _BINS)
+    counts = {name: np.zeros(_BINS, np.int64) for name in selections}
+    for name, selection in selections.items():
+        for values in selection.values(column):
+            counts[name] += np.histogram(values, edges)[0]
+    return edges, counts

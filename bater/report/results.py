@@ -1,0 +1,45 @@
+"""What a finished run left behind, as the figures and the page need it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bater.data.store import ImageTable
+from bater.detectors.calibration import Calibration
+from bater.detectors.folder import Description
+from bater.evaluation.metrics import CLEAN
+from bater.tables import StoredTable
+
+
+@dataclass(frozen=True)
+class Results:
+    """The large tables stay on disk. Each mapping is keyed by "clean" or an attack's name."""
+
+    description: Description
+    calibration: Calibration
+    metrics: Mapping[str, Any]
+    scores: pd.DataFrame
+    single_attack: pd.DataFrame
+    layers: pd.DataFrame
+    training: pd.DataFrame
+    references: StoredTable
+    images: Mapping[str, ImageTable]
+    activations: Mapping[str, StoredTable]
+    distances: Mapping[str, StoredTable]
+
+    @property
+    def attacks(self) -> list[str]:
+        return list(self.metrics["detect"])
+
+    @property
+    def classes(self) -> list[str]:
+        return self.description.network.classes
+
+    @cached_property
+    def counted(self) -> dict[str, pd.DataFrame]:
+        """The rows of `scores` behind the metrics: all clean images, and each attack's successes, if any."""
+        rows = self.scores[(self.scores["set"] == CLEAN) | self.scores["adversarial"]]
+        return {name: rows[rows["set"] == name] for name in [CLEAN, *self.attacks]}

@@ -1,0 +1,105 @@
+"""The look that all figures share, and their way into PNG bytes."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib import get_data_path
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from PIL import Image
+
+from bater.evaluation.metrics import CLEAN
+
+WIDTH = 10.0  # inches, of every figure, so that their text is one size on the page
+DPI = 130
+INK, MUTED, SHADE = "#1a1a1a", "#595959", "#d9d9d9"
+# Okabe and Ito's palette. Attacks differ in their dashes too, so that colour is never the only sign.
+_CLEAN_COLOUR = "#0072b2"
+_ATTACK_COLOURS = ("#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
+_ATTACK_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 0.8)), (0, (4, 1, 1, 1)))
+_LONGEST_NAME = 15
+
+_SETTINGS = {
+    "text.parse_math": False,  # a class may be called "$5 or $10"
+    "font.family": "DejaVu Sans",
+    "font.size": 10,
+    "text.color": INK,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "legend.frameon": False,
+}
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Draw and encode inside this. It also shuts out the user's matplotlibrc."""
+    return matplotlib.style.context(["default", _SETTINGS])
+
+
+def line_style(name: str, attacks: Sequence[str]) -> dict[str, Any]:
+    if name == CLEAN:
+        return {"color": _CLEAN_COLOUR, "linestyle": "-", "linewidth": 1.6}
+    place = attacks.index(name)
+    return {
+        "color": _ATTACK_COLOURS[place % len(_ATTACK_COLOURS)],
+        "linestyle": _ATTACK_DASHES[place % len(_ATTACK_DASHES)],
+        "linewidth": 2.0,
+    }
+
+
+def class_label(classes: Sequence[str], label: int) -> str:
+    """A name that is too long, or that the font cannot draw, goes by its number. The page has the key."""
+    name = classes[label]
+    if not name.strip() or not name.isprintable() or not set(map(ord, name)) <= _drawable():
+        return f"#{label}"
+    return name if len(name) <= _LONGEST_NAME else f"#{label} {name}"[: _LONGEST_NAME - 1] + "…"
+
+
+@cache
+def _drawable() -> frozenset[int]:
+    # Only the font that matplotlib ships: the machine's own would make the bytes differ.
+    return frozenset(FT2Font(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf").get_charmap())
+
+
+def log_ticks(axis: Axis, as_percent: bool = False, between: Sequence[float] = (1,)) -> None:
+    """Matplotlib's own labels for a log axis are mathtext, which is off."""
+    axis.set_major_locator(LogLocator(subs=between, numticks=12))
+    axis.set_major_formatter(FuncFormatter(lambda at, _: f"{at * 100:g}%" if as_percent else f"{at:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def say(axes: Axes, text: str) -> None:
+    """In place of a plot that has nothing to show."""
+    axes.set_axis_off()
+    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=MUTED)
+
+
+def notice(text: str) -> Figure:
+    """In place of a figure that has nothing to show."""
+    figure = Figure((WIDTH, 0.8))
+    say(figure.subplots(), text)
+    return figure
+
+
+def png(figure: Figure, dpi: int = DPI, palette: bool = False) -> bytes:
+    """Through Pillow, which adds no date and no version."""
+    figure.set_dpi(dpi)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    out = BytesIO()
+    (image.quantize(method=Image.Quantize.MAXCOVERAGE) if palette else image).save(out, "PNG")
+    return out.getvalue()

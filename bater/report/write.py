@@ -1,0 +1,36 @@
+"""Making all the figures and the page, and storing them."""
+
+from pathlib import Path
+
+from bater.report.gallery import gallery_figure
+from bater.report.layers import layers_figure
+from bater.report.overview import overview_png
+from bater.report.page import render_page
+from bater.report.results import Results
+from bater.report.roc import roc_figure
+from bater.report.scores import scores_figure
+from bater.report.style import house_style, png
+from bater.report.training import training_figure
+from bater.storage import replacing, write_text
+
+
+def draw_figures(results: Results) -> dict[str, bytes]:
+    with house_style():
+        return {
+            "overview": overview_png(results),
+            "scores": png(scores_figure(results)),
+            "roc": png(roc_figure(results)),
+            "gallery": png(gallery_figure(results)),
+            "layers": png(layers_figure(results)),
+            "training": png(training_figure(results)),
+        }
+
+
+def write_report(results: Results, folder: Path, page: Path) -> None:
+    figures = draw_figures(results)
+    text = render_page(results, figures)
+    with replacing(folder) as partial:
+        partial.mkdir()
+        for name, data in figures.items():
+            (partial / f"{name}.png").write_bytes(data)
+    write_text(page, text)

@@ -1,0 +1,48 @@
+"""Draw the figures and write the page, from stored results alone. No parameter is read."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bater.data.store import ImageTable
+from bater.detectors.folder import DetectorFolder
+from bater.report.results import Results
+from bater.report.write import write_report
+from bater.settings import Settings
+from bater.storage import parse_versioned
+from bater.tables import StoredTable
+from stages import paths
+from stages.runner import run
+
+
+def report(settings: Settings) -> None:
+    detector, metrics = DetectorFolder(paths.DETECTOR), _json(paths.METRICS)
+    sets = ["clean", *metrics["detect"]]
+    results = Results(
+        description=detector.description,
+        calibration=detector.calibration(),
+        metrics=metrics,
+        scores=_frame(paths.SCORES),
+        single_attack=_frame(paths.SINGLE_ATTACK),
+        layers=_frame(paths.LAYERS),
+        training=pd.DataFrame(_json(paths.plot("training"))["points"]),
+        references=StoredTable(paths.REFERENCES),
+        images={name: ImageTable(paths.images(name)) for name in sets},
+        activations={name: StoredTable(paths.activations(name)) for name in sets},
+        distances={name: StoredTable(paths.distances(name)) for name in sets},
+    )
+    write_report(results, paths.FIGURES, paths.REPORT)
+    print(f"open {paths.REPORT}")
+
+
+def _json(path: Path) -> dict[str, Any]:
+    return parse_versioned(path.read_bytes(), path)
+
+
+def _frame(path: Path) -> pd.DataFrame:
+    return StoredTable(path).read().to_pandas()
+
+
+if __name__ == "__main__":
+    run(report)
