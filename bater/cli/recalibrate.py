@@ -9,6 +9,7 @@ from bater.cli.scan import add_shared_arguments, guarded
 from bater.errors import InputError, listing
 from bater.scanning.text import printable
 
+# A broken table counts as one image, so this few are read before they are called too few.
 _FEW = 100
 
 
@@ -52,7 +53,6 @@ def _recalibrate(args: Namespace) -> int:
                 yield batch
                 bar.update(len(batch.sources))
 
-    # A broken table counts as one image, so among a few inputs the unreadable ones are named first.
     if not 0 < fpr < 1 or _FEW < total < calibration_images_needed(fpr):
         require_resolvable(fpr, total, "--fpr")
     clean = score_clean(detector, batches())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from bater.errors import InputError
@@ -22,5 +23,7 @@ def require_results_file(out: Path, inputs: Iterable[Path]) -> None:
         return
     if not out.is_file():
         raise InputError(f"{out} exists and is not a file.")
-    if any(file.exists() and file.samefile(out) for file in inputs):
-        raise InputError(f"{out} is one of the inputs. Write the results to another file.")
+    for file in inputs:
+        with suppress(OSError):  # the scan reports an input that is missing
+            if file.samefile(out):
+                raise InputError(f"{out} is one of the inputs. Write the results to another file.")

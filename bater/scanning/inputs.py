@@ -1,6 +1,6 @@
 """Finding the files that a list of paths stands for, and the pictures in each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +20,23 @@ Found = tuple[str, Picture | InputError]
 def find_files(paths: Sequence[Path], ignore: Path | None = None) -> Iterator[Path]:
     """A path that is named is always tried. In a folder, notes and earlier results are not."""
     for path in paths:
-        if not path.is_dir():
+        if not _holds(path.is_dir):
             yield path
             continue
         for file in walk(path):
             if ignore is not None and file.name == ignore.name and file.parent.samefile(ignore.parent):
                 continue
             # A link that leads nowhere or a folder that cannot be listed is no note, whatever its name.
-            if not ((is_text(file) and file.is_file()) or is_results_table(file)):
+            if not ((is_text(file) and _holds(file.is_file)) or is_results_table(file)):
                 yield file
+
+
+def _holds(test: Callable[[], bool]) -> bool:
+    """A path that cannot be looked at gets its row from the image reader, and must not end the scan."""
+    try:
+        return test()
+    except OSError:
+        return False
 
 
 def count_pictures(paths: Sequence[Path]) -> int:
@@ -47,7 +55,7 @@ def _count(file: Path) -> int:
 
 def _is_table(file: Path) -> bool:
     # Anything but a regular file goes to the image reader, which says what is wrong with it.
-    return is_parquet(file) and file.is_file()
+    return is_parquet(file) and _holds(file.is_file)
 
 
 def pictures(file: Path) -> Iterator[Found]:

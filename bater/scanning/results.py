@@ -64,7 +64,7 @@ def is_results_table(path: Path) -> bool:
     """Whether an earlier scan wrote this Parquet file. Its columns have no room for an image."""
     try:
         return is_parquet(path) and path.is_file() and open_parquet(path).schema_arrow.equals(SCHEMA)
-    except ValueError:
+    except (OSError, ValueError):
         return False
 
 
