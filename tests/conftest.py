@@ -1,0 +1,23 @@
+"""A tiny real detector for the tests that need one."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def detector_folder(tmp_path_factory):
+    """A saved Bayesian LeNet for `tests.detectors.tiny.pictures`. Copy it before changing it."""
+    from tests.detectors.tiny import build_detector  # here, so that other tests need not load PyTorch
+
+    folder = tmp_path_factory.mktemp("tiny") / "detector"
+    build_detector().save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def custom_detector_folder(tmp_path_factory):
+    """The same for `tests.detectors.tiny.Own`, in unchanged mode."""
+    from tests.detectors.tiny import build_detector
+
+    folder = tmp_path_factory.mktemp("tiny") / "custom"
+    build_detector("unchanged", custom=True).save(folder)
+    return folder
