@@ -1,0 +1,1 @@
+"""Making and changing DVC projects. No other part of the library knows of them."""

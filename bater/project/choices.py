@@ -1,0 +1,125 @@
+"""Starting values for the user's own images, from a look at them."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+
+from bater.data.decode import decode
+from bater.errors import InputError, listing
+from bater.project import presets
+from bater.settings import Settings, calibration_images_needed, parse_settings
+from bater.sources.layouts import open_source
+from bater.sources.source import Source
+from bater.sources.splits import split_images
+
+PHOTO_PRESET = "imagenet-pets"
+_NAME = "custom"
+_PICTURES_SEEN = 64
+_LENET_SIDE, _TINY_SIDE, _PHOTO_SIDE = 16, 32, 64
+# Two to fit and two to evaluate, as the split demands.
+_FEWEST_BESIDE_CALIBRATION = 4
+_ENOUGH_TO_FIT = 300
+_ENOUGH_HELD_OUT = 200
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: dict[str, Any]
+    notes: list[str]
+
+
+def choose(path: Path) -> Choice:
+    source = open_source(_NAME, path)
+    if len(source.classes) < 2:
+        raise InputError(
+            f"A classifier needs two classes or more. {path} has: {listing(source.classes) or 'none'}."
+        )
+    height, width, grey = _look(source)
+    if grey and max(height, width) <= _TINY_SIDE:
+        preset, size = presets.BASE, [max(height, _LENET_SIDE), max(width, _LENET_SIDE)]
+    else:
+        side = _TINY_SIDE if max(height, width) <= _TINY_SIDE else _PHOTO_SIDE
+        preset, size = PHOTO_PRESET, [side, side]
+    values = presets.values(preset)
+    # The preset's classes, limits and shares suit its own data only.
+    data = values["data"] = presets.values(presets.BASE)["data"]
+    data.update(name=_NAME, size=size, channels=1 if grey else 3, classes=[], train_limit=0, test_limit=0)
+
+    settings = parse_settings(values)
+    held_out = _count_held_out(source, settings)
+    needed = calibration_images_needed(settings.detector.fpr)
+    data["calibration"] = max(needed, min(data["calibration"], held_out // 3))
+    wanted_share = round(_ENOUGH_TO_FIT / (held_out - data["calibration"]), 2)
+    data["fit_share"] = max(data["fit_share"], min(wanted_share, 0.5))
+    _try_split(source, parse_settings(values))
+
+    total = sum(len(part.labels) for part in source.parts)
+    notes = [
+        f"Found {total:,} images in {len(source.classes)} classes, {held_out:,} of them to hold out. "
+        f"They look {'grey' if grey else 'coloured'}, about {height} x {width}.",
+        f"They are read at {size[0]} x {size[1]}, for {settings.model.name}, trained and attacked as in "
+        f"the preset {preset}.",
+    ]
+    if held_out < _ENOUGH_HELD_OUT:
+        notes.append("With so few images, the detector and its figures will be rough.")
+    return Choice(values, notes)
+
+
+def _look(source: Source) -> tuple[int, int, bool]:
+    """The usual height and width of a few pictures from all over the data, and whether all are grey."""
+    parts = [part for part in source.parts if part.labels]
+    parts = parts[:: math.ceil(len(parts) / _PICTURES_SEEN) or 1]
+    sizes, grey, failure = [], True, "there are none"
+    for part in parts:
+        for name, picture in islice(part.pictures(), _PICTURES_SEEN // len(parts)):
+            try:
+                image = decode(picture)
+            except InputError as error:  # `prepare` lists them all
+                failure = f"{name}: {error}"
+                continue
+            sizes.append(image.size)
+            if grey and image.mode != "L":
+                pixels = np.asarray(image.convert("RGB"))
+                grey = bool((pixels == pixels[..., :1]).all())
+    if not sizes:
+        raise InputError(f"None of the first images can be read: {failure}")
+    widths, heights = zip(*sizes, strict=True)
+    return median_low(heights), median_low(widths), grey
+
+
+def _count_held_out(source: Source, settings: Settings) -> int:
+    """Raises if they are too few to calibrate, fit and evaluate on."""
+    share, fpr = settings.data.holdout, settings.detector.fpr
+    sizes = Counter(label for part in source.parts for label in part.labels).values()
+    count = sum(len(part.labels) for part in source.parts if part.held_out)
+    needed = calibration_images_needed(fpr) + _FEWEST_BESIDE_CALIBRATION
+    if 0 < count < sum(sizes):
+        advice = f"Put at least {needed} in the test or val split."
+    else:
+        count = sum(min(max(round(share * size), 1), size - 1) for size in sizes)
+        # Each class's share is rounded, which can cost half an image.
+        advice = f"Bring at least {math.ceil((needed + len(sizes) / 2) / share)} images in all."
+    if count < needed:
+        raise InputError(
+            f"There are too few images. Of {sum(sizes)}, {count} would be held out, and it takes {needed} to "
+            f"fit a detector, judge it and set its alarm at detector.fpr = {fpr:g}. {advice} "
+            "Figures to trust take some thousands."
+        )
+    return count
+
+
+def _try_split(source: Source, settings: Settings) -> None:
+    """So that a class with too few images is named now."""
+    number = {name: label for label, name in enumerate(source.classes)}
+    labels = np.array([number[label] for part in source.parts for label in part.labels])
+    held_out = np.array([part.held_out for part in source.parts for _ in part.labels])
+    try:
+        split_images(labels, held_out, source.classes, settings.data, settings.seed)
+    except InputError as error:
+        raise InputError(f"{error} To get a params.yaml to edit, name a preset with --preset.") from None

@@ -1,0 +1,64 @@
+"""Giving the user's images a path within the project, so that no tracked file names a path of the machine."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from bater.errors import InputError
+from bater.project import graph, ignores
+from bater.project.edits import Edits, numbered
+
+_LINK_NAME = "images"
+# The stage that writes this also tells DVC where data.path leads.
+CHECKED = "data/checked.json"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`path` is the value of data.path. It is a link to `target`, if the images lie outside."""
+
+    path: str
+    target: Path | None = None
+
+    def make(self, project: Path, edits: Edits) -> None:
+        edits.add_lines(project / ignores.FILE, [ignores.line_for(self.path)])
+        link = project / self.path
+        if self.target is not None and not link.is_symlink():
+            edits.claim(link)
+            link.symlink_to(self.target, self.target.is_dir())
+            # A deleted link of this name may have led elsewhere, and params.yaml would not show it.
+            (project / CHECKED).unlink(missing_ok=True)
+
+
+def place(data: Path, project: Path) -> Placement:
+    """Decide on the path. Nothing is written yet."""
+    if not data.exists():
+        raise InputError(f"--data is {data}, which does not exist.")
+    target, home = data.resolve(), project.resolve()
+    _require_apart(data, target, home)
+    # A link that the user made in the project counts as inside it.
+    for above in reversed(data.absolute().parents):
+        inner = data.absolute().relative_to(above)
+        if above.resolve() == home and ".." not in inner.parts:
+            return Placement(inner.as_posix())
+    if target.is_relative_to(home):
+        return Placement(target.relative_to(home).as_posix())
+    # A link in use is never turned, since earlier commits and experiments name it.
+    names = numbered(home, _LINK_NAME, "" if target.is_dir() else data.suffix)
+    link = next(path for path in names if not os.path.lexists(path) or path.resolve() == target)
+    return Placement(link.name, target)
+
+
+def _require_apart(data: Path, target: Path, home: Path) -> None:
+    if home.is_relative_to(target):
+        raise InputError(
+            f"--data is {data}, which would hold the project itself. Make the project beside the images, "
+            f"or move them to a folder within it, such as {_LINK_NAME}/."
+        )
+    for path in graph.workflow_paths():
+        output = (home / path).resolve()
+        if output.is_relative_to(target) or target.is_relative_to(output):
+            raise InputError(
+                f"--data is {data}, but {PurePosixPath(path).parts[0]}/ is where the workflow writes {path}. "
+                f"Move the images to a folder of their own, such as {home / _LINK_NAME}."
+            )

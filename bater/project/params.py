@@ -1,0 +1,65 @@
+"""The text of a project's params.yaml."""
+
+import json
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAMLError
+
+from bater.project import presets
+from bater.project.documents import flatten, overlay, read, read_plain, render, same
+
+FILE = "params.yaml"
+
+
+def read_values(path: Path) -> dict[str, Any] | None:
+    """None if the file is no YAML mapping."""
+    try:
+        values = read_plain(path.read_text("utf-8"))
+    except (YAMLError, ValueError):
+        return None
+    return values if isinstance(values, dict) else None
+
+
+def text_for(values: Mapping[str, Any], current: str | None = None) -> str:
+    """Exactly `values`, with the comments of the current text, or else of the base preset."""
+    fresh = overlay(read(presets.text(presets.BASE)), values)
+    if current is not None:
+        document = read(current)
+        _match_keys(document, fresh)
+        edited = render(overlay(document, values))
+        # Keys that share a YAML anchor cannot be set one by one.
+        if not changes(read_plain(edited), values):
+            return edited
+    return render(fresh)
+
+
+def _match_keys(document: Any, model: Any) -> None:
+    for key in [key for key in document if key not in model]:
+        del document[key]
+    for place, (key, value) in enumerate(model.items()):
+        if key not in document:
+            document.insert(min(place, len(document)), key, value)
+            if key in getattr(getattr(model, "ca", None), "items", {}):
+                document.ca.items[key] = model.ca.items[key]
+        elif isinstance(value, Mapping) and isinstance(document[key], Mapping):
+            _match_keys(document[key], value)
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """A line for each value that differs. Old values are given in full, since they are about to go."""
+    before, after = flatten(old), flatten(new)
+    return [
+        f"  {key}: {_shown(before, key)} -> {textwrap.shorten(_shown(after, key), 90, placeholder=' ...')}"
+        for key in {**after, **before}
+        if key not in before or key not in after or not same(before[key], after[key])
+    ]
+
+
+def _shown(values: Mapping[str, Any], key: str) -> str:
+    if key not in values:
+        return "(not set)"
+    value = values[key]
+    return (value or "''") if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,98 @@
+"""Writing a project's files, at first and after an upgrade."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bater.errors import InputError, listing
+from bater.project import graph, ignores, packaged, params, presets, repository
+from bater.project.documents import overlay
+from bater.project.edits import Edits, editing
+from bater.project.images import Placement
+from bater.settings import parse_settings
+
+_DVC_IGNORE = ".dvcignore"
+
+
+def require_project(folder: Path) -> None:
+    if not (folder / graph.FILE).is_file():
+        raise InputError(
+            f"{folder.resolve()} is not a project: it has no {graph.FILE}. "
+            "Change to a project's top folder, or make one with `bater init DIR`."
+        )
+
+
+def require_room(project: Path) -> None:
+    if os.path.lexists(project) and not project.is_dir():
+        raise InputError(f"{project} is not a folder.")
+    # Outputs count too, because DVC deletes them before it runs a stage.
+    ours = [graph.FILE, "dvc.lock", params.FILE, *graph.templates().values(), *graph.workflow_paths()]
+    if taken := sorted({path.relative_to(project) for pattern in ours for path in project.glob(pattern)}):
+        advice = (
+            "It is a project already: `bater preset` changes its values, and --upgrade renews its files."
+            if _is_generated(project)
+            else "Nothing is overwritten: move them, or name another folder."
+        )
+        raise InputError(f"{project} already holds {listing(taken, 4)}. {advice}")
+
+
+def _is_generated(project: Path) -> bool:
+    path = project / graph.FILE
+    return path.is_file() and graph.is_generated(path.read_text("utf-8", "replace"))
+
+
+def create(project: Path, values: Mapping[str, Any], images: Placement | None) -> list[str]:
+    """Returns the files that belong in git."""
+    parse_settings(values)
+    project = project.resolve()
+    with editing() as edits:
+        edits.write(project / params.FILE, params.text_for(values))
+        edits.write(project / graph.FILE, graph.generate())
+        _write_ignores(project, edits)
+        if images is not None:
+            images.make(project, edits)
+        repository.initialise(project, edits)
+        _write_templates(project, edits)
+    ours = [params.FILE, graph.FILE, ignores.FILE, _DVC_IGNORE, *graph.templates().values()]
+    return [*ours, *(name for name in repository.DVC_FILES if (project / name).exists())]
+
+
+def upgrade(project: Path) -> list[str]:
+    """Returns what to tell the user."""
+    require_project(project)
+    pipeline_file, params_file = project / graph.FILE, project / params.FILE
+    if not _is_generated(project):
+        raise InputError(f"{pipeline_file} was not written by `bater init`, so it is left alone.")
+    old = params.read_values(params_file) if params_file.exists() else None
+    if old is None:
+        raise InputError(f"{params_file} is missing or is not valid YAML. Repair it, or run `bater preset`.")
+    values = overlay(presets.values(presets.BASE), old)
+    pipeline = params.read_values(pipeline_file) or {}
+    text = graph.generate(graph.added_stages(pipeline) if "stages" in pipeline else {})
+
+    notes = []
+    with editing() as edits:
+        if text.encode() != pipeline_file.read_bytes():
+            notes.append(f"Wrote {graph.FILE} again. The old one is {edits.back_up(pipeline_file).name}.")
+            edits.write(pipeline_file, text)
+        if added := params.changes(old, values):
+            edits.write(params_file, params.text_for(values, params_file.read_text("utf-8")))
+            notes += [f"Added to {params.FILE}:", *added]
+        _write_ignores(project, edits)
+        _write_templates(project, edits)
+    try:
+        parse_settings(values)
+    except InputError as error:
+        notes.append(f"Correct {params.FILE} before `dvc repro`:\n{error}")
+    return notes or [f"{graph.FILE} and {params.FILE} are up to date."]
+
+
+def _write_ignores(project: Path, edits: Edits) -> None:
+    edits.add_lines(project / ignores.FILE, ignores.workflow_lines())
+    edits.add_lines(project / _DVC_IGNORE, packaged.ignored_names())
+
+
+def _write_templates(project: Path, edits: Edits) -> None:
+    for source, copy in graph.templates().items():
+        edits.write(project / copy, (packaged.folder_above(source) / source).read_bytes())
