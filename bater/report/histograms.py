@@ -21,13 +21,20 @@ class Selection:
     keep: np.ndarray
 
     def values(self, column: str) -> Iterator[np.ndarray]:
-        """The finite values of a column of lists, in pieces."""
+        """A column of lists as matrices, a piece at a time. Rows that hold NaN or infinity are left out."""
         start = 0
         for rows in self.table.groups([column]):
             values = column_matrix(rows[column])[self.keep[start : start + len(rows)]]
             start += len(rows)
-            if (finite := values[np.isfinite(values)]).size:
+            if (finite := values[np.isfinite(values).all(1)]).size:
                 yield finite
+
+    def mean(self, column: str) -> np.ndarray | None:
+        """The mean row, if there is any row."""
+        total, count = np.zeros(1), 0
+        for values in self.values(column):
+            total, count = total + values.sum(0, np.float64), count + len(values)
+        return total / count if count else None
 
 
 def shown_class(results: Results) -> int:

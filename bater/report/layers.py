@@ -1,10 +1,12 @@
-"""For each layer that the detector uses: its values, and the distance that is measured from them."""
+"""For each layer that the detector uses: its values, their shift, and the distance measured from them."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from bater.activations.summaries import Quantiles
 from bater.detectors.method import layer_of
@@ -15,7 +17,7 @@ from bater.report.style import SHADE, WIDTH, class_label, line_style, log_ticks,
 from bater.report.wording import title
 
 MOST_LAYERS = 6
-_DISTANCE_BINS = 40
+_DISTANCE_BINS = 28
 # Distances that span more than this factor get a log axis.
 _WIDE_SPAN = 8
 
@@ -26,13 +28,21 @@ def layers_figure(results: Results) -> Figure:
         return notice("none: this detector uses no layer")
     label = shown_class(results)
     selections = class_selections(results, label)
-    figure = Figure((WIDTH, 0.7 + 2.4 * len(layers)), layout="constrained")
-    for layer, (left, right) in zip(layers, figure.subplots(len(layers), 2, squeeze=False), strict=True):
-        name = layer if len(layer) <= 24 else f"…{layer[-23:]}"
-        left.set_title(f"{name}: values, class {class_label(results.classes, label)}")
-        _draw_values(left, results, selections, f"{layer}/{Quantiles.kind}")
+    shown = f"class {class_label(results.classes, label)}"
+    figure = Figure((WIDTH, 0.7 + 2.5 * len(layers)), layout=ConstrainedLayoutEngine(hspace=0.08))
+    for layer, (left, middle, right) in zip(
+        layers, figure.subplots(len(layers), 3, squeeze=False), strict=True
+    ):
+        left.set_title(layer if len(layer) <= 24 else f"…{layer[-23:]}", fontweight="bold")
+        if (column := f"{layer}/{Quantiles.kind}") in results.references.columns:
+            _draw_values(left, results, selections, column)
+            _draw_shift(middle, results, selections, column)
+            left.set_xlabel(f"value, {shown}")
+            middle.set_xlabel(f"percentile, {shown}")
+        else:
+            say(left, "none: no quantiles are stored")
+            say(middle, "none")
         feature = next(name for name in results.description.regression.weights if layer_of(name) == layer)
-        right.set_title(f"{name}: {feature.rpartition('/')[2]}, all classes")
         _draw_feature(right, results, feature)
 
     sizes = {name: int(selection.keep.sum()) or "none" for name, selection in selections.items()}
@@ -47,25 +57,46 @@ def layers_figure(results: Results) -> Figure:
         handles=handles,
         loc="outside upper center",
         ncols=5,
-        title=f"In brackets: images taken for class {class_label(results.classes, label)}",
+        columnspacing=1.2,
+        title=f"In brackets: the images of {shown}, as labelled (references) or as predicted (the rest)",
     )
     return figure
 
 
 def _draw_values(axes: Axes, results: Results, selections: dict[str, Selection], column: str) -> None:
-    if column not in results.references.columns:
-        say(axes, "none: this detector stores no quantiles")
-        return
     edges, counts = value_histograms(selections, column)
     shares = {name: count / count.sum() for name, count in counts.items() if count.any()}
     for name, share in shares.items():
         if name == REFERENCES:
             axes.stairs(share, edges, fill=True, color=SHADE)
         else:
-            axes.stairs(share, edges, **line_style(name, results.attacks))
+            # Empty bins are gaps, as a log axis would make cliffs of them. A bin between gaps is a dot.
+            filled = np.pad(share > 0, 1)
+            axes.plot(
+                (edges[1:] + edges[:-1]) / 2,
+                np.where(share > 0, share, np.nan),
+                marker=".",
+                markevery=~filled[:-2] & ~filled[2:],
+                **line_style(name, results.attacks),
+            )
     # After a ReLU most values are zero, and on a linear axis that spike would flatten all the rest.
-    axes.set(yscale="log", ylim=(1e-4, 1), xlabel="value", ylabel="share of values (log)")
+    axes.set(yscale="log", ylim=(1e-4, 1), ylabel="share of values (log)")
     log_ticks(axes.yaxis, as_percent=True)
+
+
+def _draw_shift(axes: Axes, results: Results, selections: dict[str, Selection], column: str) -> None:
+    """Mean sorted values less the references'. It shows gaps too small to see in a histogram."""
+    means = {name: selection.mean(column) for name, selection in selections.items()}
+    if (references := means.pop(REFERENCES)) is None:
+        say(axes, "none: the class has no references")
+        return
+    axes.axhline(0, color=SHADE, linewidth=4)
+    percentiles = (np.arange(len(references)) + 0.5) * 100 / len(references)
+    for name, mean in means.items():
+        if mean is not None:
+            axes.plot(percentiles, mean - references, **line_style(name, results.attacks))
+    axes.set(xlim=(0, 100), ylabel="shift from the references")
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
 def _draw_feature(axes: Axes, results: Results, feature: str) -> None:
@@ -74,12 +105,13 @@ def _draw_feature(axes: Axes, results: Results, feature: str) -> None:
         stored = results.distances[name].read(["source", feature])
         values = stored[feature].to_numpy()[np.isin(stored["source"].to_numpy(), rows["source"])]
         by_set[name] = values[np.isfinite(values)].astype(float)
-    values = np.concatenate(list(by_set.values()))
+    values, what = np.concatenate(list(by_set.values())), feature.rpartition("/")[2]
     if len(values) and 0 < values.min() < values.max() / _WIDE_SPAN:
         edges = np.geomspace(values.min(), values.max(), _DISTANCE_BINS + 1)
-        axes.set(xscale="log", xlabel="distance to the predicted class's references (log)")
-        log_ticks(axes.xaxis, between=(1, 3) if values.max() / values.min() < 1000 else (1,))
+        axes.set(xscale="log", xlabel=f"{what} (log), all classes")
+        log_ticks(axes.xaxis, between=(1, 3) if values.max() / values.min() < 200 else (1,))
     else:
         edges = np.histogram_bin_edges(values, _DISTANCE_BINS)
-        axes.set_xlabel("distance to the predicted class's references")
+        axes.set_xlabel(f"{what}, all classes")
+        axes.xaxis.set_major_locator(MaxNLocator(4))
     draw_shares(axes, by_set, edges, results.attacks)

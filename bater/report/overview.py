@@ -24,7 +24,7 @@ def overview_figure(results: Results) -> Figure:
     with rc_context({"font.size": 11}):
         page = sheet(figure)
         _draw_copies(page, results)
-        page.text(5.7, 0.28, "Scores of all test images", fontsize=12, fontweight="bold")
+        page.text(5.7, 0.28, "Clean images and successful attacks", fontsize=12, fontweight="bold")
         axes = figure.add_axes((0.57, 0.19, 0.415, 0.56))
         draw_scores(axes, results)
         axes.set(yticks=[], ylabel="", xlabel="detector's score")
@@ -60,7 +60,11 @@ def _draw_copies(axes: Axes, results: Results) -> None:
         name, left = row["set"], _LEFT + place * cell
         middle = left + size / 2
         axes.text(middle, 0.65, title(name), ha="center")
-        axes.plot([left, left + size], [0.75, 0.75], **line_style(name, results.attacks) | {"linewidth": 3})
+        axes.plot(
+            [left, left + size],
+            [0.75, 0.75],
+            **line_style(name, results.attacks) | {"linewidth": 3, "solid_capstyle": "butt"},
+        )
         draw_picture(axes, read_pictures(results.images[name], [source])[source], left, 0.82, size)
         answer = class_label(results.classes, row["predicted"])
         answer = f"seen as {answer}" if len(answer) <= 5 else answer
