@@ -11,7 +11,7 @@ from bater.evaluation.metrics import CLEAN
 from bater.report.examples import spread
 from bater.report.pictures import draw_picture, read_pictures, sheet, stretched_change
 from bater.report.results import Results
-from bater.report.style import MUTED, WIDTH, class_label, line_style
+from bater.report.style import MUTED, WIDTH, class_label, fitting_size, line_style
 from bater.report.wording import in_255ths, title
 
 EXAMPLES = 4
@@ -80,5 +80,5 @@ def _draw_strip(
             draw_picture(axes, picture, left + column * (_PICTURE + _GAP), top + _HEADING, _PICTURE)
         classes = " → ".join(class_label(results.classes, row[which]) for which in ("label", "predicted"))
         below = top + _HEADING + _PICTURE
-        axes.text(left, below + 0.17, classes, fontsize=10 if len(classes) < 26 else 8.5)
+        axes.text(left, below + 0.17, classes, fontsize=fitting_size(classes, 3 * _PICTURE, 10))
         axes.text(left, below + 0.34, details, fontsize=9, color=MUTED)

@@ -58,7 +58,7 @@ def layers_figure(results: Results) -> Figure:
         loc="outside upper center",
         ncols=5,
         columnspacing=1.2,
-        title=f"In brackets: the images of {shown}, as labelled (references) or as predicted (the rest)",
+        title=f"In brackets: how many images of {shown} (references by label, the rest by prediction)",
     )
     return figure
 

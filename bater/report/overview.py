@@ -9,12 +9,12 @@ from bater.report.examples import typical_source
 from bater.report.pictures import draw_picture, read_pictures, sheet
 from bater.report.results import Results
 from bater.report.scores import draw_scores
-from bater.report.style import INK, MUTED, SHADE, WIDTH, class_label, line_style, png
+from bater.report.style import INK, MUTED, SHADE, WIDTH, class_label, fitting_size, line_style, png
 from bater.report.wording import title
 
 MOST_BYTES = 100_000
 # Dots an inch and whether to use a palette, best first. Photographs do not fit at the best.
-_QUALITIES = ((160, False), (160, True), (120, True), (80, True))
+_QUALITIES = ((160, False), (120, False), (160, True), (120, True), (80, True))
 # In inches.
 _HEIGHT, _LEFT, _SPAN, _LARGEST_CELL = 3.0, 0.15, 5.2, 1.3
 
@@ -60,15 +60,13 @@ def _draw_copies(axes: Axes, results: Results) -> None:
         name, left = row["set"], _LEFT + place * cell
         middle = left + size / 2
         axes.text(middle, 0.65, title(name), ha="center")
-        axes.plot(
-            [left, left + size],
-            [0.75, 0.75],
-            **line_style(name, results.attacks) | {"linewidth": 3, "solid_capstyle": "butt"},
-        )
+        style = line_style(name, results.attacks)
+        style.update(linewidth=3, solid_capstyle="butt")
+        axes.plot([left, left + size], [0.75, 0.75], **style)
         draw_picture(axes, read_pictures(results.images[name], [source])[source], left, 0.82, size)
         answer = class_label(results.classes, row["predicted"])
         answer = f"seen as {answer}" if len(answer) <= 5 else answer
-        axes.text(middle, 2.22, answer, ha="center", fontsize=min(11, 125 * size / len(answer)))
+        axes.text(middle, 2.22, answer, ha="center", fontsize=fitting_size(answer, size, 11))
         axes.text(
             middle, 2.42, "right" if row["predicted"] == row["label"] else "wrong", ha="center", c=MUTED
         )

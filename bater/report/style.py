@@ -13,7 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from PIL import Image
 
@@ -74,6 +76,12 @@ def _drawable() -> frozenset[int]:
     return frozenset(FT2Font(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf").get_charmap())
 
 
+def fitting_size(text: str, inches: float, largest: float) -> float:
+    """The font size at which the text is no wider than `inches`."""
+    points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=largest), False)
+    return largest * min(1, 72 * inches / points)
+
+
 def log_ticks(axis: Axis, as_percent: bool = False, between: Sequence[float] = (1,)) -> None:
     """Matplotlib's own labels for a log axis are mathtext, which is off."""
     axis.set_major_locator(LogLocator(subs=between, numticks=12))
@@ -101,5 +109,5 @@ def png(figure: Figure, dpi: int = DPI, palette: bool = False) -> bytes:
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     out = BytesIO()
-    (image.quantize(method=Image.Quantize.MAXCOVERAGE) if palette else image).save(out, "PNG")
+    (image.quantize(method=Image.Quantize.FASTOCTREE) if palette else image).save(out, "PNG")
     return out.getvalue()
