@@ -26,12 +26,12 @@ model:
   relative_std: 0.05  # weight noise of a trained one, as a share of each layer's weights
 
 train:
-  epochs: 20
+  epochs: 30
   batch_size: 128
   lr: 0.003
-  kl_weight: 0.1
+  kl_weight: 0.01
   prior_std: 0.05
-  shift: 0  # augmentation, in pixels
+  shift: 2  # augmentation, in pixels
   flip: false
   mixed_precision: false  # bfloat16, where the hardware has it
 
@@ -55,6 +55,7 @@ attack:
     step_size: 0.2
     initial_const: 1.0
     confidence: 0.0
+    hold: 0.75  # lengthen the change until it fools this share of fresh draws
 
 sample:
   passes: 4

@@ -85,12 +85,12 @@ class ModelSettings(Section):
 
 
 class TrainSettings(Section):
-    epochs: CountOrZero = 20
+    epochs: CountOrZero = 30
     batch_size: Annotated[int, Field(ge=2)] = 128
     lr: Positive = 0.003
-    kl_weight: NonNegative = 0.1
+    kl_weight: NonNegative = 0.01
     prior_std: Positive = 0.05
-    shift: CountOrZero = 0
+    shift: CountOrZero = 2
     flip: bool = False
     mixed_precision: bool = False
 
@@ -115,6 +115,7 @@ class CwSettings(Section):
     step_size: Positive = 0.2
     initial_const: Positive = 1.0
     confidence: NonNegative = 0.0
+    hold: Annotated[float, Field(ge=0, le=1)] = 0.75
 
 
 class AttackSettings(Section):

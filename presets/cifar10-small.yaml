@@ -10,6 +10,7 @@ model:
   std: [0.247, 0.2435, 0.2616]
 train:
   epochs: 14
+  kl_weight: 0.1
   lr: 0.004
   shift: 2
   flip: true

@@ -9,6 +9,7 @@ model:
   std: [0.247, 0.2435, 0.2616]
 train:
   epochs: 200
+  kl_weight: 0.1
   lr: 0.001
   shift: 4
   flip: true

@@ -3,6 +3,7 @@ data:
   name: fashion-mnist
 train:
   epochs: 8
+  kl_weight: 0.1
   shift: 0
 attack:
   eps: 0.1

@@ -27,6 +27,7 @@ model:
   std: [0.229, 0.224, 0.225]
 train:
   epochs: 90
+  kl_weight: 0.1
   lr: 0.001
   shift: 4
   flip: true

@@ -2,7 +2,8 @@
 data:
   name: mnist
 train:
-  epochs: 6
+  epochs: 8
+  kl_weight: 0.1
 attack:
   cw:
     images: 1500

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import foolbox
 import torch
 
+from bater.attacks.stretch import stretch_to_hold
 from bater.attacks.target import AttackTarget, to_8_bits
 from bater.networks.bayesian import BayesianNetwork
 from bater.settings import AttackSettings, CwSettings, FgsmSettings, PgdSettings
@@ -61,6 +62,7 @@ class CarliniWagner(Attack):
 
     def __init__(self, own: CwSettings, round_to_8_bits: bool) -> None:
         super().__init__(own.draws, own.images, round_to_8_bits)
+        self.hold = own.hold
         self.method = foolbox.attacks.L2CarliniWagnerAttack(
             binary_search_steps=own.searches,
             steps=own.steps,
@@ -69,6 +71,12 @@ class CarliniWagner(Attack):
             initial_const=own.initial_const,
             abort_early=False,  # it takes one noisy rise of the batch's loss for convergence
         )
+
+    def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        attacked = super().__call__(network, images, labels)
+        if network.spec.mode != "bayesian" or not self.hold:
+            return attacked
+        return stretch_to_hold(network, images, attacked, labels, self.hold, self.round_to_8_bits)
 
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         attacked = self.method.run(model, images, labels)

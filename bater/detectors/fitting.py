@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class FittingSide:
         self.sources = rows["source"].to_numpy()
         self.kinds = np.repeat(list(parts), [len(part) for part in parts.values()])
         self.attacks = [name for name, part in parts.items() if name != _CLEAN and len(part)]
-        self.cross_validated_auc = cache(self._cross_validated_auc)
+        self.cross_validated_auc = cache(self._mean_auc)
         if broken := [name for name in self.features if not np.isfinite(rows[name]).all()]:
             raise InputError(
                 f"{listing(broken)} is NaN or infinite for some images. Leave it out of detector.layers."
@@ -54,8 +55,8 @@ class FittingSide:
         names = [self.features[column] for column in columns]
         return Regression(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
 
-    def _cross_validated_auc(self, layers: tuple[str, ...]) -> float:
-        """The mean over attacks, from scores of images whose source the regression had not seen."""
+    def aucs_by_attack(self, layers: Sequence[str]) -> dict[str, float]:
+        """Cross-validated: each image is scored by a regression that has not seen its source."""
         values = self.values[:, self._columns(layers)]
         scores = np.empty(len(values))
         folds = GroupKFold(min(_FOLDS, len(set(self.sources))))
@@ -63,9 +64,10 @@ class FittingSide:
             weights, bias = _fit(values[seen], self.kinds[seen])
             scores[unseen] = values[unseen] @ weights + bias
         pairs = {attack: np.isin(self.kinds, [_CLEAN, attack]) for attack in self.attacks}
-        return float(
-            np.mean([roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()])
-        )
+        return {name: roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()}
+
+    def _mean_auc(self, layers: tuple[str, ...]) -> float:
+        return fmean(self.aucs_by_attack(layers).values())
 
 
 def _fit(values: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:

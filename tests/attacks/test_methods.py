@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from bater.attacks.methods import make_attack, usable_budget
+from bater.attacks.stretch import stretch_to_hold
 from bater.attacks.target import AttackTarget
 from bater.networks.ensemble import Ensemble
 from bater.settings import AttackSettings
@@ -19,7 +20,7 @@ ZEROS = torch.zeros(16, dtype=torch.long)
 
 
 def attack(name, **options):
-    quick = {"pgd": {"steps": 4}, "cw": {"steps": 10, "searches": 1}}
+    quick = {"pgd": {"steps": 4}, "cw": {"steps": 10, "searches": 1, "hold": 0}}
     return make_attack(name, AttackSettings.model_validate(quick | options))
 
 
@@ -109,18 +110,29 @@ def test_cw_lands_near_the_closest_point_and_still_fools_after_rounding(confiden
     assert_close((attacked - images).flatten(1).norm(dim=1), closest, rtol=0, atol=0.03)
 
 
-def test_cw_keeps_lucky_draws_which_the_deployed_rule_then_counts_as_failures(grey):
+def test_cw_keeps_lucky_draws_that_fail_when_deployed_unless_they_are_stretched_to_hold(grey):
     network = linear(2.0, log_std=-1.5)
     deployed = Ensemble.draw(network, 64, 0)
 
-    def run(confidence):
-        own = {"steps": 60, "searches": 1, "step_size": 0.02, "confidence": confidence}
+    def run(**options):
+        own = {"steps": 60, "searches": 1, "step_size": 0.02, "hold": 0} | options
         attacked = attack("cw", cw=own)(network, grey, ZEROS)
         assert (attacked != grey).flatten(1).any(1).all()  # by its own draws, every search succeeded
+        assert_close(attacked * 255, (attacked * 255).round())
         return deployed(attacked).argmax(1).float().mean()
 
-    assert run(0.0) < 0.5
-    assert run(4.0) == 1
+    assert run() < 0.5
+    assert run(confidence=4.0) == 1
+    assert run(hold=0.75) == 1
+
+
+def test_stretching_stops_at_the_first_factor_that_holds_and_keeps_what_never_does(grey):
+    network, images = linear(1.0), grey[:3]
+    needed = -network(images).diff().view(3, 1, 1, 1) * DIRECTION / 32
+    attacked = images + needed / torch.tensor([0.9, 1.5, 4.0]).view(3, 1, 1, 1)
+    stretched = stretch_to_hold(network, images, attacked, ZEROS[:3], 0.75, round_to_8_bits=False)
+    factors = ((stretched - images) / (attacked - images)).flatten(1).mean(1)
+    assert_close(factors, torch.tensor([1.0, 1.04**11, 1.0]))
 
 
 def test_the_target_and_its_gradient_average_probabilities_over_fresh_draws(images):

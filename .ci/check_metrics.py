@@ -1,0 +1,29 @@
+"""Fail unless the metrics just made agree with the committed ones, within .ci/tolerances.json."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from dvc.utils.flatten import flatten
+
+METRICS = "reports/metrics.json"
+
+
+def differences(committed: dict, made: dict, tolerances: dict[str, float]) -> Iterator[str]:
+    for key in sorted(committed.keys() | made.keys()):
+        if key not in committed or key not in made or key not in tolerances:
+            yield f"{key} is missing from the committed metrics, the new ones or the tolerances"
+        elif (old := committed[key]) != (new := made[key]) and (
+            None in (old, new) or abs(new - old) > tolerances[key]
+        ):
+            yield f"{key} is {new}, and {old} was committed (tolerance {tolerances[key]})"
+
+
+if __name__ == "__main__":
+    committed = flatten(json.loads(subprocess.check_output(["git", "show", f"HEAD:{METRICS}"])))
+    made = flatten(json.loads(Path(METRICS).read_text()))
+    if found := list(differences(committed, made, json.loads(Path(".ci/tolerances.json").read_text()))):
+        sys.exit("\n".join(["The pipeline does not reproduce its committed metrics.", *found]))
+    print(f"All {len(made)} metrics are reproduced.")

@@ -1,0 +1,40 @@
+"""The paper's options, each changed alone and judged by cross-validated AUC on the fitting side."""
+
+from bater.detectors.fitting import FittingSide, fit_regression
+from benchmarks.variants import changed_settings, feature_tables, fitting_side_only, sample_all
+
+CHANGES = [
+    {},
+    {"detector.selection": "greedy"},
+    {"detector.selection": "ranked"},
+    {"features.reduce": "min"},
+    {"features.reduce": "mean"},
+    {"features.reduce": "pooled"},
+    {"features.distance": "kl"},
+    {"sample.pca": 32},
+    {"sample.passes": 1},
+    {"sample.passes": 8},
+    {"references.per_class": 20},
+    {"references.per_class": 100},
+    {"references.per_class": 1600},
+]
+
+
+def main() -> None:
+    sampled = None
+    with fitting_side_only():
+        for changes in CHANGES:
+            settings = changed_settings(changes)
+            if changes and settings == changed_settings({}):
+                continue
+            if sampled != (settings.sample, settings.references):
+                sample_all(settings)
+                sampled = settings.sample, settings.references
+            side = FittingSide(feature_tables(settings))
+            layers = fit_regression(side, settings.detector).layers
+            aucs = ", ".join(f"{name} {auc:.4f}" for name, auc in side.aucs_by_attack(layers).items())
+            print(f"{changes or 'as set'}: {aucs} ({', '.join(layers)})", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""The feature tables of the fitting side under other settings. The evaluation side is never read."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dvc.utils.flatten import flatten, unflatten
+from dvc.utils.serialize import load_yaml
+
+from bater.data.store import FIT, ImageTable, write_images
+from bater.detectors.features import FeatureTables
+from bater.settings import Settings, parse_settings
+from stages import paths
+from stages.features import features
+from stages.references import references
+from stages.sample import sample
+
+SETS = ("clean", *paths.ATTACKS)
+
+
+def changed_settings(changes: Mapping[str, Any]) -> Settings:
+    return parse_settings(unflatten({**flatten(load_yaml("params.yaml")), **changes}))
+
+
+@contextlib.contextmanager
+def fitting_side_only() -> Iterator[None]:
+    """Work in a scratch project that has this one's network and training images."""
+    with TemporaryDirectory() as scratch:
+        for name in SETS:
+            table = ImageTable(paths.images(name))
+            write_images(
+                scratch / paths.images(name), table.batches(256, table.column("side") == FIT), table.info
+            )
+        for path in (paths.images("train"), paths.NETWORK, Path("params.yaml")):
+            (scratch / path).parent.mkdir(exist_ok=True)
+            (scratch / path).symlink_to(path.resolve())
+        with contextlib.chdir(scratch):
+            yield
+
+
+def sample_all(settings: Settings) -> None:
+    references(settings)
+    for name in SETS:
+        sample(settings, name)
+
+
+def feature_tables(settings: Settings) -> FeatureTables:
+    for name in SETS:
+        features(settings, name)
+    return FeatureTables.read(
+        paths.distances("clean"), {name: paths.distances(name) for name in paths.ATTACKS}
+    )

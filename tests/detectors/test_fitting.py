@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bater.detectors.features import FeatureTables, mark_adversarial
+from bater.detectors.fitting import FittingSide, fit_regression, layer_ranking
+from bater.errors import InputError
+from bater.settings import DetectorSettings
+from tests.detectors.synthetic import feature_tables
+
+
+def fit(tables, **settings):
+    return fit_regression(FittingSide(tables), DetectorSettings(**settings))
+
+
+def test_only_a_changed_and_fooled_copy_of_a_correct_source_is_adversarial():
+    clean = pd.DataFrame({"source": [5, 6, 7, 8], "label": 0, "predicted": [0, 0, 1, 0]})
+    attacked = pd.DataFrame(
+        {"source": [8, 7, 6, 5], "label": 0, "predicted": [1, 1, 0, 1], "linf": [0, 1, 1, 1]}
+    )
+    assert mark_adversarial(attacked, clean)["adversarial"].tolist() == [False, False, False, True]
+
+
+def test_greedy_choice_covers_both_attacks_with_the_smaller_of_two_equal_layers():
+    assert set(fit(feature_tables(), max_layers=2).layers) == {"small", "other"}
+
+
+def test_fewer_layers_are_kept_when_they_do_as_well():
+    assert fit(feature_tables().only("loud")).layers == ["small"]
+
+
+def test_ranked_choice_takes_the_best_single_layers_even_if_they_see_the_same():
+    tables = feature_tables(
+        shifts={"one": {"big": 2, "small": 2}, "two": {"big": 2, "small": 2}, "3": {"other": 3}}
+    )
+    assert set(fit(tables, max_layers=2, selection="ranked").layers) == {"big", "small"}
+    assert "other" in fit(tables, max_layers=2).layers
+
+
+def test_named_layers_are_all_used():
+    assert set(fit(feature_tables(), layers=["noise", "big"], max_layers=1).layers) == {"noise", "big"}
+
+
+def test_the_regression_recovers_the_likelihood_ratio_of_two_gaussians():
+    regression = fit(feature_tables(sides=(20, 20_000, 20), shifts={"a": {"other": 2}}), layers=["other"])
+    assert regression.weights["other/distance"] == pytest.approx(2, abs=0.08)
+    assert regression.bias == pytest.approx(-2, abs=0.08)
+
+
+def test_an_attack_with_few_examples_weighs_as_much_as_one_with_many():
+    tables = feature_tables(sides=(20, 20_000, 20), shifts={"many": {"big": 2}, "few": {"other": 2}})
+    tables.attacked["few"] = tables.attacked["few"][::10]
+    weights = fit(tables, layers=["big", "other"]).weights
+    assert weights["other/distance"] == pytest.approx(weights["big/distance"], rel=0.1)
+
+
+def test_nothing_outside_the_fitting_side_moves_the_fit():
+    tables = feature_tables()
+
+    def spoil(rows):
+        return rows.assign(
+            **{name: rows[name].where(rows["side"] == "fit", np.nan) for name in tables.features}
+        )
+
+    attacked = {name: spoil(rows) for name, rows in tables.attacked.items()}
+    assert fit(FeatureTables(spoil(tables.clean), attacked, tables.layer_sizes)) == fit(tables)
+
+
+@pytest.mark.parametrize("successes", [0, 1, 2])
+def test_fitting_copes_with_almost_no_successful_attack(successes):
+    tables = feature_tables().only("quiet")
+    rows = tables.attacked["quiet"]
+    rows["adversarial"] &= rows["adversarial"].cumsum() <= successes
+    side = FittingSide(tables)
+    regression = fit_regression(side, DetectorSettings())
+    assert regression.weights["other/distance"] > 0
+    assert layer_ranking(side, regression)["auc"].isna().all() == (successes == 0)
+
+
+def test_a_feature_that_is_not_finite_is_named():
+    tables = feature_tables()
+    tables.clean["big/distance"] = np.inf
+    with pytest.raises(InputError, match="big/distance"):
+        FittingSide(tables)

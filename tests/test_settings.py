@@ -1,0 +1,61 @@
+import re
+from pathlib import Path
+
+import pytest
+from dvc.utils.serialize import load_yaml
+
+from bater.errors import InputError
+from bater.settings import Settings, parse_settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def dotted(values, prefix=""):
+    for key, value in values.items():
+        yield from dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}"]
+
+
+def test_the_default_preset_spells_out_every_default():
+    values = load_yaml(ROOT / "presets/mnist-5k.yaml")
+    assert parse_settings(values) == Settings()
+    assert set(dotted(values)) == set(dotted(Settings().model_dump()))
+
+
+def test_every_parameter_is_documented():
+    documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs/parameters.md").read_text()))
+    assert set(dotted(Settings().model_dump())) <= documented
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"sample": {"pases": 4}}, "sample.pases is not a parameter. Did you mean 'passes'?"),
+        ({"atack": {}}, "atack is not a parameter. Did you mean 'attack'?"),
+        ({"attack": {"cw": {"step": 3}}}, "attack.cw.step is not a parameter."),
+        ({"sample": {"passes": 0}}, "sample.passes: "),
+        ({"sample": {"passes": 2.5}}, "sample.passes: "),
+        ({"sample": {"passes": True}}, "sample.passes: "),
+        ({"attack": {"eps": -0.1}}, "attack.eps: "),
+        ({"attack": {"eps": 8}}, "attack.eps: "),
+        ({"attack": {"eps": "0,3"}}, "attack.eps: "),
+        ({"train": {"lr": float("nan")}}, "train.lr: "),
+        ({"detector": {"fpr": 5}}, "detector.fpr: "),
+        ({"detector": {"layers": []}}, "detector.layers: name at least one layer"),
+        ({"features": {"reduce": "max"}}, "features.reduce: "),
+        ({"model": {"mean": [0.5]}}, "model.mean and model.std"),
+    ],
+)
+def test_a_bad_value_is_named(values, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        parse_settings(values)
+
+
+def test_values_are_taken_as_people_type_them():
+    typed = {
+        "data": {"path": None, "size": 32, "classes": [3, "x"]},
+        "attack": {"eps": 0},
+        "detector": {"layers": "a"},
+    }
+    settings = parse_settings(typed)
+    assert (settings.data.path, settings.data.shape, settings.data.classes) == ("", (1, 32, 32), ["3", "x"])
+    assert (settings.attack.eps, settings.detector.layers) == (0, ["a"])

@@ -1,0 +1,130 @@
+"""A copy of the workflow on a tiny configuration, driven by real DVC or in this process."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+
+import networkx
+from dvc.repo import Repo
+from dvc.utils.serialize import dump_yaml, load_yaml
+
+from bater.settings import parse_settings
+from tests.workflow.imports import ROOT
+
+TINY = {
+    "data.train_limit": 600,
+    "data.test_limit": 400,
+    "data.calibration": 100,
+    "model.width": 0.25,
+    "train.epochs": 6,
+    "train.batch_size": 32,
+    "train.lr": 0.01,
+    "train.shift": 0,
+    "attack.fgsm.draws": 2,
+    "attack.pgd.draws": 2,
+    "attack.pgd.steps": 5,
+    "attack.cw.images": 60,
+    "attack.cw.steps": 20,
+    "attack.cw.searches": 1,
+    "attack.batch_size": 16,
+    "sample.passes": 2,
+    "references.per_class": 10,
+    "evaluate.resamples": 100,
+}
+ENVIRONMENT = {
+    **os.environ,
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "DVC_NO_ANALYTICS": "1",
+    "OMP_NUM_THREADS": "1",
+    **{f"GIT_{role}_{what}": "test" for role in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
+}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    @classmethod
+    def create(cls, root, params=TINY):
+        for folder in ("bater", "stages", "presets"):
+            shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        (root / ".dvc").mkdir()
+        for file in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
+            shutil.copy(ROOT / file, root / file)
+        shutil.copy(ROOT / "presets/mnist-5k.yaml", root / "params.yaml")
+        project = cls(root)
+        project.set(params)
+        project.run("git", "init", "-q")
+        project.commit()
+        return project
+
+    def copy(self, root):
+        return Project(shutil.copytree(self.root, root, symlinks=True))
+
+    def set(self, params):
+        values = load_yaml(self.root / "params.yaml")
+        for key, value in params.items():
+            *sections, name = key.split(".")
+            section = values
+            for step in sections:
+                section = section[step]
+            section[name] = value
+        dump_yaml(self.root / "params.yaml", values)
+
+    def commit(self):
+        self.run("git", "add", "-A")
+        self.run("git", "commit", "-qm", "state")
+
+    def run(self, *command, succeeds=True):
+        done = subprocess.run(command, cwd=self.root, env=ENVIRONMENT, capture_output=True, text=True)
+        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def kill_when_exists(self, path, *command):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(
+            command, cwd=self.root, env=ENVIRONMENT, start_new_session=True, **quiet
+        ) as process:
+            while not path.exists():
+                assert process.poll() is None, "it ended before it could be killed"
+                time.sleep(0.002)
+            os.killpg(process.pid, signal.SIGKILL)
+
+    def stages_run_by(self, *command):
+        return set(re.findall(r"Running stage '([\w@]+)'", self.run("dvc", *command)))
+
+    @property
+    def metrics(self):
+        return json.loads((self.root / "reports/metrics.json").read_text())
+
+    @property
+    def lock(self):
+        return load_yaml(self.root / "dvc.lock")["stages"]
+
+    @property
+    def settings(self):
+        return parse_settings(load_yaml(self.root / "params.yaml"))
+
+    def stages(self):
+        """DVC's own view of them, in an order that they can run in."""
+        with Repo(str(self.root)) as repo:
+            return list(networkx.dfs_postorder_nodes(repo.index.graph))
+
+    def run_in_process(self):
+        """Every stage, without the seconds that each takes to start."""
+        for stage in self.stages():
+            call(stage, self.settings, self.root)
+
+
+def call(stage, settings, folder):
+    _, _, module, *arguments = stage.cmd.split()
+    with contextlib.chdir(folder):
+        getattr(import_module(module), module.removeprefix("stages."))(settings, *arguments)

@@ -1,0 +1,41 @@
+import contextlib
+import re
+
+import pytest
+
+from bater.errors import InputError
+from bater.settings import parse_settings
+from stages.check import check
+from tests.workflow.project import Project
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"detector": {"layers": ["conv3"]}}, "detector.layers names 'conv3'"),
+        ({"detector": {"fpr": 0.001}}, "detector.fpr = 0.001 needs at least 999"),
+        ({"detector": {"name": "batr"}}, "detector.name is 'batr'"),
+        ({"device": "gpu"}, "device must be"),
+        ({"device": "cuda:99"}, "device is cuda:99"),
+        ({"data": {"name": "cifar10"}}, "Set data.path"),
+        ({"data": {"path": "absent"}}, "data.path is absent"),
+        ({"data": {"path": "."}}, "data.path is ."),
+        ({"data": {"size": 8}}, "data.size is 8 x 8"),
+        ({"model": {"name": "vgg"}}, "model.name is 'vgg'"),
+        ({"model": {"name": "absent.py:build"}}, "absent.py does not exist"),
+        ({"model": {"weights": "absent.safetensors"}}, "model.weights is absent"),
+        ({"model": {"mode": "unchanged"}}, "model.weights must name"),
+    ],
+)
+def test_check_names_the_parameter(values, message, tmp_path):
+    with contextlib.chdir(tmp_path), pytest.raises(InputError, match=re.escape(message)):
+        check(parse_settings(values))
+    assert not (tmp_path / "data/checked.json").exists()
+
+
+@pytest.mark.parametrize("change", ["sample.passes=0", "attack.eps=-0.1", "detector.layers=conv3"])
+def test_under_dvc_a_bad_value_stops_the_first_stage(change, tmp_path):
+    output = Project.create(tmp_path).run("dvc", "exp", "run", "-S", change, succeeds=False)
+    assert f"error: {change.partition('=')[0]}" in output
+    assert re.findall(r"Running stage '(.+)'", output) == ["check"]
+    assert "Traceback" not in output

@@ -1,0 +1,133 @@
+"""Other settings than the default, through every stage."""
+
+import contextlib
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_model
+
+import bater
+from bater.cli.main import main
+from bater.data.store import ImageTable
+from tests.workflow.project import TINY, Project
+
+FEW_STEPS = {
+    "data.path": "images",
+    "data.calibration": 19,
+    "data.test_limit": 35,
+    "data.fit_share": 0.5,
+    "train.epochs": 1,
+    "train.mixed_precision": False,
+    **{f"attack.{name}.images": 4 for name in ("fgsm", "pgd", "cw")},
+    **{f"attack.{name}.draws": 1 for name in ("fgsm", "pgd", "cw")},
+    "attack.pgd.steps": 2,
+    "attack.cw.steps": 2,
+    "attack.cw.searches": 1,
+    "attack.cw.hold": 0,
+    "sample.passes": 2,
+    "references.per_class": 1,
+    "evaluate.resamples": 100,
+}
+FACTORY = """
+from torch import nn
+
+def build():
+    layers = nn.Conv2d(1, 4, 5, 2), nn.BatchNorm2d(4), nn.ReLU(True), nn.Flatten(), nn.Linear(576, 10)
+    return nn.Sequential(*layers)
+"""
+
+
+def write_class_folders(root, classes, each):
+    rng = np.random.default_rng(0)
+    for name in classes:
+        (root / name).mkdir(parents=True)
+        for number in range(each):
+            Image.fromarray(rng.integers(0, 256, (20, 24, 3), np.uint8)).save(root / name / f"{number}.png")
+
+
+def clean_images(project):
+    table = ImageTable(project.root / "data/images/clean.parquet")
+    return table.pixels(table.read())
+
+
+@pytest.mark.parametrize(("preset", "classes", "size"), [("cifar10", 10, 32), ("imagenet-sub", 143, 64)])
+def test_the_papers_presets_run_at_their_true_width(preset, classes, size, tmp_path):
+    project = Project.create(tmp_path, {})
+    with contextlib.chdir(tmp_path):
+        assert main(["preset", preset]) == 0
+    listed = project.settings.data.classes
+    names = [*listed, "n01440764"] if listed else [str(number) for number in range(classes)]
+    write_class_folders(tmp_path / "images", names, each=2 if listed else 10)
+    project.set({**FEW_STEPS, "train.batch_size": 32})
+    project.run_in_process()
+
+    detector = bater.load(tmp_path / "models/detector")
+    assert (len(detector.classes), detector.shape) == (classes, (3, size, size))
+    assert detector.classifier.passes[0].body.conv5_3.out_channels == 512
+    assert np.isfinite(detector.scan(clean_images(project)[:2]).score).all()
+    assert project.metrics["clean"]["n"] == 8
+
+
+def test_with_eps_0_no_bounded_attack_succeeds_and_the_run_ends_well(tmp_path):
+    project = Project.create(tmp_path, {**TINY, "attack.eps": 0})
+    project.run_in_process()
+    for name in ("fgsm", "pgd"):
+        figures = project.metrics["detect"][name]
+        assert (figures["n_adversarial"], figures["auc"], figures["tpr_at_5"]) == (0, None, None)
+    assert project.metrics["detect"]["cw"]["auc"] > 0.5
+
+
+def test_the_papers_options_run_together(tmp_path):
+    options = {
+        "model.mode": "twin",
+        "attack.round_to_8_bits": False,
+        "sample.pca": 5,
+        "sample.keep_raw": True,
+        "features.distance": "kl",
+        "features.reduce": "pooled",
+        "detector.layers": ["pool2", "logits"],
+    }
+    project = Project.create(tmp_path, TINY | options)
+    project.run_in_process()
+    stored = pd.read_parquet(tmp_path / "features/activations/pgd.parquet").iloc[0]
+    assert (len(stored["pool2/quantiles"]), len(stored["pool2/raw"])) == (5, 12 * 4 * 4)
+    assert project.metrics["detect"]["pgd"]["linf_max"] == pytest.approx(0.3)
+    scores = bater.load(tmp_path / "models/detector").scan(clean_images(project)[-240:]).score
+    reported = pd.read_parquet(tmp_path / "reports/scores.parquet").query("set == 'clean'")["score"]
+    np.testing.assert_allclose(scores, reported, rtol=1e-3, atol=1e-3)
+
+
+def test_a_users_network_stays_unchanged_even_if_it_never_predicts_a_class(tmp_path):
+    own = {"model.name": "net.py:build", "model.weights": "net.safetensors", "model.mode": "unchanged"}
+    project = Project.create(tmp_path, TINY | own | {"train.epochs": 1})
+    (tmp_path / "net.py").write_text(FACTORY)
+    build = runpy.run_path(tmp_path / "net.py")["build"]
+    torch.manual_seed(0)
+    network = build().eval().requires_grad_(False)
+    network[-1].bias[7] = -1e3
+    save_model(network, tmp_path / "net.safetensors")
+    project.run_in_process()
+
+    images = torch.tensor(clean_images(project)) / 255
+    labels = bater.load(tmp_path / "models/detector", network=build()).scan(images).label
+    np.testing.assert_array_equal(labels, network(images).argmax(1))
+    assert len(set(labels)) > 1
+    assert 7 not in labels
+
+
+def test_a_change_to_the_users_files_reruns_prepare_with_two_classes(tmp_path):
+    project = Project.create(tmp_path / "project", FEW_STEPS | {"data.path": str(tmp_path / "images")})
+    write_class_folders(tmp_path / "images", ["=cat", "<b>dog"], each=50)
+    project.run_in_process()
+    assert bater.load(project.root / "models/detector").classes == ["<b>dog", "=cat"]
+    assert "<b>dog" not in (project.root / "reports/report.html").read_text()
+
+    assert project.stages_run_by("repro", "prepare") == {"check", "prepare"}
+    (tmp_path / "images/.DS_Store").write_text("litter")
+    assert project.stages_run_by("repro", "prepare") == set()
+    Image.new("RGB", (9, 9)).save(tmp_path / "images/=cat/0.png")
+    assert project.stages_run_by("repro", "prepare") == {"prepare"}

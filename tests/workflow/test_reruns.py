@@ -1,0 +1,134 @@
+"""What real DVC reruns after each kind of change."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import betabinom
+
+import bater
+from bater.data.store import ImageTable
+from tests.workflow.project import Project
+
+LAST = {"fit", "evaluate", "report"}
+
+
+def each(verbs, sets):
+    return {f"{verb}@{name}" for verb in verbs.split() for name in sets.split()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("finished"))
+    project.run("dvc", "repro")
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return finished.copy(tmp_path / "project")
+
+
+def test_with_no_change_nothing_reruns(project):
+    assert project.stages_run_by("repro") == set()
+    assert project.run("git", "status", "--porcelain") == ""
+
+
+def test_eps_reruns_the_bounded_attacks_and_metrics_diff_shows_it(project, finished):
+    ran = project.stages_run_by("exp", "run", "-S", "attack.eps=0.1")
+    assert ran == {"check"} | each("attack sample features", "fgsm pgd") | LAST
+    changed = json.loads(project.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    assert changed["detect.pgd.n_adversarial"]["new"] < changed["detect.pgd.n_adversarial"]["old"]
+    assert changed["detect.pgd.linf_max"]["new"] == pytest.approx(25 / 255, abs=1e-6)
+    assert not {"model.accuracy", "detect.cw.n_adversarial", "detect.cw.attack_success"} & changed.keys()
+
+
+def test_passes_rerun_the_sampling_but_no_attack(project):
+    project.set({"sample.passes": 3})
+    assert (
+        project.stages_run_by("repro")
+        == {"check", "references"} | each("sample features", "clean fgsm pgd cw") | LAST
+    )
+
+
+def test_fpr_reruns_from_fit(project):
+    project.set({"detector.fpr": 0.2})
+    assert project.stages_run_by("repro") == {"check"} | LAST
+    assert bater.load(project.root / "models/detector").fpr == 0.2
+
+
+def test_plotting_code_reruns_the_report_alone(project):
+    with (project.root / "bater/report/__init__.py").open("a") as file:
+        file.write("# changed\n")
+    assert project.stages_run_by("repro") == {"report"}
+
+
+def test_a_temporary_experiment_imports_the_library_that_dvc_hashed(project, tmp_path):
+    with (project.root / "bater/report/__init__.py").open("a") as file:
+        file.write(f"open({str(tmp_path / 'imported')!r}, 'w').write(__file__)\n")
+    project.run("dvc", "exp", "run", "--temp", "--name", "wide", "-S", "detector.fpr=0.5")
+    assert "/.dvc/tmp/exps/" in (tmp_path / "imported").read_text()
+    changed = json.loads(project.run("dvc", "metrics", "diff", "--json", "HEAD", "wide"))[
+        "reports/metrics.json"
+    ]
+    assert changed["clean.fpr"]["new"] > 0.3
+
+
+def test_a_misspelt_key_stops_a_run_that_would_be_up_to_date(project):
+    project.set({"detecter": {"fpr": 0.01}})
+    assert "detecter is not a parameter. Did you mean 'detector'?" in project.run(
+        "dvc", "repro", succeeds=False
+    )
+
+
+def test_a_learning_rate_in_exponent_form_is_a_number(project):
+    assert "train" in project.stages_run_by("exp", "run", "-S", "train.lr=1e-6", "train")
+    assert project.settings.train.lr == 1e-6
+
+
+def test_dvc_draws_the_three_plots(project):
+    project.run("dvc", "plots", "show")
+    page = (project.root / "dvc_plots/index.html").read_text()
+    for expected in ("ROC curves", "Score histograms", "Training", '"series": "pgd"', '"series": "nll"'):
+        assert expected in page
+
+
+def test_the_reported_scores_are_what_the_deployed_detector_gives(finished):
+    detector = bater.load(finished.root / "models/detector")
+    for name, reported in pd.read_parquet(finished.root / "reports/scores.parquet").groupby("set"):
+        pixels = ImageTable(finished.root / f"data/images/{name}.parquet").with_sources(reported["source"])
+        verdicts = detector.scan(np.stack([pixels[source] for source in reported["source"]]))
+        np.testing.assert_allclose(verdicts.score, reported["score"], rtol=1e-4, atol=1e-3)
+        np.testing.assert_array_equal(verdicts.label, reported["predicted"])
+        np.testing.assert_array_equal(verdicts.flagged, reported["flagged"])
+
+
+def test_false_alarms_lie_in_the_beta_binomial_interval_and_attacks_are_caught(finished):
+    clean = finished.metrics["clean"]
+    low, high = betabinom(clean["n"], 5, clean["n_calibration"] + 1 - 5).interval(0.99)
+    assert low <= round(clean["fpr"] * clean["n"]) <= high
+    assert finished.metrics["model"]["accuracy"] > 0.8
+    assert finished.metrics["detect"]["fgsm"]["auc"] > 0.95
+
+
+def test_no_image_serves_two_purposes(finished):
+    tables = [
+        finished.root / "features/references.parquet",
+        *(finished.root / "features/distances").iterdir(),
+    ]
+    rows = pd.concat(pd.read_parquet(path, columns=["source", "side"]) for path in tables)
+    assert set(pd.read_parquet(tables[0])["side"]) == {"train"}
+    assert (rows.groupby("source")["side"].nunique() == 1).all()
+
+
+def test_a_killed_run_leaves_nothing_finished_and_resumes_to_the_same_bytes(finished, tmp_path):
+    project = Project.create(tmp_path)
+    partial = tmp_path / "data/images/.cw.parquet.partial"
+    project.kill_when_exists(partial, "dvc", "repro", "attack@cw")
+    assert partial.exists()
+    assert not (tmp_path / "data/images/cw.parquet").exists()
+    assert "attack@cw" in project.stages_run_by("repro")
+    assert not partial.exists()
+    assert project.lock == finished.lock
