@@ -141,6 +141,22 @@ stages:
     metrics:
       - reports/metrics.json: {cache: false}
 
+  report:
+    desc: Draw the figures, and write the page.
+    cmd: python -m stages.report
+    deps: [
+      reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet, reports/layers.parquet,
+      reports/plots/training.json, models/detector, features/references.parquet, features/activations,
+      features/distances, data/images,
+      stages/report.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
+      bater/devices.py, bater/errors.py, bater/progress.py, bater/seeds.py, bater/settings.py,
+      bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
+      bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
+      bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/method.py,
+      bater/detectors/regression.py, bater/evaluation, bater/networks, bater/report,
+    ]
+    outs: [reports/figures, reports/report.html]
+
 plots:
   - reports/plots/roc.json:
       {template: stages/series.vl.json, title: ROC curves, x: fpr, y: tpr,

@@ -70,9 +70,7 @@ def main() -> None:
     ]
     passes, scan, loop = (statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"layers {', '.join(regression.layers)}; {torch.get_num_threads()} threads; microseconds an image:")
-    print(
-        f"{len(detector.classifier.passes)} bare passes {passes * 1e6:.0f}, scan {scan * 1e6:.0f}, SciPy {loop * 1e6:.0f}"
-    )
+    print(f"bare passes {passes * 1e6:.0f}, scan {scan * 1e6:.0f}, SciPy loop {loop * 1e6:.0f}")
     print(f"scan takes {scan / passes:.2f}x the bare passes, and is {loop / scan:.0f}x as fast as the loop")
 
 

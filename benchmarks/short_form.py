@@ -27,9 +27,7 @@ def main() -> None:
             if blocks != EXACT:
                 shortfalls = 1 - distances[blocks] / distances[EXACT]
                 for feature, shortfall in zip(tables.features, shortfalls.T, strict=True):
-                    print(
-                        f"  {feature} is short by {np.median(shortfall):.2%} (median), {shortfall.max():.2%} (most)"
-                    )
+                    print(f"  {feature} short by {np.median(shortfall):.2%}, at most {shortfall.max():.2%}")
 
 
 if __name__ == "__main__":
