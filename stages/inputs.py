@@ -1,7 +1,7 @@
 """The user's own files, which params.yaml names.
 
 dvc.yaml cannot depend on a path that may be empty. It depends on fixed links to them instead, and where
-a parameter is empty the link is an empty file.
+a parameter is empty the link is a constant file.
 """
 
 import os
@@ -25,7 +25,9 @@ def link(name: str, target: Path | None) -> Path | None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if target is None:
-        path.touch()
+        path.write_text("not set\n")  # DVC warns of an empty file
+    elif target.absolute().is_relative_to(Path.cwd()):  # so that the project can be moved or copied
+        path.symlink_to(Path("../..", target.absolute().relative_to(Path.cwd())), target.is_dir())
     else:
         path.symlink_to(target.resolve(), target.is_dir())
     return target

@@ -1,5 +1,6 @@
 """Which entries of a user's folder count."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         yield folder
         return
     for path in content:
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where a folder cannot be entered
             yield from walk(path, _above | {folder.resolve()})
         else:
             yield path

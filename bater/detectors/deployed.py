@@ -18,11 +18,10 @@ from bater.data.decode import prepare_image
 from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description, DetectorFolder, write_detector
 from bater.detectors.methods import method_named
+from bater.detectors.weights import ensemble_parts, read_ensemble
 from bater.devices import resolve_device
-from bater.errors import InputError, listing
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
-from bater.networks.catalogue import CUSTOM, NetworkSpec, build_body
-from bater.networks.classifier import Classifier, load_weights
+from bater.errors import InputError
+from bater.networks.catalogue import CUSTOM, NetworkSpec
 from bater.networks.ensemble import Ensemble
 from bater.settings import require_resolvable
 
@@ -135,18 +134,8 @@ class Detector:
         return self
 
     def save(self, folder: str | PathLike[str]) -> None:
-        # The draws themselves are kept: a seed gives other numbers on another machine.
-        passes = self.classifier.passes
-        base = passes[0] if self.classifier.original is None else self.classifier.original
-        draws = {
-            f"{number}/{name}": weight
-            for number, member in enumerate(passes)
-            for name, weight in gaussian_parameters(member.body).items()
-            if member is not base
-        }
         parts = {
-            "network": base.body.state_dict(),
-            "draws": draws,
+            **ensemble_parts(self.classifier),
             "references": {"labels": self._references.labels, **self._references.summaries},
             "projections": self._sampler.projections,
         }
@@ -165,11 +154,7 @@ def load(
     target = resolve_device(device)
     if network is not None:
         require_custom(stored.description.network)
-    ensemble = _ensemble(stored, network).to(target)
-    if absent := [name for name in stored.description.regression.layers if name not in ensemble.layer_sizes]:
-        raise InputError(
-            f"The detector in {folder} reads the layers {listing(absent)}, which this network does not run."
-        )
+    ensemble = read_ensemble(stored, network).to(target)
     summaries = {name: values.to(target) for name, values in stored.tensors("references").items()}
     try:
         references = References(summaries.pop("labels"), summaries)
@@ -184,22 +169,3 @@ def require_custom(spec: NetworkSpec) -> None:
     """Ignoring the caller's network would let them believe that it gives the labels."""
     if spec.name != CUSTOM:
         raise InputError(f"This detector holds its own network, {spec.name!r}. Do not pass one in.")
-
-
-def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
-    spec = stored.description.network
-    # The initial weights are about to be replaced, so leave the caller's generator be.
-    with torch.random.fork_rng([]):
-        body = build_body(spec, custom).cpu().float()
-    load_weights(body, stored.tensors("network"), stored.folder)
-    base = BayesianNetwork(Classifier(spec, body), {})
-    # The saved network is the user's own in unchanged mode, and otherwise the first pass.
-    unchanged = spec.mode == "unchanged"
-    numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
-    noisy, draws = gaussian_parameters(body), stored.tensors("draws")
-    expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
-    if {key: weight.shape for key, weight in draws.items()} != expected:
-        raise InputError(f"The weight draws in {stored.folder} do not fit the network.")
-    saved = base.fixed({})
-    drawn = [base.fixed({name: draws[f"{number}/{name}"] for name in noisy}) for number in numbers]
-    return Ensemble(drawn, saved) if unchanged else Ensemble([saved, *drawn])

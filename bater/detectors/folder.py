@@ -18,7 +18,7 @@ from bater.storage import parse_versioned, replacing, versioned, write_json
 from bater.tensors import read_tensors, write_tensors
 
 MANIFEST = "detector.json"
-PARTS = ("network", "draws", "references", "projections", "calibration")
+PARTS = ("network", "draws", "references", "projections", "calibration", "probe")
 
 
 class Description(BaseModel):

@@ -141,6 +141,13 @@ def test_a_network_that_skips_a_tapped_layer_is_refused(custom_detector_folder):
         bater.load(custom_detector_folder, Skipping())
 
 
+def test_a_network_with_the_same_weights_and_other_code_is_refused(custom_detector_folder):
+    other = Own()
+    other.relu = torch.nn.LeakyReLU(0.1)
+    with pytest.raises(bater.InputError, match="computes something else"):
+        bater.load(custom_detector_folder, other)
+
+
 def test_the_callers_network_and_generator_are_untouched(custom_detector_folder, detector_folder):
     mine = Own().train()
     before, generator = {k: v.clone() for k, v in mine.state_dict().items()}, torch.get_rng_state()
