@@ -119,7 +119,7 @@ stages:
       bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
       bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/features.py,
       bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/method.py,
-      bater/detectors/methods, bater/detectors/regression.py, bater/networks,
+      bater/detectors/methods, bater/detectors/regression.py, bater/detectors/weights.py, bater/networks,
     ]
     params: [seed, device, model.name, sample, features, detector]
     outs: [models/detector, reports/layers.parquet]
@@ -147,7 +147,8 @@ stages:
     deps: [
       reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet, reports/layers.parquet,
       reports/plots/training.json, models/detector, features/references.parquet, features/activations,
-      features/distances, data/images,
+      features/distances, data/images/clean.parquet, data/images/fgsm.parquet, data/images/pgd.parquet,
+      data/images/cw.parquet,
       stages/report.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
       bater/devices.py, bater/errors.py, bater/progress.py, bater/seeds.py, bater/settings.py,
       bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,

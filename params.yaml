@@ -75,6 +75,7 @@ detector:
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
+  max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
   fpr: 0.05  # share of clean images to flag
 
 evaluate:

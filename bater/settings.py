@@ -149,6 +149,7 @@ class DetectorSettings(Section):
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
+    max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
     fpr: Share = 0.05
 
 

@@ -7,6 +7,7 @@ CHANGES = [
     {},
     {"detector.selection": "greedy"},
     {"detector.selection": "ranked"},
+    {"detector.max_share": 1},
     {"features.reduce": "min"},
     {"features.reduce": "mean"},
     {"features.reduce": "pooled"},

@@ -9,14 +9,14 @@ import torch
 from scipy.stats import wasserstein_distance
 
 import bater
+from bater.activations.references import choose_references
 from bater.activations.sampler import Sampler
-from bater.activations.store import SampleTable
+from bater.activations.summaries import Quantiles
 from bater.data.store import ImageTable
-from bater.detectors.methods.bater import Bater
-from bater.tensors import read_tensors
+from benchmarks.variants import changed_settings
 from stages import paths
 
-IMAGES, SCIPY_IMAGES, BATCH, ROUNDS = 1024, 8, 128, 15
+IMAGES, SCIPY_IMAGES, BATCH, ROUNDS = 1024, 4, 128, 15
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -25,53 +25,52 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> tuple[np.ndarray, float]:
+    """Scores from the detector's own reference images, and the seconds an image that SciPy took."""
+    regression, train = detector.description.regression, ImageTable(paths.images("train"))
+    sampler = Sampler(detector.classifier, [Quantiles(layer, blocks) for layer in regression.layers], {})
+    labels = train.column("label")
+    is_reference = choose_references(labels, changed_settings({}).references.per_class)
+    sample, scores, spent = sampler(images), [], 0.0
+    for image, label in enumerate(sample.predicted.tolist()):
+        batches = train.batches(sampler.batch_size, is_reference & (labels == label))
+        references = [sampler(torch.tensor(train.pixels(rows)) / 255).summaries for rows in batches]
+        start, features = time.perf_counter(), {}
+        for summary in sampler.summaries:
+            own = sample.summaries[summary.column][image].numpy()
+            each = [
+                wasserstein_distance(own, row)
+                for batch in references
+                for row in batch[summary.column].numpy()
+            ]
+            features[f"{summary.layer}/distance"] = torch.tensor([min(each)])
+        spent += time.perf_counter() - start
+        scores.append(float(regression(features)))
+    return np.array(scores), spent / len(images)
+
+
 @torch.no_grad()
 def main() -> None:
     detector = bater.load(paths.DETECTOR, device="cpu")
-    regression = detector.description.regression
     clean = ImageTable(paths.images("clean"))
     images = torch.tensor(clean.pixels(next(clean.batches(IMAGES)))) / 255
-    summaries = Bater.summaries(regression.layers, detector.description.sample)
-    sampler = Sampler(detector.classifier, summaries, read_tensors(paths.PROJECTIONS))
-    references = SampleTable(paths.REFERENCES).references([s.column for s in summaries], torch.device("cpu"))
-    by_class = {s.layer: [rows.numpy() for rows in references.by_class(s.column)] for s in summaries}
 
     def bare() -> object:
         return [member(batch) for batch in images.split(BATCH) for member in detector.classifier.passes]
 
-    def scipy_loop() -> np.ndarray:
-        """It gets the short form too. On every value of a layer it would be far slower."""
-        sample = sampler(images[:SCIPY_IMAGES])
-        features = {
-            f"{summary.layer}/distance": torch.tensor(
-                [
-                    min(
-                        wasserstein_distance(values, reference)
-                        for reference in by_class[summary.layer][label]
-                    )
-                    for values, label in zip(
-                        sample.summaries[summary.column].numpy(), sample.predicted, strict=True
-                    )
-                ]
-            )
-            for summary in summaries
-        }
-        return regression(features).numpy()
+    # In turns, so that a busy moment slows both alike.
+    rounds = [(seconds(bare), seconds(lambda: detector.scan(images))) for _ in range(ROUNDS)]
+    passes, scan = (statistics.median(times) / len(images) for times in zip(*rounds, strict=True))
+    print(f"layers {', '.join(detector.description.regression.layers)}; {torch.get_num_threads()} threads")
+    print(f"bare passes {passes * 1e6:.0f} us an image, scan {scan * 1e6:.0f} us: {scan / passes:.2f}x")
 
-    np.testing.assert_allclose(scipy_loop(), detector.scan(images[:SCIPY_IMAGES]).score, rtol=1e-3, atol=1e-3)
-    # In turns, so that a busy moment slows all three alike.
-    rounds = [
-        (
-            seconds(bare) / len(images),
-            seconds(lambda: detector.scan(images)) / len(images),
-            seconds(scipy_loop) / SCIPY_IMAGES,
+    few = images[:SCIPY_IMAGES]
+    for name, blocks in {"every value": 0, "the block means": detector.description.sample.blocks}.items():
+        scores, loop = scipy_loop(detector, few, blocks)
+        gap = abs(scores - detector.scan(few).score).max()
+        print(
+            f"SciPy on {name}: {loop * 1e6:.0f} us, {loop / scan:.0f}x the scan; scores differ by {gap:.2g}"
         )
-        for _ in range(ROUNDS)
-    ]
-    passes, scan, loop = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"layers {', '.join(regression.layers)}; {torch.get_num_threads()} threads; microseconds an image:")
-    print(f"bare passes {passes * 1e6:.0f}, scan {scan * 1e6:.0f}, SciPy loop {loop * 1e6:.0f}")
-    print(f"scan takes {scan / passes:.2f}x the bare passes, and is {loop / scan:.0f}x as fast as the loop")
 
 
 if __name__ == "__main__":

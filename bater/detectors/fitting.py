@@ -94,7 +94,9 @@ def fit_regression(side: FittingSide, settings: DetectorSettings) -> Regression:
 
 
 def _choose_layers(side: FittingSide, settings: DetectorSettings) -> list[str]:
-    candidates = list(side.layer_sizes)
+    sizes = side.layer_sizes
+    room = max(settings.max_share * sum(sizes.values()), min(sizes.values()))
+    candidates = [layer for layer in sizes if sizes[layer] <= room]
     if not side.attacks:
         return candidates[-settings.max_layers :]
     chosen: tuple[str, ...] = ()
@@ -105,9 +107,10 @@ def _choose_layers(side: FittingSide, settings: DetectorSettings) -> list[str]:
         aucs = {layer: side.cross_validated_auc((*beside, layer)) for layer in candidates}
         best = min(
             (layer for layer in candidates if aucs[layer] >= max(aucs.values()) - _TIE),
-            key=side.layer_sizes.__getitem__,
+            key=sizes.__getitem__,
         )
-        candidates.remove(best)
+        room -= sizes[best]
+        candidates = [layer for layer in candidates if layer != best and sizes[layer] <= room]
         chosen = (*chosen, best)
         steps.append(chosen)
     best_auc = max(map(side.cross_validated_auc, steps))

@@ -10,7 +10,7 @@ from tests.detectors.synthetic import feature_tables
 
 
 def fit(tables, **settings):
-    return fit_regression(FittingSide(tables), DetectorSettings(**settings))
+    return fit_regression(FittingSide(tables), DetectorSettings(**{"max_share": 1} | settings))
 
 
 def test_only_a_changed_and_fooled_copy_of_a_correct_source_is_adversarial():
@@ -35,6 +35,14 @@ def test_ranked_choice_takes_the_best_single_layers_even_if_they_see_the_same():
     )
     assert set(fit(tables, max_layers=2, selection="ranked").layers) == {"big", "small"}
     assert "other" in fit(tables, max_layers=2).layers
+
+
+@pytest.mark.parametrize(("share", "layers"), [(1, {"big", "other"}), (0.5, {"other"}), (1e-6, {"noise"})])
+def test_the_chosen_layers_stay_within_their_share_of_the_values(share, layers):
+    tables = feature_tables(shifts={"a": {"big": 30}, "b": {"other": 30}})
+    found = set(fit(tables, max_share=share, max_layers=2).layers)
+    assert layers <= found
+    assert ("big" in found) == (share == 1)
 
 
 def test_named_layers_are_all_used():
