@@ -1,7 +1,9 @@
 """Starting a stage: its settings, its arguments and its errors."""
 
 import argparse
+import ctypes
 import inspect
+import platform
 import sys
 from collections.abc import Callable
 
@@ -10,6 +12,8 @@ from dvc.utils.serialize import load_yaml
 from bater.errors import InputError
 from bater.settings import parse_settings
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def run(stage: Callable[..., None]) -> None:
     """Call `stage(settings, ...)`. Its further arguments come from the command line."""
@@ -17,8 +21,17 @@ def run(stage: Callable[..., None]) -> None:
     for name in list(inspect.signature(stage).parameters)[1:]:
         parser.add_argument(name)
     arguments = vars(parser.parse_args())
+    _keep_freed_memory()
     try:
         # DVC's own reader, so that we see the values that it hashed. PyYAML takes 1e-4 for text.
         stage(parse_settings(load_yaml("params.yaml")), **arguments)
     except InputError as error:
         sys.exit(f"error: {error}")
+
+
+def _keep_freed_memory() -> None:
+    """glibc otherwise hands each step's tensors back to the system, which slows an attack by a quarter."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)

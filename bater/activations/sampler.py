@@ -39,6 +39,9 @@ class Sampler:
         self.projections = {name: value.to(ensemble.device) for name, value in projections.items()}
         self.layers = list(dict.fromkeys(summary.layer for summary in summaries))
         self.batch_size = ensemble.batch_size(self.layers)
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands
+        # them back after every pass, and touching fresh pages takes longer than the sorting.
+        torch.empty(31 << 20, dtype=torch.uint8)
 
     def __call__(self, images: torch.Tensor) -> Sample:
         log_probabilities, outputs = self.ensemble.observe(images, self.layers)
