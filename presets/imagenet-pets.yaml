@@ -8,9 +8,9 @@ data:
 model:
   name: timm/resnet18.a1_in1k
 train:
-  epochs: 4
+  epochs: 6
   batch_size: 64
-  lr: 0.001
+  lr: 0.004
   kl_weight: 0.001
   shift: 4
   flip: true

@@ -41,3 +41,9 @@ def link_images(value: str) -> Path | None:
             "Keep the images in a folder of their own, such as images/."
         )
     return link("images", path)
+
+
+def unwatched_folders(root: Path) -> list[Path]:
+    """Links to folders below the root. We follow them, and DVC does not."""
+    below = (Path(parent, name) for parent, folders, _ in os.walk(root) for name in folders)
+    return sorted(folder for folder in below if folder.is_symlink())

@@ -2,12 +2,13 @@
 
 from collections import Counter
 
+from bater.errors import listing
 from bater.settings import Settings
 from bater.sources.layouts import open_source
 from bater.sources.named import BUILT_IN
 from bater.sources.prepare import prepare as prepare_source
 from stages import paths
-from stages.inputs import link_images
+from stages.inputs import link_images, unwatched_folders
 from stages.runner import run
 
 
@@ -16,6 +17,11 @@ def prepare(settings: Settings) -> None:
     path = link_images(data.path)
     # Setting data.path alone must not label the user's images as the built-in digits.
     name = "custom" if path is not None and data.name == BUILT_IN else data.name
+    if path is not None and (linked := unwatched_folders(path)):
+        print(
+            f"warning: DVC does not see changes inside the linked folders {listing(linked, 3)}. "
+            "After one, run `dvc repro --force prepare`, then `dvc repro`."
+        )
     source = open_source(name, path)
     split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
     sides = {"train": len(split.train), **Counter(split.test_sides.tolist())}

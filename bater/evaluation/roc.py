@@ -46,7 +46,9 @@ def detection_figures(
     if not len(attacked):
         return {f"{name}{end}": None for name in FIGURES for end in ("", "_low", "_high")}
     # A score that is not a number raises the alarm, so it ranks highest.
-    clean, attacked = (np.nan_to_num(scores, nan=np.finfo(np.float32).max) for scores in (clean, attacked))
+    clean, attacked = (
+        np.nan_to_num(scores, nan=float(np.finfo(np.float32).max)) for scores in (clean, attacked)
+    )
     point = weighted_figures(clean, attacked, np.ones((1, len(clean))), np.ones((1, len(attacked))))[0]
     worst, best = [], []
     for start in range(0, resamples, _RESAMPLES_AT_ONCE):

@@ -56,8 +56,9 @@ def _require_apart(data: Path, target: Path, home: Path) -> None:
             f"or move them to a folder within it, such as {_LINK_NAME}/."
         )
     for path in graph.workflow_paths():
-        output = (home / path).resolve()
-        if output.is_relative_to(target) or target.is_relative_to(output):
+        # Its last part is not followed: after a run, one of these is a link to the images.
+        output = (home / path).parent.resolve() / PurePosixPath(path).name
+        if output.is_relative_to(target) or any(p.is_relative_to(output) for p in (target, data.absolute())):
             raise InputError(
                 f"--data is {data}, but {PurePosixPath(path).parts[0]}/ is where the workflow writes {path}. "
                 f"Move the images to a folder of their own, such as {home / _LINK_NAME}."

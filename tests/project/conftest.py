@@ -16,7 +16,7 @@ def isolated(tmp_path, monkeypatch):
     """An empty working folder, and a git and a DVC that know nothing of the machine's settings."""
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    (tmp_path / "gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.com\n")
+    (tmp_path / "gitconfig").write_text("[user]\nname = test\nemail = test@example.com\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")

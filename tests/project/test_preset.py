@@ -64,6 +64,15 @@ def test_outside_data_is_linked_and_no_link_is_turned(bater, tmp_path):
     assert images.CHECKED in graph.paths("outs")
 
 
+def test_the_images_can_be_named_again_after_a_run_has_linked_to_them(bater):
+    Path("images").mkdir()
+    Path("data/links").mkdir(parents=True)
+    Path("data/links/images").symlink_to("../../images")
+    bater("preset", "mnist", "--data", "images")
+    assert load()["data"]["path"] == "images"
+    assert "where the workflow writes" in bater("preset", "mnist", "--data", "data/links/images", status=2)
+
+
 def test_a_preset_says_that_it_needs_data(bater, installed):
     (installed / "_workflow/presets/birds.yaml").write_text("# Of a feather.\ndata: {name: birds}\n")
     assert "Of a feather." in bater("preset")

@@ -27,7 +27,9 @@ def data(tmp_path):
 
 
 def settings(**changes):
-    return TrainSettings(**{"epochs": 2, "batch_size": 16, "lr": 0.03, "kl_weight": 0.001} | changes)
+    return TrainSettings(
+        **{"epochs": 2, "batch_size": 16, "lr": 0.03, "kl_weight": 0.001, "shift": 0} | changes
+    )
 
 
 @pytest.mark.parametrize(("mode", "mixed"), [("bayesian", False), ("twin", False), ("bayesian", True)])

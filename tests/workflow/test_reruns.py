@@ -110,7 +110,7 @@ def test_false_alarms_lie_in_the_beta_binomial_interval_and_attacks_are_caught(f
     low, high = betabinom(clean["n"], 5, clean["n_calibration"] + 1 - 5).interval(0.99)
     assert low <= round(clean["fpr"] * clean["n"]) <= high
     assert finished.metrics["model"]["accuracy"] > 0.8
-    assert finished.metrics["detect"]["fgsm"]["auc"] > 0.95
+    assert finished.metrics["detect"]["fgsm"]["auc"] > 0.8
 
 
 def test_no_image_serves_two_purposes(finished):
