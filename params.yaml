@@ -23,7 +23,7 @@ model:
   mean: []  # normalisation, one value a channel; empty takes the network's usual one
   std: []
   initial_log_std: -5.0  # weight noise of a new network
-  relative_std: 0.05  # weight noise of a trained one, as a share of each layer's weights
+  relative_std: 0.02  # weight noise of a trained one, as a share of each filter's weights
 
 train:
   epochs: 30

@@ -75,7 +75,7 @@ class ModelSettings(Section):
     mean: list[float] = Field(default=[])
     std: list[Positive] = Field(default=[])
     initial_log_std: Annotated[float, Field(ge=-20, le=0)] = -5.0
-    relative_std: Annotated[float, Field(gt=0, le=1)] = 0.05
+    relative_std: Annotated[float, Field(gt=0, le=1)] = 0.02
 
     @model_validator(mode="after")
     def _mean_and_std_come_together(self) -> Self:

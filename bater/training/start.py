@@ -1,6 +1,5 @@
 """The network that training starts from: new, published or the user's own."""
 
-import math
 import re
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from bater.networks.classifier import Classifier, load_weights
 from bater.settings import ModelSettings
 from bater.tensors import read_tensors
 
-_SMALLEST_SCALE = 1e-4
+_SMALLEST_SCALE = 1e-8
 
 
 def build_classifier(
@@ -95,11 +94,14 @@ def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
 
 
 def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwork:
-    """Keep the weights as the means. Trained layers differ in scale, so the noise follows each one's."""
+    """Keep the weights as the means, with noise in proportion to each filter's own size.
+
+    A layer's average size would swamp its nearly dead filters, and batch norm magnifies just those.
+    """
     log_stds = {}
     for name, mean in gaussian_parameters(classifier.body).items():
-        scale = max(float(mean.detach().square().mean().sqrt()), _SMALLEST_SCALE)
-        log_stds[name] = torch.tensor(math.log(relative_std * scale))
+        scales = mean.detach().reshape(len(mean), -1).square().mean(1).sqrt().clamp(min=_SMALLEST_SCALE)
+        log_stds[name] = (relative_std * scales).log().view(-1, *[1] * (mean.ndim - 1))
     return BayesianNetwork(classifier, log_stds)
 
 

@@ -30,7 +30,17 @@ def test_trained_weights_become_the_means_with_noise_in_proportion(prefix, file)
     network = start(Residual(), file, relative_std=0.1)
     assert_same(snapshot(network.classifier.body), trained)
     for name, log_std in zip(network.names, network.log_stds, strict=True):
-        assert_close(log_std.exp(), (0.1 * trained[name].square().mean().sqrt()).expand_as(log_std))
+        for weights, deviations in zip(trained[name], log_std.exp(), strict=True):
+            assert_close(deviations, (0.1 * weights.square().mean().sqrt()).expand_as(deviations))
+
+
+def test_batch_norm_behind_a_dead_filter_does_not_magnify_the_noise():
+    torch.manual_seed(0)
+    body = nn.Sequential(nn.Conv2d(SHAPE[0], 4, SHAPE[1:]), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(4, 3))
+    body[0].weight.data[0] = body[0].bias.data[0] = body[1].running_var[0] = 0
+    network, images = start(body, relative_std=0.02).eval(), torch.rand(64, *SHAPE)
+    plain = network.classifier(images)
+    assert (network(images) - plain).norm() < 0.1 * plain.norm()
 
 
 def test_tied_weights_load_from_their_one_saved_name(file):
