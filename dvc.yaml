@@ -8,8 +8,8 @@ stages:
       stages/check.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
       stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
       bater/seeds.py, bater/settings.py, bater/storage.py, bater/tensors.py, bater/activations, bater/data,
-      bater/detectors/__init__.py, bater/detectors/method.py, bater/detectors/methods, bater/networks,
-      bater/sources, bater/training,
+      bater/detectors/__init__.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+      bater/detectors/methods, bater/networks, bater/sources, bater/training,
     ]
     params:
       - params.yaml:
@@ -68,7 +68,7 @@ stages:
       stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
       bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
       bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-      bater/detectors/method.py, bater/detectors/methods, bater/networks,
+      bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods, bater/networks,
     ]
     params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, references, detector.name,
              detector.layers]
@@ -85,7 +85,7 @@ stages:
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
         bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
         bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/method.py, bater/detectors/methods, bater/networks,
+        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods, bater/networks,
       ]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${item}.parquet"]
@@ -99,9 +99,9 @@ stages:
         "features/activations/${item}.parquet", features/references.parquet,
         stages/features.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
         bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py, bater/seeds.py,
-        bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations,
-        bater/data, bater/detectors/__init__.py, bater/detectors/calibration.py,
-        bater/detectors/features.py, bater/detectors/method.py, bater/detectors/methods,
+        bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
+        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
+        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
         bater/detectors/regression.py, bater/networks,
       ]
       params: [device, features, detector.name]
@@ -118,8 +118,9 @@ stages:
       bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
       bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
       bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/features.py,
-      bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/method.py,
-      bater/detectors/methods, bater/detectors/regression.py, bater/detectors/weights.py, bater/networks,
+      bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/gaussians.py,
+      bater/detectors/method.py, bater/detectors/methods, bater/detectors/regression.py,
+      bater/detectors/weights.py, bater/networks,
     ]
     params: [seed, device, model.name, sample, features, detector]
     outs: [models/detector, reports/layers.parquet]

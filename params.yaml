@@ -71,7 +71,8 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: bater
+  name: bater  # as published, or channels
+  rules: one  # one regression for all attacks, or per_attack, with their odds summed
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3

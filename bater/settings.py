@@ -147,6 +147,7 @@ class DetectorSettings(Section):
     name: str = "bater"
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
+    rules: Literal["one", "per_attack"] = "one"
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[float, Field(gt=0, le=1)] = 0.25

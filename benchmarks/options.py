@@ -8,6 +8,8 @@ CHANGES = [
     {"detector.selection": "greedy"},
     {"detector.selection": "ranked"},
     {"detector.max_share": 1},
+    {"detector.rules": "one"},
+    {"detector.rules": "per_attack"},
     {"features.reduce": "min"},
     {"features.reduce": "mean"},
     {"features.reduce": "pooled"},
@@ -31,8 +33,8 @@ def main() -> None:
             if sampled != (settings.sample, settings.references):
                 sample_all(settings)
                 sampled = settings.sample, settings.references
-            side = FittingSide(feature_tables(settings))
-            layers = fit_regression(side, settings.detector).layers
+            side = FittingSide(feature_tables(settings), settings.detector)
+            layers = fit_regression(side).layers
             aucs = ", ".join(f"{name} {auc:.4f}" for name, auc in side.aucs_by_attack(layers).items())
             print(f"{changes or 'as set'}: {aucs} ({', '.join(layers)})", flush=True)
 

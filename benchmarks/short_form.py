@@ -22,7 +22,7 @@ def main() -> None:
             distances[blocks] = pd.concat([tables.clean, *tables.attacked.values()])[
                 tables.features
             ].to_numpy()
-            aucs = FittingSide(tables).aucs_by_attack(layers)
+            aucs = FittingSide(tables, settings.detector).aucs_by_attack(layers)
             print(f"{blocks or 'exact'}: AUC " + ", ".join(f"{name} {auc:.4f}" for name, auc in aucs.items()))
             if blocks != EXACT:
                 shortfalls = 1 - distances[blocks] / distances[EXACT]

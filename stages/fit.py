@@ -19,12 +19,12 @@ def fit(settings: Settings) -> None:
     tables = FeatureTables.read(
         paths.distances("clean"), {name: paths.distances(name) for name in paths.ATTACKS}
     )
-    side = FittingSide(tables)
+    side = FittingSide(tables, settings.detector)
     if not side.attacks:
         print(
             "warning: no attack succeeded on the fitting side, so the score is a plain mean of the features."
         )
-    regression = fit_regression(side, settings.detector)
+    regression = fit_regression(side)
     print(f"layers: {', '.join(regression.layers)}")
 
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)

@@ -1,5 +1,6 @@
 """What a detector may ask to keep of a layer. Each summary maps N x passes x ... to an N x K matrix."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +12,11 @@ from bater.activations.quantiles import block_means, sort_rows
 
 # For each projected layer, "<layer>/centre" and "<layer>/axes".
 Projections = Mapping[str, torch.Tensor]
+
+# Of a wider layer, evenly spaced channels are kept: their covariance grows with the square of their number.
+MOST_CHANNELS = 512
+# The square root has no gradient at zero.
+_LEAST_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,24 @@ class Quantiles(Summary):
         elif outputs.ndim == 5 and not outputs.is_contiguous():
             outputs = outputs.movedim(2, -1)  # the order is about to be lost, so take it as it lies in memory
         return block_means(sort_rows(outputs.flatten(1)), self.blocks)
+
+
+@dataclass(frozen=True)
+class Moments(Summary):
+    """Each channel's mean, then its deviation, over all passes and positions.
+
+    The channels are the first axis of a C x H x W output, and the last axis of any other.
+    """
+
+    kind = "moments"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        values = outputs.movedim(2, -1) if outputs.ndim == 5 else outputs
+        channels = values.shape[-1] if values.ndim > 2 else 1
+        values = values.reshape(len(values), -1, channels)[..., :: math.ceil(channels / MOST_CHANNELS)]
+        mean = values.mean(1, keepdim=True)
+        deviation = ((values - mean).square().mean(1) + _LEAST_VARIANCE).sqrt()
+        return torch.cat([mean[:, 0], deviation], 1)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from bater.data.store import FIT
 from bater.detectors.features import FeatureTables
 from bater.detectors.method import layer_of
-from bater.detectors.regression import Regression
+from bater.detectors.regression import Regression, Rule
 from bater.errors import InputError, listing
 from bater.settings import DetectorSettings
 
@@ -28,7 +28,8 @@ _CLEAN = ""
 class FittingSide:
     """The clean images of the fitting side, and the attacks on them that succeeded."""
 
-    def __init__(self, tables: FeatureTables) -> None:
+    def __init__(self, tables: FeatureTables, settings: DetectorSettings) -> None:
+        self.settings = settings
         side = tables.side(FIT)
         parts = {_CLEAN: side.clean} | {
             name: rows[rows["adversarial"]] for name, rows in side.attacked.items()
@@ -51,9 +52,19 @@ class FittingSide:
 
     def regression(self, layers: Sequence[str]) -> Regression:
         columns = self._columns(layers)
-        weights, bias = _fit(self.values[:, columns], self.kinds)
         names = [self.features[column] for column in columns]
-        return Regression(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
+        rules = [
+            Rule(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
+            for weights, bias in self._rules(self.values[:, columns], self.kinds)
+        ]
+        return Regression(rules=rules)
+
+    def _rules(self, values: np.ndarray, kinds: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        attacks = [attack for attack in self.attacks if attack in kinds]
+        if self.settings.rules == "one" or not attacks:
+            return [_fit(values, kinds)]
+        pairs = [np.isin(kinds, [_CLEAN, attack]) for attack in attacks]
+        return [_fit(values[rows], kinds[rows]) for rows in pairs]
 
     def aucs_by_attack(self, layers: Sequence[str]) -> dict[str, float]:
         """Cross-validated: each image is scored by a regression that has not seen its source."""
@@ -61,8 +72,8 @@ class FittingSide:
         scores = np.empty(len(values))
         folds = GroupKFold(min(_FOLDS, len(set(self.sources))))
         for seen, unseen in folds.split(values, groups=self.sources):
-            weights, bias = _fit(values[seen], self.kinds[seen])
-            scores[unseen] = values[unseen] @ weights + bias
+            rules = self._rules(values[seen], self.kinds[seen])
+            scores[unseen] = np.logaddexp.reduce([values[unseen] @ weights + bias for weights, bias in rules])
         pairs = {attack: np.isin(self.kinds, [_CLEAN, attack]) for attack in self.attacks}
         return {name: roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()}
 
@@ -87,14 +98,14 @@ def _fit(values: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:
     return weights / scale, bias - float(weights / scale @ centre)
 
 
-def fit_regression(side: FittingSide, settings: DetectorSettings) -> Regression:
-    """On the layers that `settings` names, or else on those that cross-validation prefers."""
+def fit_regression(side: FittingSide) -> Regression:
+    """On the layers that the settings name, or else on those that cross-validation prefers."""
     with threadpool_limits(1):  # the problems are tiny, and threads only add to their time
-        return side.regression(settings.layers or _choose_layers(side, settings))
+        return side.regression(side.settings.layers or _choose_layers(side))
 
 
-def _choose_layers(side: FittingSide, settings: DetectorSettings) -> list[str]:
-    sizes = side.layer_sizes
+def _choose_layers(side: FittingSide) -> list[str]:
+    sizes, settings = side.layer_sizes, side.settings
     room = max(settings.max_share * sum(sizes.values()), min(sizes.values()))
     candidates = [layer for layer in sizes if sizes[layer] <= room]
     if not side.attacks:

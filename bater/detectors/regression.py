@@ -1,32 +1,47 @@
-"""The linear rule that turns features into a score."""
+"""The rules that turn features into a score."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from bater.detectors.method import layer_of
 
 
-class Regression(BaseModel):
-    """score = bias + sum of weight x feature. Higher is more suspect."""
+class Rule(BaseModel):
+    """The log odds of an attack: bias + sum of weight x feature."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     weights: dict[str, float]
     bias: float
 
-    @property
-    def layers(self) -> list[str]:
-        return [layer for layer in dict.fromkeys(map(layer_of, self.weights)) if layer]
-
     def __call__(self, features: Mapping[str, torch.Tensor]) -> torch.Tensor:
         values = torch.stack([features[name] for name in self.weights], 1)
         # Summed in float64, so that a feature table and a scan round alike.
         weights = torch.tensor(list(self.weights.values()), dtype=torch.float64, device=values.device)
-        return (values.double() @ weights + self.bias).float()
+        return values.double() @ weights + self.bias
+
+
+class Regression(BaseModel):
+    """The score is the log of the rules' summed odds. Higher is more suspect."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rules: list[Rule] = Field(min_length=1)
+
+    @property
+    def features(self) -> list[str]:
+        return list(dict.fromkeys(name for rule in self.rules for name in rule.weights))
+
+    @property
+    def layers(self) -> list[str]:
+        return [layer for layer in dict.fromkeys(map(layer_of, self.features)) if layer]
+
+    def __call__(self, features: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        return torch.stack([rule(features) for rule in self.rules]).logsumexp(0).float()
 
     def score_rows(self, rows: pd.DataFrame) -> np.ndarray:
-        return self({name: torch.tensor(rows[name].to_numpy()) for name in self.weights}).numpy()
+        return self({name: torch.tensor(rows[name].to_numpy()) for name in self.features}).numpy()

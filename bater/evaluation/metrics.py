@@ -81,7 +81,7 @@ def single_attack_table(
     rows = []
     for attack in tables.attacked:
         own = tables.only(attack)
-        regression = fit_regression(FittingSide(own), settings)
+        regression = fit_regression(FittingSide(own, settings))
         scores = score_table(own, regression, own.calibrate(regression, settings.fpr))
         rows.append(
             {"attack": attack, "layers": regression.layers, **attack_figures(scores, attack, resamples, seed)}

@@ -42,7 +42,7 @@ def layers_figure(results: Results) -> Figure:
         else:
             say(left, "none: no quantiles are stored")
             say(middle, "none")
-        feature = next(name for name in results.description.regression.weights if layer_of(name) == layer)
+        feature = next(name for name in results.description.regression.features if layer_of(name) == layer)
         _draw_feature(right, results, feature)
 
     sizes = {name: int(selection.keep.sum()) or "none" for name, selection in selections.items()}

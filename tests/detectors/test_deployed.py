@@ -15,6 +15,8 @@ VARIANTS = {
     "custom": {"custom": True},
     "pca": {"pca": 3},
     "kl": {"distance": "kl"},
+    "channels": {"method": "channels"},
+    "channels of a twin": {"method": "channels", "mode": "twin"},
 }
 IMAGES = np.concatenate([pictures(140), noise(10)])  # more than one batch
 

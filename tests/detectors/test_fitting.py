@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.fitting import FittingSide, fit_regression, layer_ranking
@@ -10,7 +11,7 @@ from tests.detectors.synthetic import feature_tables
 
 
 def fit(tables, **settings):
-    return fit_regression(FittingSide(tables), DetectorSettings(**{"max_share": 1} | settings))
+    return fit_regression(FittingSide(tables, DetectorSettings(**{"max_share": 1} | settings)))
 
 
 def test_only_a_changed_and_fooled_copy_of_a_correct_source_is_adversarial():
@@ -51,14 +52,33 @@ def test_named_layers_are_all_used():
 
 def test_the_regression_recovers_the_likelihood_ratio_of_two_gaussians():
     regression = fit(feature_tables(sides=(20, 20_000, 20), shifts={"a": {"other": 2}}), layers=["other"])
-    assert regression.weights["other/distance"] == pytest.approx(2, abs=0.08)
-    assert regression.bias == pytest.approx(-2, abs=0.08)
+    (rule,) = regression.rules
+    assert rule.weights["other/distance"] == pytest.approx(2, abs=0.08)
+    assert rule.bias == pytest.approx(-2, abs=0.08)
+
+
+def test_a_rule_per_attack_recovers_the_likelihood_ratio_of_attacks_that_pull_opposite_ways():
+    tables = feature_tables(sides=(20, 20_000, 20), shifts={"up": {"other": 2}, "down": {"other": -2}})
+    values = np.linspace(-3, 3, 13)
+    scores = fit(tables, layers=["other"], rules="per_attack").score_rows(
+        pd.DataFrame({"other/distance": values})
+    )
+    ratio = (norm.pdf(values, 2) + norm.pdf(values, -2)) / norm.pdf(values)
+    np.testing.assert_allclose(scores, np.log(ratio), atol=0.2)
+
+    def cross_validated(rules):
+        return FittingSide(tables, DetectorSettings(rules=rules)).cross_validated_auc(("other",))
+
+    # The chance that |N(2, 1)| exceeds |N(0, 1)|.
+    above = norm.cdf(2**0.5)
+    assert cross_validated("per_attack") == pytest.approx(above**2 + (1 - above) ** 2, abs=0.01)
+    assert cross_validated("one") == pytest.approx(0.5, abs=0.02)
 
 
 def test_an_attack_with_few_examples_weighs_as_much_as_one_with_many():
     tables = feature_tables(sides=(20, 20_000, 20), shifts={"many": {"big": 2}, "few": {"other": 2}})
     tables.attacked["few"] = tables.attacked["few"][::10]
-    weights = fit(tables, layers=["big", "other"]).weights
+    weights = fit(tables, layers=["big", "other"]).rules[0].weights
     assert weights["other/distance"] == pytest.approx(weights["big/distance"], rel=0.1)
 
 
@@ -74,14 +94,15 @@ def test_nothing_outside_the_fitting_side_moves_the_fit():
     assert fit(FeatureTables(spoil(tables.clean), attacked, tables.layer_sizes)) == fit(tables)
 
 
+@pytest.mark.parametrize("rules", ["one", "per_attack"])
 @pytest.mark.parametrize("successes", [0, 1, 2])
-def test_fitting_copes_with_almost_no_successful_attack(successes):
+def test_fitting_copes_with_almost_no_successful_attack(successes, rules):
     tables = feature_tables().only("quiet")
     rows = tables.attacked["quiet"]
     rows["adversarial"] &= rows["adversarial"].cumsum() <= successes
-    side = FittingSide(tables)
-    regression = fit_regression(side, DetectorSettings())
-    assert regression.weights["other/distance"] > 0
+    side = FittingSide(tables, DetectorSettings(rules=rules))
+    regression = fit_regression(side)
+    assert regression.rules[0].weights["other/distance"] > 0
     assert layer_ranking(side, regression)["auc"].isna().all() == (successes == 0)
 
 
@@ -89,4 +110,4 @@ def test_a_feature_that_is_not_finite_is_named():
     tables = feature_tables()
     tables.clean["big/distance"] = np.inf
     with pytest.raises(InputError, match="big/distance"):
-        FittingSide(tables)
+        fit(tables)

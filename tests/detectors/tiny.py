@@ -13,7 +13,7 @@ from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
 from bater.detectors.folder import Description
 from bater.detectors.methods import method_named
-from bater.detectors.regression import Regression
+from bater.detectors.regression import Regression, Rule
 from bater.networks.architectures import lenet
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
 from bater.networks.catalogue import CUSTOM, NetworkSpec
@@ -78,18 +78,21 @@ def trained_body(custom):
 
 
 @torch.no_grad()
-def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein"):
+def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein", method="bater"):
     body = trained_body(custom)
     spec = NetworkSpec(
         name=CUSTOM if custom else "lenet", width=WIDTH, mode=mode, classes=CLASSES, shape=SHAPE
     )
     log_stds = {} if mode == "twin" else dict.fromkeys(gaussian_parameters(body), torch.tensor(-4.0))
+    weights = {"conv1/distance": 50.0, "logits/distance": 1.0}
+    if method == "channels":
+        weights |= {"conv1/own": 1.0, "logits/rival": 1.0, "/margin": 0.1, "/log_margin": -1.0}
     description = Description(
-        method="bater",
+        method=method,
         network=spec,
         sample=SampleSettings(passes=3, blocks=16, pca=pca),
         features=FeatureSettings(distance=distance),
-        regression=Regression(weights={"conv1/distance": 50.0, "logits/distance": 1.0}, bias=-1.0),
+        regression=Regression(rules=[Rule(weights=weights, bias=-1.0)]),
     )
     ensemble = Ensemble.draw(BayesianNetwork(Classifier(spec, body), log_stds), 3, seed=0)
     train = floats(pictures(60, seed=101))
@@ -98,7 +101,7 @@ def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein")
         values = by_pass(outputs).mean(1)
         projections[f"{layer}/centre"] = values.mean(0)
         projections[f"{layer}/axes"] = torch.linalg.svd(values - values.mean(0), False).Vh[:pca].T
-    sampler = Sampler(ensemble, method_named("bater").summaries(LAYERS, description.sample), projections)
+    sampler = Sampler(ensemble, method_named(method).summaries(LAYERS, description.sample), projections)
     references = References(torch.arange(60) % 3, sampler(train).summaries)
     detector = Detector(description, ensemble, references, projections, Calibration(np.zeros(19), 0.05))
     return detector.recalibrate(pictures(199, seed=102))

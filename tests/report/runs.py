@@ -8,7 +8,7 @@ from bater.data.store import EVALUATION, FIT, ImageInfo, ImageTable, pixel_colum
 from bater.detectors.calibration import Calibration
 from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.folder import Description
-from bater.detectors.regression import Regression
+from bater.detectors.regression import Regression, Rule
 from bater.evaluation.metrics import attack_figures, metrics, score_table
 from bater.networks.catalogue import NetworkSpec
 from bater.report.results import Results
@@ -52,7 +52,7 @@ def make_results(
         images[name] = _images(folder / "images" / f"{name}.parquet", sources, pixels, info)
 
     distances = {name: folder / "distances" / f"{name}.parquet" for name in frames}
-    regression = Regression(weights={DISTANCE: 1.0}, bias=-3.0)
+    regression = Regression(rules=[Rule(weights={DISTANCE: 1.0}, bias=-3.0)])
     calibration = Calibration((rng.lognormal(size=99) - 3).astype(np.float32), 0.05)
     attacked = {name: mark_adversarial(frames[name], frames["clean"]) for name in successes}
     scores = score_table(FeatureTables(frames["clean"], attacked, {LAYER: 16}), regression, calibration)

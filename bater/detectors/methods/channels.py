@@ -1,0 +1,49 @@
+"""BATer, with each channel's statistics and the classifier's own doubt beside it."""
+
+from collections.abc import Sequence
+
+import torch
+
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Moments, Summary
+from bater.detectors.gaussians import ClassGaussians
+from bater.detectors.methods.bater import Bater
+from bater.settings import FeatureSettings, SampleSettings
+
+# Keeps each logarithm finite: at a tie between two classes, or on a class's very mean.
+_LEAST = 1e-2
+
+
+class Channels(Bater):
+    """Pooling a layer into one sample forgets which channel gave which value, and on photos that matters.
+
+    A layer's features are BATer's `distance`; `own`, the log Mahalanobis distance from its channels' means
+    and deviations to those of the predicted class; and `rival`, that less the same for the nearest other
+    class. `margin` is the gap between the two highest log probabilities.
+    """
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary]:
+        return [*Bater.summaries(layers, settings), *(Moments(layer) for layer in layers)]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        super().__init__(references, layers, settings)
+        self.gaussians = {
+            layer: ClassGaussians(references.by_class(f"{layer}/{Moments.kind}")) for layer in layers
+        }
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        features = super().features(sample)
+        predicted = sample.predicted[:, None]
+        for layer, gaussians in self.gaussians.items():
+            distances = (gaussians(sample.summaries[f"{layer}/{Moments.kind}"]) + _LEAST).log()
+            own = features[f"{layer}/own"] = distances.gather(1, predicted)[:, 0]
+            features[f"{layer}/rival"] = own - distances.scatter(1, predicted, torch.inf).amin(1)
+        first, second = sample.log_probabilities.topk(2).values.T
+        # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
+        features["/margin"] = first - second
+        features["/log_margin"] = (first - second + _LEAST).log()
+        return features
+
+
+METHOD = Channels
