@@ -29,3 +29,6 @@ attack:
     initial_const: 0.1
 references:
   per_class: 200
+detector:
+  name: channels
+  rules: per_attack
