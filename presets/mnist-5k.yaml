@@ -1,4 +1,4 @@
-# docs/parameters.md explains each value. `bater preset NAME` rewrites them all.
+# bater's docs/parameters.md explains each value. `bater preset NAME` rewrites them all.
 seed: 0
 device: auto  # auto, cpu, cuda or cuda:N
 
@@ -71,7 +71,7 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: bater  # as published, or channels
+  name: bater  # bater (as published) or channels
   rules: one  # one regression for all attacks, or per_attack, with their odds summed
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto

@@ -8,6 +8,7 @@ import pandas as pd
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.report.results import Results
+from bater.report.wording import headline
 from bater.report.write import write_report
 from bater.settings import Settings
 from bater.storage import parse_versioned
@@ -33,7 +34,7 @@ def report(settings: Settings) -> None:
         distances={name: StoredTable(paths.distances(name)) for name in sets},
     )
     write_report(results, paths.FIGURES, paths.REPORT)
-    print(f"open {paths.REPORT}")
+    print(headline(metrics), f"For intervals and pictures, open {paths.REPORT}", sep="\n")
 
 
 def _json(path: Path) -> dict[str, Any]:

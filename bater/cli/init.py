@@ -68,7 +68,7 @@ def _create(project: Path, data: Path | None, preset: str | None) -> list[str]:
         commands += [shlex.join(["git", "add", *files]), f'git commit -m "{_MESSAGE}"']
     if needs_data(settings):
         commands.append(f"bater preset {preset} --data PATH")
-    commands += [*_path_command(), "dvc repro", "dvc metrics show", "bater scan IMAGES..."]
+    commands += [*_path_command(), "dvc repro", "bater scan IMAGES..."]
     return [*lines, "", "Next:", *(f"  {command}" for command in commands)]
 
 

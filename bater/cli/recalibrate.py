@@ -60,7 +60,7 @@ def _recalibrate(args: Namespace) -> int:
     detector.calibration = Calibration(clean.scores, fpr)
     detector.save(args.out)
 
-    for warning in clean.warnings(old):
+    for warning in clean.warnings(old, detector.calibration):
         print(f"warning: {warning}", file=sys.stderr)
     for name, calibration in (("old", old), ("new", detector.calibration)):
         flagged = calibration.flagged(clean.scores)

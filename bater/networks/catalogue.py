@@ -37,6 +37,10 @@ def is_published(name: str) -> bool:
 def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
     """The bare network, with untrained weights. A custom one is a copy of the caller's."""
     if spec.name == CUSTOM:
+        if callable(custom) and not isinstance(custom, nn.Module):
+            raise InputError(
+                "The network must be an instance. Call the function or class, and pass its result."
+            )
         if not isinstance(custom, nn.Module):
             raise InputError(
                 "This is a custom network, and bater never imports code that a stored file names. Pass an "

@@ -9,9 +9,9 @@ FILE = ".gitignore"
 
 
 def workflow_lines() -> list[str]:
-    """The workflow's folders, all but the metrics."""
+    """The workflow's folders, all but the metrics, and weights, which are too large for git."""
     metrics = graph.paths("metrics")
-    lines = ["/.venv/", "/dvc_plots/", "__pycache__/"]
+    lines = ["/.venv/", "/dvc_plots/", "__pycache__/", "/verdicts.csv", "*.pt", "*.pth", "*.safetensors"]
     for top in dict.fromkeys(PurePosixPath(path).parts[0] for path in graph.workflow_paths()):
         kept = [f"!/{path}" for path in metrics if path.startswith(f"{top}/")]
         # Git cannot take a file back from a folder that is ignored whole.

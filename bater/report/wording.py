@@ -1,5 +1,8 @@
 """Numbers and names as a reader sees them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 NO_FIGURE = "n/a"
@@ -19,6 +22,20 @@ def percent(share: float | None) -> str:
         return f"{share:.0%}"
     text = f"{share:.1%}"
     return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
+
+
+def headline(metrics: Mapping[str, Any]) -> str:
+    """The figures that matter most, for the terminal."""
+    lines = [
+        f"accuracy: {percent(metrics['model']['accuracy'])}",
+        f"false alarms: {percent(metrics['clean']['fpr'])} of {metrics['clean']['n']:,} clean images",
+    ]
+    for name, row in metrics["detect"].items():
+        caught = (
+            f"{percent(row['flagged'])} of {row['n_adversarial']:,} that succeeded, AUC {auc(row['auc'])}"
+        )
+        lines.append(f"{title(name)} caught: {caught if row['n_adversarial'] else 'none succeeded'}")
+    return "\n".join(lines)
 
 
 def target(share: float) -> str:

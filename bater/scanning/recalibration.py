@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtrc
+from scipy.stats import betabinom
 
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
@@ -24,7 +25,7 @@ class CleanScores:
     scores: np.ndarray
     duplicates: int
 
-    def warnings(self, old: Calibration) -> list[str]:
+    def warnings(self, old: Calibration, new: Calibration) -> list[str]:
         found = []
         count, flagged = len(self.scores), int(old.flagged(self.scores).sum())
         if self.duplicates:
@@ -37,6 +38,15 @@ class CleanScores:
                 f"the old threshold flags {flagged / count:.1%} of these images, far more than its rate of "
                 f"{old.fpr * 100:g}%. They differ from the images that set it, or they may not be clean. "
                 "Attacks among them would teach the detector to let attacks pass."
+            )
+        # The new threshold is the rank-th highest of these scores, so it varies by luck too.
+        known, rank = len(old.scores), int(new.fpr * (count + 1) + 1e-9)
+        alarms = int(new.flagged(old.scores).sum())
+        chance = betabinom.sf(alarms - 1, known, rank, count + 1 - rank)
+        if alarms > _FAR_MORE * new.fpr * known and chance < _CHANCE:
+            found.append(
+                f"the new threshold flags {alarms / known:.1%} of the clean images that set the old one. "
+                "If these are training images, which score too low, most of its alarms will be false."
             )
         return found
 

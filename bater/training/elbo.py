@@ -50,8 +50,9 @@ def train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.lr, total_steps=max(steps, 4))
     in_bfloat16 = settings.mixed_precision and has_bfloat16(device)
 
+    task = "fit the noise (weights frozen)" if unchanged else "train"
     curve, window = [], []
-    with seeded(seed, "train", device), progress_bar("train", steps, "step") as bar:
+    with seeded(seed, "train", device), progress_bar(task, steps, "step") as bar:
         for step, (images, labels) in enumerate(_batches(data, settings, seed, device), 1):
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
                 logits = network(images)

@@ -51,6 +51,13 @@ def test_doubtful_images_get_a_warning(images, warning, capsys):
     assert bater.load("new").fpr == 0.05
 
 
+def test_images_that_score_too_low_get_a_warning(detector_folder, capsys):
+    images = pictures(400)
+    lowest = images[bater.load(detector_folder).scan(images).score.argsort()[:60]]
+    assert recalibrate(lowest, "--out", "new") == 0
+    assert "If these are training images" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("count", "options", "causes"),
     [

@@ -191,3 +191,9 @@ def test_read_takes_files_bytes_and_open_images(detector, tmp_path):
     assert len(detector.scan(detector.read([]))) == 0
     with pytest.raises(InputError, match=r"absent\.png"):
         detector.read(tmp_path / "absent.png")
+
+
+def test_a_class_passed_in_place_of_an_instance_is_named(tmp_path):
+    build_detector(custom=True).save(tmp_path / "saved")
+    with pytest.raises(InputError, match="Call the function or class"):
+        bater.load(tmp_path / "saved", Own)

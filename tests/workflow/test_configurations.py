@@ -101,6 +101,17 @@ def test_the_papers_options_run_together(tmp_path):
     np.testing.assert_allclose(scores, reported, rtol=1e-3, atol=1e-3)
 
 
+def test_the_figures_of_the_channels_method_are_about_the_saved_detector(tmp_path):
+    project = Project.create(tmp_path, TINY | {"detector.name": "channels", "detector.rules": "per_attack"})
+    project.run_in_process()
+    detector = bater.load(tmp_path / "models/detector")
+    assert len(detector.description.regression.rules) == 3
+    reported = pd.read_parquet(tmp_path / "reports/scores.parquet").query("set == 'clean'")["score"]
+    np.testing.assert_allclose(
+        detector.scan(clean_images(project)[-240:]).score, reported, rtol=1e-2, atol=1e-2
+    )
+
+
 def test_a_users_network_stays_unchanged_even_if_it_never_predicts_a_class(tmp_path):
     own = {"model.name": "net.py:build", "model.weights": "net.safetensors", "model.mode": "unchanged"}
     project = Project.create(tmp_path, TINY | own | {"train.epochs": 1})
