@@ -23,6 +23,11 @@ class Calibration:
         return self.p_values(scores) <= self.fpr + 1e-12
 
     @property
+    def rank(self) -> int:
+        """The threshold's place among the scores, counted from the highest."""
+        return int(self.fpr * (len(self.scores) + 1) + 1e-9)
+
+    @property
     def threshold(self) -> float:
         """Scores above this are flagged."""
-        return float(self.scores[-int(self.fpr * (len(self.scores) + 1) + 1e-9)])
+        return float(self.scores[-self.rank])

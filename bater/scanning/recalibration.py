@@ -39,10 +39,9 @@ class CleanScores:
                 f"{old.fpr * 100:g}%. They differ from the images that set it, or they may not be clean. "
                 "Attacks among them would teach the detector to let attacks pass."
             )
-        # The new threshold is the rank-th highest of these scores, so it varies by luck too.
-        known, rank = len(old.scores), int(new.fpr * (count + 1) + 1e-9)
-        alarms = int(new.flagged(old.scores).sum())
-        chance = betabinom.sf(alarms - 1, known, rank, count + 1 - rank)
+        # The new threshold is one of these scores, so it varies by luck too.
+        known, alarms = len(old.scores), int(new.flagged(old.scores).sum())
+        chance = betabinom.sf(alarms - 1, known, new.rank, count + 1 - new.rank)
         if alarms > _FAR_MORE * new.fpr * known and chance < _CHANCE:
             found.append(
                 f"the new threshold flags {alarms / known:.1%} of the clean images that set the old one. "
