@@ -56,12 +56,14 @@ attack:
     initial_const: 1.0
     confidence: 0.0
     hold: 0.75  # lengthen the change until it fools this share of fresh draws
+  extra: {}  # more Foolbox attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}, images: 500}
 
 sample:
   passes: 4
   blocks: 128  # sorted values are averaged in this many blocks; 0 keeps all, for exact distances
   pca: 0  # components; 0 is off
   keep_raw: false  # also store every activation of every pass
+  noise_draws: 32  # for the odd detector
 
 references:
   per_class: 400
@@ -73,11 +75,27 @@ features:
 detector:
   name: bater  # bater (as published) or channels
   rules: one  # one regression for all attacks, or per_attack, with their odds summed
+  evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
   fpr: 0.05  # share of clean images to flag
 
+adaptive:  # attackers who have the detector, within attack.eps
+  attacks: [joint, selective, orthogonal, matching, gradient_free]
+  images: 100  # of the evaluation side; 0 attacks all
+  steps: 100
+  restarts: 2  # runs of each attack, the first included
+  queries: 500  # for gradient_free, in place of steps
+  joint_weight: 1.0
+
 evaluate:
   resamples: 1000
+
+experiments:  # each value adds a stage
+  detectors: []  # to compare, such as [bater, kd, lid]
+  networks: []  # [twin] sets the network beside its twin, class by class
+  passes: []
+  noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
+  evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit

@@ -1,9 +1,18 @@
 """Every setting, with its type and its limits. docs/parameters.md says what each one does."""
 
 import math
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from bater.errors import InputError, did_you_mean
 
@@ -17,6 +26,9 @@ OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None 
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Mode = Literal["bayesian", "twin", "unchanged"]
 
+STANDARD_ATTACKS = ("fgsm", "pgd", "cw")
+ADAPTIVE_ATTACKS = ("joint", "selective", "orthogonal", "matching", "gradient_free")
+
 MAX_SIDE = 1024
 Size = Annotated[
     list[Annotated[int, Field(ge=4, le=MAX_SIDE)]],
@@ -29,6 +41,24 @@ def _layer_names(value: Any) -> Any:
     if value == []:
         raise ValueError("name at least one layer, or write auto")
     return [] if value == "auto" else [value] if isinstance(value, str) else value
+
+
+def _attack_name(name: str) -> str:
+    # It becomes a file's name, part of a command and part of a metric's dotted key.
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+        raise ValueError("name an attack with lower-case letters, digits and _, starting with a letter")
+    if name in ("train", "clean", "all", *STANDARD_ATTACKS, *ADAPTIVE_ATTACKS):
+        raise ValueError("that name is taken by the workflow")
+    return name
+
+
+def _each_once(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("list each value once")
+    return values
+
+
+Distinct = AfterValidator(_each_once)
 
 
 class Section(BaseModel):
@@ -118,6 +148,15 @@ class CwSettings(Section):
     hold: Annotated[float, Field(ge=0, le=1)] = 0.75
 
 
+class ExtraAttackSettings(Section):
+    foolbox: str
+    options: dict[str, bool | int | float | str] = Field(default={})
+    eps: Positive | None = None
+    images: CountOrZero = 0
+    draws: Count = 4
+    hold: Annotated[float, Field(ge=0, le=1)] = 0.75
+
+
 class AttackSettings(Section):
     eps: Annotated[float, Field(ge=0, le=1)] = 0.3
     round_to_8_bits: bool = True
@@ -125,6 +164,11 @@ class AttackSettings(Section):
     fgsm: FgsmSettings = FgsmSettings()
     pgd: PgdSettings = PgdSettings()
     cw: CwSettings = CwSettings()
+    extra: dict[Annotated[str, AfterValidator(_attack_name)], ExtraAttackSettings] = Field(default={})
+
+    @property
+    def names(self) -> list[str]:
+        return [*STANDARD_ATTACKS, *self.extra]
 
 
 class SampleSettings(Section):
@@ -132,6 +176,7 @@ class SampleSettings(Section):
     blocks: CountOrZero = 128
     pca: CountOrZero = 0
     keep_raw: bool = False
+    noise_draws: Annotated[int, Field(ge=1, le=1024)] = 32
 
 
 class ReferenceSettings(Section):
@@ -147,7 +192,8 @@ class DetectorSettings(Section):
     name: str = "bater"
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
-    rules: Literal["one", "per_attack"] = "one"
+    rules: Literal["one", "per_attack", "clean_only"] = "one"
+    evaluation_only: list[Name] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -156,6 +202,25 @@ class DetectorSettings(Section):
 
 class EvaluateSettings(Section):
     resamples: Annotated[int, Field(ge=100)] = 1000
+
+
+class AdaptiveSettings(Section):
+    attacks: Annotated[
+        list[Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]], Distinct
+    ] = Field(default=["joint", "selective", "orthogonal", "matching", "gradient_free"])
+    images: CountOrZero = 100
+    steps: Count = 100
+    restarts: Count = 2
+    queries: Count = 500
+    joint_weight: Positive = 1.0
+
+
+class ExperimentSettings(Section):
+    detectors: Annotated[list[str], Distinct] = Field(default=[])
+    networks: Annotated[list[Literal["twin"]], Distinct] = Field(default=[])
+    passes: Annotated[list[Annotated[int, Field(ge=1, le=256)]], Distinct] = Field(default=[])
+    noise_scales: Annotated[list[Positive], Distinct] = Field(default=[])
+    evasion_eps: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Distinct] = Field(default=[])
 
 
 class Settings(Section):
@@ -169,7 +234,9 @@ class Settings(Section):
     references: ReferenceSettings = ReferenceSettings()
     features: FeatureSettings = FeatureSettings()
     detector: DetectorSettings = DetectorSettings()
+    adaptive: AdaptiveSettings = AdaptiveSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    experiments: ExperimentSettings = ExperimentSettings()
 
 
 def parse_settings(values: Any) -> Settings:
@@ -181,11 +248,13 @@ def parse_settings(values: Any) -> Settings:
 
 
 def _describe(problem: Any) -> str:
-    key = [str(part) for part in problem["loc"]]
+    key = [str(part) for part in problem["loc"] if part != "[key]"]
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, _UnknownKeyError):
         unknown, hint = cause.args
         return f"{'.'.join([*key, unknown])} is not a parameter.{hint}"
+    if problem["type"] == "missing":
+        return f"{'.'.join(key)} is missing."
     if cause is not None:
         return f"{'.'.join(key)}: {cause}."
     return f"{'.'.join(key)}: {problem['msg']}, but it is {problem['input']!r}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from bater.activations.summaries import Projections, Summary
+from bater.activations.summaries import Probe, Projections, Summary
 from bater.networks.ensemble import Ensemble
 
 
@@ -33,11 +33,15 @@ class References:
 
 
 class Sampler:
-    def __init__(self, ensemble: Ensemble, summaries: Sequence[Summary], projections: Projections) -> None:
+    def __init__(
+        self, ensemble: Ensemble, summaries: Sequence[Summary | Probe], projections: Projections
+    ) -> None:
         self.ensemble = ensemble
         self.summaries = list(dict.fromkeys(summaries))
         self.projections = {name: value.to(ensemble.device) for name, value in projections.items()}
-        self.layers = list(dict.fromkeys(summary.layer for summary in summaries))
+        self.layers = list(
+            dict.fromkeys(summary.layer for summary in summaries if isinstance(summary, Summary))
+        )
         self.batch_size = ensemble.batch_size(self.layers)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands
         # them back after every pass, and touching fresh pages takes longer than the sorting.
@@ -46,6 +50,11 @@ class Sampler:
     def __call__(self, images: torch.Tensor) -> Sample:
         log_probabilities, outputs = self.ensemble.observe(images, self.layers)
         kept = {
-            summary.column: summary(outputs[summary.layer], self.projections) for summary in self.summaries
+            summary.column: (
+                summary(images, self.ensemble)
+                if isinstance(summary, Probe)
+                else summary(outputs[summary.layer], self.projections)
+            )
+            for summary in self.summaries
         }
         return Sample(log_probabilities, kept)

@@ -9,6 +9,7 @@ from typing import ClassVar
 import torch
 
 from bater.activations.quantiles import block_means, sort_rows
+from bater.networks.ensemble import Ensemble
 
 # For each projected layer, "<layer>/centre" and "<layer>/axes".
 Projections = Mapping[str, torch.Tensor]
@@ -30,6 +31,20 @@ class Summary(ABC):
 
     @abstractmethod
     def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True)
+class Probe(ABC):
+    """A summary of no one layer. It runs the classifier again, on changed copies of the images."""
+
+    kind: ClassVar[str]
+
+    @property
+    def column(self) -> str:
+        return f"/{self.kind}"
+
+    @abstractmethod
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor: ...
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Making a smallest change hold under weights that the attacker has not seen."""
 
 import torch
+from torch import nn
 
 from bater.attacks.target import to_8_bits
-from bater.networks.bayesian import BayesianNetwork
 
 _DRAWS = 16
 _FACTORS = [1.04**step for step in range(29)]  # from 1 to 3
@@ -11,7 +11,7 @@ _FACTORS = [1.04**step for step in range(29)]  # from 1 to 3
 
 @torch.no_grad()
 def stretch_to_hold(
-    network: BayesianNetwork,
+    network: nn.Module,
     images: torch.Tensor,
     attacked: torch.Tensor,
     labels: torch.Tensor,

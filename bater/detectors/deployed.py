@@ -58,7 +58,7 @@ class Detector:
         self.description = description
         self.classifier = classifier
         self.calibration = calibration
-        method, layers = method_named(description.method), description.regression.layers
+        method, layers = method_named(description.method), description.layers
         summaries = method.summaries(layers, description.sample)
         used = {name: value for name, value in projections.items() if name.rpartition("/")[0] in layers}
         self._references = references
@@ -96,6 +96,11 @@ class Detector:
     def score(self, images: Images) -> torch.Tensor:
         """Higher is more suspect. Differentiable in the images."""
         return torch.cat([scores for _, scores in self._batches(images)])
+
+    def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
+        """What `classifier` and `score` return, for the cost of one. Both are differentiable."""
+        log_probabilities, scores = zip(*self._batches(images), strict=True)
+        return torch.cat(log_probabilities), torch.cat(scores)
 
     @torch.no_grad()
     def scan(self, images: Images) -> Verdicts:

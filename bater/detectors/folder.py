@@ -31,6 +31,12 @@ class Description(BaseModel):
     sample: SampleSettings
     features: FeatureSettings
     regression: Regression
+    # Needed only where a feature spans layers, so that the regression does not name them.
+    sampled_layers: list[str] = []
+
+    @property
+    def layers(self) -> list[str]:
+        return self.sampled_layers or self.regression.layers
 
 
 class DetectorFolder:

@@ -2,20 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 import torch
 
 from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Summary
+from bater.activations.summaries import Probe, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 
 class Method(ABC):
     """A regression on the features gives the score, so a method needs no threshold and no sign."""
 
+    # With `detector.layers: auto`, how many of the sampled layers the score reads.
+    layer_choice: ClassVar[Literal["few", "one", "all"]] = "few"
+
+    @staticmethod
+    def wanted_layers(candidates: Sequence[str]) -> list[str]:
+        """Which of the network's layers to sample. They come in the order that they run, the logits last."""
+        return list(candidates)
+
     @staticmethod
     @abstractmethod
-    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary]:
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> Sequence[Summary | Probe]:
         """What `sample` must keep, of images and references alike."""
 
     @abstractmethod
@@ -25,9 +34,17 @@ class Method(ABC):
     def features(self, sample: Sample) -> dict[str, torch.Tensor]:
         """One differentiable number an image under each name, "<layer>/<what>".
 
-        An image's features must not depend on its batch, nor a layer's on which other layers are in use.
+        An image's features must not depend on its batch. Unless all layers are always used, a layer's
+        features must not depend on which others are. A feature of no one layer is called "/<what>".
+
+        To have a value tuned, give a feature for each candidate, as "<layer>/<what>@<option>".
+        Cross-validation keeps the features of one option, and those that have none.
         """
 
 
 def layer_of(feature: str) -> str:
     return feature.rpartition("/")[0]
+
+
+def option_of(feature: str) -> str:
+    return feature.rpartition("/")[2].partition("@")[2]

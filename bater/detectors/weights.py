@@ -32,7 +32,7 @@ def ensemble_parts(ensemble: Ensemble) -> dict[str, dict[str, torch.Tensor]]:
 def read_ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     """On the CPU. The code comes from the caller or a library, so it is checked against a stored output."""
     ensemble = _ensemble(stored, custom)
-    if absent := [name for name in stored.description.regression.layers if name not in ensemble.layer_sizes]:
+    if absent := [name for name in stored.description.layers if name not in ensemble.layer_sizes]:
         raise InputError(
             f"The detector in {stored.folder} reads the layers {listing(absent)}, "
             "which this network does not run."

@@ -14,8 +14,9 @@ from bater.networks.classifier import Classifier
 from bater.networks.taps import layer_sizes, tapped
 from bater.seeds import step_seed
 
-_TAPPED_BYTES = 128 << 20
-_LARGEST_BATCH = 128
+# A CPU is fastest on batches that fit its cache, and a GPU on few large ones.
+_TAPPED_BYTES = {"cpu": 128 << 20, "cuda": 1 << 30}
+_LARGEST_BATCH = {"cpu": 128, "cuda": 1024}
 
 
 def log_predictive(logits: torch.Tensor) -> torch.Tensor:
@@ -66,7 +67,8 @@ class Ensemble(nn.Module):
         values = len(self.members) * sum(self.layer_sizes[layer] for layer in layers) + max(
             self.layer_sizes.values()
         )
-        return max(1, min(_LARGEST_BATCH, _TAPPED_BYTES // (4 * values)))
+        kind = self.device.type
+        return max(1, min(_LARGEST_BATCH[kind], _TAPPED_BYTES[kind] // (4 * values)))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         with repeatable_kernels():

@@ -46,7 +46,7 @@ def test_in_unchanged_mode_noise_reaches_the_taps_but_not_the_prediction():
 
 @pytest.mark.parametrize(("room", "images"), [(1, 1), (4 * 10 * (3 * 6 + 64), 10), (1 << 30, 128)])
 def test_the_batch_size_follows_the_memory_that_the_taps_need(room, images, monkeypatch):
-    monkeypatch.setattr("bater.networks.ensemble._TAPPED_BYTES", room)
+    monkeypatch.setattr("bater.networks.ensemble._TAPPED_BYTES", {"cpu": room})
     assert Ensemble.draw(wrap(Residual()), 3, 0).batch_size(["dense"]) == images
 
 

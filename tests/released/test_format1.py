@@ -1,0 +1,37 @@
+"""What users stored with format 1, and the keys that their programs read. The files are never rewritten."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from dvc.utils.flatten import flatten
+from dvc.utils.serialize import load_yaml
+
+import bater
+from bater.settings import parse_settings
+from tests.detectors.tiny import noise, pictures
+
+STORED = Path(__file__).parent / "format1"
+
+
+@pytest.mark.parametrize("method", ["bater", "channels"])
+def test_a_stored_detector_gives_the_verdicts_that_it_gave(method, tmp_path):
+    expected = json.loads((STORED / f"{method}.json").read_text())
+    bater.load(STORED / method).save(tmp_path / "again")
+    for folder in (STORED / method, tmp_path / "again"):
+        verdicts = bater.load(folder).scan(np.concatenate([pictures(6, seed=7), noise(2, seed=7)]))
+        assert verdicts.label.tolist() == expected["label"]
+        assert verdicts.flagged.tolist() == expected["flagged"]
+        np.testing.assert_allclose(verdicts.score, expected["score"], rtol=1e-3, atol=1e-2)
+
+
+def test_stored_parameters_keep_their_values():
+    stored = load_yaml(STORED / "params.yaml")
+    parsed = flatten(parse_settings(stored).model_dump())
+    assert {key: parsed[key] for key in flatten(stored)} == flatten(stored) | {"detector.layers": []}
+
+
+def test_no_metric_has_gone():
+    current = flatten(json.loads((Path(__file__).parents[2] / "reports/metrics.json").read_text()))
+    assert set(json.loads((STORED / "metric_keys.json").read_text())) <= set(current)
