@@ -1,0 +1,1 @@
+"""Attacks by someone who has the whole deployed detector, its weight draws included."""

@@ -1,0 +1,55 @@
+"""What an attack is given, and what it must provide."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from bater.adaptive.ball import Ball
+from bater.adaptive.batch import PerImage
+from bater.adaptive.guides import Guides
+from bater.adaptive.judgement import Judgement
+from bater.detectors.deployed import Detector
+from bater.settings import AdaptiveSettings
+
+
+@dataclass(frozen=True)
+class Attacker:
+    detector: Detector
+    guides: Guides
+    settings: AdaptiveSettings
+
+
+class Goal(PerImage):
+    """The images to attack. `rivals` holds each one's wrong classes, the most probable first."""
+
+    def __init__(self, ball: Ball, labels: torch.Tensor, log_probabilities: torch.Tensor) -> None:
+        self.ball = ball
+        self.labels = labels
+        order = log_probabilities.scatter(1, labels[:, None], -torch.inf).argsort(dim=1, descending=True)
+        self.rivals = order[:, :-1]
+
+    def rival(self, rank: int) -> torch.Tensor:
+        return self.rivals[:, rank % self.rivals.shape[1]]
+
+
+class Attack(PerImage, ABC):
+    """One run on one batch. `search` projects, rounds and judges `point`, and drops the images that evade."""
+
+    # Whether `step` differentiates the judgement.
+    needs_gradients: ClassVar[bool] = True
+    point: torch.Tensor
+
+    def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
+        self.attacker = attacker
+        self.goal = goal
+
+    @staticmethod
+    def length(settings: AdaptiveSettings) -> int:
+        """How many images one run may have judged for each clean one."""
+        return settings.steps
+
+    @abstractmethod
+    def step(self, seen: Judgement, progress: float) -> torch.Tensor:
+        """The next point. `seen` is of the present one as stored, and `progress` runs from 0 to 1."""
