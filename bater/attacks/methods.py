@@ -18,6 +18,12 @@ def usable_budget(eps: float, round_to_8_bits: bool) -> float:
     return math.floor(eps * 255 + 0.002) / 255 if round_to_8_bits else eps
 
 
+def keep_source_if_black(images: torch.Tensor, attacked: torch.Tensor) -> torch.Tensor:
+    """Where it finds nothing, Foolbox returns a black image, which the network may well misclassify."""
+    found_nothing = (attacked == 0).flatten(1).all(1)
+    return torch.where(found_nothing.view(-1, 1, 1, 1), images, attacked)
+
+
 class Attack(ABC):
     # Whether the attack looks for the smallest change, which rounding afterwards would undo.
     minimises = False
@@ -79,10 +85,7 @@ class CarliniWagner(Attack):
         return stretch_to_hold(network, images, attacked, labels, self.hold, self.round_to_8_bits)
 
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        attacked = self.method.run(model, images, labels)
-        # Where it finds nothing, Foolbox returns a black image, which the network may well misclassify.
-        found_nothing = (attacked == 0).flatten(1).all(1)
-        return torch.where(found_nothing.view(-1, 1, 1, 1), images, attacked)
+        return keep_source_if_black(images, self.method.run(model, images, labels))
 
 
 def make_attack(name: str, settings: AttackSettings) -> Attack:

@@ -8,20 +8,27 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from bater.attacks.extra import ExtraAttack
 from bater.attacks.methods import Attack, make_attack
 from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable, pixel_column, write_images
 from bater.devices import seeded
 from bater.networks.bayesian import BayesianNetwork
 from bater.progress import progress_bar
-from bater.settings import AttackSettings
+from bater.settings import STANDARD_ATTACKS, AttackSettings
+
+_STARTING_IMAGES = 256
 
 
 def attack_table(
     name: str, settings: AttackSettings, network: BayesianNetwork, clean: ImageTable, seed: int, out: Path
 ) -> None:
     """Write one attacked copy of each chosen image, on its source's side, with the size of the change."""
-    attack = make_attack(name, settings)
+    if name in STANDARD_ATTACKS or name not in settings.extra:
+        attack = make_attack(name, settings)
+    else:
+        others = to_unit_range(clean.pixels(next(clean.batches(_STARTING_IMAGES))), network.device)
+        attack = ExtraAttack(name, settings.extra[name], settings.round_to_8_bits, others)
     chosen = choose_targets(clean.column("side"), attack.images)
 
     def pieces() -> Iterator[pa.Table]:
