@@ -27,6 +27,13 @@ def run(stage: Callable[..., None]) -> None:
         stage(parse_settings(load_yaml("params.yaml")), **arguments)
     except InputError as error:
         sys.exit(f"error: {error}")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # by name, since some stages never import PyTorch
+            raise
+        sys.exit(
+            "error: the GPU is out of memory. Lower train.batch_size for training, attack.batch_size for "
+            "the attacks, or sample.passes for the rest. Another program may also be using it."
+        )
 
 
 def _keep_freed_memory() -> None:
