@@ -1,0 +1,49 @@
+"""Deep k-nearest neighbours (Papernot and McDaniel, 2018)."""
+
+from collections.abc import Sequence
+
+import torch
+
+from bater.activations.sampler import References, Sample
+from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
+from bater.settings import FeatureSettings
+
+NEIGHBOURS = (1, 3, 10, 25, 75, 200)  # the authors take 75
+
+
+class DeepKnn(NeighbourMethod):
+    """The share of the k nearest references, by cosine and over the layers, whose label is not j.
+
+    The paper's credibility is the conformal p-value of that share for the best j. It falls as the share
+    rises, and the detector's calibration is that very step, so the share is returned, with no added ties.
+
+    Tuned: k, whether j is the best or the predicted class, and which layers to combine. The
+    neighbours are exact and not hashed, and the gradient is that of a smooth count.
+    """
+
+    layer_choice = "all"
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        self.votes = {
+            layer: Votes(embedding(references, layer), references.labels, NEIGHBOURS) for layer in layers
+        }
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        by_layer = []
+        for layer, votes in self.votes.items():
+            distances = votes.space(embedding(sample, layer))
+            counts = votes.counts(distances)
+            if distances.requires_grad:
+                counts = straight_through(counts, votes.smooth_counts(distances))
+            by_layer.append(counts)
+        predicted = sample.predicted[:, None]
+        features = {}
+        for depth, kept in depths(len(by_layer)).items():
+            for k, counts in zip(NEIGHBOURS, torch.stack(by_layer[kept]).sum(0), strict=True):
+                agreeing = {"best": counts.amax(1), "predicted": counts.gather(1, predicted)[:, 0]}
+                for which, count in agreeing.items():
+                    features[f"/dknn@{which},k={k},layers={depth}"] = 1 - count / counts.detach().sum(1)
+        return features
+
+
+METHOD = DeepKnn

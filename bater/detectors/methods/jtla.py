@@ -1,0 +1,143 @@
+"""Joint statistical testing across layers (Raghuram, Chandrasekaran, Jha and Banerjee, 2021)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from bater.activations.embedding import Embedding
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Probe, Summary
+from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
+from bater.networks.ensemble import Ensemble
+from bater.settings import FeatureSettings, SampleSettings
+
+# Times the authors' k, which is the number of references to the power 0.4.
+K_FACTORS = (0.1, 0.3, 1, 3)
+# Added to each class's count, so that no neighbour is impossible.
+PRIOR_COUNT = 0.5
+# Only so many references of a class are scored against the rest: the time grows with their product.
+MOST_SCORED = 400
+_ROWS_AT_ONCE = 512
+# Equal counts must tie, in whatever order their terms were summed.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Prediction(Probe):
+    """The predicted class, which references do not otherwise keep."""
+
+    kind = "prediction"
+
+    @torch.no_grad()
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor:
+        return ensemble(images).argmax(1, keepdim=True).float()
+
+
+class CountTest:
+    """Are these class counts, N x layers x classes, like those of one group of references?"""
+
+    def __init__(self, counts: torch.Tensor) -> None:
+        totals = counts.sum(0) + PRIOR_COUNT
+        self.log_shares = (totals / totals.sum(1, keepdim=True)).log()
+        self.known = self.deviance(counts).T.contiguous()
+        self.highest = self.known.amax(1)
+        self.scale = self.known.mean(1) + 1
+
+    def deviance(self, counts: torch.Tensor) -> torch.Tensor:
+        shares = counts / counts.sum(2, keepdim=True)
+        return (counts * (shares.clamp_min(1e-30).log() - self.log_shares)).sum(2)
+
+    def log_p(self, counts: torch.Tensor, smooth: torch.Tensor | None) -> dict[str, torch.Tensor]:
+        """N x layers x layers: of each pair, and on the diagonal of each layer alone. With each tail."""
+        deviance = self.deviance(counts)
+        as_high = (self.known >= deviance[..., None] - _TIE).float()
+        flat = ((1 + as_high @ as_high.mT) / (1 + self.known.shape[1])).double().log()
+        if smooth is not None:
+            flat = straight_through(flat, -_in_pairs((self.deviance(smooth) / self.scale).log1p()))
+        beyond = (deviance - self.highest).relu() / self.scale
+        return {"flat": flat, "falling": flat - _in_pairs(beyond.log1p())}
+
+
+def _in_pairs(values: torch.Tensor) -> torch.Tensor:
+    return torch.maximum(values[:, :, None], values[:, None, :])
+
+
+class Jtla(NeighbourMethod):
+    """The maximum over j != c of L_true(j) - L_predicted(c), where c is the predicted class.
+
+    In each layer, the class counts n of the k nearest references by cosine give T = sum n log(n / k pi).
+    The shares pi, and the values that T is ranked among, come from the references of one true or one
+    predicted class, each left out of its own neighbours. L sums log p over layers and pairs of layers.
+
+    Tuned: k, which layers to combine, and the tail. The paper's p is flat past the highest known
+    T. Our references are training images, which clean images often pass, so p may instead go on falling as
+    1 / T. A layer is pooled, not projected by NPP, and the gradient is that of smooth counts.
+    """
+
+    layer_choice = "all"
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
+        return [*(Embedding(layer) for layer in layers), Prediction()]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        labels = references.labels
+        ks = [math.ceil(factor * len(labels) ** 0.4) for factor in K_FACTORS]
+        self.votes = {layer: Votes(embedding(references, layer), labels, ks) for layer in layers}
+        classes = range(int(labels.max()) + 1)
+        scored = torch.cat([(labels == label).nonzero()[:MOST_SCORED, 0] for label in classes])
+        by_k = torch.cat([self._left_out(references, rows) for rows in scored.split(_ROWS_AT_ONCE)], 1)
+        predictions = references.summaries[Prediction().column][scored, 0]
+        true = [labels[scored] == label for label in classes]
+        # A class that is never predicted borrows the references that should have been.
+        predicted = [rows if (rows := predictions == label).any() else true[label] for label in classes]
+        self.true_tests = [[CountTest(counts[rows]) for rows in true] for counts in by_k]
+        self.predicted_tests = [[CountTest(counts[rows]) for rows in predicted] for counts in by_k]
+
+    def _left_out(self, references: References, rows: torch.Tensor) -> torch.Tensor:
+        """These references' counts among the others, as ks x N x layers x classes."""
+        counts = [
+            votes.counts(
+                votes.space(embedding(references, layer)[rows]).scatter_(1, rows[:, None], torch.inf)
+            )
+            for layer, votes in self.votes.items()
+        ]
+        return torch.stack(counts, 2).double()
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        exact, smooth = [], []
+        for layer, votes in self.votes.items():
+            distances = votes.space(embedding(sample, layer))
+            exact.append(votes.counts(distances))
+            if distances.requires_grad:
+                smooth.append(votes.smooth_counts(distances))
+        predicted = sample.predicted[:, None]
+        features = {}
+        for place, factor in enumerate(K_FACTORS):
+            counts = torch.stack([of_layer[place] for of_layer in exact], 1).double()
+            soft = torch.stack([of_layer[place] for of_layer in smooth], 1).double() if smooth else None
+            own = _fisher(self.predicted_tests[place], counts, soft)
+            for option, sums in _fisher(self.true_tests[place], counts, soft).items():
+                rival = sums.scatter(1, predicted, -torch.inf).amax(1)
+                score = rival - own[option].gather(1, predicted)[:, 0]
+                features[f"/jtla@k=x{factor},{option}"] = score.float()
+        return features
+
+
+def _fisher(
+    tests: list[CountTest], counts: torch.Tensor, smooth: torch.Tensor | None
+) -> dict[str, torch.Tensor]:
+    """For each option, L as N x classes."""
+    sums: dict[str, list[torch.Tensor]] = {}
+    for test in tests:
+        for tail, log_p in test.log_p(counts, smooth).items():
+            for depth, kept in depths(counts.shape[1]).items():
+                sums.setdefault(f"layers={depth},tail={tail}", []).append(
+                    log_p[:, kept, kept].triu().sum((1, 2))
+                )
+    return {option: torch.stack(by_class, 1) for option, by_class in sums.items()}
+
+
+METHOD = Jtla

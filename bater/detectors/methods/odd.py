@@ -1,0 +1,122 @@
+"""The odds are odd (Roth, Kilcher and Hofmann, 2019)."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch.utils.checkpoint import checkpoint
+
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Probe
+from bater.detectors.method import Method
+from bater.devices import repeatable_kernels
+from bater.networks.ensemble import Ensemble
+from bater.settings import FeatureSettings, SampleSettings
+
+KINDS = ("normal", "uniform", "sign")
+SIZES = (0.003, 0.005, 0.008, 0.03, 0.1, 0.3)
+# The sizes that the regression may read together.
+OPTIONS = {f"size={size}": (size,) for size in SIZES} | {
+    "authors": SIZES[:3],
+    "large": SIZES[3:],
+    "all": SIZES,
+}
+_LEAST_VARIANCE = 1e-12
+
+
+@lru_cache(maxsize=2)
+def noise_patterns(shape: tuple[int, ...], draws: int) -> np.ndarray:
+    """KINDS x draws x shape, of size 1. Each odd draw is the one before it, negated."""
+    pairs = math.ceil(draws / 2)
+    # From a hash, because no library promises the same random numbers in its next version.
+    stream = hashlib.shake_256(b"odd").digest(2 * pairs * len(KINDS) * math.prod(shape))
+    levels = (np.frombuffer(stream, "<u2").reshape(pairs, len(KINDS), *shape) + 0.5) / 2**16
+    halves = np.stack([ndtri(levels[:, 0]), 2 * levels[:, 1] - 1, np.sign(levels[:, 2] - 0.5)])
+    return np.stack([halves, -halves], 2, dtype=np.float32).reshape(len(KINDS), -1, *shape)[:, :draws]
+
+
+@dataclass(frozen=True)
+class LogitShifts(Probe):
+    """The mean change of one network's logits under noise, as SIZES x KINDS x classes values an image."""
+
+    kind = "shifts"
+    draws: int
+
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor:
+        network = ensemble.passes[0] if ensemble.original is None else ensemble.original
+        patterns = images.new_tensor(noise_patterns(tuple(images.shape[1:]), self.draws))
+
+        def summed_logits(clean: torch.Tensor, noise: torch.Tensor, size: float) -> torch.Tensor:
+            with repeatable_kernels():
+                logits = network((clean[:, None] + size * noise).clamp(0, 1).flatten(0, 1))
+            return logits.unflatten(0, (len(clean), -1)).double().sum(1)
+
+        def mean_logits(noise: torch.Tensor, size: float) -> torch.Tensor:
+            parts = noise.split(max(1, ensemble.batch_size([]) // len(images)))
+            if images.requires_grad and torch.is_grad_enabled():
+                # The activations of hundreds of copies would not fit in memory, so backward remakes them.
+                sums = [checkpoint(summed_logits, images, part, size, use_reentrant=False) for part in parts]
+            else:
+                sums = [summed_logits(images, part, size) for part in parts]
+            return torch.stack(sums).sum(0) / len(noise)
+
+        noisy = torch.stack([mean_logits(noise, size) for size in SIZES for noise in patterns], 1)
+        with repeatable_kernels():
+            return (noisy - network(images)[:, None]).flatten(1).float()
+
+
+class Odd(Method):
+    """For each noise, the maximum over classes z of (g_cz - mean_cz) / deviation_cz.
+
+    Here c is the predicted class, g_cz is the mean change of logit_z - logit_c under the noise, and its
+    mean and deviation are those among the references of class c. Which sizes of noise to use is tuned.
+
+    Unlike in the paper, a regression joins the noises, and there are `sample.noise_draws` fixed draws and
+    not 256 fresh ones. They come in opposite pairs, which cancels the first-order error of so few.
+    """
+
+    layer_choice = "all"
+
+    @staticmethod
+    def wanted_layers(candidates: Sequence[str]) -> list[str]:
+        return list(candidates[-1:])
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Probe]:
+        return [LogitShifts(settings.noise_draws)]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        odds = _log_odds(references, references.labels)
+        by_class = [odds[references.labels == label] for label in range(odds.shape[2])]
+        self.means = torch.stack([rows.mean(0) for rows in by_class])
+        squares = torch.stack([(rows - rows.mean(0)).square().sum(0) for rows in by_class])
+        counts = odds.new_tensor([len(rows) for rows in by_class])[:, None, None]
+        # One more reference of typical deviation, for a class that has too few to show its own.
+        typical = squares.sum((0, 2), keepdim=True) / (len(odds) * (odds.shape[2] - 1))
+        self.deviations = ((squares + typical) / counts + _LEAST_VARIANCE).sqrt()
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        predicted = sample.predicted
+        scores = (_log_odds(sample, predicted) - self.means[predicted]) / self.deviations[predicted]
+        own = predicted[:, None, None] == torch.arange(scores.shape[2], device=scores.device)
+        highest = scores.masked_fill(own, -torch.inf).amax(2).unflatten(1, (len(SIZES), len(KINDS)))
+        return {
+            f"/{kind}_{size}@{option}": highest[:, SIZES.index(size), place]
+            for option, sizes in OPTIONS.items()
+            for size in sizes
+            for place, kind in enumerate(KINDS)
+        }
+
+
+def _log_odds(source: References | Sample, classes: torch.Tensor) -> torch.Tensor:
+    """N x noises x classes: each logit's shift, less that of the image's class."""
+    shifts = source.summaries[f"/{LogitShifts.kind}"].unflatten(1, (len(SIZES) * len(KINDS), -1))
+    return shifts - shifts.take_along_dim(classes.long()[:, None, None], 2)
+
+
+METHOD = Odd

@@ -1,0 +1,73 @@
+"""The trust score (Jiang, Kim, Guan and Gupta, 2018)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from bater.activations.sampler import References, Sample
+from bater.detectors.neighbours import NeighbourMethod, Space, embedding
+from bater.settings import FeatureSettings
+
+NEIGHBOURS = (1, 2, 5, 10, 20)
+# The share of each class to drop, where it is sparsest.
+ALPHAS = (0.0, 0.0625, 0.25)
+DENSITY_NEIGHBOURS = 10
+
+
+class DenseClasses:
+    """The references of each class that are left at each of ALPHAS."""
+
+    def __init__(self, values: torch.Tensor, labels: torch.Tensor) -> None:
+        self.space = Space(values)
+        densest_first = []
+        for label in range(int(labels.max()) + 1):
+            members = (labels == label).nonzero()[:, 0]
+            # The first neighbour is the reference itself.
+            radii = self.space(values[members], members).kthvalue(min(DENSITY_NEIGHBOURS + 1, len(members)))
+            densest_first.append(members[radii.values.argsort(stable=True)])
+        self.members = pad_sequence(densest_first, batch_first=True)
+        sizes = labels.bincount()[:, None]
+        self.sizes = {alpha: sizes - (alpha * sizes).long() for alpha in ALPHAS}
+
+    def __call__(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
+        """For each option, the distance to each class's k-th nearest, or else its last, as N x classes."""
+        distances = self.space(values)[:, self.members]
+        ranks = torch.arange(distances.shape[2], device=distances.device)
+        found = {}
+        for alpha, sizes in self.sizes.items():
+            kept = distances.masked_fill(ranks >= sizes, torch.inf)
+            nearest = kept.topk(min(max(NEIGHBOURS), len(ranks)), largest=False).values
+            for k in NEIGHBOURS:
+                found[f"k={k},alpha={alpha:g}"] = nearest.take_along_dim(sizes.clamp_max(k)[None] - 1, 2)[
+                    ..., 0
+                ]
+        return found
+
+
+class Trust(NeighbourMethod):
+    """log(distance to the predicted class / distance to the nearest other class), in one layer.
+
+    The distance to a class is that to its k-th nearest reference, once the share alpha of them with the
+    farthest 10th neighbour is dropped. The layer, k and alpha are tuned. This is the logarithm of the
+    paper's ratio, negated so that higher is more suspect. A layer is pooled, not reduced by PCA.
+    """
+
+    layer_choice = "one"
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        self.classes = {
+            layer: DenseClasses(embedding(references, layer), references.labels) for layer in layers
+        }
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        predicted = sample.predicted[:, None]
+        features = {}
+        for layer, classes in self.classes.items():
+            for option, distances in classes(embedding(sample, layer)).items():
+                rival = distances.scatter(1, predicted, torch.inf).amin(1)
+                features[f"{layer}/distrust@{option}"] = (distances.gather(1, predicted)[:, 0] / rival).log()
+        return features
+
+
+METHOD = Trust

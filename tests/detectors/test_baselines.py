@@ -1,0 +1,124 @@
+"""What all seven baselines must do, on a small real network."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+import bater
+from bater.activations.sampler import References, Sample, Sampler
+from bater.detectors.calibration import Calibration
+from bater.detectors.deployed import Detector
+from bater.detectors.method import layer_of, option_of
+from bater.detectors.methods import method_named
+from bater.detectors.regression import Regression, Rule
+from bater.networks.taps import resolve_layers
+from bater.settings import FeatureSettings, SampleSettings
+from tests.detectors.tiny import build_detector, floats, noise, pictures
+
+pytestmark = pytest.mark.parametrize("name", ["kd", "lid", "odd", "jtla", "mahalanobis", "dknn", "trust"])
+
+SETTINGS = SampleSettings(passes=3, noise_draws=3)
+TRAIN = floats(pictures(60, seed=101))
+LABELS = torch.arange(60) % 3
+# Halfway between two classes, so that every score has room to fall.
+BLENDS = (floats(pictures(12, seed=1)) + floats(pictures(13, seed=2))[1:]) / 2
+
+host = cache(build_detector)
+
+
+def sampler_of(name, mode="bayesian", layers=()):
+    ensemble, method = host(mode).classifier, method_named(name)
+    layers = list(layers) or method.wanted_layers(resolve_layers(ensemble.passes[0], []))
+    return Sampler(ensemble, method.summaries(layers, SETTINGS), {}), layers
+
+
+def built(name, images=TRAIN, labels=LABELS, mode="bayesian", layers=()):
+    sampler, layers = sampler_of(name, mode, layers)
+    return sampler, method_named(name)(
+        References(labels, sampler(images).summaries), layers, FeatureSettings()
+    )
+
+
+@cache
+def detector_of(name):
+    """With every feature of every option in its score."""
+    sampler, layers = sampler_of(name)
+    features = built(name)[1].features(sampler(TRAIN[:1]))
+    weights = {feature: -1.0 if "density" in feature else 1.0 for feature in features}
+    description = host("bayesian").description.model_copy(
+        update={
+            "method": name,
+            "sample": SETTINGS,
+            "sampled_layers": layers,
+            "regression": Regression(rules=[Rule(weights=weights, bias=0.0)]),
+        }
+    )
+    references = References(LABELS, sampler(TRAIN).summaries)
+    return Detector(description, sampler.ensemble, references, {}, Calibration(np.zeros(19), 0.05))
+
+
+def assert_finite(features, source):
+    values = torch.stack(list(features.values()))
+    assert values.isfinite().all()
+    assert torch.autograd.grad(values.sum(), source)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"mode": "twin"},
+        {"mode": "unchanged"},
+        {"layers": ["conv1"]},
+        {"images": TRAIN[:3], "labels": LABELS[:3]},
+        {"images": TRAIN[:7], "labels": torch.tensor([0, 1, 2, 0, 1, 0, 0])},
+        {"images": TRAIN[[0] * 6], "labels": LABELS[:6]},  # all alike, so two classes are never predicted
+    ],
+    ids=["usual", "twin", "unchanged", "no logits", "one a class", "uneven", "all alike"],
+)
+def test_features_and_gradients_are_finite(name, case):
+    sampler, method = built(name, **case)
+    blank = torch.zeros_like(TRAIN[:1])
+    images = torch.cat([TRAIN[:3], blank, blank + 1, floats(noise(2))]).requires_grad_()
+    assert_finite(method.features(sampler(images)), images)
+
+
+def test_two_classes_with_one_reference_each(name):
+    sampler, layers = sampler_of(name)
+    rows = torch.rand(5, 36, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    columns = [summary.column for summary in sampler.summaries]
+    references = References(torch.arange(2), dict.fromkeys(columns, rows.detach()[:2]))
+    method = method_named(name)(references, layers, FeatureSettings())
+    assert_finite(method.features(Sample(rows[:, :2].log_softmax(1), dict.fromkeys(columns, rows))), rows)
+
+
+def test_features_do_not_depend_on_the_batch(name):
+    sampler, method = built(name)
+    together = method.features(sampler(BLENDS))
+    for row in (0, 7):
+        for feature, alone in method.features(sampler(BLENDS[row : row + 1])).items():
+            assert alone.item() == pytest.approx(together[feature][row].item(), rel=5e-3, abs=5e-3), feature
+
+
+def test_features_name_an_option_and_a_sampled_layer(name):
+    features = detector_of(name).description.regression.features
+    assert len(set(map(option_of, features)) - {""}) > 1
+    assert set(map(layer_of, features)) <= {"", *sampler_of(name)[1]}
+
+
+def test_the_gradient_leads_downhill_and_leaves_the_score_as_it_is(name):
+    detector, images, scores = detector_of(name), BLENDS, []
+    for _ in range(8):  # one step may not be enough to change a count
+        images = images.detach().requires_grad_()
+        scores.append(detector.score(images))
+        images = (images - 0.02 * torch.autograd.grad(scores[-1].sum(), images)[0].sign()).clamp(0, 1)
+    np.testing.assert_allclose(scores[0].detach(), detector.scan(BLENDS).score, rtol=1e-5)
+    assert (scores[-1] < scores[0]).sum() >= 10
+
+
+def test_a_saved_detector_scores_the_same(name, tmp_path):
+    detector_of(name).save(tmp_path / "detector")
+    loaded = bater.load(tmp_path / "detector", device="cpu")
+    np.testing.assert_allclose(loaded.scan(BLENDS).score, detector_of(name).scan(BLENDS).score, rtol=1e-5)
