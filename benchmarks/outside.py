@@ -1,0 +1,271 @@
+"""Detectors from other libraries, on this project's network and images. Needs the `benchmarks` extra.
+
+Each is tuned on the fitting side, by its mean AUC over the attacks that our detector may be fitted on:
+first the layer and its pooling, then each other option in turn. The sign is tuned throughout.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from art.defences.detector.evasion import SubsetScanningDetector
+from art.estimators.classification import PyTorchClassifier
+from dvc.utils.serialize import load_yaml
+from pytorch_ood.detector import KNN, Mahalanobis
+from sklearn.metrics import roc_auc_score
+from torch import nn
+
+import bater
+from bater.activations.embedding import ChannelMeans, Embedding, spread_layers
+from bater.activations.references import choose_references
+from bater.data.arrays import to_unit_range
+from bater.data.store import EVALUATION, FIT, ImageTable
+from bater.detectors.features import mark_adversarial
+from bater.evaluation.roc import detection_figures
+from bater.networks.ensemble import Ensemble
+from bater.networks.taps import resolve_layers
+from bater.seeds import step_rng
+from bater.settings import Settings, parse_settings
+from bater.storage import write_json
+from stages import paths
+
+Scorer = Callable[[torch.Tensor], np.ndarray]
+
+
+class Whole(Embedding):
+    """Every value of a layer, unless there are very many."""
+
+    room = 16384
+
+
+POOLINGS = {"channels": ChannelMeans, "grid": Embedding, "none": Whole}
+
+
+@dataclass(frozen=True)
+class View:
+    """What a detector is shown of the network."""
+
+    layer: str
+    pooling: str
+    passes: str = "mean"  # or "first"
+
+
+@dataclass(frozen=True)
+class Observed:
+    rows: pd.DataFrame
+    values: dict[View, torch.Tensor]
+
+
+def mahalanobis(known: torch.Tensor, labels: torch.Tensor) -> Scorer:
+    # It inverts a nearly singular covariance in the default precision.
+    torch.set_default_dtype(torch.float64)
+    try:
+        detector = Mahalanobis(None).fit_features(known.double(), labels)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    return lambda values: detector.predict_features(values.double()).numpy()
+
+
+def knn(known: torch.Tensor, labels: torch.Tensor, k: int, normalize: bool) -> Scorer:
+    detector = KNN(None, k=min(k, len(known)), normalize=normalize).fit_features(known, labels)
+    return lambda values: detector.predict_features(values).numpy()
+
+
+def subset_scanning(known: torch.Tensor, labels: torch.Tensor, scoring_function: str) -> Scorer:
+    # ART reads only a model's top-level layers, and of one pass. So it gets the activations as its input.
+    classifier = PyTorchClassifier(
+        nn.Sequential(nn.Identity()),
+        nn.CrossEntropyLoss(),
+        tuple(known.shape[1:]),
+        int(labels.max()) + 1,
+        preprocessing=None,
+        device_type="cpu",
+    )
+    detector = SubsetScanningDetector(classifier, known.numpy(), 0, scoring_function, verbose=False)
+
+    def score(values: torch.Tensor) -> np.ndarray:
+        try:
+            return detector.detect(values.numpy())[0]["scores"]
+        except ValueError:  # at an image with no p-value under 0.5, where no subset is anomalous
+            return (
+                np.concatenate([score(half) for half in values.chunk(2)]) if len(values) > 1 else np.zeros(1)
+            )
+
+    return score
+
+
+@dataclass(frozen=True)
+class Tool:
+    fit: Callable[..., Scorer]
+    poolings: tuple[str, ...]
+    options: Mapping[str, Sequence[Any]]  # the search starts from the first of each
+    most_known: int | None = None
+
+
+TOOLS = {
+    "pytorch_ood_mahalanobis": Tool(mahalanobis, ("channels", "grid"), {}),
+    "pytorch_ood_knn": Tool(
+        knn, ("channels", "grid"), {"normalize": (True, False), "k": (1, 5, 20, 50, 200)}
+    ),
+    "art_subset_scanning": Tool(
+        subset_scanning,
+        ("channels", "none"),
+        {"scoring_function": ("KolmarovSmirnov", "BerkJones", "HigherCriticism")},
+        most_known=1000,
+    ),
+}
+
+
+@torch.no_grad()
+def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, views: Iterable[View]) -> Observed:
+    values: dict[View, list[torch.Tensor]] = {view: [] for view in views}
+    layers = list(dict.fromkeys(view.layer for view in values))
+    rows = []
+    for batch in table.batches(ensemble.batch_size(layers), keep):
+        prediction, outputs = ensemble.observe(to_unit_range(table.pixels(batch), ensemble.device), layers)
+        rows.append(batch.drop_columns("pixels").to_pandas().assign(predicted=prediction.argmax(1).cpu()))
+        for view, parts in values.items():
+            passes = outputs[view.layer] if view.passes == "mean" else outputs[view.layer][:, :1]
+            parts.append(POOLINGS[view.pooling](view.layer)(passes, {}).cpu())
+    return Observed(
+        pd.concat(rows, ignore_index=True), {view: torch.cat(values.pop(view)) for view in [*values]}
+    )
+
+
+def observe_side(
+    ensemble: Ensemble, attacks: Sequence[str], side: str, most: int, views: Sequence[View]
+) -> tuple[Observed, dict[str, Observed]]:
+    """The first clean images of a side, and of each attack's first images those that succeeded."""
+    tables = {name: ImageTable(paths.images(name)) for name in ("clean", *attacks)}
+    keep = {}
+    for name, table in tables.items():
+        on_side = table.column("side") == side
+        keep[name] = on_side & (on_side.cumsum() <= (most or len(table)))
+    for name in attacks:  # an attacked image is judged beside its source
+        keep["clean"] |= np.isin(tables["clean"].column("source"), tables[name].column("source")[keep[name]])
+    clean = observe(ensemble, tables["clean"], keep["clean"], views)
+    attacked = {}
+    for name in (name for name in attacks if keep[name].any()):
+        seen = observe(ensemble, tables[name], keep[name], views)
+        fooled = mark_adversarial(seen.rows, clean.rows)["adversarial"].to_numpy(copy=True)
+        if fooled.any():
+            attacked[name] = Observed(seen.rows[fooled], {view: seen.values[view][fooled] for view in views})
+    return clean, attacked
+
+
+@dataclass(frozen=True)
+class Trial:
+    view: View
+    options: dict[str, Any]
+    sign: int
+    auc: float
+
+
+def views_of(tool: Tool, layers: Sequence[str]) -> list[View]:
+    return [View(*choice) for choice in product(layers, tool.poolings, ("mean", "first"))]
+
+
+def tune(tool: Tool, known: Observed, clean: Observed, attacked: Sequence[Observed]) -> tuple[Trial, Scorer]:
+    labels = torch.tensor(known.rows["label"].to_numpy(), dtype=torch.long)
+
+    def attempt(view: View, options: dict[str, Any]) -> Trial:
+        try:
+            score = tool.fit(known.values[view], labels, **options)
+        except ValueError as error:
+            print(f"  it cannot be fitted on {view}: {error}")
+            return Trial(view, options, 1, 0.0)
+        negatives, *by_attack = (score(images.values[view]) for images in (clean, *attacked))
+        auc = fmean(
+            roc_auc_score(
+                np.repeat([0, 1], [len(negatives), len(positives)]), np.append(negatives, positives)
+            )
+            for positives in by_attack
+        )
+        return Trial(view, options, 1 if auc >= 0.5 else -1, max(auc, 1 - auc))
+
+    def best_of(*trials: Trial) -> Trial:
+        return max(trials, key=lambda trial: trial.auc)
+
+    first = {name: values[0] for name, values in tool.options.items()}
+    best = best_of(*(attempt(view, first) for view in known.values if view.passes == "mean"))
+    best = best_of(best, attempt(replace(best.view, passes="first"), first))
+    for name, values in tool.options.items():
+        best = best_of(best, *(attempt(best.view, best.options | {name: value}) for value in values[1:]))
+    return best, tool.fit(known.values[best.view], labels, **best.options)
+
+
+def tune_all(
+    ensemble: Ensemble, attacks: Sequence[str], settings: Settings, most: int
+) -> dict[str, tuple[Trial, Scorer]]:
+    layers = spread_layers(resolve_layers(ensemble.passes[0], []))
+    views = list(dict.fromkeys(view for tool in TOOLS.values() for view in views_of(tool, layers)))
+    clean, attacked = observe_side(ensemble, attacks, FIT, most, views)
+    if not attacked:
+        raise SystemExit("No attack succeeded on the fitting side, so there is nothing to tune on.")
+    train = ImageTable(paths.images("train"))
+    references = choose_references(train.column("label"), settings.references.per_class)
+    tuned = {}
+    for name, tool in TOOLS.items():
+        print(f"Tuning {name}", flush=True)
+        keep = references & (references.cumsum() <= (tool.most_known or len(train)))
+        known = observe(ensemble, train, keep, views_of(tool, layers))
+        tuned[name] = tune(tool, known, clean, list(attacked.values()))
+    return tuned
+
+
+def evaluate(
+    trial: Trial, score: Scorer, clean: Observed, attacked: Mapping[str, Observed], settings: Settings
+) -> dict[str, Any]:
+    negatives = trial.sign * score(clean.values[trial.view])
+    detect: dict[str, Any] = {}
+    for name, images in attacked.items():
+        sources = pd.Index(clean.rows["source"]).get_indexer(pd.Index(images.rows["source"]))
+        positives = trial.sign * score(images.values[trial.view])
+        rng = step_rng(settings.seed, f"outside/{name}")
+        figures = detection_figures(negatives, positives, sources, settings.evaluate.resamples, rng)
+        detect[name] = figures | {"n_adversarial": len(positives)}
+    aucs = [figures["auc"] for figures in detect.values()]
+    return {
+        "chosen": {**vars(trial.view), **trial.options, "sign": trial.sign},
+        "fit_auc": round(trial.auc, 6),
+        "n_clean": len(negatives),
+        "detect": detect,
+        "mean_auc": round(fmean(aucs), 6) if aucs else None,
+        "worst_auc": min(aucs, default=None),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, help="a JSON file for the figures")
+    parser.add_argument("--images", type=int, default=2000, help="of each set, to evaluate on; 0 for all")
+    parser.add_argument("--fit-images", type=int, default=300, help="of each set, to tune on; 0 for all")
+    arguments = parser.parse_args()
+    settings = parse_settings(load_yaml("params.yaml"))
+    ensemble = bater.load(paths.DETECTOR, device=settings.device).classifier
+    attacks = list(json.loads(paths.METRICS.read_text())["detect"])
+    fitted_on = [name for name in attacks if name not in settings.detector.evaluation_only]
+    tuned = tune_all(ensemble, fitted_on, settings, arguments.fit_images)
+    views = [trial.view for trial, _ in tuned.values()]
+    clean, attacked = observe_side(ensemble, attacks, EVALUATION, arguments.images, views)
+    results = {}
+    for name, (trial, score) in tuned.items():
+        result = results[name] = evaluate(trial, score, clean, attacked, settings)
+        print(f"{name}: mean AUC {result['mean_auc']}, worst {result['worst_auc']}, with {result['chosen']}")
+        for attack, figures in result["detect"].items():
+            line = "  {attack}: {auc:.4f} ({auc_low:.4f} to {auc_high:.4f}), {n_adversarial} images"
+            print(line.format(attack=attack, **figures))
+    if arguments.out:
+        write_json(arguments.out, results)
+
+
+if __name__ == "__main__":
+    main()
