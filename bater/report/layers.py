@@ -1,4 +1,4 @@
-"""For each layer that the detector uses: its values, their shift, and the distance measured from them."""
+"""For some layers: their values, the shift of those, and a feature that the detector makes of them."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bater.activations.summaries import Quantiles
 from bater.detectors.method import layer_of
+from bater.evaluation.metrics import CLEAN
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results
 from bater.report.shares import draw_shares
@@ -22,10 +23,36 @@ _DISTANCE_BINS = 28
 _WIDE_SPAN = 8
 
 
+def shown_layers(results: Results) -> list[str]:
+    """Of the layers with stored quantiles, first those that the detector reads. Too many are thinned out."""
+    ending = f"/{Quantiles.kind}"
+    stored = [layer_of(column) for column in results.references.columns if column.endswith(ending)]
+    read = _evenly([layer for layer in stored if layer in results.description.layers], MOST_LAYERS)
+    others = [layer for layer in stored if layer not in results.description.layers]
+    return read + _evenly(others, MOST_LAYERS - len(read))
+
+
+def _evenly(layers: list[str], most: int) -> list[str]:
+    return [layers[round(place)] for place in np.linspace(0, len(layers) - 1, min(most, len(layers)))]
+
+
+def heaviest_feature(results: Results, layer: str) -> str | None:
+    """The layer's feature that moves the score most among clean images, if the score has any."""
+    regression = results.description.regression
+    features = [name for name in regression.features if layer_of(name) == layer]
+    if not features:
+        return None
+    deviations = results.distances[CLEAN].read(features).to_pandas().std()
+    return max(
+        features,
+        key=lambda name: deviations[name] * max(abs(rule.weights.get(name, 0)) for rule in regression.rules),
+    )
+
+
 def layers_figure(results: Results) -> Figure:
-    layers = results.description.regression.layers[:MOST_LAYERS]
+    layers = shown_layers(results)
     if not layers:
-        return notice("none: this detector uses no layer")
+        return notice("none: no layer's quantiles are stored")
     label = shown_class(results)
     selections = class_selections(results, label)
     shown = f"class {class_label(results.classes, label)}"
@@ -34,16 +61,17 @@ def layers_figure(results: Results) -> Figure:
         layers, figure.subplots(len(layers), 3, squeeze=False), strict=True
     ):
         left.set_title(layer if len(layer) <= 24 else f"…{layer[-23:]}", fontweight="bold")
-        if (column := f"{layer}/{Quantiles.kind}") in results.references.columns:
-            _draw_values(left, results, selections, column)
-            _draw_shift(middle, results, selections, column)
-            left.set_xlabel(f"value, {shown}")
-            middle.set_xlabel(f"percentile, {shown}")
+        column = f"{layer}/{Quantiles.kind}"
+        _draw_values(left, results, selections, column)
+        _draw_shift(middle, results, selections, column)
+        left.set_xlabel(f"value, {shown}")
+        middle.set_xlabel(f"percentile, {shown}")
+        if feature := heaviest_feature(results, layer):
+            _draw_feature(right, results, feature)
+        elif layer in results.description.layers:
+            say(right, "the score has no feature\nof this layer alone")
         else:
-            say(left, "none: no quantiles are stored")
-            say(middle, "none")
-        feature = next(name for name in results.description.regression.features if layer_of(name) == layer)
-        _draw_feature(right, results, feature)
+            say(right, "the detector does not\nread this layer")
 
     sizes = {name: int(selection.keep.sum()) or "none" for name, selection in selections.items()}
     handles = [
@@ -105,7 +133,7 @@ def _draw_feature(axes: Axes, results: Results, feature: str) -> None:
         stored = results.distances[name].read(["source", feature])
         values = stored[feature].to_numpy()[np.isin(stored["source"].to_numpy(), rows["source"])]
         by_set[name] = values[np.isfinite(values)].astype(float)
-    values, what = np.concatenate(list(by_set.values())), feature.rpartition("/")[2]
+    values, what = np.concatenate(list(by_set.values())), feature.rpartition("/")[2].partition("@")[0]
     if len(values) and 0 < values.min() < values.max() / _WIDE_SPAN:
         edges = np.geomspace(values.min(), values.max(), _DISTANCE_BINS + 1)
         axes.set(xscale="log", xlabel=f"{what} (log), all classes")

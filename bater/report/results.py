@@ -1,7 +1,7 @@
 """What a finished run left behind, as the figures and the page need it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +10,14 @@ import pandas as pd
 from bater.data.store import ImageTable
 from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description
+from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
 from bater.tables import StoredTable
 
 
 @dataclass(frozen=True)
 class Results:
-    """The large tables stay on disk. Each mapping is keyed by "clean" or an attack's name."""
+    """The large tables stay on disk. Their mappings are keyed by "clean" or an attack's name."""
 
     description: Description
     calibration: Calibration
@@ -29,6 +30,12 @@ class Results:
     images: Mapping[str, ImageTable]
     activations: Mapping[str, StoredTable]
     distances: Mapping[str, StoredTable]
+    attempts: pd.DataFrame = field(default_factory=lambda: read_attempts({}))
+    adaptive_images: Mapping[str, ImageTable] = field(default_factory=dict)
+    # Only those that were run: detectors, networks, passes, noise_scales, evasion_eps.
+    experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    # attack, label, auc, auc_low, auc_high, n_adversarial
+    by_class: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def attacks(self) -> list[str]:
