@@ -30,9 +30,6 @@ class Goal(PerImage):
         order = log_probabilities.scatter(1, labels[:, None], -torch.inf).argsort(dim=1, descending=True)
         self.rivals = order[:, :-1]
 
-    def rival(self, rank: int) -> torch.Tensor:
-        return self.rivals[:, rank % self.rivals.shape[1]]
-
 
 class Attack(PerImage, ABC):
     """One run on one batch. `search` projects, rounds and judges `point`, and drops the images that evade."""
@@ -44,6 +41,13 @@ class Attack(PerImage, ABC):
     def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
         self.attacker = attacker
         self.goal = goal
+        self.run = run
+        # Which class is easiest to hide in differs by image, so each run takes the next.
+        self.target = goal.rivals[:, run % goal.rivals.shape[1]]
+
+    def guide(self) -> torch.Tensor:
+        """A clean image of the target class. Later runs choose more widely, so as not to repeat a start."""
+        return self.attacker.guides.near(self.goal.ball, self.target, among=self.run + 1)
 
     @staticmethod
     def length(settings: AdaptiveSettings) -> int:

@@ -24,6 +24,5 @@ class Ball(PerImage):
         inside = self.project(images)
         return to_8_bits(inside) if self.round_to_8_bits else inside
 
-    def random(self, share: float = 1.0) -> torch.Tensor:
-        """Uniform noise of up to that share of the budget."""
-        return self.project(self.clean + share * self.eps * (2 * torch.rand_like(self.clean) - 1))
+    def random(self) -> torch.Tensor:
+        return self.project(self.clean + self.eps * (2 * torch.rand_like(self.clean) - 1))

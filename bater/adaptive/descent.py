@@ -7,7 +7,11 @@ import torch
 from bater.adaptive.ball import Ball
 from bater.adaptive.batch import PerImage, dot, spread
 
-P = dict(lr=0.2, last=0.02, b1=0.8, b2=0.99, mode="adam", floor=0.01)
+# Step sizes, as shares of the budget. Long first steps find a basin, and short last ones settle in it.
+_FIRST_STEP, _LAST_STEP = 0.5, 0.02
+_MOMENTUM, _SQUARE_MOMENTUM = 0.6, 0.99
+# Of an image's mean gradient size. A pixel with far less than this is hardly moved.
+_FLOOR = 0.01
 _TINY = 1e-12
 
 
@@ -19,29 +23,26 @@ def unit(gradients: torch.Tensor) -> torch.Tensor:
     return scaled / dot(scaled, scaled).sqrt().clamp(min=1)
 
 
-def movable(gradients: torch.Tensor, point: torch.Tensor, ball: Ball) -> torch.Tensor:
-    """Without the pixels whose descent the ball's walls block."""
-    return gradients.masked_fill(torch.where(gradients > 0, point <= ball.low, point >= ball.high), 0)
-
-
 class Descent(PerImage):
+    """Adam on unit gradients, with a cosine schedule.
+
+    At unit length neither loss can drown the other, and the momentum blends the two when they alternate.
+    """
+
     def __init__(self, ball: Ball) -> None:
-        self.eps = ball.eps
+        self.ball = ball
         self.steps = 0
         self.mean = torch.zeros_like(ball.clean)
         self.square = torch.zeros_like(ball.clean)
 
-    def __call__(self, direction: torch.Tensor, progress: float) -> torch.Tensor:
+    def __call__(self, point: torch.Tensor, gradients: torch.Tensor, progress: float) -> torch.Tensor:
+        # A pixel that is pressed against a wall would take up length that the others can use.
+        blocked = torch.where(gradients > 0, point <= self.ball.low, point >= self.ball.high)
+        direction = unit(gradients.masked_fill(blocked, 0))
         self.steps += 1
-        self.mean = self.mean.lerp(direction, 1 - P["b1"])
-        self.square = self.square.lerp(direction.square(), max(1 - P["b2"], 1 / self.steps))
-        size = self.eps * (P["last"] + (P["lr"] - P["last"]) * (1 + math.cos(math.pi * progress)) / 2)
-        if P["mode"] == "sign":
-            return size * self.mean.sign()
-        rms = self.square.sqrt()
-        return (
-            size
-            * self.mean
-            / (1 - P["b1"] ** self.steps)
-            / (rms + P["floor"] * rms.mean((1, 2, 3), keepdim=True) + _TINY)
-        )
+        self.mean = self.mean.lerp(direction, max(1 - _MOMENTUM, 1 / self.steps))
+        self.square = self.square.lerp(direction.square(), max(1 - _SQUARE_MOMENTUM, 1 / self.steps))
+        typical = self.square.sqrt()
+        scale = typical + _FLOOR * typical.mean((1, 2, 3), keepdim=True) + _TINY
+        size = _LAST_STEP + (_FIRST_STEP - _LAST_STEP) * (1 + math.cos(math.pi * progress)) / 2
+        return point - size * self.ball.eps * self.mean / scale

@@ -6,57 +6,58 @@ import torch
 
 from bater.adaptive.attack import Attack, Attacker, Goal
 from bater.adaptive.batch import spread
-from bater.adaptive.judgement import Judgement, score_unit
+from bater.adaptive.judgement import Judgement
 from bater.settings import AdaptiveSettings
 
-P = dict(first=0.3, last=0.07, w=0.0, start="guide", back=0.25, soft=0.0)
+# A square's side, as a share of the image's.
+_FIRST_SIDE, _LAST_SIDE = 0.4, 0.1
+# Of the squares, those that put the clean pixels back: a detector may notice changes of the full budget.
+_RESTORING = 0.15
+_SAFELY_WRONG = 0.01
 
 
 class GradientFree(Attack):
+    """Change one random square, and keep it if the image is no worse.
+
+    Nearer to misclassified is better, and among misclassified images the lower score. Scores are only
+    compared, so neither their scale nor their gradients matter. Each run starts near a guide.
+    """
+
     needs_gradients = False
+
+    def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
+        super().__init__(attacker, goal, run)
+        self.point = self.held = goal.ball.project(self.guide())
+        self.shortfall = self.score = self.point.new_full((len(self.point),), torch.inf)
 
     @staticmethod
     def length(settings: AdaptiveSettings) -> int:
         return settings.queries
 
-    def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
-        super().__init__(attacker, goal, run)
-        self.guide = goal.ball.project(attacker.guides.nearest(goal.ball, goal.rival(run)))
-        self.point = self.held = self.guide if P["start"] == "guide" else goal.ball.clean
-        self.shortfall = self.score = torch.full_like(goal.labels, torch.inf, dtype=torch.float32)
-        self.unit = score_unit(attacker.detector.calibration)
-
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        shortfall = (seen.lead(self.goal.labels) + 0.01).clamp(min=0)
-        score = seen.suspicion
-        if P["w"]:
-            excess = lambda s: (
-                (s - self.attacker.detector.calibration.threshold).clamp(min=-0.1 * self.unit) / self.unit
-            )
-            w = P["w"] * (1 - progress)
-            better = shortfall + w * excess(score) <= self.shortfall + w * excess(self.score)
-        else:
-            better = (shortfall < self.shortfall) | ((shortfall == self.shortfall) & (score <= self.score))
+        shortfall, score = (seen.lead(self.goal.labels) + _SAFELY_WRONG).clamp(min=0), seen.suspicion
+        better = (shortfall < self.shortfall) | ((shortfall == self.shortfall) & (score <= self.score))
         self.held = torch.where(spread(better), seen.images, self.held)
         self.shortfall = torch.where(better, shortfall, self.shortfall)
         self.score = torch.where(better, score, self.score)
-        ball = self.goal.ball
-        count, channels, height, width = ball.clean.shape
-        device = ball.clean.device
-        side = max(1, round(math.sqrt(height * width) * P["first"] * (P["last"] / P["first"]) ** progress))
+        return self._proposal(_FIRST_SIDE * (_LAST_SIDE / _FIRST_SIDE) ** progress)
 
-        def span(length):
-            start = torch.randint(
-                1 - min(side, length) // 2 - 1, length - min(side, length) // 2, (count, 1), device=device
-            )
-            places = torch.arange(length, device=device)
-            return (places >= start) & (places < start + side)
-
-        square = span(height)[:, None, :, None] & span(width)[:, None, None, :]
+    def _proposal(self, share: float) -> torch.Tensor:
+        ball, device = self.goal.ball, self.held.device
+        count, channels, height, width = self.held.shape
+        side = max(1, round(share * math.sqrt(height * width)))
+        rows, columns = (_spans(count, length, side, device) for length in (height, width))
+        square = rows[:, None, :, None] & columns[:, None, None, :]
         up = torch.rand(count, channels, 1, 1, device=device) < 0.5
-        fill = torch.where(up, ball.high, ball.low)
-        kind = torch.rand(count, 1, 1, 1, device=device)
-        fill = torch.where(kind < P["back"], torch.where(kind < P["back"] / 2, ball.clean, self.guide), fill)
-        if P["soft"]:
-            fill = self.held.lerp(fill, (torch.rand(count, 1, 1, 1, device=device) / P["soft"]).clamp(max=1))
+        restore = spread(torch.rand(count, device=device) < _RESTORING)
+        fill = torch.where(restore, ball.clean, torch.where(up, ball.high, ball.low))
+        # A square that changes nothing would waste a query.
+        changes = (square & (ball.stored(fill) != self.held)).flatten(1).any(1)
+        fill = torch.where(spread(changes), fill, torch.where(up, ball.low, ball.high))
         return torch.where(square, fill, self.held)
+
+
+def _spans(count: int, length: int, side: int, device: torch.device) -> torch.Tensor:
+    """count x length: `side` places in a row, about a random centre. They may hang over an end."""
+    offsets = torch.arange(length, device=device) - torch.randint(length, (count, 1), device=device)
+    return (offsets >= -(side // 2)) & (offsets < side - side // 2)

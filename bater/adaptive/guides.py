@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from bater.adaptive.ball import Ball
+from bater.adaptive.batch import spread
 from bater.data.arrays import to_unit_range
 from bater.data.store import FIT, ImageTable
 from bater.detectors.deployed import Detector
@@ -38,10 +39,13 @@ class Guides:
         both = torch.cdist(low, guides, p=1) + torch.cdist(high, guides, p=1)
         return (both - (high - low).sum(1, keepdim=True)) / 2
 
-    def nearest(self, ball: Ball, classes: torch.Tensor) -> torch.Tensor:
-        """For each image, the nearest guide of its given class. Where there is none, the image itself."""
+    def near(self, ball: Ball, classes: torch.Tensor, among: int) -> torch.Tensor:
+        """For each image, one of the `among` nearest guides of its given class. With none, a random point."""
         if not len(self.images):
-            return ball.clean
+            return ball.random()
         other = self.labels != classes[:, None]
-        found = self.images[self.distances(ball).masked_fill(other, torch.inf).argmin(1)]
-        return torch.where(other.all(1).view(-1, 1, 1, 1), ball.clean, found)
+        order = self.distances(ball).masked_fill(other, torch.inf).argsort(dim=1, stable=True)
+        choices = (~other).sum(1).clamp(max=among)
+        place = (torch.rand(len(classes), device=classes.device) * choices).long()
+        found = self.images[order.gather(1, place[:, None])[:, 0]]
+        return torch.where(spread(choices > 0), found, ball.random())

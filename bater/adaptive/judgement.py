@@ -18,7 +18,7 @@ class Judgement:
         return self.log_probabilities.gather(1, classes[:, None])[:, 0]
 
     def lead(self, classes: torch.Tensor) -> torch.Tensor:
-        """Each class's log probability less the highest other one. It is positive if the class is predicted."""
+        """Each class's log probability less the highest other one. It is positive for the prediction."""
         return self.of(classes) - self.log_probabilities.scatter(1, classes[:, None], -torch.inf).amax(1)
 
     @property

@@ -2,40 +2,43 @@
 
 import torch
 
-from bater.adaptive.attack import Attacker, Goal
-from bater.adaptive.descent import unit
 from bater.adaptive.judgement import Judgement, gradient
 from bater.adaptive.selective import Selective
 
-P = dict(share=0.3)
+_MATCHING_SHARE = 0.2
+_LEAST_GAP = 1e-12
 
 
 class Matching(Selective):
-    def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
-        super().__init__(attacker, goal, run)
-        guide = attacker.guides.nearest(goal.ball, self.target)
-        self.point = goal.ball.project(guide)
+    """Pull the tapped layers and the logits toward those of a guide, which the detector accepts.
+
+    Within a budget the match stays partial, and the rest is often flagged. So after the first fifth of a
+    run, selective descent takes over from where the matching has led.
+    """
+
+    def start(self) -> torch.Tensor:
+        guide = self.guide()
         with torch.no_grad():
-            wanted = self._features(guide)
-            gaps = [
-                (own - other).square().sum(1, keepdim=True)
-                for own, other in zip(self._features(goal.ball.clean), wanted, strict=True)
-            ]
-        self.wanted = torch.cat(wanted, 1)
-        self.weights = 1 / torch.cat(gaps, 1).clamp(min=1e-12)
+            self.wanted = torch.cat(self._features(guide), 1)
+            # Each layer counts alike, whatever its size and scale.
+            self.weights = 1 / self.gaps(self.goal.ball.clean).clamp(min=_LEAST_GAP)
+        return self.goal.ball.project(guide)
+
+    def step(self, seen: Judgement, progress: float) -> torch.Tensor:
+        if progress >= _MATCHING_SHARE:
+            return super().step(seen, progress)
+        loss = (self.weights * self.gaps(seen.images)).sum(1)
+        return self.descent(self.point, gradient(loss, seen.images), progress)
+
+    def gaps(self, images: torch.Tensor) -> torch.Tensor:
+        """N x features: the squared distances to the guide's."""
+        features = self._features(images)
+        wanted = self.wanted.split([own.shape[1] for own in features], 1)
+        return torch.stack([(a - b).square().sum(1) for a, b in zip(features, wanted, strict=True)], 1)
 
     def _features(self, images: torch.Tensor) -> list[torch.Tensor]:
+        """The logits about their mean, and each tapped layer's mean over the passes."""
         detector = self.attacker.detector
         log_probabilities, outputs = detector.classifier.observe(images, detector.description.layers)
         centred = log_probabilities - log_probabilities.mean(1, keepdim=True)
         return [centred, *(output.mean(1).reshape(len(images), -1) for output in outputs.values())]
-
-    def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        if progress >= P["share"]:
-            return super().step(seen, progress)
-        features = self._features(seen.images)
-        wanted = self.wanted.split([part.shape[1] for part in features], 1)
-        gaps = torch.stack(
-            [(own - other).square().sum(1) for own, other in zip(features, wanted, strict=True)], 1
-        )
-        return self.point - self.descent(unit(gradient((gaps * self.weights).sum(1), seen.images)), progress)

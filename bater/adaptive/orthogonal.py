@@ -3,15 +3,32 @@
 import torch
 
 from bater.adaptive.batch import dot, spread
-from bater.adaptive.descent import movable, unit
-from bater.adaptive.judgement import Judgement, gradient
+from bater.adaptive.descent import unit
+from bater.adaptive.judgement import gradient
 from bater.adaptive.selective import Selective
+
+# Such steps never trade spare margin for a lower score, so the rest of a run is plainly selective.
+_ORTHOGONAL_SHARE = 0.6
 
 
 class Orthogonal(Selective):
-    def direction(self, seen: Judgement, lead: torch.Tensor, wrong: torch.Tensor) -> torch.Tensor:
-        fooling = gradient(-lead, seen.images, again=True)
-        hiding = gradient(seen.score, seen.images)
-        active = unit(torch.where(spread(wrong), hiding, fooling))
-        other = unit(torch.where(spread(wrong), fooling, hiding))
-        return unit(active - dot(active, other) * other)
+    """As selective, but the active gradient loses the part that would raise the other loss.
+
+    Unlike in the paper, a part that lowers the other loss too is kept. Without it the margin could never
+    grow while the score falls, and a detector that flags thin margins would stop the attack.
+    """
+
+    def direction(
+        self,
+        images: torch.Tensor,
+        fooling: torch.Tensor,
+        hiding: torch.Tensor,
+        wrong: torch.Tensor,
+        progress: float,
+    ) -> torch.Tensor:
+        if progress >= _ORTHOGONAL_SHARE:
+            return super().direction(images, fooling, hiding, wrong, progress)
+        to_fool, to_hide = unit(gradient(fooling, images, again=True)), unit(gradient(hiding, images))
+        active = torch.where(spread(wrong), to_hide, to_fool)
+        other = torch.where(spread(wrong), to_fool, to_hide)
+        return active - dot(active, other).clamp(max=0) * other

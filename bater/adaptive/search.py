@@ -66,6 +66,7 @@ def search(
                 if step < length and len(waiting):
                     # The point itself is never rounded, so steps of less than 1/255 add up.
                     attack.point = attack.goal.ball.project(attack.step(seen, (step - 1) / length).detach())
+            del seen  # with whatever is left of its graph, before the next is built
             on_step(run * length + step)
             if len(waiting) < len(rows):
                 rows, attack = rows[waiting], attack.only(waiting)

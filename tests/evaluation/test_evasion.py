@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from bater.evaluation.evasion import evasion_curves, evasion_figures, read_attempts
+
+EPS = 76 / 255
+BUDGETS = {"selective": 40, "gradient_free": 1000}
+
+
+def verdicts(rng, count, wrong, flagged):
+    return pd.DataFrame(
+        {
+            "source": 3 * np.arange(count),
+            "label": 0,
+            "predicted": (rng.random(count) < wrong).astype(int),
+            "flagged": rng.random(count) < flagged,
+            "score": rng.normal(wrong, size=count),
+            "source_correct": np.arange(count) % 7 > 0,
+        }
+    )
+
+
+@pytest.fixture
+def attempts():
+    rng, frames = np.random.default_rng(0), []
+    for attack, budget in BUDGETS.items():
+        rows = verdicts(rng, 80, 0.7, 0.6)
+        evaded = (rows["predicted"] == 1) & ~rows["flagged"]
+        step = np.where(evaded, rng.integers(0, budget + 1, 80), np.nan)
+        frames.append(rows.assign(attack=attack, budget=budget, evaded=evaded, step=step))
+    return pd.concat(frames, ignore_index=True)
+
+
+@pytest.fixture
+def scores():
+    rng = np.random.default_rng(1)
+    sets = [
+        verdicts(rng, 120, 0.1, 0.3).assign(set="clean", linf=0.0),
+        verdicts(rng, 120, 0.9, 0.8).assign(set="pgd", linf=float(np.float32(EPS)) + 1e-7),
+        verdicts(rng, 120, 0.9, 0.5).assign(set="cw", linf=rng.choice([0.1, 77 / 255], 120)),
+    ]
+    return pd.concat(sets, ignore_index=True)
+
+
+def test_the_worst_case_agrees_with_a_loop_over_images(attempts, scores):
+    evaded = late = 0
+    for source in set(attempts["source"]):
+        shares = [r.step / r.budget for r in attempts.itertuples() if r.source == source and r.evaded]
+        for row in scores[scores["source"] == source].itertuples():
+            if row.predicted != row.label and not row.flagged and round(row.linf * 255) <= 76:
+                shares.append(0)
+        evaded += bool(shares)
+        late += bool(shares) and min(shares) > 0.5
+    figures = evasion_figures(attempts, scores, EPS, 100, 0)
+    assert [figures[key] for key in ("evasion", "late", "n")] == pytest.approx([evaded / 80, late / 80, 80])
+    assert figures["evasion_low"] < figures["evasion"] < figures["evasion_high"]
+
+
+@pytest.mark.parametrize("attack", BUDGETS)
+def test_each_attack_has_its_own_figures(attack, attempts, scores):
+    figures = evasion_figures(attempts, scores, EPS, 100, 0)[attack]
+    rows = attempts.query("attack == @attack")
+    positives, clean = rows.query("predicted == 1 and source_correct")["score"], scores["score"][:120]
+    auc = roc_auc_score([0] * 120 + [1] * len(positives), [*clean, *positives])
+    assert [figures[key] for key in ("evasion", "robust_accuracy", "auc")] == pytest.approx(
+        [rows["evaded"].mean(), (rows["predicted"] == 0).mean(), auc], abs=1e-6
+    )
+    assert figures["auc_low"] < auc < figures["auc_high"]
+
+
+def test_what_cannot_be_measured_is_null(attempts, scores):
+    nothing = dict.fromkeys(["evasion", "evasion_low", "evasion_high", "late"])
+    assert evasion_figures(read_attempts({}), scores, 0.25, 100, 0) == {**nothing, "n": 0, "eps": 0.25}
+    assert list(evasion_curves(read_attempts({})).columns) == ["series", "share", "step", "evasion"]
+    failed = attempts.assign(predicted=0, evaded=False, step=np.nan)
+    figures = json.loads(json.dumps(evasion_figures(failed, scores, EPS, 100, 0), allow_nan=False))
+    assert (figures["selective"]["auc"], figures["selective"]["evasion"]) == (None, 0)
+
+
+def test_curves_count_the_images_that_had_evaded_by_each_point(attempts):
+    curves = evasion_curves(attempts)
+    for point in curves.itertuples():
+        rows = attempts if point.series == "all" else attempts[attempts["attack"] == point.series]
+        sources = rows["source"][rows["step"] <= point.share * rows["budget"] + 1e-9]
+        assert point.evasion == pytest.approx(sources.nunique() / 80)
+    assert curves["step"].isna().tolist() == (curves["series"] == "all").tolist()
+    assert curves.groupby("series")["step"].max().dropna().to_dict() == BUDGETS
+    assert curves.groupby("series")["share"].agg(["min", "max"]).to_numpy().tolist() == [[0, 1]] * 3
