@@ -45,8 +45,7 @@ def built(name, images=TRAIN, labels=LABELS, mode="bayesian", layers=()):
 def detector_of(name):
     """With every feature of every option in its score."""
     sampler, layers = sampler_of(name)
-    features = built(name)[1].features(sampler(TRAIN[:1]))
-    weights = {feature: -1.0 if "density" in feature else 1.0 for feature in features}
+    weights = dict.fromkeys(built(name)[1].features(sampler(TRAIN[:1])), 1.0)
     description = host("bayesian").description.model_copy(
         update={
             "method": name,

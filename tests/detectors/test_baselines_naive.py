@@ -61,8 +61,8 @@ def test_kd_matches_scikit_learn():
         KernelDensity(bandwidth=bandwidth).fit(KNOWN["a"][label == LABELS]).score([row])
         for row, label in zip(ASKED["a"], PREDICTED, strict=True)
     ]
-    found = features("kd", asked={"/uncertainty": np.ones((15, 1))})["a/density@h=0.5"]
-    np.testing.assert_allclose(found - 3 * math.log(2 * math.pi * bandwidth**2), expected, rtol=1e-5)
+    found = features("kd", asked={"/uncertainty": np.ones((15, 1))})["a/rarity@h=0.5"]
+    np.testing.assert_allclose(-found - 3 * math.log(2 * math.pi * bandwidth**2), expected, rtol=1e-5)
 
 
 def test_uncertainty_is_the_papers_mean_square_less_the_squared_mean():

@@ -8,7 +8,7 @@ from bater.activations.sampler import References, Sample
 from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
 from bater.settings import FeatureSettings
 
-NEIGHBOURS = (1, 3, 10, 25, 75, 200)  # the authors take 75
+NEIGHBOURS = (75, 1, 3, 10, 25, 200)  # the authors' first, for when there is no attack to tune on
 
 
 class DeepKnn(NeighbourMethod):

@@ -14,7 +14,7 @@ from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 
 # Times the authors' k, which is the number of references to the power 0.4.
-K_FACTORS = (0.1, 0.3, 1, 3)
+K_FACTORS = (1, 0.1, 0.3, 3)
 # Added to each class's count, so that no neighbour is impossible.
 PRIOR_COUNT = 0.5
 # Only so many references of a class are scored against the rest: the time grows with their product.

@@ -14,8 +14,8 @@ from bater.devices import repeatable_kernels
 from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 
-# In units of the references' spread. The first is close to a nearest neighbour, the last to a class mean.
-BANDWIDTHS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+# In units of the references' spread. The least acts like a nearest neighbour, the greatest like a mean.
+BANDWIDTHS = (0.2, 0.02, 0.05, 0.1, 0.5, 1.0)
 LEAST_VARIANCE = 1e-30
 
 
@@ -33,7 +33,7 @@ class Uncertainty(Probe):
 
 
 class KernelDensity(Method):
-    """`density` is log mean exp(-d^2 / 2 h^2) over the references of the predicted class, at distances d.
+    """`rarity` is -log mean exp(-d^2 / 2 h^2) over the references of the predicted class, at distances d.
 
     The bandwidth h is tuned. Unlike in the paper, the passes are the network's weight draws and not 50
     dropout masks, so with one pass the uncertainty is 0. The regression gets its logarithm too, and the
@@ -62,7 +62,7 @@ class KernelDensity(Method):
             squares = space(embedding(sample, layer)).square().masked_fill(~own, torch.inf)
             for bandwidth in BANDWIDTHS:
                 log_sum = (squares / (-2 * bandwidth**2)).logsumexp(1)
-                features[f"{layer}/density@h={bandwidth}"] = log_sum - log_count
+                features[f"{layer}/rarity@h={bandwidth}"] = log_count - log_sum
         variance = sample.summaries[Uncertainty().column][:, 0]
         return features | {"/uncertainty": variance, "/log_uncertainty": (variance + LEAST_VARIANCE).log()}
 

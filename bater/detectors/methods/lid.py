@@ -9,7 +9,7 @@ from bater.detectors.neighbours import NeighbourMethod, Space, embedding
 from bater.settings import FeatureSettings
 
 # The values of k to try with each size of batch. The first row is the authors'.
-NEIGHBOURS = {100: tuple(range(10, 100, 10)), 1000: (10, 20, 50, 90), 4000: (10, 20, 50, 90)}
+NEIGHBOURS = {100: (20, 10, *range(30, 100, 10)), 1000: (10, 20, 50, 90), 4000: (10, 20, 50, 90)}
 # Neighbours that are all equally far would give an infinite dimension.
 MOST_DIMENSIONS = 1000
 

@@ -21,10 +21,11 @@ from bater.settings import FeatureSettings, SampleSettings
 KINDS = ("normal", "uniform", "sign")
 SIZES = (0.003, 0.005, 0.008, 0.03, 0.1, 0.3)
 # The sizes that the regression may read together.
-OPTIONS = {f"size={size}": (size,) for size in SIZES} | {
+OPTIONS = {
     "authors": SIZES[:3],
     "large": SIZES[3:],
     "all": SIZES,
+    **{f"size={size}": (size,) for size in SIZES},
 }
 _LEAST_VARIANCE = 1e-12
 

@@ -9,7 +9,7 @@ from bater.activations.sampler import References, Sample
 from bater.detectors.neighbours import NeighbourMethod, Space, embedding
 from bater.settings import FeatureSettings
 
-NEIGHBOURS = (1, 2, 5, 10, 20)
+NEIGHBOURS = (2, 1, 5, 10, 20)
 # The share of each class to drop, where it is sparsest.
 ALPHAS = (0.0, 0.0625, 0.25)
 DENSITY_NEIGHBOURS = 10
