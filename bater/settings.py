@@ -219,8 +219,9 @@ class ExperimentSettings(Section):
     detectors: Annotated[list[str], Distinct] = Field(default=[])
     networks: Annotated[list[Literal["twin"]], Distinct] = Field(default=[])
     passes: Annotated[list[Annotated[int, Field(ge=1, le=256)]], Distinct] = Field(default=[])
-    noise_scales: Annotated[list[Positive], Distinct] = Field(default=[])
-    evasion_eps: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Distinct] = Field(default=[])
+    # A whole number stays one, because DVC names a stage and its file as the value is written.
+    noise_scales: Annotated[list[Annotated[int | float, Field(gt=0)]], Distinct] = Field(default=[])
+    evasion_eps: Annotated[list[Annotated[int | float, Field(gt=0, le=1)]], Distinct] = Field(default=[])
 
 
 class Settings(Section):
@@ -237,6 +238,20 @@ class Settings(Section):
     adaptive: AdaptiveSettings = AdaptiveSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     experiments: ExperimentSettings = ExperimentSettings()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        for name in self.detector.evaluation_only:
+            if name not in self.attack.names:
+                raise ValueError(
+                    f"detector.evaluation_only names {name!r}, which is no attack."
+                    f"{did_you_mean(name, self.attack.names)} The attacks are {', '.join(self.attack.names)}"
+                )
+        if self.model.mode == "twin" and (self.experiments.networks or self.experiments.noise_scales):
+            raise ValueError(
+                "experiments.networks and experiments.noise_scales need weight noise, and model.mode is twin"
+            )
+        return self
 
 
 def parse_settings(values: Any) -> Settings:
@@ -256,7 +271,7 @@ def _describe(problem: Any) -> str:
     if problem["type"] == "missing":
         return f"{'.'.join(key)} is missing."
     if cause is not None:
-        return f"{'.'.join(key)}: {cause}."
+        return f"{'.'.join(key)}: {cause}." if key else f"{cause}."
     return f"{'.'.join(key)}: {problem['msg']}, but it is {problem['input']!r}."
 
 

@@ -17,13 +17,10 @@ train:
   mixed_precision: true
 attack:
   eps: 0.03
-  fgsm:
-    images: 2500
   pgd:
-    images: 2500
     steps: 10
   cw:
-    images: 400
+    images: 1500
     searches: 2
     step_size: 0.01
     initial_const: 0.1

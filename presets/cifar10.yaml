@@ -8,17 +8,20 @@ model:
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.247, 0.2435, 0.2616]
 train:
-  epochs: 200
-  kl_weight: 0.1
-  lr: 0.001
+  epochs: 80
+  batch_size: 512
+  kl_weight: 0.02
+  lr: 0.003
   shift: 4
   flip: true
   mixed_precision: true
 attack:
   eps: 0.03
+  batch_size: 1024
   pgd:
     steps: 10
   cw:
-    images: 0
+    images: 1500
+    searches: 2
     step_size: 0.01
     initial_const: 0.1

@@ -3,6 +3,7 @@
 This reruns on every change to params.yaml. Its output is constant, so nothing reruns because of it.
 """
 
+from bater.attacks.extra import build_method
 from bater.detectors.methods import method_named
 from bater.devices import resolve_device
 from bater.networks.factory import is_factory
@@ -22,6 +23,10 @@ def check(settings: Settings) -> None:
     require_resolvable(settings.detector.fpr, data.calibration)
     resolve_device(settings.device)
     method_named(settings.detector.name)
+    for name in settings.experiments.detectors:
+        method_named(name, "experiments.detectors")
+    for name, extra in settings.attack.extra.items():
+        build_method(name, extra)
     require_available(data.name, images := link_images(data.path))
     if weights := link("weights", locate(model.weights)):
         require_safetensors(weights)

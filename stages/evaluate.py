@@ -1,29 +1,40 @@
 """Judge the saved detector on the evaluation side."""
 
+from bater.attacks.budget import usable_budget
 from bater.detectors.features import FeatureTables
+from bater.detectors.fitting import fitted_attacks
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.curves import histogram_points, roc_points
-from bater.evaluation.metrics import metrics, score_table, single_attack_table
+from bater.evaluation.evasion import evasion_figures, read_attempts
+from bater.evaluation.false_alarms import harmless_figures
+from bater.evaluation.metrics import class_table, metrics, score_table, single_attack_table
 from bater.settings import Settings
 from bater.storage import versioned, write_json
-from bater.tables import write_frame
+from bater.tables import StoredTable, write_frame
 from stages import paths
 from stages.runner import run
 
 
 def evaluate(settings: Settings) -> None:
-    resamples, seed = settings.evaluate.resamples, settings.seed
-    tables = FeatureTables.read(
-        paths.distances("clean"), {name: paths.distances(name) for name in paths.ATTACKS}
-    )
+    resamples, seed, attacks = settings.evaluate.resamples, settings.seed, settings.attack.names
+    tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
     detector = DetectorFolder(paths.DETECTOR)
     calibration = detector.calibration()
     scores = score_table(tables, detector.description.regression, calibration)
     write_frame(paths.SCORES, scores)
+    write_frame(paths.BY_CLASS, class_table(scores, attacks, resamples, seed))
     write_frame(paths.SINGLE_ATTACK, single_attack_table(tables, settings.detector, resamples, seed))
     write_json(paths.plot("roc"), versioned({"points": roc_points(scores)}))
     write_json(paths.plot("scores"), versioned({"points": histogram_points(scores)}))
-    write_json(paths.METRICS, versioned(metrics(scores, list(tables.attacked), calibration, resamples, seed)))
+
+    figures = metrics(scores, attacks, calibration, resamples, seed)
+    for name, of_attack in figures["detect"].items():
+        of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
+    attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.attacks})
+    budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
+    figures["adaptive"] = evasion_figures(attempts, scores, budget, resamples, seed)
+    figures["harmless"] = harmless_figures(StoredTable(paths.HARMLESS).read().to_pandas())
+    write_json(paths.METRICS, versioned(figures))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from bater.activations.store import SampleTable
 from bater.detectors.deployed import Detector
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSide, fit_regression, layer_ranking
+from bater.detectors.fitting import FittingSide, fit_regression, fitted_attacks, layer_ranking
 from bater.detectors.folder import Description
 from bater.detectors.methods import method_named
 from bater.networks.ensemble import Ensemble
@@ -16,16 +16,14 @@ from stages.runner import run
 
 
 def fit(settings: Settings) -> None:
-    tables = FeatureTables.read(
-        paths.distances("clean"), {name: paths.distances(name) for name in paths.ATTACKS}
-    )
+    attacks = fitted_attacks(settings.attack.names, settings.detector)
+    tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
     side = FittingSide(tables, settings.detector)
-    if not side.attacks:
-        print(
-            "warning: no attack succeeded on the fitting side, so the score is a plain mean of the features."
-        )
+    if attacks and not side.attacks:
+        print("warning: no attack succeeded on the fitting side, so the detector is fitted on clean images.")
     regression = fit_regression(side)
-    print(f"layers: {', '.join(regression.layers)}")
+    layers = side.layers_of(regression)
+    print(f"layers: {', '.join(layers)}")
 
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
     description = Description(
@@ -34,8 +32,9 @@ def fit(settings: Settings) -> None:
         sample=settings.sample,
         features=settings.features,
         regression=regression,
+        sampled_layers=[] if layers == regression.layers else layers,
     )
-    summaries = method_named(description.method).summaries(regression.layers, settings.sample)
+    summaries = method_named(description.method).summaries(layers, settings.sample)
     references = SampleTable(paths.REFERENCES).references(
         [summary.column for summary in summaries], ensemble.device
     )

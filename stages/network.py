@@ -21,6 +21,6 @@ def custom_network(model_name: str, classes: int) -> nn.Module | None:
     return call_factory(link("factory", locate(str(file))) or Path(file), function, classes)
 
 
-def trained_network(settings: Settings) -> BayesianNetwork:
-    custom = custom_network(settings.model.name, len(read_spec(paths.NETWORK).classes))
-    return load_network(paths.NETWORK, resolve_device(settings.device), custom)
+def trained_network(settings: Settings, folder: Path = paths.NETWORK) -> BayesianNetwork:
+    custom = custom_network(settings.model.name, len(read_spec(folder).classes))
+    return load_network(folder, resolve_device(settings.device), custom)

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
-ATTACKS = ("fgsm", "pgd", "cw")
+from bater.settings import STANDARD_ATTACKS
+
+ATTACKS = STANDARD_ATTACKS
 
 CHECKED = Path("data/checked.json")
 LINKS = Path("data/links")
 NETWORK = Path("models/network")
+TWIN = Path("models/twin")
+TWIN_ATTACKED = Path("data/twin/pgd.parquet")
 DETECTOR = Path("models/detector")
 REFERENCES = Path("features/references.parquet")
 PROJECTIONS = Path("features/projections.safetensors")
@@ -14,6 +18,8 @@ METRICS = Path("reports/metrics.json")
 SCORES = Path("reports/scores.parquet")
 LAYERS = Path("reports/layers.parquet")
 SINGLE_ATTACK = Path("reports/single_attack.parquet")
+BY_CLASS = Path("reports/tables/by_class.parquet")
+HARMLESS = Path("data/stress/harmless.parquet")
 FIGURES = Path("reports/figures")
 REPORT = Path("reports/report.html")
 
@@ -21,6 +27,15 @@ REPORT = Path("reports/report.html")
 def images(name: str) -> Path:
     """`name` is train, clean or an attack."""
     return Path(f"data/images/{name}.parquet")
+
+
+def adaptive(name: str) -> Path:
+    return Path(f"data/stress/{name}.parquet")
+
+
+def experiment(key: str, value: object) -> Path:
+    """For one value of the list `experiments.KEY`."""
+    return Path(f"reports/tables/{key}/{value}.parquet")
 
 
 def activations(name: str) -> Path:

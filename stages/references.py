@@ -4,9 +4,8 @@ from bater.activations.references import choose_references, fit_projections
 from bater.activations.sampler import Sampler
 from bater.activations.store import sample_table
 from bater.data.store import ImageTable
-from bater.detectors.methods import method_named
+from bater.detectors.sampling import sampled_layers, stored_summaries
 from bater.networks.ensemble import Ensemble
-from bater.networks.taps import resolve_layers
 from bater.settings import Settings
 from bater.tensors import write_tensors
 from stages import paths
@@ -17,10 +16,10 @@ from stages.runner import run
 def references(settings: Settings) -> None:
     train = ImageTable(paths.images("train"))
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
-    layers = resolve_layers(ensemble.passes[0], settings.detector.layers)
+    layers = sampled_layers(ensemble, settings.detector)
     projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
     sampler = Sampler(
-        ensemble, method_named(settings.detector.name).summaries(layers, settings.sample), projections
+        ensemble, stored_summaries(settings.detector.name, layers, settings.sample), projections
     )
     sample_table(
         sampler,

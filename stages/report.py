@@ -1,4 +1,4 @@
-"""Draw the figures and write the page, from stored results alone. No parameter is read."""
+"""Draw the figures and write the page, from stored results alone."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,7 @@ import pandas as pd
 
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
+from bater.evaluation.evasion import read_attempts
 from bater.report.results import Results
 from bater.report.wording import headline
 from bater.report.write import write_report
@@ -20,6 +21,7 @@ from stages.runner import run
 def report(settings: Settings) -> None:
     detector, metrics = DetectorFolder(paths.DETECTOR), _json(paths.METRICS)
     sets = ["clean", *metrics["detect"]]
+    adaptive = {str(name): paths.adaptive(name) for name in settings.adaptive.attacks}
     results = Results(
         description=detector.description,
         calibration=detector.calibration(),
@@ -32,6 +34,14 @@ def report(settings: Settings) -> None:
         images={name: ImageTable(paths.images(name)) for name in sets},
         activations={name: StoredTable(paths.activations(name)) for name in sets},
         distances={name: StoredTable(paths.distances(name)) for name in sets},
+        by_class=_frame(paths.BY_CLASS),
+        attempts=read_attempts(adaptive),
+        adaptive_images={name: ImageTable(path) for name, path in adaptive.items()},
+        experiments={
+            key: pd.concat([_frame(paths.experiment(key, value)) for value in values], ignore_index=True)
+            for key, values in settings.experiments
+            if values
+        },
     )
     write_report(results, paths.FIGURES, paths.REPORT)
     print(headline(metrics), f"For intervals and pictures, open {paths.REPORT}", sep="\n")

@@ -4,9 +4,8 @@ from bater.activations.sampler import Sampler
 from bater.activations.store import sample_table
 from bater.activations.summaries import Raw
 from bater.data.store import ImageTable
-from bater.detectors.methods import method_named
+from bater.detectors.sampling import sampled_layers, stored_summaries
 from bater.networks.ensemble import Ensemble
-from bater.networks.taps import resolve_layers
 from bater.settings import Settings
 from bater.tensors import read_tensors
 from stages import paths
@@ -16,8 +15,8 @@ from stages.runner import run
 
 def sample(settings: Settings, name: str) -> None:
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
-    layers = resolve_layers(ensemble.passes[0], settings.detector.layers)
-    summaries = method_named(settings.detector.name).summaries(layers, settings.sample)
+    layers = sampled_layers(ensemble, settings.detector)
+    summaries = stored_summaries(settings.detector.name, layers, settings.sample)
     if settings.sample.keep_raw:
         summaries += [Raw(layer) for layer in layers]
     sampler = Sampler(ensemble, summaries, read_tensors(paths.PROJECTIONS))

@@ -10,7 +10,8 @@ from foolbox import attacks
 from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.brendel_bethge import BrendelBethgeAttack
 
-from bater.attacks.methods import Attack, keep_source_if_black, usable_budget
+from bater.attacks.budget import usable_budget
+from bater.attacks.methods import Attack, keep_source_if_black
 from bater.attacks.stretch import stretch_to_hold
 from bater.attacks.target import AttackTarget, to_8_bits
 from bater.errors import InputError, did_you_mean, listing

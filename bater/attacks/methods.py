@@ -1,21 +1,15 @@
 """FGSM, PGD and C&W. Each returns an image for every input, and leaves it to the deployed model to judge."""
 
-import math
 from abc import ABC, abstractmethod
 
 import foolbox
 import torch
 
+from bater.attacks.budget import usable_budget
 from bater.attacks.stretch import stretch_to_hold
 from bater.attacks.target import AttackTarget, to_8_bits
 from bater.networks.bayesian import BayesianNetwork
 from bater.settings import AttackSettings, CwSettings, FgsmSettings, PgdSettings
-
-
-def usable_budget(eps: float, round_to_8_bits: bool) -> float:
-    """An image file can only move by whole steps of 1/255, so 0.01 shrinks to 2/255."""
-    # The slack lets 0.03137, which is 8/255 as people type it, mean eight steps.
-    return math.floor(eps * 255 + 0.002) / 255 if round_to_8_bits else eps
 
 
 def keep_source_if_black(images: torch.Tensor, attacked: torch.Tensor) -> torch.Tensor:

@@ -24,7 +24,7 @@ def attack_table(
     name: str, settings: AttackSettings, network: BayesianNetwork, clean: ImageTable, seed: int, out: Path
 ) -> None:
     """Write one attacked copy of each chosen image, on its source's side, with the size of the change."""
-    if name in STANDARD_ATTACKS or name not in settings.extra:
+    if name in STANDARD_ATTACKS:
         attack = make_attack(name, settings)
     else:
         others = to_unit_range(clean.pixels(next(clean.batches(_STARTING_IMAGES))), network.device)

@@ -1,118 +1,132 @@
-"""Fitting the regression and choosing its layers, on the fitting side alone."""
+"""Fitting the regression, and choosing its layers and its option, on the fitting side alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from statistics import fmean
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
 from bater.data.store import FIT
 from bater.detectors.features import FeatureTables
-from bater.detectors.method import layer_of
+from bater.detectors.method import is_of_channel, layer_of, option_of
+from bater.detectors.methods import method_named
 from bater.detectors.regression import Regression, Rule
+from bater.detectors.rules import CLEAN, Rows, fit_rules, summed_odds
 from bater.errors import InputError, listing
 from bater.settings import DetectorSettings
 
-_FOLDS = 5
-_INVERSE_PENALTY = 10.0
 # Cross-validated AUCs closer than this are a tie, which goes to the fewer or the smaller layers.
 _TIE = 1e-4
-_CLEAN = ""
+
+
+def fitted_attacks(attacks: Iterable[str], settings: DetectorSettings) -> list[str]:
+    """Those that the detector may see."""
+    if settings.rules == "clean_only":
+        return []
+    return [attack for attack in attacks if attack not in settings.evaluation_only]
 
 
 class FittingSide:
-    """The clean images of the fitting side, and the attacks on them that succeeded."""
+    """The clean images of the fitting side, and the attacks on them that succeeded and may be seen.
 
-    def __init__(self, tables: FeatureTables, settings: DetectorSettings) -> None:
+    Where a method offers options, a side holds the features of one: by default the first.
+    """
+
+    def __init__(self, tables: FeatureTables, settings: DetectorSettings, option: str | None = None) -> None:
         self.settings = settings
-        side = tables.side(FIT)
-        parts = {_CLEAN: side.clean} | {
-            name: rows[rows["adversarial"]] for name, rows in side.attacked.items()
+        self.method = method_named(settings.name)
+        self.tables = side = tables.side(FIT)
+        parts = {CLEAN: side.clean} | {
+            name: side.attacked[name].query("adversarial") for name in fitted_attacks(side.attacked, settings)
         }
         rows = pd.concat(parts.values())
-        self.features = tables.features
+        self.options = _options(tables.features)
+        option = self.options[0] if option is None else option
+        self.features = [name for name in tables.features if option_of(name) in ("", option)]
         self.layer_sizes = tables.layer_sizes
         self.values = rows[self.features].to_numpy(np.float64)
         self.sources = rows["source"].to_numpy()
         self.kinds = np.repeat(list(parts), [len(part) for part in parts.values()])
-        self.attacks = [name for name, part in parts.items() if name != _CLEAN and len(part)]
+        self.attacks = [name for name, part in parts.items() if name != CLEAN and len(part)]
         self.cross_validated_auc = cache(self._mean_auc)
         if broken := [name for name in self.features if not np.isfinite(rows[name]).all()]:
             raise InputError(
                 f"{listing(broken)} is NaN or infinite for some images. Leave it out of detector.layers."
             )
 
-    def _columns(self, layers: Sequence[str]) -> list[int]:
-        return [i for i, name in enumerate(self.features) if layer_of(name) in (*layers, "")]
+    @classmethod
+    def for_one_attack(cls, tables: FeatureTables, settings: DetectorSettings, attack: str) -> Self:
+        """As the paper fits its detectors. No such detector is deployed, so any attack may be seen."""
+        return cls(tables.only(attack), settings.model_copy(update={"rules": "one", "evaluation_only": []}))
+
+    def with_option(self, option: str) -> "FittingSide":
+        return self if len(self.options) == 1 else FittingSide(self.tables, self.settings, option)
+
+    def _rows(self, layers: Sequence[str]) -> tuple[list[str], Rows]:
+        used = np.array([layer_of(name) in (*layers, "") for name in self.features])
+        names = [name for name, is_used in zip(self.features, used, strict=True) if is_used]
+        of_channel = np.array([is_of_channel(name) for name in names])
+        return names, Rows(self.values[:, used], self.kinds, self.sources, of_channel)
 
     def regression(self, layers: Sequence[str]) -> Regression:
-        columns = self._columns(layers)
-        names = [self.features[column] for column in columns]
+        names, rows = self._rows(layers)
         rules = [
             Rule(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
-            for weights, bias in self._rules(self.values[:, columns], self.kinds)
+            for weights, bias in fit_rules(rows, self.settings.rules == "per_attack")
         ]
         return Regression(rules=rules)
 
-    def _rules(self, values: np.ndarray, kinds: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        attacks = [attack for attack in self.attacks if attack in kinds]
-        if self.settings.rules == "one" or not attacks:
-            return [_fit(values, kinds)]
-        pairs = [np.isin(kinds, [_CLEAN, attack]) for attack in attacks]
-        return [_fit(values[rows], kinds[rows]) for rows in pairs]
+    def layers_of(self, regression: Regression) -> list[str]:
+        """Those that must be sampled to score by it."""
+        return list(self.layer_sizes) if self.method.layer_choice == "all" else regression.layers
 
     def aucs_by_attack(self, layers: Sequence[str]) -> dict[str, float]:
         """Cross-validated: each image is scored by a regression that has not seen its source."""
-        values = self.values[:, self._columns(layers)]
-        scores = np.empty(len(values))
-        folds = GroupKFold(min(_FOLDS, len(set(self.sources))))
-        for seen, unseen in folds.split(values, groups=self.sources):
-            rules = self._rules(values[seen], self.kinds[seen])
-            scores[unseen] = np.logaddexp.reduce([values[unseen] @ weights + bias for weights, bias in rules])
-        pairs = {attack: np.isin(self.kinds, [_CLEAN, attack]) for attack in self.attacks}
-        return {name: roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()}
+        _, rows = self._rows(layers)
+        scores = np.empty(len(rows.values))
+        for seen, unseen in rows.folds():
+            rules = fit_rules(rows[seen], self.settings.rules == "per_attack")
+            scores[unseen] = summed_odds(rules, rows.values[unseen])
+        return rows.aucs(scores)
 
     def _mean_auc(self, layers: tuple[str, ...]) -> float:
         return fmean(self.aucs_by_attack(layers).values())
 
+    def auc_of(self, regression: Regression) -> float:
+        """The cross-validated mean AUC of that regression's layers and option."""
+        side = self.with_option(_options(regression.features)[0])
+        with threadpool_limits(1):
+            return side.cross_validated_auc(tuple(self.layers_of(regression)))
 
-def _fit(values: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, float]:
-    """Logistic regression. Clean images weigh half, and each attack an equal part of the rest."""
-    clean = kinds == _CLEAN
-    centre, spread = values[clean].mean(0), values[clean].std(0)
-    # Scaled by the clean images: a blatant attack would otherwise flatten the feature for the subtle ones.
-    scale = np.where(spread > 0, spread, 1.0)
-    if clean.all():  # nothing to learn from, so every feature counts alike
-        weights, bias = np.full(values.shape[1], 1 / values.shape[1]), 0.0
-    else:
-        names, kind, counts = np.unique(kinds, return_inverse=True, return_counts=True)
-        shares = np.where(clean, 0.5, 0.5 / (len(names) - 1)) / counts[kind]
-        model = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cholesky")
-        model.fit((values - centre) / scale, ~clean, sample_weight=shares * len(values))
-        weights, bias = model.coef_[0], float(model.intercept_[0])
-    return weights / scale, bias - float(weights / scale @ centre)
+
+def _options(features: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(option_of, features)))) or [""]
 
 
 def fit_regression(side: FittingSide) -> Regression:
     """On the layers that the settings name, or else on those that cross-validation prefers."""
     with threadpool_limits(1):  # the problems are tiny, and threads only add to their time
-        return side.regression(side.settings.layers or _choose_layers(side))
+        if len(side.options) > 1 and side.attacks:
+            each = map(side.with_option, side.options)
+            side = max(each, key=lambda one: one.cross_validated_auc(tuple(_choose_layers(one))))
+        return side.regression(_choose_layers(side))
 
 
 def _choose_layers(side: FittingSide) -> list[str]:
     sizes, settings = side.layer_sizes, side.settings
-    room = max(settings.max_share * sum(sizes.values()), min(sizes.values()))
+    if settings.layers or side.method.layer_choice == "all":
+        return settings.layers or list(sizes)
+    share, most = (1, 1) if side.method.layer_choice == "one" else (settings.max_share, settings.max_layers)
+    room = max(share * sum(sizes.values()), min(sizes.values()))
     candidates = [layer for layer in sizes if sizes[layer] <= room]
     if not side.attacks:
-        return candidates[-settings.max_layers :]
+        return candidates[-most:]
     chosen: tuple[str, ...] = ()
     steps = []
-    while candidates and len(chosen) < settings.max_layers:
+    while candidates and len(chosen) < most:
         # The paper ranks layers one by one. Greedy selection judges each beside those already chosen.
         beside = chosen if settings.selection == "greedy" else ()
         aucs = {layer: side.cross_validated_auc((*beside, layer)) for layer in candidates}
@@ -129,13 +143,15 @@ def _choose_layers(side: FittingSide) -> list[str]:
 
 
 def layer_ranking(side: FittingSide, regression: Regression) -> pd.DataFrame:
-    """Each candidate's cross-validated AUC on its own. It is missing where no attack succeeded."""
-    layers = list(side.layer_sizes)
+    """Each candidate's cross-validated AUC on its own. It is missing where there is no choice to make."""
+    layers, chosen = list(side.layer_sizes), side.layers_of(regression)
+    ranked = bool(side.attacks) and side.method.layer_choice != "all"
+    side = side.with_option(_options(regression.features)[0])
     return pd.DataFrame(
         {
             "layer": layers,
             "values": list(side.layer_sizes.values()),
-            "auc": [side.cross_validated_auc((layer,)) if side.attacks else np.nan for layer in layers],
-            "chosen": [layer in regression.layers for layer in layers],
+            "auc": [side.cross_validated_auc((layer,)) if ranked else np.nan for layer in layers],
+            "chosen": [layer in chosen for layer in layers],
         }
     )

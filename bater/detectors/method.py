@@ -48,3 +48,7 @@ def layer_of(feature: str) -> str:
 
 def option_of(feature: str) -> str:
     return feature.rpartition("/")[2].partition("@")[2]
+
+
+def is_of_channel(feature: str) -> bool:
+    return "[" in feature.rpartition("/")[2]

@@ -74,6 +74,15 @@ def attack_figures(scores: pd.DataFrame, attack: str, resamples: int, seed: int)
     }
 
 
+def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: int) -> pd.DataFrame:
+    """The figures of each attack among the images of each true class."""
+    return pd.DataFrame(
+        {"attack": attack, "label": label, **attack_figures(rows, attack, resamples, seed)}
+        for label, rows in scores.groupby("label")
+        for attack in attacks
+    )
+
+
 def single_attack_table(
     tables: FeatureTables, settings: DetectorSettings, resamples: int, seed: int
 ) -> pd.DataFrame:
@@ -81,7 +90,7 @@ def single_attack_table(
     rows = []
     for attack in tables.attacked:
         own = tables.only(attack)
-        regression = fit_regression(FittingSide(own, settings))
+        regression = fit_regression(FittingSide.for_one_attack(tables, settings, attack))
         scores = score_table(own, regression, own.calibrate(regression, settings.fpr))
         rows.append(
             {"attack": attack, "layers": regression.layers, **attack_figures(scores, attack, resamples, seed)}

@@ -37,7 +37,29 @@ TINY = {
     "attack.batch_size": 16,
     "sample.passes": 2,
     "references.per_class": 10,
+    "sample.noise_draws": 2,
+    "adaptive.attacks": ["selective"],
+    "adaptive.images": 16,
+    "adaptive.steps": 10,
+    "adaptive.restarts": 1,
+    "adaptive.queries": 10,
     "evaluate.resamples": 100,
+}
+# Turns on every stage that the default run lacks.
+EVERYTHING = {
+    "attack.extra": {
+        "l2": {"foolbox": "L2PGD", "options": {"steps": 4, "rel_stepsize": 0.5}, "eps": 3.0, "draws": 1},
+        "deepfool": {"foolbox": "L2DeepFoolAttack", "options": {"steps": 5}, "images": 30, "draws": 1},
+    },
+    "detector.evaluation_only": ["deepfool"],
+    "adaptive.attacks": ["joint", "selective", "orthogonal", "matching", "gradient_free"],
+    "experiments": {
+        "detectors": ["mahalanobis"],
+        "networks": ["twin"],
+        "passes": [1],
+        "noise_scales": [0.5],
+        "evasion_eps": [1],
+    },
 }
 ENVIRONMENT = {
     **os.environ,
@@ -99,7 +121,7 @@ class Project:
             os.killpg(process.pid, signal.SIGKILL)
 
     def stages_run_by(self, *command):
-        return set(re.findall(r"Running stage '([\w@]+)'", self.run("dvc", *command)))
+        return set(re.findall(r"Running stage '([\w@.]+)'", self.run("dvc", *command)))
 
     @property
     def metrics(self):

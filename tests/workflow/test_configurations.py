@@ -30,6 +30,10 @@ FEW_STEPS = {
     "attack.cw.hold": 0,
     "sample.passes": 2,
     "references.per_class": 1,
+    "adaptive.attacks": ["selective"],
+    "adaptive.images": 2,
+    "adaptive.steps": 2,
+    "adaptive.restarts": 1,
     "evaluate.resamples": 100,
 }
 FACTORY = """

@@ -7,7 +7,7 @@ from dvc.dependency import ParamsDependency
 
 from bater.settings import Section
 from tests.workflow.imports import import_closure
-from tests.workflow.project import Project, call
+from tests.workflow.project import EVERYTHING, TINY, Project, call
 
 
 def file_deps(stage):
@@ -19,7 +19,7 @@ def within(name, declared, separator):
 
 
 def test_code_deps_are_the_real_imports(tmp_path):
-    for stage in Project.create(tmp_path).stages():
+    for stage in Project.create(tmp_path, EVERYTHING).stages():
         imported = import_closure(stage.cmd.split()[2])
         declared = [path for path in file_deps(stage) if path.startswith(("bater/", "stages/"))]
         assert [path for path in imported if not within(path, declared, "/")] == [], stage.name
@@ -37,7 +37,7 @@ def watch(section, prefix, names):
 
 
 def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its_outs(tmp_path, monkeypatch):
-    project = Project.create(tmp_path / "project")
+    project = Project.create(tmp_path / "project", TINY | EVERYTHING)
     settings = project.settings
     prefixes, read = watch(settings, "", {}), set()
 
@@ -64,6 +64,8 @@ def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its
             outs.append("data/links")
         else:
             declared = [key for dep in stage.params for key in dep.params]
+            if any(within(key, ["attack.extra"], ".") for key in declared):  # its own entry is enough
+                read.discard("attack.extra")
             assert [key for key in read if not within(key, declared, ".")] == [], stage.name
         assert [path for path in written if not within(path.as_posix(), outs, "/")] == [], stage.name
         for out in map(Path, outs):

@@ -11,7 +11,7 @@ import bater
 from bater.data.store import ImageTable
 from tests.workflow.project import Project
 
-LAST = {"fit", "evaluate", "report"}
+LAST = {"fit", "adaptive@selective", "harmless", "evaluate", "report"}
 
 
 def each(verbs, sets):

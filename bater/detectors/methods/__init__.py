@@ -11,10 +11,10 @@ def method_names() -> list[str]:
     return sorted(module.name for module in iter_modules(__path__))
 
 
-def method_named(name: str) -> type[Method]:
+def method_named(name: str, key: str = "detector.name") -> type[Method]:
     # Only a file of this folder, since the name may come from a stored detector.
     if name not in (known := method_names()):
         raise InputError(
-            f"detector.name is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}."
+            f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}."
         )
     return import_module(f"{__name__}.{name}").METHOD

@@ -1,0 +1,23 @@
+"""What a run samples for its detector."""
+
+from bater.activations.summaries import Probe, Quantiles, Summary
+from bater.detectors.methods import method_named
+from bater.networks.ensemble import Ensemble
+from bater.networks.taps import resolve_layers
+from bater.settings import DetectorSettings, SampleSettings
+
+
+def sampled_layers(ensemble: Ensemble, settings: DetectorSettings) -> list[str]:
+    layers = resolve_layers(ensemble.passes[0], settings.layers)
+    return layers if settings.layers else method_named(settings.name).wanted_layers(layers)
+
+
+def stored_summaries(method: str, layers: list[str], settings: SampleSettings) -> list[Summary | Probe]:
+    """The method's own, and for a layer of which it keeps nothing, the quantiles that the report draws.
+
+    Where it keeps no quantiles at all, the first and the last layer get them too.
+    """
+    own = list(method_named(method).summaries(layers, settings))
+    read = {summary.layer for summary in own if isinstance(summary, Summary)}
+    ends = [] if any(isinstance(summary, Quantiles) for summary in own) else [layers[0], layers[-1]]
+    return own + [Quantiles(layer, settings.blocks) for layer in layers if layer in ends or layer not in read]

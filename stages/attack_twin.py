@@ -1,0 +1,17 @@
+"""Attack the twin with PGD."""
+
+from bater.attacks.run import attack_table
+from bater.data.store import ImageTable
+from bater.settings import Settings
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def attack_twin(settings: Settings) -> None:
+    twin, clean = trained_network(settings, paths.TWIN), ImageTable(paths.images("clean"))
+    attack_table("pgd", settings.attack, twin, clean, settings.seed, paths.TWIN_ATTACKED)
+
+
+if __name__ == "__main__":
+    run(attack_twin)

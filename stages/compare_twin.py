@@ -1,0 +1,25 @@
+"""BATer against PGD on the network and on its twin, class by class."""
+
+import pandas as pd
+
+from bater.data.store import ImageTable
+from bater.experiments.trials import judged, measure, with_detector
+from bater.settings import Settings
+from bater.tables import write_frame
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def compare_twin(settings: Settings) -> None:
+    settings, parts = with_detector(settings, "bater"), []
+    for folder, attacked in ((paths.NETWORK, paths.images("pgd")), (paths.TWIN, paths.TWIN_ATTACKED)):
+        network = trained_network(settings, folder)
+        images = {"clean": ImageTable(paths.images("clean")), "pgd": ImageTable(attacked)}
+        tables = measure(network, ImageTable(paths.images("train")), images, settings)
+        parts.append(judged(tables, settings, "pgd", by_class=True).assign(network=network.spec.mode))
+    write_frame(paths.experiment("networks", "twin"), pd.concat(parts))
+
+
+if __name__ == "__main__":
+    run(compare_twin)

@@ -1,0 +1,36 @@
+"""Repeat the adaptive attacks with another budget, against the same detector."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from bater.adaptive.run import adaptive_table
+from bater.attacks.budget import usable_budget
+from bater.data.store import ImageTable
+from bater.evaluation.evasion import evasion_figures, read_attempts
+from bater.settings import Settings
+from bater.tables import StoredTable, write_frame
+from stages import paths
+from stages.detector import saved_detector
+from stages.runner import run
+
+
+def evasion(settings: Settings, eps: str) -> None:
+    detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
+    attack = settings.attack.model_copy(update={"eps": float(eps)})
+    with TemporaryDirectory() as scratch:
+        tables = {name: Path(scratch, name) for name in settings.adaptive.attacks}
+        for name, path in tables.items():
+            adaptive_table(name, settings.adaptive, attack, detector, clean, settings.seed, path)
+        attempts = read_attempts({str(name): path for name, path in tables.items()})
+    scores, budget = (
+        StoredTable(paths.SCORES).read().to_pandas(),
+        usable_budget(attack.eps, attack.round_to_8_bits),
+    )
+    figures = evasion_figures(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
+    write_frame(paths.experiment("evasion_eps", eps), pd.json_normalize(figures))
+
+
+if __name__ == "__main__":
+    run(evasion)

@@ -1,0 +1,20 @@
+"""BATer against PGD, with another number of passes."""
+
+from bater.data.store import ImageTable
+from bater.experiments.trials import judged, measure, with_detector
+from bater.settings import Settings
+from bater.tables import write_frame
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def passes(settings: Settings, count: str) -> None:
+    images = {name: ImageTable(paths.images(name)) for name in ("clean", "pgd")}
+    settings = with_detector(settings, "bater", int(count))
+    tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
+    write_frame(paths.experiment("passes", count), judged(tables, settings, "pgd"))
+
+
+if __name__ == "__main__":
+    run(passes)
