@@ -4,6 +4,21 @@ import numpy as np
 import pandas as pd
 
 from bater.evaluation.metrics import CLEAN
+from bater.report.results import Results
+
+
+def some_attacks(results: Results, most: int) -> list[str]:
+    """For a figure with no room for all: the least caught, the most caught, and evenly between them."""
+    if len(results.attacks) <= most:
+        return results.attacks
+    caught = {name: row["flagged"] for name, row in results.metrics["detect"].items() if row["n_adversarial"]}
+    chosen = evenly(sorted(caught, key=caught.__getitem__), most)
+    return [name for name in results.attacks if name in chosen]
+
+
+def evenly(names: list[str], most: int) -> list[str]:
+    """The first, the last, and at equal steps between them."""
+    return [names[round(place)] for place in np.linspace(0, len(names) - 1, min(most, len(names)))]
 
 
 def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:

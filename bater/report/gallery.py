@@ -1,4 +1,4 @@
-"""Caught attacks, missed attacks and false alarms."""
+"""Caught attacks, missed attacks, false alarms, and images that evaded."""
 
 from dataclasses import dataclass
 
@@ -11,10 +11,11 @@ from bater.evaluation.metrics import CLEAN
 from bater.report.examples import spread
 from bater.report.pictures import draw_picture, read_pictures, sheet, stretched_change
 from bater.report.results import Results
-from bater.report.style import MUTED, WIDTH, class_label, fitting_size, line_style
-from bater.report.wording import in_255ths, title
+from bater.report.style import INK, MUTED, WIDTH, class_label, fitting_size, line_style
+from bater.report.wording import in_255ths, short_title
 
-EXAMPLES = 4
+# In a row. With more attacks than _MOST_WIDE, two strips share each row.
+EXAMPLES, _MOST_WIDE = 4, 3
 # In inches.
 _MARGIN, _PICTURE, _GAP = 0.2, 0.73, 0.02
 _KEY, _HEADING, _STRIP = 0.4, 0.34, 1.2
@@ -31,6 +32,10 @@ class Strip:
         return _HEADING + (_STRIP if len(self.examples) else 0.04)
 
 
+def _columns(attacks: list[str]) -> int:
+    return 1 if len(attacks) <= _MOST_WIDE else 2
+
+
 def strips(results: Results) -> list[Strip]:
     def strip(name: str, heading: str, flagged: bool) -> Strip:
         counted = results.counted[name]
@@ -38,39 +43,69 @@ def strips(results: Results) -> list[Strip]:
         if not len(counted):
             return Strip(name, f"{heading}: none, as no attack succeeded", rows)
         count = f"{len(rows):,}" if len(rows) else "none"
-        return Strip(name, f"{heading}: {count} of {len(counted):,}", spread(rows, EXAMPLES))
+        return Strip(
+            name,
+            f"{heading}: {count} of {len(counted):,}",
+            spread(rows, EXAMPLES // _columns(results.attacks)),
+        )
 
     attacks = [
-        strip(attack, f"{title(attack)} {verdict}", flagged)
+        strip(attack, f"{short_title(attack)} {verdict}", flagged)
         for attack in results.attacks
         for verdict, flagged in (("caught", True), ("missed", False))
     ]
     return [*attacks, strip(CLEAN, "False alarms on clean images", True)]
 
 
+def evading_strips(results: Results) -> list[Strip]:
+    """Clean mistakes count as evasion too, but they show nothing of the attack."""
+    shown = []
+    for attack in results.adaptive_images:
+        rows = results.attempts[results.attempts["attack"] == attack]
+        evaded = rows[rows["evaded"]]
+        examples = spread(evaded[evaded["source_correct"]], EXAMPLES // _columns([*results.adaptive_images]))
+        count = f"{len(evaded):,}" if len(evaded) else "none"
+        shown.append(Strip(attack, f"{short_title(attack)} evaded: {count} of {len(rows):,}", examples))
+    return shown
+
+
 def gallery_figure(results: Results) -> Figure:
-    shown = strips(results)
+    return _figure(results, strips(results), _columns(results.attacks))
+
+
+def evading_figure(results: Results) -> Figure:
+    return _figure(results, evading_strips(results), _columns([*results.adaptive_images]))
+
+
+def _figure(results: Results, shown: list[Strip], columns: int) -> Figure:
     sources = read_pictures(results.images[CLEAN], pd.concat([strip.examples["source"] for strip in shown]))
-    figure = Figure((WIDTH, _KEY + sum(strip.height for strip in shown)))
+    rows = [shown[start : start + columns] for start in range(0, len(shown), columns)]
+    heights = [max(strip.height for strip in row) for row in rows]
+    figure = Figure((WIDTH, _KEY + sum(heights)))
     axes = sheet(figure)
     key = "Each attack: its source, the change at full contrast, the result. Below: true → predicted class."
     axes.text(_MARGIN, 0.2, key, va="center", color=MUTED)
     top = _KEY
-    for strip in shown:
-        _draw_strip(axes, results, strip, sources, top)
-        top += strip.height
+    for row, height in zip(rows, heights, strict=True):
+        for column, strip in enumerate(row):
+            _draw_strip(axes, results, strip, sources, column * WIDTH / columns, top)
+        top += height
     return figure
 
 
 def _draw_strip(
-    axes: Axes, results: Results, strip: Strip, sources: dict[int, np.ndarray], top: float
+    axes: Axes, results: Results, strip: Strip, sources: dict[int, np.ndarray], start: float, top: float
 ) -> None:
-    colour = line_style(strip.set, results.attacks)["color"]
-    axes.plot([0.08, 0.08], [top + 0.06, top + strip.height - 0.08], color=colour, linewidth=4)
-    axes.text(_MARGIN, top + 0.18, strip.heading, va="center", fontsize=11, fontweight="bold")
-    copies = read_pictures(results.images[strip.set], strip.examples["source"])
+    if strip.set in results.adaptive_images:
+        colour, table = INK, results.adaptive_images[strip.set]
+    else:
+        colour, table = line_style(strip.set, results.attacks)["color"], results.images[strip.set]
+    axes.plot([start + 0.08] * 2, [top + 0.06, top + strip.height - 0.08], color=colour, linewidth=4)
+    size = fitting_size(strip.heading, WIDTH / 2 - 4 * _MARGIN, 11)
+    axes.text(start + _MARGIN, top + 0.18, strip.heading, va="center", fontsize=size, fontweight="bold")
+    copies = read_pictures(table, strip.examples["source"])
     for place, row in enumerate(strip.examples.to_dict("records")):
-        left, source = _MARGIN + place * (WIDTH - _MARGIN) / EXAMPLES, sources[row["source"]]
+        left, source = start + _MARGIN + place * (WIDTH - _MARGIN) / EXAMPLES, sources[row["source"]]
         pictures, details = [source], f"p = {row['p_value']:.3g}"
         if strip.set != CLEAN:
             copy = copies[row["source"]]

@@ -9,7 +9,7 @@ from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
 from bater.tables import StoredTable, column_matrix
 
-REFERENCES = "references"
+REFERENCES = "training references"  # no attack can have this name
 _BINS = 40
 
 

@@ -11,13 +11,15 @@ from matplotlib.ticker import MaxNLocator
 from bater.activations.summaries import Quantiles
 from bater.detectors.method import layer_of
 from bater.evaluation.metrics import CLEAN
+from bater.report.examples import evenly, some_attacks
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results
 from bater.report.shares import draw_shares
 from bater.report.style import SHADE, WIDTH, class_label, line_style, log_ticks, notice, say
-from bater.report.wording import title
+from bater.report.wording import short_title
 
 MOST_LAYERS = 6
+MOST_ATTACKS = 4
 _DISTANCE_BINS = 28
 # Distances that span more than this factor get a log axis.
 _WIDE_SPAN = 8
@@ -27,13 +29,9 @@ def shown_layers(results: Results) -> list[str]:
     """Of the layers with stored quantiles, first those that the detector reads. Too many are thinned out."""
     ending = f"/{Quantiles.kind}"
     stored = [layer_of(column) for column in results.references.columns if column.endswith(ending)]
-    read = _evenly([layer for layer in stored if layer in results.description.layers], MOST_LAYERS)
+    read = evenly([layer for layer in stored if layer in results.description.layers], MOST_LAYERS)
     others = [layer for layer in stored if layer not in results.description.layers]
-    return read + _evenly(others, MOST_LAYERS - len(read))
-
-
-def _evenly(layers: list[str], most: int) -> list[str]:
-    return [layers[round(place)] for place in np.linspace(0, len(layers) - 1, min(most, len(layers)))]
+    return read + evenly(others, MOST_LAYERS - len(read))
 
 
 def heaviest_feature(results: Results, layer: str) -> str | None:
@@ -54,9 +52,12 @@ def layers_figure(results: Results) -> Figure:
     if not layers:
         return notice("none: no layer's quantiles are stored")
     label = shown_class(results)
-    selections = class_selections(results, label)
+    sets = [CLEAN, *some_attacks(results, MOST_ATTACKS)]
+    selections = {
+        name: rows for name, rows in class_selections(results, label).items() if name in (REFERENCES, *sets)
+    }
     shown = f"class {class_label(results.classes, label)}"
-    figure = Figure((WIDTH, 0.7 + 2.5 * len(layers)), layout=ConstrainedLayoutEngine(hspace=0.08))
+    figure = Figure((WIDTH, 0.9 + 2.3 * len(layers)), layout=ConstrainedLayoutEngine(hspace=0.08))
     for layer, (left, middle, right) in zip(
         layers, figure.subplots(len(layers), 3, squeeze=False), strict=True
     ):
@@ -67,7 +68,7 @@ def layers_figure(results: Results) -> Figure:
         left.set_xlabel(f"value, {shown}")
         middle.set_xlabel(f"percentile, {shown}")
         if feature := heaviest_feature(results, layer):
-            _draw_feature(right, results, feature)
+            _draw_feature(right, results, sets, feature)
         elif layer in results.description.layers:
             say(right, "the score has no feature\nof this layer alone")
         else:
@@ -77,14 +78,14 @@ def layers_figure(results: Results) -> Figure:
     handles = [
         Patch(color=SHADE, label=f"training references ({sizes.pop(REFERENCES)})"),
         *(
-            Line2D([], [], label=f"{title(name)} ({size})", **line_style(name, results.attacks))
+            Line2D([], [], label=f"{short_title(name)} ({size})", **line_style(name, results.attacks))
             for name, size in sizes.items()
         ),
     ]
     figure.legend(
         handles=handles,
         loc="outside upper center",
-        ncols=5,
+        ncols=5 if len(handles) <= 5 else 3,
         columnspacing=1.2,
         title=f"In brackets: how many images of {shown} (references by label, the rest by prediction)",
     )
@@ -127,10 +128,10 @@ def _draw_shift(axes: Axes, results: Results, selections: dict[str, Selection], 
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
-def _draw_feature(axes: Axes, results: Results, feature: str) -> None:
+def _draw_feature(axes: Axes, results: Results, sets: list[str], feature: str) -> None:
     by_set = {}
-    for name, rows in results.counted.items():
-        stored = results.distances[name].read(["source", feature])
+    for name in sets:
+        rows, stored = results.counted[name], results.distances[name].read(["source", feature])
         values = stored[feature].to_numpy()[np.isin(stored["source"].to_numpy(), rows["source"])]
         by_set[name] = values[np.isfinite(values)].astype(float)
     values, what = np.concatenate(list(by_set.values())), feature.rpartition("/")[2].partition("@")[0]

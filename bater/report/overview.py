@@ -1,18 +1,21 @@
 """The whole story in one small picture: an image, its attacked copies, and where the alarm lies."""
 
+from typing import Any
+
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bater.evaluation.metrics import CLEAN
-from bater.report.examples import typical_source
+from bater.report.examples import some_attacks, typical_source
 from bater.report.pictures import draw_picture, read_pictures, sheet
 from bater.report.results import Results
 from bater.report.scores import draw_scores
 from bater.report.style import INK, MUTED, SHADE, WIDTH, class_label, fitting_size, line_style, png
-from bater.report.wording import title
+from bater.report.wording import short_title
 
 MOST_BYTES = 100_000
+MOST_ATTACKS = 3
 # Dots an inch and whether to use a palette, best first. Photographs do not fit at the best.
 _QUALITIES = ((160, False), (120, False), (160, True), (120, True), (80, True))
 # In inches.
@@ -26,13 +29,16 @@ def overview_figure(results: Results) -> Figure:
         _draw_copies(page, results)
         page.text(5.7, 0.28, "Clean images and successful attacks", fontsize=12, fontweight="bold")
         axes = figure.add_axes((0.57, 0.19, 0.415, 0.56))
-        draw_scores(axes, results)
+        draw_scores(axes, results, some_attacks(results, MOST_ATTACKS))
         axes.set(yticks=[], ylabel="", xlabel="detector's score")
         axes.spines["left"].set_visible(False)
+        wide = sum(map(len, axes.get_legend_handles_labels()[1])) > 20
         axes.legend(
             loc="lower left",
             bbox_to_anchor=(0, 1),
-            ncols=4,
+            ncols=2 if wide else 4,
+            fontsize=9 if wide else 11,
+            labelspacing=0.2,
             borderaxespad=0.2,
             borderpad=0.1,
             handlelength=1.5,
@@ -50,20 +56,36 @@ def overview_png(results: Results) -> bytes:
     return data
 
 
+def shown_copies(results: Results) -> list[dict[Any, Any]]:
+    """A typical clean image, its copies, and the best try of the attackers who know the detector."""
+    scores = results.scores[results.scores["set"].isin([CLEAN, *some_attacks(results, MOST_ATTACKS)])]
+    tries = results.attempts[results.attempts["attack"].isin(list(results.adaptive_images))]
+    source = typical_source(scores[scores["source"].isin(tries["source"])] if len(tries) else scores)
+    tries = tries[tries["source"] == source]
+    tries = tries.assign(set=tries["attack"], adversarial=tries["predicted"] != tries["label"])
+    best = tries.sort_values(["adversarial", "score"], ascending=[False, True], kind="stable").head(1)
+    return [*scores[scores["source"] == source].to_dict("records"), *best.to_dict("records")]
+
+
 def _draw_copies(axes: Axes, results: Results) -> None:
-    source = typical_source(results.scores)
-    rows = results.scores[results.scores["source"] == source].to_dict("records")
+    rows = shown_copies(results)
+    source = rows[0]["source"]
     axes.text(_LEFT, 0.28, "One image and its attacked copies", fontsize=12, fontweight="bold")
     cell = min(_SPAN / len(rows), _LARGEST_CELL)
     size = cell - 0.12
     for place, row in enumerate(rows):
         name, left = row["set"], _LEFT + place * cell
         middle = left + size / 2
-        axes.text(middle, 0.65, title(name), ha="center")
-        style = line_style(name, results.attacks)
-        style.update(linewidth=3, solid_capstyle="butt")
-        axes.plot([left, left + size], [0.75, 0.75], **style)
-        draw_picture(axes, read_pictures(results.images[name], [source])[source], left, 0.82, size)
+        if name in results.adaptive_images:
+            heading, table, style = "adaptive", results.adaptive_images[name], {"color": INK}
+        else:
+            heading, table, style = short_title(name), results.images[name], line_style(name, results.attacks)
+        axes.text(middle, 0.65, heading, ha="center", fontsize=fitting_size(heading, size, 11))
+        line: dict[str, Any] = {**style, "linewidth": 3, "solid_capstyle": "butt"}
+        axes.plot([left, left + size], [0.75, 0.75], **line)
+        draw_picture(
+            axes, read_pictures(table, [source])[source], left, 0.82 + (_LARGEST_CELL - cell) / 2, size
+        )
         answer = class_label(results.classes, row["predicted"])
         answer = f"seen as {answer}" if len(answer) <= 5 else answer
         axes.text(middle, 2.22, answer, ha="center", fontsize=fitting_size(answer, size, 11))

@@ -2,16 +2,17 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
-from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bater.evaluation.metrics import CLEAN
 from bater.evaluation.roc import CONFIDENCE, FPR_PERCENTS
-from bater.report import wording
-from bater.report.gallery import EXAMPLES
+from bater.report import layers, overview, verdict, wording
+from bater.report.classes import MOST_NAMED, weakest_classes
+from bater.report.comparison import comparison_rows, transfer_tables
+from bater.report.experiments import experiment_tables
 from bater.report.histograms import shown_class
-from bater.report.layers import MOST_LAYERS
 from bater.report.results import Results
 from bater.report.style import class_label, line_style
 
@@ -20,9 +21,9 @@ FEW_SUCCESSES = 100
 
 def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
     environment = Environment(
+        loader=PackageLoader("bater.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
@@ -35,23 +36,37 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         titled=wording.title,
         thousands="{:,}".format,
     )
-    template = environment.from_string(files("bater.report").joinpath("page.html.jinja").read_text("utf-8"))
+    environment.tests.update(known=pd.notna, unseen=verdict.is_unseen, unsettled=verdict.is_unsettled)
     labels = [(class_label(results.classes, label), name) for label, name in enumerate(results.classes)]
-    return template.render(
+    adaptive, compared = results.metrics.get("adaptive", {}), results.ran("detectors")
+    # As globals, so that the macros see them too.
+    environment.globals.update(
         metrics=results.metrics,
         detector=results.description,
         fpr=results.calibration.fpr,
         data=results.images[CLEAN].info.name,
+        verdict=verdict.verdict(results.metrics, results.calibration.fpr),
+        rules=verdict,
+        adaptive=adaptive if adaptive.get("evasion") is not None else None,
+        adaptive_attacks=verdict.adaptive_attacks(adaptive),
+        harmless=results.metrics.get("harmless", {}),
         flagged={name: int(rows["flagged"].sum()) for name, rows in results.counted.items()},
-        colours={name: line_style(name, results.attacks)["color"] for name in results.attacks},
+        colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},
         shown_class=results.classes[shown_class(results)],
         renamed=[(label, name) for label, name in labels if label != name],
+        comparison=comparison_rows(results) if compared else [],
+        transfer=transfer_tables(results) if compared else {},
+        weakest=weakest_classes(results),
+        experiments=experiment_tables(results),
         single_attack=results.single_attack.to_dict("records"),
         layers=results.layers.sort_values("auc", ascending=False, kind="stable").to_dict("records"),
         confidence=CONFIDENCE,
         fpr_percents=FPR_PERCENTS,
         few_successes=FEW_SUCCESSES,
-        examples=EXAMPLES,
-        most_layers=MOST_LAYERS,
+        most_layers=layers.MOST_LAYERS,
+        most_in_layers=layers.MOST_ATTACKS,
+        most_in_overview=overview.MOST_ATTACKS,
+        most_named=MOST_NAMED,
     )
+    return environment.get_template("page.html.jinja").render()

@@ -42,6 +42,13 @@ class Results:
         return list(self.metrics["detect"])
 
     @property
+    def adaptive_attacks(self) -> list[str]:
+        return list(dict.fromkeys(self.attempts["attack"]))
+
+    def ran(self, experiment: str) -> bool:
+        return len(self.experiments.get(experiment, ())) > 0
+
+    @property
     def classes(self) -> list[str]:
         return self.description.network.classes
 

@@ -10,7 +10,7 @@ from bater.evaluation.curves import counted_scores
 from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
 from bater.report.style import INK, SHADE, WIDTH, line_style, log_ticks, notice
-from bater.report.wording import auc, title
+from bater.report.wording import auc, short_title
 
 
 def roc_figure(results: Results) -> Figure:
@@ -18,7 +18,7 @@ def roc_figure(results: Results) -> Figure:
     clean = by_set.pop(CLEAN, None)
     if clean is None or not by_set:
         return notice("none: no attack succeeded, so there is no ROC curve")
-    figure = Figure((WIDTH, 4.4), layout="constrained")
+    figure = Figure((WIDTH, 4.3 + 0.22 * ((len(results.attacks) + 4) // 3)), layout="constrained")
     whole, low = panels = figure.subplots(1, 2, sharey=True)
     chance = np.geomspace(0.5 / len(clean), 1, 100)
     for axes in panels:
@@ -29,9 +29,9 @@ def roc_figure(results: Results) -> Figure:
     for attack in results.attacks:
         figures, style = results.metrics["detect"][attack], line_style(attack, results.attacks)
         if attack not in by_set:
-            handles.append(Line2D([], [], label=f"{title(attack)}: none succeeded", **style))
+            handles.append(Line2D([], [], label=f"{short_title(attack)}: none succeeded", **style))
             continue
-        label = f"{title(attack)}: AUC {auc(figures['auc'])}, n = {figures['n_adversarial']:,}"
+        label = f"{short_title(attack)}: AUC {auc(figures['auc'])}, n = {figures['n_adversarial']:,}"
         handles.append(Line2D([], [], label=label, **style))
         is_attack = np.repeat([0, 1], [len(clean), len(by_set[attack])])
         fpr, tpr, _ = roc_curve(is_attack, np.concatenate([clean, by_set[attack]]))
@@ -45,7 +45,9 @@ def roc_figure(results: Results) -> Figure:
     whole.set(title="All thresholds", xlim=(-0.02, 1), ylim=(0, 1.03), ylabel="successful attacks flagged")
     whole.xaxis.set_major_formatter(PercentFormatter(1))
     whole.yaxis.set_major_formatter(PercentFormatter(1))
-    whole.legend(handles=handles, loc="lower right", frameon=True, edgecolor="none", framealpha=0.9)
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=3, fontsize=9, columnspacing=1.2, handlelength=2.6
+    )
     low.set(title="The same, on a log axis", xscale="log", xlim=(chance[0], 1))
     log_ticks(low.xaxis, as_percent=True)
     return figure

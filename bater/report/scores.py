@@ -1,15 +1,18 @@
 """Score histograms, with the alarm's threshold."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from bater.evaluation.curves import counted_scores
+from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
 from bater.report.shares import draw_shares
-from bater.report.style import INK, WIDTH
-from bater.report.wording import number, percent, title
+from bater.report.style import INK, SHADE, WIDTH, line_style
+from bater.report.wording import number, percent, short_title
 
 _BINS = 44
 _MOST_TICKS = 9
@@ -26,16 +29,26 @@ def score_edges(scores: np.ndarray, threshold: float) -> np.ndarray:
     )
 
 
-def draw_scores(axes: Axes, results: Results) -> None:
-    """On an asinh axis, because blatant attacks score far above the range where the alarm is decided."""
-    by_set, threshold = counted_scores(results.scores), results.calibration.threshold
+def draw_scores(axes: Axes, results: Results, attacks: Sequence[str] | None = None) -> None:
+    """The clean images and some attacks, or else all, over one another."""
+    sets, threshold = (
+        [CLEAN, *(results.attacks if attacks is None else attacks)],
+        results.calibration.threshold,
+    )
+    by_set = {name: scores for name, scores in counted_scores(results.scores).items() if name in sets}
     edges = score_edges(np.concatenate([np.empty(0), *by_set.values()]), threshold)
-    axes.set_xscale("function", functions=(np.arcsinh, np.sinh))
     draw_shares(axes, by_set, edges, results.attacks)
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
+    _draw_scale(axes, edges, threshold)
+
+
+def _draw_scale(axes: Axes, edges: np.ndarray, threshold: float) -> None:
+    """An asinh axis, because blatant attacks score far above the range where the alarm is decided."""
+    axes.set_xscale("function", functions=(np.arcsinh, np.sinh))
     ticks = _ticks(edges[0], edges[-1])
     axes.set_xticks(ticks, [f"{tick:g}".replace("-", "\N{MINUS SIGN}") for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, axes.get_ylim()[1] * 1.15))
+    axes.set_xlim(edges[0], edges[-1])
     axes.axvline(threshold, color=INK, linewidth=1.2)
     for text, side, shift in (("← passes", "right", -4), ("alarm →", "left", 4)):
         place = (threshold, 1)
@@ -51,14 +64,21 @@ def _ticks(low: float, high: float) -> list[float]:
 
 
 def scores_figure(results: Results) -> Figure:
-    figure = Figure((WIDTH, 3.8), layout="constrained")
-    axes = figure.subplots()
-    draw_scores(axes, results)
-    axes.set_xlabel(f"score (asinh axis); the threshold is {number(results.calibration.threshold)}")
-    labels = {
-        title(name): f"{title(name)}: {percent(rows['flagged'].mean())} of {len(rows):,} flagged"
-        for name, rows in results.counted.items()
-    }
-    handles, titles = axes.get_legend_handles_labels()
-    figure.legend(handles, [labels[name] for name in titles], loc="outside upper center", ncols=2)
+    """A row for each set, each scaled to its own highest bar."""
+    by_set, threshold = counted_scores(results.scores), results.calibration.threshold
+    edges = score_edges(np.concatenate([np.empty(0), *by_set.values()]), threshold)
+    figure = Figure((WIDTH, 1 + 0.5 * len(results.counted)), layout="constrained")
+    axes, labels = figure.subplots(), []
+    for place, (name, rows) in enumerate(results.counted.items()):
+        flagged = f"{percent(rows['flagged'].mean())} of {len(rows):,} flagged"
+        labels.append(f"{short_title(name)}\n{flagged if len(rows) else 'none succeeded'}")
+        if name in by_set:
+            counts, colour = np.histogram(by_set[name], edges)[0], line_style(name, results.attacks)["color"]
+            axes.stairs(0.85 * counts / counts.max() - place, edges, baseline=-place, fill=True, color=colour)
+        axes.axhline(-place, color=SHADE, linewidth=0.6, zorder=0)
+    _draw_scale(axes, edges, threshold)
+    axes.set_yticks(0.4 - np.arange(len(labels)), labels, color=INK)
+    axes.tick_params("y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.set(ylim=(1 - len(labels), 1.4), xlabel=f"score (asinh axis); the threshold is {number(threshold)}")
     return figure

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from bater.evaluation.metrics import CLEAN
 from bater.report.style import line_style
-from bater.report.wording import target, title
+from bater.report.wording import short_title, target
 
 
 def draw_shares(
@@ -23,7 +23,7 @@ def draw_shares(
             heights = np.repeat(np.pad(shares, 1), 2)[1:-1]
             beside_a_bar = np.repeat(np.pad(shares, (0, 1)) + np.pad(shares, (1, 0)) > 0, 2)
             axes.plot(
-                np.repeat(edges, 2), np.where(beside_a_bar, heights, np.nan), label=title(name), **style
+                np.repeat(edges, 2), np.where(beside_a_bar, heights, np.nan), label=short_title(name), **style
             )
     axes.set_ylim(bottom=0)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -24,9 +24,12 @@ from bater.evaluation.metrics import CLEAN
 WIDTH = 10.0  # inches, of every figure, so that their text is one size on the page
 DPI = 130
 INK, MUTED, SHADE = "#1a1a1a", "#595959", "#d9d9d9"
-# Okabe and Ito's palette. Attacks differ in their dashes too, so that colour is never the only sign.
+# Okabe and Ito's palette, then darker hues. Dashes differ too, so that colour is never the only sign.
 _CLEAN_COLOUR = "#0072b2"
-_ATTACK_COLOURS = ("#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
+_ATTACK_COLOURS = (
+    *("#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9"),
+    *("#5d3a9b", "#8c564b", "#999933", "#882255", "#117733", "#777777", "#ee6677", "#004455"),
+)
 _ATTACK_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 0.8)), (0, (4, 1, 1, 1)))
 _LONGEST_NAME = 15
 

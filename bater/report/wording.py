@@ -1,17 +1,30 @@
 """Numbers and names as a reader sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from bater.settings import ADAPTIVE_ATTACKS
+
 NO_FIGURE = "n/a"
-_TITLES = {"clean": "clean", "cw": "C&W"}
+_TITLES = {"clean": "clean", "cw": "C&W", **{name: name.replace("_", "-") for name in ADAPTIVE_ATTACKS}}
+_LONGEST_TITLE = 16
 
 
 def title(name: str) -> str:
     """Of the clean set or an attack."""
     return _TITLES.get(name, name.upper())
+
+
+def short_title(name: str) -> str:
+    """For a figure. Long names tend to differ at one end, so the middle goes."""
+    text = title(name)
+    return text if len(text) <= _LONGEST_TITLE else f"{text[:8]}…{text[9 - _LONGEST_TITLE :]}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def percent(share: float | None) -> str:
@@ -24,6 +37,10 @@ def percent(share: float | None) -> str:
     return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
 
 
+def with_interval(figures: Mapping[str, Any], share: str) -> str:
+    return "{} ({} to {})".format(*(percent(figures[share + end]) for end in ("", "_low", "_high")))
+
+
 def headline(metrics: Mapping[str, Any]) -> str:
     """The figures that matter most, for the terminal."""
     lines = [
@@ -34,7 +51,12 @@ def headline(metrics: Mapping[str, Any]) -> str:
         caught = (
             f"{percent(row['flagged'])} of {row['n_adversarial']:,} that succeeded, AUC {auc(row['auc'])}"
         )
-        lines.append(f"{title(name)} caught: {caught if row['n_adversarial'] else 'none succeeded'}")
+        unseen = " (unseen)" if row.get("fitted") == 0 else ""
+        lines.append(f"{title(name)}{unseen} caught: {caught if row['n_adversarial'] else 'none succeeded'}")
+    adaptive, evasion = metrics.get("adaptive", {}), "not measured"
+    if adaptive.get("evasion") is not None:
+        evasion = f"at least {percent(adaptive['evasion'])} of {adaptive['n']:,} images"
+    lines.append(f"evasion by attackers who know the detector: {evasion}")
     return "\n".join(lines)
 
 
@@ -50,8 +72,12 @@ def auc(value: float | None) -> str:
 
 
 def in_255ths(change: float | None) -> str:
-    return NO_FIGURE if change is None else f"{change * 255:.2f}".rstrip("0").rstrip(".") + "/255"
+    return (
+        NO_FIGURE
+        if change is None or pd.isna(change)
+        else f"{change * 255:.2f}".rstrip("0").rstrip(".") + "/255"
+    )
 
 
 def number(value: float | None) -> str:
-    return NO_FIGURE if value is None else f"{float(f'{value:.3g}'):g}"
+    return NO_FIGURE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"

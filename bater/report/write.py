@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from bater.report.gallery import gallery_figure
+from bater.report.classes import classes_figure, networks_figure
+from bater.report.comparison import comparison_figure
+from bater.report.evasion import evasion_figure
+from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure
 from bater.report.overview import overview_png
 from bater.report.page import render_page
@@ -15,6 +18,13 @@ from bater.storage import replacing, write_text
 
 
 def draw_figures(results: Results) -> dict[str, bytes]:
+    optional = {
+        "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
+        "evasion": (evasion_figure, results.adaptive_attacks),
+        "evading": (evading_figure, results.adaptive_attacks and results.adaptive_images),
+        "classes": (classes_figure, len(results.by_class)),
+        "networks": (networks_figure, results.ran("networks")),
+    }
     with house_style():
         return {
             "overview": overview_png(results),
@@ -23,6 +33,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
             "gallery": png(gallery_figure(results)),
             "layers": png(layers_figure(results)),
             "training": png(training_figure(results)),
+            **{name: png(draw(results)) for name, (draw, possible) in optional.items() if possible},
         }
 
 

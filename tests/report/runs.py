@@ -1,5 +1,7 @@
 """A small finished run, made from random numbers in place of a network."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +11,9 @@ from bater.detectors.calibration import Calibration
 from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.folder import Description
 from bater.detectors.regression import Regression, Rule
+from bater.evaluation.evasion import evasion_figures
 from bater.evaluation.metrics import attack_figures, metrics, score_table
+from bater.evaluation.roc import rate
 from bater.networks.catalogue import NetworkSpec
 from bater.report.results import Results
 from bater.settings import FeatureSettings, SampleSettings
@@ -99,3 +103,84 @@ def _images(path, sources, pixels, info):
     stored = (pixels if info.dtype == "uint8" else pixels / 255).astype(info.dtype)
     write_images(path, [pa.table({"source": sources, "pixels": pixel_column(stored)})], info)
     return ImageTable(path)
+
+
+def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
+    """The same run with adaptive attacks, harmless changes, figures by class and every experiment."""
+    rng, detect = np.random.default_rng(1), results.metrics["detect"]
+    attempts, images = _attempts(results, folder, rng)
+    harmless = {
+        name: {**rate("fpr", alarms, 200), "accuracy": 0.9}
+        for name, alarms in {"noise": 190, "jpeg": 12, "blur": 60}.items()
+    }
+    adaptive = evasion_figures(attempts, results.scores, 0.02, 20, 0)
+    marked = {name: {**row, "fitted": int(place < 3)} for place, (name, row) in enumerate(detect.items())}
+
+    def row(attack, **keys):
+        value, reach = rng.uniform(0.6, 0.95), rng.uniform(0.01, 0.05)
+        if not detect[attack]["n_adversarial"] or keys.get("label") == 1:
+            value = np.nan
+        usual = {"detector": "bater", "network": "bayesian", "passes": 4, "fitted_on": "all", "label": -1}
+        aucs = {"auc": value, "auc_low": value - 2 * reach, "auc_high": value + reach}
+        return {**usual, "accuracy": 0.9, "attack": attack, **detect[attack], **aucs, **keys}
+
+    labels = range(len(results.classes))
+    experiments = {
+        "detectors": [
+            row(attack, detector=name, fitted_on=fitted)
+            for name in detectors
+            for fitted in ("all", *detect)
+            for attack in detect
+        ],
+        "networks": [
+            row("pgd", network=name, label=label) for name in ("bayesian", "twin") for label in (-1, *labels)
+        ],
+        "passes": [row("pgd", passes=passes) for passes in (8, 1)],
+        "noise_scales": [
+            {"scale": scale, "layer": layer, "holds": 0.5, "n": 50}
+            | {"ratio": ratio, "ratio_low": ratio - 0.05, "ratio_high": ratio + 0.05}
+            for scale, layer, ratio in [
+                (1, LAYER, 1.2),
+                (4, LAYER, 1.5),
+                (1, "logits", 1),
+                (4, "logits", 0.8),
+            ]
+        ],
+        "evasion_eps": [
+            {"eps": eps, **rate("evasion", hits, 40), "n": 40, "late": late}
+            for eps, hits, late in [(0.2, 30, 0.1), (0.1, 4, 0.0)]
+        ],
+    }
+    by_class = pd.DataFrame([row(attack, label=label) for attack in detect for label in labels])
+    return replace(
+        results,
+        metrics={**results.metrics, "detect": marked, "adaptive": adaptive, "harmless": harmless},
+        attempts=attempts,
+        adaptive_images=images,
+        experiments={name: pd.DataFrame(rows) for name, rows in experiments.items()},
+        by_class=by_class[["attack", "label", "auc", "auc_low", "auc_high", "n_adversarial"]],
+    )
+
+
+def _attempts(results, folder, rng):
+    """On 40 images. The selective attack evades on the first 30, and the joint attack on none."""
+    clean, table = results.counted["clean"].head(40), results.images["clean"]
+    stored = table.with_sources(clean["source"])
+    pixels, frames, images = np.stack([stored[source] for source in clean["source"]]), [], {}
+    for name, count in {"joint": 0, "selective": 30}.items():
+        evaded = np.arange(40) < count
+        frames.append(
+            clean.drop(columns=["set", "adversarial"]).assign(
+                attack=name,
+                predicted=(clean["label"] + 1) % len(results.classes),
+                linf=5 / 255,
+                score=np.where(evaded, -3, 9) + rng.random(40),
+                flagged=~evaded,
+                evaded=evaded,
+                step=np.where(evaded, 2 * np.arange(40), np.nan),
+                budget=80,
+            )
+        )
+        changed = (pixels + 5 * rng.choice([-1, 1], pixels.shape)).clip(0, 255)
+        images[name] = _images(folder / f"{name}.parquet", clean["source"].to_numpy(), changed, table.info)
+    return pd.concat(frames, ignore_index=True), images

@@ -12,4 +12,9 @@ def test_the_headline_gives_each_share_with_its_count():
         "false alarms: 5.0% of 4,400 clean images",
         "PGD caught: >99.9% of 2,500 that succeeded, AUC 0.977",
         "C&W caught: none succeeded",
+        "evasion by attackers who know the detector: not measured",
     ]
+    detect["pgd"]["fitted"] = 0
+    lines = headline({**metrics, "adaptive": {"evasion": 0.9, "n": 100}}).splitlines()
+    assert lines[2].startswith("PGD (unseen) caught")
+    assert lines[-1] == "evasion by attackers who know the detector: at least 90.0% of 100 images"

@@ -1,6 +1,8 @@
 import html
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from bater.report import wording
@@ -26,18 +28,15 @@ def with_interval(figures, key, form=".1%"):
 def test_the_answer_matches_the_metrics(results):
     page, metrics = page_of(results), results.metrics
     assert with_interval(metrics["model"], "accuracy") in text_of(page, "accuracy")
-    alarms = text_of(page, "false-alarms")
-    assert with_interval(metrics["clean"], "fpr") in alarms
-    assert f"{round(metrics['clean']['fpr'] * 140)} of 140" in alarms
-    assert "target is 5%, set on 99" in alarms
+    assert with_interval(metrics["clean"], "fpr") in text_of(page, "false-alarms")
+    assert f"{round(metrics['clean']['fpr'] * 140)} of 140" in text_of(page, "target")
+    assert "target is 5%, set on 99" in text_of(page, "target")
     for name, successes in {"pgd": 120, "cw": 30}.items():
-        card, figures = text_of(page, f"attack-{name}"), metrics["detect"][name]
-        assert (
-            f"caught {with_interval(figures, 'flagged')} {round(figures['flagged'] * successes)} of" in card
-        )
-        assert f"AUC {with_interval(figures, 'auc', '.3f')}" in card
-        assert f"Success rate {with_interval(figures, 'attack_success')}" in card
-        assert f"{successes} of 135 tried Largest L∞ 8/255 Median L2 0.5" in card
+        figures = metrics["detect"][name]
+        assert f"{with_interval(figures, 'flagged')} of {successes}" in text_of(page, f"attack-{name}")
+        strength = f"{with_interval(figures, 'attack_success')} {successes} of 135 tried 8/255 0.5"
+        assert strength in text_of(page, "strength")
+        assert with_interval(figures, "auc", ".3f") in text_of(page, "deployed")
         assert with_interval(figures, "tpr_at_5") in text_of(page, "deployed")
     assert "did not know the detector" in text_of(page, "limits")
     assert page.index('id="limits"') < page.index("<img")
@@ -52,11 +51,61 @@ def test_the_tables_match_their_sources(results):
 
 def test_few_or_no_successes_get_a_caution(tmp_path):
     page = page_of(make_results(tmp_path, {"enough": 100, "few": 99, "failed": 0}))
-    assert "succeeded" not in text_of(page, "attack-enough")
-    assert "Only 99 succeeded" in text_of(page, "attack-few")
-    assert "caught n/a AUC n/a" in text_of(page, "attack-failed")
-    assert "No attack succeeded" in text_of(page, "attack-failed")
+    assert text_of(page, "attack-enough").endswith("of 100")
+    assert text_of(page, "attack-few").endswith("of 99 few")
+    assert text_of(page, "attack-failed") == "FAILED n/a none succeeded"
     assert not re.search(r"\b(nan|None)\b", page)
+
+
+def test_what_was_not_run_is_said_or_left_out(results):
+    page = page_of(results)
+    assert "Not measured" in text_of(page, "informed")
+    assert "not measured" in text_of(page, "evasion")
+    assert "-S 'experiments.detectors=[bater,kd," in text_of(page, "no-comparison")
+    assert not re.search('id="(comparison|networks|passes|noise-scales|evasion-eps|weakest)"', page)
+
+
+def test_evasion_and_harmless_changes_match_the_metrics(full):
+    page, adaptive = page_of(full), full.metrics["adaptive"]
+    assert text_of(page, "answer").startswith("Not as a defence: ")
+    for element in ("informed", "limits", "evasion"):
+        assert with_interval(adaptive, "evasion") in text_of(page, element)
+    assert f"selective {with_interval(adaptive['selective'], 'evasion')}" in text_of(page, "adaptive")
+    assert f"{adaptive['late']:.1%} of the images" in text_of(page, "late")
+    for name, element in {"noise": "noise", "blur": "honest", "jpeg": "harmless-jpeg"}.items():
+        assert with_interval(full.metrics["harmless"][name], "fpr") in text_of(page, element)
+
+
+def test_the_experiments_match_their_frames(full):
+    page, rows = page_of(full), full.experiments["detectors"].query("detector == 'kd'")
+    own = rows.query("fitted_on == 'all'").sort_values("auc")
+    worst = f"{with_interval(own.iloc[0], 'auc', '.3f')} {wording.title(own['attack'].iloc[0])}"
+    assert f"kd {own['auc'].mean():.3f} {worst}" in text_of(page, "comparison")
+    cells = [with_interval(row, "auc", ".3f") for row in rows.query("fitted_on == 'cw'").to_dict("records")]
+    assert text_of(page, "transfer-kd").endswith(f"C&W {' '.join(cells)}")
+    twin = full.experiments["networks"].query("network == 'twin' and label == -1").iloc[0]
+    assert f"twin 90.0% {with_interval(twin, 'auc', '.3f')}" in text_of(page, "networks")
+    assert f"8 {with_interval(full.experiments['passes'].iloc[0], 'auc', '.3f')}" in text_of(page, "passes")
+    assert "Of 4 cases, the intervals bear that out in 2, refute it in 1, and leave 1" in text_of(
+        page, "proposition"
+    )
+    assert re.fullmatch(r"L∞ 25.5/255 10.0% \(.*\) of 40", text_of(page, "eps-1"))
+    assert re.fullmatch(r"L∞ 51/255 75.0% \(.*\) of 40 still rising", text_of(page, "eps-2"))
+
+
+def test_unseen_attacks_are_marked_and_gaps_are_not_numbers(crowded):
+    page = page_of(crowded)
+    assert "unseen" in text_of(page, "attack-references")
+    assert "unseen" not in text_of(page, "attack-pgd")
+    assert "5 of 12 attacks" in text_of(page, "comparison")
+    assert not re.search(r"\b(nan|None)\b|<u>|<b>W", page)
+
+
+def test_layers_without_a_ranking_and_long_or_empty_lists_of_them(results):
+    single = results.single_attack.assign(layers=[np.array([f"conv{i}" for i in range(40)]), np.array([])])
+    page = page_of(replace(results, single_attack=single, layers=results.layers.assign(auc=np.nan)))
+    assert re.search("40 layers C&W .* no single layer", text_of(page, "single-attack"))
+    assert text_of(page, "layers") == "Layer Values Used logits 3 no relu<1> 1,600 yes"
 
 
 def test_names_stay_text_and_nothing_is_loaded(tmp_path):

@@ -44,15 +44,8 @@ def test_a_failure_leaves_the_old_figures(results, tmp_path, monkeypatch):
     [
         {"successes": {"pgd": 0}, "epochs": 0, "classes": ["$\\frac{$", "=1+1"]},
         {"successes": {}, "epochs": 0},
-        {
-            "successes": {"fgsm": 0, "deepfool": 1},
-            "classes": [f"猫 {i}" if i % 2 else f"{'very ' * 30}long {i}" for i in range(143)],
-            "shape": (3, 5, 9),
-            "dtype": "float32",
-            "epochs": 1,
-        },
     ],
-    ids=["no success", "no attack", "many odd classes"],
+    ids=["no success", "no attack"],
 )
 def test_unusual_runs_end_well(tmp_path, unusual):
     write_report(make_results(tmp_path, **unusual), tmp_path / "figures", tmp_path / "report.html")

@@ -1,0 +1,51 @@
+"""AUC class by class, where a class is the true class of the source images."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bater.report.intervals import AUC, auc_panels, draw_ranked, draw_rows
+from bater.report.results import Results
+from bater.report.style import INK, class_label, line_style
+from bater.report.wording import short_title
+
+MOST_NAMED = 20
+WEAKEST = 5
+
+
+def classes_figure(results: Results) -> Figure:
+    rows = results.by_class
+    panels = [
+        (short_title(name), rows[rows["attack"] == name], line_style(name, results.attacks)["color"])
+        for name in results.attacks
+    ]
+    return _figure(results, panels)
+
+
+def networks_figure(results: Results) -> Figure:
+    rows = results.experiments["networks"].groupby("network", sort=False)
+    return _figure(results, [(f"{name} network", own, INK) for name, own in rows])
+
+
+def _figure(results: Results, panels: list[tuple[str, pd.DataFrame, str]]) -> Figure:
+    labels = range(len(results.classes))
+    frames = [rows.set_index("label").reindex(labels)[AUC].astype(float) for _, rows, _ in panels]
+    named = len(labels) <= MOST_NAMED
+    figure, places = auc_panels(
+        [text for text, _, _ in panels],
+        [class_label(results.classes, label) for label in labels] if named else [],
+        pd.concat(frames)["auc_low"].min(),
+        "" if named else "classes, the weakest on top",
+    )
+    for axes, rows, (_, _, colour) in zip(places, frames, panels, strict=True):
+        (draw_rows if named else draw_ranked)(axes, rows, colour)
+    return figure
+
+
+def weakest_classes(results: Results) -> list[dict[Any, Any]]:
+    """By the interval's upper end, so that a class with one unlucky image does not head the list."""
+    if results.by_class.empty:
+        return []
+    known = results.by_class.dropna(subset="auc").sort_values(["auc_high", "auc"], kind="stable")
+    return known.head(WEAKEST).to_dict("records")

@@ -1,0 +1,33 @@
+"""Evasion as the attackers spend their steps."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from bater.evaluation.evasion import ALL, evasion_curves
+from bater.report.results import Results
+from bater.report.style import INK, MUTED, WIDTH, line_style
+from bater.report.wording import percent, title
+
+
+def evasion_figure(results: Results) -> Figure:
+    figure = Figure((WIDTH, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.axvspan(0.5, 1, color=INK, alpha=0.05, linewidth=0)
+    axes.text(0.75, 1.04, "a rise here: not converged", ha="center", color=MUTED)
+    style: dict[str, Any]
+    for name, points in evasion_curves(results.attempts).groupby("series", sort=False):
+        reached = percent(points["evasion"].iloc[-1])
+        if name == ALL:
+            label, style = f"any of them: {reached}", {"color": INK, "linewidth": 3, "zorder": 1.9}
+        else:
+            label = f"{title(str(name))}: {reached} in {points['step'].iloc[-1]:,} steps"
+            style = line_style(str(name), results.adaptive_attacks)
+        axes.plot(points["share"], points["evasion"], label=label, drawstyle="steps-post", **style)
+    axes.set(xlim=(0, 1), ylim=(-0.02, 1.12), xlabel="share of each attack's steps")
+    axes.set_ylabel("misclassified with no alarm")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside right center")
+    return figure

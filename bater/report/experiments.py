@@ -1,0 +1,31 @@
+"""The smaller experiments, as rows for the page's tables."""
+
+from typing import Any
+
+import pandas as pd
+
+from bater.report.results import Results
+
+EVERY_CLASS = -1
+
+
+def experiment_tables(results: Results) -> dict[str, Any]:
+    """Under the name of each experiment that was run."""
+    shapes = {
+        "networks": lambda rows: rows[rows["label"] == EVERY_CLASS].to_dict("records"),
+        "passes": lambda rows: rows.sort_values("passes").to_dict("records"),
+        "evasion_eps": lambda rows: rows.sort_values("eps").to_dict("records"),
+        "noise_scales": _noise_table,
+    }
+    return {name: shape(results.experiments[name]) for name, shape in shapes.items() if results.ran(name)}
+
+
+def _noise_table(rows: pd.DataFrame) -> dict[str, Any]:
+    cells = {(row["layer"], row["scale"]): row for row in rows.to_dict("records")}
+    return {
+        "scales": sorted(set(rows["scale"])),
+        "layers": list(dict.fromkeys(rows["layer"])),
+        "cells": cells,
+        "above": int((rows["ratio_low"] >= 1).sum()),
+        "below": int((rows["ratio_high"] < 1).sum()),
+    }

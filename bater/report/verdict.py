@@ -1,0 +1,219 @@
+"""Should this detector be deployed? Fixed rules answer from the metrics.
+
+A yes needs the worse end of an interval, and a no the better end, so a few images earn neither.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bater.report.wording import in_255ths, listed, percent, target, title, with_interval
+from bater.settings import ADAPTIVE_ATTACKS
+
+MOST_EVASION = 0.2
+MOST_LATE = 0.01
+# Shares of images: what counts as reliably, and as most of the time.
+RELIABLY, MOSTLY = 0.8, 0.5
+WIDEST_INTERVAL = 0.3
+# Alarms on honest images may reach this multiple of the target.
+ALARM_ROOM = 2
+NOISE = "noise"
+
+Grade = Literal["good", "mixed", "bad", "unknown"]
+Metrics = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finding:
+    grade: Grade
+    answer: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    informed: Finding
+    off_the_shelf: Finding
+    unseen: Finding
+    noise: Finding
+    alarms: Finding
+
+    @property
+    def grade(self) -> Grade:
+        return self._outcome()[0]
+
+    @property
+    def answer(self) -> str:
+        return self._outcome()[1]
+
+    def _outcome(self) -> tuple[Grade, str]:
+        if self.off_the_shelf.grade == "bad":
+            return "bad", "No: it misses even attackers who ignore it."
+        if self.informed.grade == "bad":
+            return "bad", "Not as a defence: an attacker who knows it gets past it."
+        if self.off_the_shelf.grade == "unknown":
+            return "unknown", "Not on this evidence: too few attacks succeeded to tell."
+        if self.informed.grade == "unknown":
+            return "unknown", "Not as a defence, on this evidence: an attacker who knows it may get past it."
+        if any(part.grade != "good" for part in (self.off_the_shelf, self.unseen, self.noise, self.alarms)):
+            return "mixed", "Only with care: it held against attackers who know it, but other doubts remain."
+        return "good", "Yes, as one safeguard among others: it passed every test here."
+
+    @property
+    def advice(self) -> str:
+        """What it is still good for, and at what price."""
+        uses = {
+            "good": "It is useful against the off-the-shelf attacks that were tried.",
+            "mixed": "It is of some use against off-the-shelf attacks.",
+        }
+        sentences = [
+            uses.get(self.off_the_shelf.grade),
+            self.noise.grade == "bad" and "It may be no more than a noise detector.",
+            self.noise.grade == "mixed" and "Random noise sets it off too.",
+            self.alarms.grade == "bad" and "Expect many alarms on honest images.",
+        ]
+        return " ".join(sentence for sentence in sentences if sentence)
+
+
+def verdict(metrics: Metrics, fpr: float) -> Verdict:
+    """`fpr` is the share of false alarms that was aimed for."""
+    unseen = {name: row for name, row in metrics["detect"].items() if is_unseen(row)}
+    return Verdict(
+        informed=_informed(metrics.get("adaptive", {})),
+        off_the_shelf=_catching(metrics["detect"], "No attack was run."),
+        unseen=_catching(
+            unseen, "To hold an attack out of the fitting, list it in detector.evaluation_only."
+        ),
+        noise=_noise(metrics),
+        alarms=_alarms(metrics, fpr),
+    )
+
+
+def is_unseen(figures: Metrics) -> bool:
+    return figures.get("fitted") == 0
+
+
+def adaptive_attacks(adaptive: Metrics) -> dict[str, Metrics]:
+    return {name: row for name, row in adaptive.items() if isinstance(row, Mapping)}
+
+
+def is_unsettled(adaptive: Metrics) -> bool:
+    """Whether evasion was still rising when the attacks stopped."""
+    return (adaptive["late"] or 0) > MOST_LATE
+
+
+def _informed(adaptive: Metrics) -> Finding:
+    if adaptive.get("evasion") is None:
+        return Finding("unknown", "Not measured.", "No such attack ran. Assume that one would get past it.")
+    evidence = (
+        f"{with_interval(adaptive, 'evasion')} of {adaptive['n']:,} images ended up misclassified with no "
+        f"alarm, within L∞ {in_255ths(adaptive['eps'])}."
+    )
+    if is_unsettled(adaptive):
+        evidence += f" Still rising: the last half of the steps added {percent(adaptive['late'])}."
+    if adaptive["evasion_low"] > MOST_EVASION:
+        return Finding("bad", "No.", evidence)
+    if doubt := _doubt(adaptive):
+        return Finding("unknown", f"Cannot tell: {doubt}.", evidence)
+    return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
+
+
+def _doubt(adaptive: Metrics) -> str | None:
+    """Why low evasion cannot be believed. A weak attack makes any detector look safe."""
+    attacks = adaptive_attacks(adaptive)
+    if is_unsettled(adaptive):
+        return "the attacks had not converged"
+    if adaptive["evasion_high"] > MOST_EVASION:
+        return f"evasion may lie on either side of {target(MOST_EVASION)}"
+    if absent := [title(name) for name in ADAPTIVE_ATTACKS if name not in attacks]:
+        return f"{listed(absent)} did not run"
+    if min(row["robust_accuracy"] for row in attacks.values()) > MOSTLY:
+        return "the attacks seldom fooled the classifier, so they hardly tested the detector"
+    if attacks.pop("gradient_free")["evasion"] > max(row["evasion"] for row in attacks.values()):
+        return "the gradient-free attack did best, so the gradients may be masked"
+    return None
+
+
+def catch_grade(figures: Metrics) -> Grade:
+    """Of one off-the-shelf attack."""
+    if not figures["n_adversarial"]:
+        return "unknown"
+    low, high = figures["flagged_low"], figures["flagged_high"]
+    if low >= RELIABLY:
+        return "good"
+    if high < MOSTLY:
+        return "bad"
+    return "unknown" if high - low > WIDEST_INTERVAL else "mixed"
+
+
+def _catching(attacks: Mapping[str, Metrics], if_none: str) -> Finding:
+    if not attacks:
+        return Finding("unknown", "Not measured.", if_none)
+    grades = {name: catch_grade(row) for name, row in attacks.items()}
+    judged = [name for name in attacks if grades[name] != "unknown"]
+    few = [f"{title(name)} ({attacks[name]['n_adversarial']})" for name in attacks if name not in judged]
+    too_few = f" Too few successes to judge: {listed(few)}." if few else ""
+    if not judged:
+        return Finding("unknown", "Cannot tell.", too_few.strip())
+    worst = min(judged, key=lambda name: attacks[name]["flagged"])
+    evidence = (
+        f"Least caught: {title(worst)}, {with_interval(attacks[worst], 'flagged')} "
+        f"of {attacks[worst]['n_adversarial']:,} successes.{too_few}"
+    )
+    caught = sum(grade == "good" for grade in grades.values())
+    if caught == len(attacks):
+        return Finding("good", f"Yes: it catches {caught} of {caught} reliably.", evidence)
+    if all(grades[name] == "bad" for name in judged):
+        return Finding("bad", "No.", evidence)
+    return Finding("mixed", f"In part: it catches {caught} of {len(attacks)} reliably.", evidence)
+
+
+def _noise(metrics: Metrics) -> Finding:
+    noise = metrics.get("harmless", {}).get(NOISE)
+    if not noise:
+        return Finding("unknown", "Not measured.", "No image with random noise was scanned.")
+    evidence = (
+        f"Random noise of the attacks' size raises the alarm on {with_interval(noise, 'fpr')} of images."
+    )
+    attacks = {name: row for name, row in metrics["detect"].items() if catch_grade(row) != "unknown"}
+    if not attacks:
+        return Finding("unknown", "Cannot tell.", f"{evidence} Too few attacks succeeded to compare.")
+    if noise["fpr_high"] < MOSTLY:
+        if any(row["flagged_low"] > max(noise["fpr_high"], MOSTLY) for row in attacks.values()):
+            return Finding("good", "Yes.", evidence)
+        return Finding("unknown", "Cannot tell.", f"{evidence} No attack is surely caught most of the time.")
+
+    # FGSM and PGD move nearly every pixel by eps, as the noise does. Catching them then shows nothing.
+    size = max((metrics["detect"].get(name, {}).get("l2_median") or 0) for name in ("fgsm", "pgd"))
+    small = [name for name, row in attacks.items() if row["l2_median"] < size / 2]
+    if small:
+        best = max(small, key=lambda name: attacks[name]["flagged_low"])
+        evidence += (
+            f" Of the attacks under half that size, the most caught is {title(best)}: "
+            f"{with_interval(attacks[best], 'flagged')}."
+        )
+        if attacks[best]["flagged_low"] >= MOSTLY:
+            return Finding("mixed", "Yes, but noise alone sets it off.", evidence)
+    else:
+        evidence += " No attack under half that size succeeded often enough to show more."
+    if noise["fpr_low"] >= MOSTLY:
+        return Finding("bad", "Nothing here shows that it does.", evidence)
+    return Finding("unknown", "Cannot tell.", evidence)
+
+
+def _alarms(metrics: Metrics, fpr: float) -> Finding:
+    changes = {name: row for name, row in metrics.get("harmless", {}).items() if name != NOISE}
+    evidence = (
+        f"Clean images: {with_interval(metrics['clean'], 'fpr')} flagged, for a target of {target(fpr)}."
+    )
+    if changes:
+        worst = max(changes, key=lambda name: changes[name]["fpr"])
+        evidence += f" Worst harmless change: {worst}, {with_interval(changes[worst], 'fpr')}."
+    rows = [metrics["clean"], *changes.values()]
+    if any(row["fpr_low"] > ALARM_ROOM * fpr for row in rows):
+        return Finding("bad", "No.", evidence)
+    if not changes:
+        return Finding("unknown", "Not measured on changed images.", evidence)
+    if any(row["fpr_high"] > ALARM_ROOM * fpr for row in rows):
+        return Finding("unknown", f"Cannot tell: alarms may pass {target(ALARM_ROOM * fpr)}.", evidence)
+    return Finding("good", "Yes.", evidence)
