@@ -33,6 +33,7 @@ function measure(frame) {
     decoded: [...page.images].map(decoded),
     cutOff: [...page.images].filter((image) => image.getBoundingClientRect().right > root.clientWidth).length,
     noiseBar: box("#harmless-noise .fill").width / box("#harmless-noise .track").width,
+    tapped: (page.querySelector("figure .scroll").focus(), box("figure img").width),
   };
 }
 onload = () => document.body.textContent = JSON.stringify(
@@ -80,3 +81,4 @@ def test_the_page_opens_with_the_verdict_and_fits_the_screen(measured, width):
     assert (seen["overflow"], seen["cutOff"]) == (0, 0)
     assert seen["decoded"] == [True] * 11
     assert seen["noiseBar"] == pytest.approx(0.95, abs=0.01)
+    assert seen["tapped"] > 700
