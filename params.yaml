@@ -73,8 +73,8 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: bater  # bater (as published) or channels
-  rules: one  # one regression for all attacks, or per_attack, with their odds summed
+  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust
+  rules: per_attack  # a regression for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
@@ -85,9 +85,9 @@ detector:
 adaptive:  # attackers who have the detector, within attack.eps
   attacks: [joint, selective, orthogonal, matching, gradient_free]
   images: 100  # of the evaluation side; 0 attacks all
-  steps: 100
-  restarts: 2  # runs of each attack, the first included
-  queries: 500  # for gradient_free, in place of steps
+  steps: 30
+  restarts: 3  # runs of each attack, the first included
+  queries: 150  # for gradient_free, in place of steps
   joint_weight: 1.0
 
 evaluate:

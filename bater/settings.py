@@ -189,6 +189,7 @@ class FeatureSettings(Section):
 
 
 class DetectorSettings(Section):
+    # A caller who leaves out `name` and `rules` gets BATer as published. The presets ask for `combined`.
     name: str = "bater"
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
@@ -209,9 +210,9 @@ class AdaptiveSettings(Section):
         list[Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]], Distinct
     ] = Field(default=["joint", "selective", "orthogonal", "matching", "gradient_free"])
     images: CountOrZero = 100
-    steps: Count = 100
-    restarts: Count = 2
-    queries: Count = 500
+    steps: Count = 30
+    restarts: Count = 3
+    queries: Count = 150
     joint_weight: Positive = 1.0
 
 

@@ -26,7 +26,3 @@ attack:
     searches: 2
     step_size: 0.01
     initial_const: 0.1
-detector:
-  name: channels
-  rules: per_attack
-  max_layers: 6

@@ -29,6 +29,3 @@ attack:
     initial_const: 0.1
 references:
   per_class: 200
-detector:
-  name: channels
-  rules: per_attack

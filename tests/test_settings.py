@@ -17,7 +17,7 @@ def dotted(values, prefix=""):
 
 def test_the_default_preset_spells_out_every_default():
     values = load_yaml(ROOT / "presets/mnist-5k.yaml")
-    assert parse_settings(values) == Settings()
+    assert parse_settings(values) == parse_settings({"detector": {"name": "combined", "rules": "per_attack"}})
     assert set(dotted(values)) == set(dotted(Settings().model_dump()))
 
 

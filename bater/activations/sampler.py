@@ -48,10 +48,10 @@ class Sampler:
         torch.empty(31 << 20, dtype=torch.uint8)
 
     def __call__(self, images: torch.Tensor) -> Sample:
-        log_probabilities, outputs = self.ensemble.observe(images, self.layers)
+        log_probabilities, logits, outputs = self.ensemble.observe_passes(images, self.layers)
         kept = {
             summary.column: (
-                summary(images, self.ensemble)
+                summary(images, self.ensemble, logits)
                 if isinstance(summary, Probe)
                 else summary(outputs[summary.layer], self.projections)
             )

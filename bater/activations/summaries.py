@@ -16,6 +16,8 @@ Projections = Mapping[str, torch.Tensor]
 
 # Of a wider layer, evenly spaced channels are kept: their covariance grows with the square of their number.
 MOST_CHANNELS = 512
+# Likewise, since each of these channels gets weights of its own in the regression.
+MOST_TEXTURES = 64
 # The square root has no gradient at zero.
 _LEAST_VARIANCE = 1e-12
 
@@ -35,7 +37,7 @@ class Summary(ABC):
 
 @dataclass(frozen=True)
 class Probe(ABC):
-    """A summary of no one layer. It runs the classifier again, on changed copies of the images."""
+    """A summary of no one layer. It may run the classifier again, on changed copies of the images."""
 
     kind: ClassVar[str]
 
@@ -44,7 +46,8 @@ class Probe(ABC):
         return f"/{self.kind}"
 
     @abstractmethod
-    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor: ...
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        """`logits` are those of the images themselves, as passes x N x classes."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,29 @@ class Moments(Summary):
         mean = values.mean(1, keepdim=True)
         deviation = ((values - mean).square().mean(1) + _LEAST_VARIANCE).sqrt()
         return torch.cat([mean[:, 0], deviation], 1)
+
+
+@dataclass(frozen=True)
+class Textures(Summary):
+    """Of the mean over the passes: each channel's mean, then its deviation, then its roughness.
+
+    Roughness is the mean absolute step from a position to the next, down and across. An output that is no
+    picture counts as one that is a single position wide.
+    """
+
+    kind = "textures"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        if outputs.ndim == 5:
+            values = outputs.movedim(2, -1)
+        else:
+            values = outputs.reshape(*outputs.shape[:2], -1, 1, outputs.shape[-1] if outputs.ndim > 2 else 1)
+        values = values[..., :: math.ceil(values.shape[-1] / MOST_TEXTURES)].mean(1)
+        positions = values.flatten(1, 2)
+        mean = positions.mean(1, keepdim=True)
+        deviation = ((positions - mean).square().mean(1) + _LEAST_VARIANCE).sqrt()
+        down, across = (values.diff(dim=axis).abs().flatten(1, 2).sum(1) for axis in (1, 2))
+        return torch.cat([mean[:, 0], deviation, (down + across) / positions.shape[1]], 1)
 
 
 @dataclass(frozen=True)

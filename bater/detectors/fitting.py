@@ -75,7 +75,7 @@ class FittingSide:
         names, rows = self._rows(layers)
         rules = [
             Rule(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
-            for weights, bias in fit_rules(rows, self.settings.rules == "per_attack")
+            for weights, bias in fit_rules(rows, self.settings.rules)
         ]
         return Regression(rules=rules)
 
@@ -83,12 +83,12 @@ class FittingSide:
         """Those that must be sampled to score by it."""
         return list(self.layer_sizes) if self.method.layer_choice == "all" else regression.layers
 
-    def aucs_by_attack(self, layers: Sequence[str]) -> dict[str, float]:
+    def aucs_by_attack(self, layers: Sequence[str], tuned: bool = False) -> dict[str, float]:
         """Cross-validated: each image is scored by a regression that has not seen its source."""
         _, rows = self._rows(layers)
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
-            rules = fit_rules(rows[seen], self.settings.rules == "per_attack")
+            rules = fit_rules(rows[seen], self.settings.rules, tuned)
             scores[unseen] = summed_odds(rules, rows.values[unseen])
         return rows.aucs(scores)
 
@@ -123,7 +123,7 @@ def _choose_layers(side: FittingSide) -> list[str]:
     room = max(share * sum(sizes.values()), min(sizes.values()))
     candidates = [layer for layer in sizes if sizes[layer] <= room]
     if not side.attacks:
-        return candidates[-most:]
+        return side.method.untested_layers(candidates, most)
     chosen: tuple[str, ...] = ()
     steps = []
     while candidates and len(chosen) < most:

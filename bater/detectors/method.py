@@ -23,6 +23,11 @@ class Method(ABC):
         return list(candidates)
 
     @staticmethod
+    def untested_layers(sampled: Sequence[str], most: int) -> list[str]:
+        """Which to read when there is no attack to choose by."""
+        return list(sampled[-most:])
+
+    @staticmethod
     @abstractmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> Sequence[Summary | Probe]:
         """What `sample` must keep, of images and references alike."""
@@ -39,6 +44,8 @@ class Method(ABC):
 
         To have a value tuned, give a feature for each candidate, as "<layer>/<what>@<option>".
         Cross-validation keeps the features of one option, and those that have none.
+        A feature of one channel is called "<layer>/<what>[<channel>]", and is fitted more cautiously.
+        For `detector.rules: clean_only`, a higher value of any other feature should be more suspect.
         """
 
 

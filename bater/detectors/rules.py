@@ -14,6 +14,7 @@ _INVERSE_PENALTY = 10.0
 # A layer has many channels, and most say little. Their features are scaled by one of these before the
 # penalty applies, so each rule leans on them only as far as its attack's examples bear out.
 CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
+_UNTUNED_SCALE = 0.1
 
 Weights = tuple[np.ndarray, float]
 
@@ -56,10 +57,14 @@ class Rows:
         return clean.mean(0), np.where(spread > 0, spread, 1.0)
 
 
-def fit_rules(rows: Rows, per_attack: bool) -> list[Weights]:
+def fit_rules(rows: Rows, kind: str, tuned: bool = True) -> list[Weights]:
+    """`kind` is a value of `detector.rules`. Layers are compared untuned, since tuning takes 20 fits."""
+    if kind == "clean_only":
+        return _any_unusual(rows)
     if not rows.attacks:
         return [plain_mean(rows)]
-    return [_tuned(part) for part in (map(rows.against, rows.attacks) if per_attack else [rows])]
+    parts = map(rows.against, rows.attacks) if kind == "per_attack" else [rows]
+    return [_tuned(part) if tuned else _logistic(part, _UNTUNED_SCALE) for part in parts]
 
 
 def summed_odds(rules: list[Weights], values: np.ndarray) -> np.ndarray:
@@ -69,8 +74,14 @@ def summed_odds(rules: list[Weights], values: np.ndarray) -> np.ndarray:
 def plain_mean(rows: Rows) -> Weights:
     """With no attack to learn from, every standardised feature counts alike."""
     centre, scale = rows.centre_and_scale()
-    weights = 1 / (len(scale) * scale)
+    weights = ~rows.of_channel / ((~rows.of_channel).sum() * scale)
     return weights, -float(weights @ centre)
+
+
+def _any_unusual(rows: Rows) -> list[Weights]:
+    """A rule for each standardised feature. Their summed odds are a soft maximum: one is enough to alarm."""
+    centre, scale = rows.centre_and_scale()
+    return [(weights, -float(weights @ centre)) for weights in np.diag(1 / scale)[~rows.of_channel]]
 
 
 def _tuned(rows: Rows) -> Weights:

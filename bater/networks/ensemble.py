@@ -79,6 +79,13 @@ class Ensemble(nn.Module):
         self, images: torch.Tensor, layers: Sequence[str]
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         """What `forward` returns, and each layer's outputs as N x passes x its own shape."""
+        prediction, _, outputs = self.observe_passes(images, layers)
+        return prediction, outputs
+
+    def observe_passes(
+        self, images: torch.Tensor, layers: Sequence[str]
+    ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor]]:
+        """The same, with the logits as passes x N x classes between them."""
         outputs: dict[str, torch.Tensor] = {}
 
         def keep(number: int, layer: str, output: torch.Tensor) -> None:
@@ -93,8 +100,9 @@ class Ensemble(nn.Module):
             for number, member in enumerate(self.passes):
                 with tapped(member.body, layers, partial(keep, number)):
                     logits.append(member(images))
-        prediction = log_predictive(torch.stack(logits)) if self.original is None else self(images)
-        return prediction, {layer: outputs[layer] for layer in layers}
+        stacked = torch.stack(logits)
+        prediction = log_predictive(stacked) if self.original is None else self(images)
+        return prediction, stacked, {layer: outputs[layer] for layer in layers}
 
 
 def _room_for(output: torch.Tensor, passes: int) -> torch.Tensor:

@@ -69,7 +69,9 @@ def test_uncertainty_is_the_papers_mean_square_less_the_squared_mean():
     ensemble, images = build_detector().classifier, floats(pictures(5)) / 2
     passes = np.stack([member(images).double().softmax(1) for member in ensemble.passes])
     expected = (passes**2).sum(2).mean(0) - (passes.mean(0) ** 2).sum(1)
-    np.testing.assert_allclose(Uncertainty()(images, ensemble)[:, 0], expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        Uncertainty()(images, ensemble, ensemble.observe_passes(images, [])[1])[:, 0], expected, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("k", [10, 90])
@@ -160,7 +162,7 @@ def test_logit_shifts_and_their_gradient_match_a_loop(mode):
     images = floats(pictures(50)).requires_grad_()  # so many that the draws are split
     copies = [(images + 0.1 * torch.tensor(noise)).clamp(0, 1) for noise in noise_patterns(SHAPE, 3)[2]]
     expected = sum(map(network, copies)) / 3 - network(images)
-    found = LogitShifts(3)(images, ensemble).view(50, len(SIZES), len(KINDS), 3)[:, SIZES.index(0.1), 2]
+    found = LogitShifts(3)(images, ensemble, None).view(50, len(SIZES), len(KINDS), 3)[:, SIZES.index(0.1), 2]
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
     gradients = (torch.autograd.grad(values[:, 0].sum(), images) for values in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=0)

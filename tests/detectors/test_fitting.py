@@ -111,3 +111,29 @@ def test_a_feature_that_is_not_finite_is_named():
     tables.clean["big/distance"] = np.inf
     with pytest.raises(InputError, match="big/distance"):
         fit(tables)
+
+
+def test_an_evaluation_only_attack_does_not_move_the_fit():
+    tables = feature_tables()
+    assert fit(tables, evaluation_only=["loud"]) == fit(tables.only("quiet")) != fit(tables)
+
+
+def test_no_attack_moves_a_clean_only_fit():
+    tables = feature_tables()
+    assert fit(tables, rules="clean_only") == fit(FeatureTables(tables.clean, {}, tables.layer_sizes))
+
+
+def renamed(tables, names):
+    attacked = {name: rows.rename(columns=names) for name, rows in tables.attacked.items()}
+    return FeatureTables(tables.clean.rename(columns=names), attacked, tables.layer_sizes)
+
+
+def test_the_option_that_sees_the_attack_is_kept_with_the_features_that_have_none():
+    names = {"noise/distance": "/x@k=1", "other/distance": "/x@k=2", "big/distance": "/x@k=3"}
+    regression = fit(renamed(feature_tables().only("quiet"), names), name="lid")
+    assert set(regression.features) == {"/x@k=2", "small/distance"}
+
+
+def test_a_method_gets_one_layer_or_all_as_it_asks():
+    assert len(fit(feature_tables(), name="trust").layers) == 1
+    assert len(fit(feature_tables(), name="lid", max_layers=1).layers) == 4

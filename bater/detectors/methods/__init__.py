@@ -14,7 +14,5 @@ def method_names() -> list[str]:
 def method_named(name: str, key: str = "detector.name") -> type[Method]:
     # Only a file of this folder, since the name may come from a stored detector.
     if name not in (known := method_names()):
-        raise InputError(
-            f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}."
-        )
+        raise InputError(f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}.")
     return import_module(f"{__name__}.{name}").METHOD

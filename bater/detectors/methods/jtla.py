@@ -10,7 +10,7 @@ from bater.activations.embedding import Embedding
 from bater.activations.sampler import References, Sample
 from bater.activations.summaries import Probe, Summary
 from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
-from bater.networks.ensemble import Ensemble
+from bater.networks.ensemble import Ensemble, log_predictive
 from bater.settings import FeatureSettings, SampleSettings
 
 # Times the authors' k, which is the number of references to the power 0.4.
@@ -31,8 +31,9 @@ class Prediction(Probe):
     kind = "prediction"
 
     @torch.no_grad()
-    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor:
-        return ensemble(images).argmax(1, keepdim=True).float()
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        predictive = log_predictive(logits) if ensemble.original is None else ensemble(images)
+        return predictive.argmax(1, keepdim=True).float()
 
 
 class CountTest:

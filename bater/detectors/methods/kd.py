@@ -10,7 +10,6 @@ from bater.activations.sampler import References, Sample
 from bater.activations.summaries import Probe, Summary
 from bater.detectors.method import Method
 from bater.detectors.neighbours import Space, embedding
-from bater.devices import repeatable_kernels
 from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 
@@ -25,9 +24,7 @@ class Uncertainty(Probe):
 
     kind = "uncertainty"
 
-    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor:
-        with repeatable_kernels():
-            logits = torch.stack([member(images) for member in ensemble.passes])
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
         # In float32 a confident prediction is exactly 1, or one rounding step from it.
         return logits.double().softmax(2).var(0, correction=0).sum(1, keepdim=True).float()
 

@@ -48,14 +48,14 @@ class LogitShifts(Probe):
     kind = "shifts"
     draws: int
 
-    def __call__(self, images: torch.Tensor, ensemble: Ensemble) -> torch.Tensor:
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
         network = ensemble.passes[0] if ensemble.original is None else ensemble.original
         patterns = images.new_tensor(noise_patterns(tuple(images.shape[1:]), self.draws))
 
         def summed_logits(clean: torch.Tensor, noise: torch.Tensor, size: float) -> torch.Tensor:
             with repeatable_kernels():
-                logits = network((clean[:, None] + size * noise).clamp(0, 1).flatten(0, 1))
-            return logits.unflatten(0, (len(clean), -1)).double().sum(1)
+                found = network((clean[:, None] + size * noise).clamp(0, 1).flatten(0, 1))
+            return found.unflatten(0, (len(clean), -1)).double().sum(1)
 
         def mean_logits(noise: torch.Tensor, size: float) -> torch.Tensor:
             parts = noise.split(max(1, ensemble.batch_size([]) // len(images)))

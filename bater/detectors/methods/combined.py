@@ -1,0 +1,84 @@
+"""The default: BATer's distance, each channel's texture, and how the prediction bears small changes."""
+
+from collections.abc import Sequence
+
+import torch
+
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Probe, Quantiles, Summary, Textures
+from bater.activations.views import VIEWS, ViewLogits
+from bater.detectors.method import Method
+from bater.detectors.methods.bater import Bater
+from bater.settings import FeatureSettings, SampleSettings
+
+# An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
+EARLY_LAYERS = 7
+# Keeps each logarithm finite: at a tie between two classes, or for a view that changes nothing.
+_LEAST = 1e-2
+# The same for a layer's values, as a share of their size among the references.
+_LEAST_SHARE = 1e-2
+
+
+class Combined(Method):
+    """An attack is made for one exact image, and it leaves a fine pattern that the first layers pass on.
+
+    For each view, `doubt` is the lead of the best other class over the predicted one, `change` the log L1
+    distance that the probabilities moved, and `movement` the log L2 distance that the logits did. For each
+    layer, `log_distance` is that of BATer, and each channel has its `mean`, log `deviation` and log
+    `roughness`. Comparing predictions on changed copies is the idea of feature squeezing.
+    """
+
+    @staticmethod
+    def wanted_layers(candidates: Sequence[str]) -> list[str]:
+        return list(candidates[:EARLY_LAYERS])
+
+    @staticmethod
+    def untested_layers(sampled: Sequence[str], most: int) -> list[str]:
+        return list(sampled[:1])
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
+        return [*Bater.summaries(layers, settings), *(Textures(layer) for layer in layers), ViewLogits()]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        self.bater = Bater(references, layers, settings)
+        self.floors = {
+            layer: _LEAST_SHARE * float(references.summaries[f"{layer}/{Quantiles.kind}"].abs().mean()) + 1e-9
+            for layer in layers
+        }
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        features, distances = _prediction_features(sample), self.bater.features(sample)
+        for layer, floor in self.floors.items():
+            features[f"{layer}/log_distance"] = (distances[f"{layer}/distance"].clamp(min=0) + floor).log()
+            mean, deviation, roughness = sample.summaries[f"{layer}/{Textures.kind}"].chunk(3, 1)
+            of_channels = {
+                "mean": mean,
+                "deviation": (deviation + floor).log(),
+                "roughness": (roughness + floor).log(),
+            }
+            for what, values in of_channels.items():
+                features |= {
+                    f"{layer}/{what}[{number}]": each for number, each in enumerate(values.unbind(1))
+                }
+        return features
+
+
+def _prediction_features(sample: Sample) -> dict[str, torch.Tensor]:
+    first, second = sample.log_probabilities.topk(2).values.T
+    # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
+    features = {"/doubt": second - first, "/log_doubt": -(first - second + _LEAST).log()}
+    logits = sample.summaries[f"/{ViewLogits.kind}"].unflatten(1, (1 + len(VIEWS), -1))
+    own, viewed = logits[:, :1], logits[:, 1:]
+    predicted = sample.predicted.view(-1, 1, 1).expand(-1, len(VIEWS), 1)
+    measures = {
+        "doubt": viewed.scatter(2, predicted, -torch.inf).amax(2) - viewed.gather(2, predicted)[..., 0],
+        "change": ((viewed.softmax(2) - own.softmax(2)).abs().sum(2) + _LEAST).log(),
+        "movement": ((viewed - own).norm(dim=2) + _LEAST).log(),
+    }
+    for what, values in measures.items():
+        features |= {f"/{view}_{what}": each for view, each in zip(VIEWS, values.unbind(1), strict=True)}
+    return features
+
+
+METHOD = Combined
