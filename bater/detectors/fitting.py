@@ -123,7 +123,7 @@ def _choose_layers(side: FittingSide) -> list[str]:
     room = max(share * sum(sizes.values()), min(sizes.values()))
     candidates = [layer for layer in sizes if sizes[layer] <= room]
     if not side.attacks:
-        return side.method.untested_layers(candidates, most)
+        return candidates[-most:]
     chosen: tuple[str, ...] = ()
     steps = []
     while candidates and len(chosen) < most:

@@ -1,7 +1,7 @@
 """What every detector provides: the summaries that it needs, and features made from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 import torch
@@ -18,14 +18,9 @@ class Method(ABC):
     layer_choice: ClassVar[Literal["few", "one", "all"]] = "few"
 
     @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        """Which of the network's layers to sample. They come in the order that they run, the logits last."""
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        """Which layers to sample. They come with their sizes, in the order that they run, the logits last."""
         return list(candidates)
-
-    @staticmethod
-    def untested_layers(sampled: Sequence[str], most: int) -> list[str]:
-        """Which to read when there is no attack to choose by."""
-        return list(sampled[-most:])
 
     @staticmethod
     @abstractmethod

@@ -1,6 +1,6 @@
 """What the detectors that look for an image's nearest references share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import nn
@@ -19,8 +19,8 @@ class NeighbourMethod(Method):
     """A method on the embeddings of layers from all depths."""
 
     @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        return spread_layers(candidates)
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return spread_layers(list(candidates))
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:

@@ -9,7 +9,8 @@ from bater.settings import DetectorSettings, SampleSettings
 
 def sampled_layers(ensemble: Ensemble, settings: DetectorSettings) -> list[str]:
     layers = resolve_layers(ensemble.passes[0], settings.layers)
-    return layers if settings.layers else method_named(settings.name).wanted_layers(layers)
+    sizes = {layer: ensemble.layer_sizes[layer] for layer in layers}
+    return layers if settings.layers else method_named(settings.name).wanted_layers(sizes)
 
 
 def stored_summaries(method: str, layers: list[str], settings: SampleSettings) -> list[Summary | Probe]:

@@ -30,7 +30,9 @@ host = cache(build_detector)
 
 def sampler_of(name, mode="bayesian", layers=()):
     ensemble, method = host(mode).classifier, method_named(name)
-    layers = list(layers) or method.wanted_layers(resolve_layers(ensemble.passes[0], []))
+    layers = list(layers) or method.wanted_layers(
+        {layer: ensemble.layer_sizes[layer] for layer in resolve_layers(ensemble.passes[0], [])}
+    )
     return Sampler(ensemble, method.summaries(layers, SETTINGS), {}), layers
 
 

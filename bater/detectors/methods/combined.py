@@ -1,6 +1,7 @@
 """The default: BATer's distance, each channel's texture, and how the prediction bears small changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import torch
 
@@ -12,7 +13,7 @@ from bater.detectors.methods.bater import Bater
 from bater.settings import FeatureSettings, SampleSettings
 
 # An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
-EARLY_LAYERS = 7
+_EARLY_LAYERS = 8
 # Keeps each logarithm finite: at a tie between two classes, or for a view that changes nothing.
 _LEAST = 1e-2
 # The same for a layer's values, as a share of their size among the references.
@@ -28,13 +29,18 @@ class Combined(Method):
     `roughness`. Comparing predictions on changed copies is the idea of feature squeezing.
     """
 
-    @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        return list(candidates[:EARLY_LAYERS])
+    layer_choice = "all"
 
     @staticmethod
-    def untested_layers(sampled: Sequence[str], most: int) -> list[str]:
-        return list(sampled[:1])
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        """The end of the first block: the first early layer that is smaller than the one before it.
+
+        Cross-validation is no guide here. Where the fitted attacks are easy, all layers tie, and a late
+        one then misses attacks that it has not seen.
+        """
+        early = list(candidates)[:_EARLY_LAYERS]
+        smaller = (layer for before, layer in pairwise(early) if candidates[layer] < candidates[before])
+        return [next(smaller, early[0])]
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:

@@ -1,6 +1,6 @@
 """Kernel density and Bayesian uncertainty (Feinman, Curtin, Shintre and Gardner, 2017)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -40,8 +40,8 @@ class KernelDensity(Method):
     layer_choice = "one"
 
     @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        return list(candidates[-4:-1] or candidates)
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return list(candidates)[-4:-1] or list(candidates)
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:

@@ -1,6 +1,6 @@
 """The Mahalanobis detector (Lee, Lee, Lee and Shin, 2018)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -45,8 +45,8 @@ class Mahalanobis(Method):
     layer_choice = "all"
 
     @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        return spread_layers(candidates)
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return spread_layers(list(candidates))
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary]:

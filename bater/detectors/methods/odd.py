@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -84,8 +84,8 @@ class Odd(Method):
     layer_choice = "all"
 
     @staticmethod
-    def wanted_layers(candidates: Sequence[str]) -> list[str]:
-        return list(candidates[-1:])
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return list(candidates)[-1:]
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Probe]:

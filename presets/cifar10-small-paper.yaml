@@ -1,0 +1,76 @@
+# The paper's experiments on CIFAR-10, with VGG16 at a quarter of its width. It is meant for a GPU.
+data:
+  name: cifar10
+  size: [32, 32]
+  channels: 3
+model:
+  name: vgg16
+  width: 0.25
+  mean: [0.4914, 0.4822, 0.4465]
+  std: [0.247, 0.2435, 0.2616]
+train:
+  epochs: 14
+  kl_weight: 0.1
+  lr: 0.004
+  shift: 2
+  flip: true
+  mixed_precision: true
+attack:
+  batch_size: 2048
+  eps: 0.03
+  round_to_8_bits: false
+  fgsm:
+    images: 2500
+  pgd:
+    images: 2500
+    steps: 10
+  cw:
+    images: 1000
+    searches: 2
+    step_size: 0.01
+    initial_const: 0.1
+  extra:
+    cw_10:
+      foolbox: L2CarliniWagnerAttack
+      options: {confidence: 10, steps: 100, stepsize: 0.01, initial_const: 1.0, binary_search_steps: 2}
+      images: 1000
+      draws: 2
+    cw_20:
+      foolbox: L2CarliniWagnerAttack
+      options: {confidence: 20, steps: 100, stepsize: 0.01, initial_const: 1.0, binary_search_steps: 2}
+      images: 1000
+      draws: 2
+    fgsm_weak:
+      foolbox: FGSM
+      draws: 8
+      eps: 0.01
+      images: 1500
+    fgsm_strong:
+      foolbox: FGSM
+      draws: 8
+      eps: 0.05
+      images: 1500
+    pgd_weak:
+      foolbox: LinfPGD
+      options: {steps: 10, rel_stepsize: 0.3333}
+      eps: 0.01
+      images: 1500
+    pgd_strong:
+      foolbox: LinfPGD
+      options: {steps: 10, rel_stepsize: 0.3333}
+      eps: 0.05
+      images: 1500
+detector:
+  name: bater
+  rules: one
+  max_share: 1.0
+  evaluation_only: [cw_10, cw_20, fgsm_weak, fgsm_strong, pgd_weak, pgd_strong]
+adaptive:
+  images: 500
+  steps: 60
+  restarts: 6
+  queries: 300
+experiments:
+  detectors: [bater, kd, lid, odd, jtla]
+  networks: [twin]
+  noise_scales: [1, 4]
