@@ -23,4 +23,5 @@ test: install
 
 benchmarks: repro
 	.venv/bin/python -m benchmarks.scoring
+	.venv/bin/python -m benchmarks.ablation
 	.venv/bin/python -m benchmarks.short_form

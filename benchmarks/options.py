@@ -1,7 +1,7 @@
-"""The paper's options, each changed alone and judged by cross-validated AUC on the fitting side."""
+"""BATer's options, each changed alone and judged by cross-validated AUC on the fitting side."""
 
 from bater.detectors.fitting import FittingSide, fit_regression
-from benchmarks.variants import changed_settings, feature_tables, fitting_side_only, sample_all
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
 
 CHANGES = [
     {},
@@ -27,8 +27,8 @@ def main() -> None:
     sampled = None
     with fitting_side_only():
         for changes in CHANGES:
-            settings = changed_settings(changes)
-            if changes and settings == changed_settings({}):
+            settings = changed_settings(AS_PUBLISHED | changes)
+            if changes and settings == changed_settings(AS_PUBLISHED):
                 continue
             if sampled != (settings.sample, settings.references):
                 sample_all(settings)

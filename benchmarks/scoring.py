@@ -61,9 +61,11 @@ def main() -> None:
     # In turns, so that a busy moment slows both alike.
     rounds = [(seconds(bare), seconds(lambda: detector.scan(images))) for _ in range(ROUNDS)]
     passes, scan = (statistics.median(times) / len(images) for times in zip(*rounds, strict=True))
-    print(f"layers {', '.join(detector.description.regression.layers)}; {torch.get_num_threads()} threads")
+    print(f"layers {', '.join(detector.description.layers)}; {torch.get_num_threads()} threads")
     print(f"bare passes {passes * 1e6:.0f} us an image, scan {scan * 1e6:.0f} us: {scan / passes:.2f}x")
 
+    if detector.description.method != "bater":  # SciPy has no answer for the other methods' features
+        return
     few = images[:SCIPY_IMAGES]
     for name, blocks in {"every value": 0, "the block means": detector.description.sample.blocks}.items():
         scores, loop = scipy_loop(detector, few, blocks)

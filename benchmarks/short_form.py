@@ -4,19 +4,17 @@ import numpy as np
 import pandas as pd
 
 from bater.detectors.fitting import FittingSide
-from bater.detectors.folder import DetectorFolder
-from benchmarks.variants import changed_settings, feature_tables, fitting_side_only, sample_all
-from stages import paths
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
 
 EXACT = 0
 
 
 def main() -> None:
-    layers = DetectorFolder(paths.DETECTOR).description.regression.layers
+    layers = ["pool1", "logits"]  # those that BATer chooses in the default run
     distances = {}
     with fitting_side_only():
         for blocks in (EXACT, 32, 128, 512):
-            settings = changed_settings({"sample.blocks": blocks, "detector.layers": layers})
+            settings = changed_settings(AS_PUBLISHED | {"sample.blocks": blocks, "detector.layers": layers})
             sample_all(settings)
             tables = feature_tables(settings)
             distances[blocks] = pd.concat([tables.clean, *tables.attacked.values()])[

@@ -1,7 +1,7 @@
 """The feature tables of the fitting side under other settings. The evaluation side is never read."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +18,7 @@ from stages.references import references
 from stages.sample import sample
 
 SETS = ("clean", *paths.ATTACKS)
+AS_PUBLISHED = {"detector.name": "bater", "detector.rules": "one"}
 
 
 def changed_settings(changes: Mapping[str, Any]) -> Settings:
@@ -25,10 +26,10 @@ def changed_settings(changes: Mapping[str, Any]) -> Settings:
 
 
 @contextlib.contextmanager
-def fitting_side_only() -> Iterator[None]:
+def fitting_side_only(sets: Sequence[str] = SETS) -> Iterator[None]:
     """Work in a scratch project that has this one's network and training images."""
     with TemporaryDirectory() as scratch:
-        for name in SETS:
+        for name in sets:
             table = ImageTable(paths.images(name))
             write_images(
                 scratch / paths.images(name), table.batches(256, table.column("side") == FIT), table.info

@@ -35,10 +35,11 @@ train:
   flip: false
   mixed_precision: false  # bfloat16, where the hardware has it
 
-attack:
+attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
   eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]
   round_to_8_bits: true
   batch_size: 128
+  extra: {}
   fgsm:
     images: 0  # 0 attacks all
     draws: 8  # weight draws behind each gradient
@@ -56,7 +57,6 @@ attack:
     initial_const: 1.0
     confidence: 0.0
     hold: 0.75  # lengthen the change until it fools this share of fresh draws
-  extra: {}  # more Foolbox attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}, images: 500}
 
 sample:
   passes: 4

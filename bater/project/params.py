@@ -46,6 +46,9 @@ def _match_keys(document: Any, model: Any) -> None:
                 document.ca.items[key] = model.ca.items[key]
         elif isinstance(value, Mapping) and isinstance(document[key], Mapping):
             _match_keys(document[key], value)
+            if not value:  # ruamel writes invalid YAML for an emptied mapping whose key has a comment
+                document[key] = {}
+                document.ca.items.pop(key, None)
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

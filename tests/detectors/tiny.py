@@ -87,6 +87,9 @@ def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein",
     weights = {"conv1/distance": 50.0, "logits/distance": 1.0}
     if method == "channels":
         weights |= {"conv1/own": 1.0, "logits/rival": 1.0, "/margin": 0.1, "/log_margin": -1.0}
+    if method == "combined":
+        weights = {"conv1/log_distance": 1.0, "logits/mean[1]": 0.1, "conv1/roughness[0]": 1.0, "/doubt": 0.1}
+        weights |= {"/contrast_movement": 1.0, "/shrink_doubt": 0.1, "/smooth_change": 1.0}
     description = Description(
         method=method,
         network=spec,

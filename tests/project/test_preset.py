@@ -24,8 +24,8 @@ def test_each_preset_is_valid_and_can_be_undone(bater, name):
     printed = bater("preset", name)
     parse_settings(load())
     assert load() == presets.values(name)
-    assert flatten(load()).keys() == base.keys()
-    changed = [key for key, value in flatten(load()).items() if value != base[key]]
+    assert {key for key in flatten(load()) if not key.startswith("attack.extra.")} == base.keys()
+    changed = [key for key, value in flatten(load()).items() if value != base.get(key)]
     assert [line.split(":")[0].strip() for line in printed.splitlines() if " -> " in line] == changed
     bater("preset", presets.BASE)
     assert PARAMS.read_text() == presets.text(presets.BASE)
@@ -99,3 +99,9 @@ assert main.main(["stage", "fingerprint", "graph-" + digest()]) == 0
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_extra_attacks_with_comments_go_when_the_preset_has_none(bater):
+    PARAMS.write_text("attack:\n  extra:  # mine\n    x:  # first\n      foolbox: FGSM\n\n  eps: 0.1\n")
+    assert "attack.extra.x.foolbox: FGSM -> (not set)" in bater("preset", presets.BASE)
+    assert load() == presets.values(presets.BASE)

@@ -1,0 +1,72 @@
+"""The combined detector with the ideas that were tried beside it. Each one's features start with `lead_`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from bater.activations.embedding import Embedding
+from bater.activations.quantiles import block_means, sort_rows
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Probe, Projections, Summary
+from bater.detectors.methods.combined import Combined
+from bater.detectors.neighbours import Space, embedding
+from bater.networks.ensemble import Ensemble
+from bater.settings import FeatureSettings, SampleSettings
+
+LEAST = 1e-4
+
+
+@dataclass(frozen=True)
+class ChannelQuantiles(Summary):
+    kind = "channel_quantiles"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        channels = outputs.mean(1).flatten(2).flatten(0, 1).contiguous()
+        return block_means(sort_rows(channels), 16).reshape(len(outputs), -1)
+
+
+@dataclass(frozen=True)
+class PassEntropy(Probe):
+    kind = "entropy"
+
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        return torch.special.entr(logits.softmax(2)).sum(2).mean(0)[:, None]
+
+
+class Leads(Combined):
+    @staticmethod
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return [*Combined.wanted_layers(candidates), list(candidates)[len(candidates) * 5 // 9]]
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
+        early, middle = layers
+        return [
+            *Combined.summaries([early], settings),
+            ChannelQuantiles(early),
+            Embedding(middle),
+            PassEntropy(),
+        ]
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        early, self.middle = layers
+        super().__init__(references, [early], settings)
+        self.column = ChannelQuantiles(early).column
+        self.references = references
+        self.space = Space(embedding(references, self.middle))
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        others = self.references.labels != sample.predicted[:, None]
+        by_channel = torch.cdist(sample.summaries[self.column], self.references.summaries[self.column], p=1)
+        apart = self.space(embedding(sample, self.middle))
+        own, rival = (apart.masked_fill(mask, torch.inf).amin(1) for mask in (others, ~others))
+        expected = sample.summaries[PassEntropy().column][:, 0]
+        total = torch.special.entr(sample.log_probabilities.exp()).sum(1)
+        return super().features(sample) | {
+            "/lead_channel_wasserstein": (by_channel.masked_fill(others, torch.inf).amin(1) + LEAST).log(),
+            "/lead_neighbours_own": (own + LEAST).log(),
+            "/lead_neighbours_rival": ((own + LEAST) / (rival + LEAST)).log(),
+            "/lead_entropy_expected": (expected + LEAST).log(),
+            "/lead_entropy_information": ((total - expected).clamp(min=0) + LEAST).log(),
+        }

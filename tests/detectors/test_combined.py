@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+
+import bater
+from bater.activations.sampler import References, Sampler
+from bater.activations.views import VIEWS
+from bater.detectors.methods.combined import Combined
+from bater.networks.architectures import lenet, vgg16
+from bater.networks.taps import layer_sizes
+from bater.settings import FeatureSettings, SampleSettings
+from tests.detectors.tiny import build_detector, floats, noise, pictures
+from tests.networks.small import wrap
+
+
+@pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])
+def test_the_features_of_the_views_are_those_of_a_naive_loop(mode):
+    ensemble = build_detector(mode, method="combined").classifier
+    sampler = Sampler(ensemble, Combined.summaries(["conv1"], SampleSettings()), {})
+    references = References(torch.arange(30) % 3, sampler(floats(pictures(30))).summaries)
+    images = floats(np.concatenate([pictures(3, seed=5), noise(3)]))
+    features = Combined(references, ["conv1"], FeatureSettings()).features(sampler(images))
+    for number, image in enumerate(images[:, None]):
+        predicted, own = int(ensemble(image).argmax()), ensemble.passes[0](image)[0].numpy()
+        for name, view in VIEWS.items():
+            seen = ensemble.passes[0](view(image))[0].numpy()
+            expected = {
+                "doubt": np.delete(seen, predicted).max() - seen[predicted],
+                "change": np.log(abs(softmax(seen) - softmax(own)).sum() + 0.01),
+                "movement": np.log(np.linalg.norm(seen - own) + 0.01),
+            }
+            for what, value in expected.items():
+                assert features[f"/{name}_{what}"][number] == pytest.approx(value, abs=1e-3)
+
+
+@pytest.mark.parametrize("build", [lenet, vgg16])
+def test_it_reads_the_end_of_the_first_block(build):
+    classifier = wrap(build((1, 32, 32), 3, 0.1), shape=(1, 32, 32)).classifier
+    assert Combined.wanted_layers(layer_sizes(classifier)) == ["pool1"]
+
+
+def test_without_a_smaller_early_layer_it_reads_the_first():
+    assert Combined.wanted_layers({**{f"block{i}": 100 for i in range(9)}, "head": 3}) == ["block0"]
+
+
+def test_a_saved_detector_scores_alike_in_any_batch_with_finite_gradients(tmp_path):
+    detector = build_detector(method="combined")
+    detector.save(tmp_path / "detector")
+    # No view changes a black image, so its distances are exactly zero.
+    images = torch.cat([floats(pictures(4)), torch.zeros(1, *detector.shape)]).requires_grad_()
+    scores = detector.score(images)
+    loaded = bater.load(tmp_path / "detector", device="cpu")
+    alone = [loaded.scan(image[None].detach()).score[0] for image in images]
+    np.testing.assert_allclose(alone, scores.detach(), atol=1e-3)
+    (gradient,) = torch.autograd.grad(scores.sum(), images)
+    assert gradient.isfinite().all()
+    assert gradient[:4].flatten(1).any(1).all()
