@@ -1,4 +1,4 @@
-"""The combined detector less each of its parts, and with each other lead, cross-validated on the fitting side."""
+"""The combined detector less each part, and with each other lead, cross-validated on the fitting side."""
 
 import re
 from collections.abc import Iterator
