@@ -26,3 +26,5 @@ attack:
     searches: 2
     step_size: 0.01
     initial_const: 0.1
+adaptive:
+  queries: 50

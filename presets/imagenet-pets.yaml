@@ -29,3 +29,5 @@ attack:
     initial_const: 0.1
 references:
   per_class: 200
+adaptive:
+  queries: 50

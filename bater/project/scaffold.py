@@ -62,7 +62,9 @@ def upgrade(project: Path) -> list[str]:
     """Returns what to tell the user."""
     require_project(project)
     pipeline_file, params_file = project / graph.FILE, project / params.FILE
-    if not _is_generated(project):
+    # A checkout gets its dvc.yaml from git, and only a params.yaml kept from before needs the new keys.
+    in_checkout = params.read_values(pipeline_file) == packaged.pipeline()
+    if not (in_checkout or _is_generated(project)):
         raise InputError(f"{pipeline_file} was not written by `bater init`, so it is left alone.")
     old = params.read_values(params_file) if params_file.exists() else None
     if old is None:
@@ -73,14 +75,15 @@ def upgrade(project: Path) -> list[str]:
 
     notes = []
     with editing() as edits:
-        if text.encode() != pipeline_file.read_bytes():
+        if not in_checkout and text.encode() != pipeline_file.read_bytes():
             notes.append(f"Wrote {graph.FILE} again. The old one is {edits.back_up(pipeline_file).name}.")
             edits.write(pipeline_file, text)
         if added := params.changes(old, values):
             edits.write(params_file, params.text_for(values, params_file.read_text("utf-8")))
             notes += [f"Added to {params.FILE}:", *added]
-        _write_ignores(project, edits)
-        _write_templates(project, edits)
+        if not in_checkout:
+            _write_ignores(project, edits)
+            _write_templates(project, edits)
     try:
         parse_settings(values)
     except InputError as error:

@@ -1,6 +1,7 @@
 """What users stored with format 1, and the keys that their programs read. The files are never rewritten."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ from dvc.utils.flatten import flatten
 from dvc.utils.serialize import load_yaml
 
 import bater
+from bater.cli.main import main
 from bater.settings import parse_settings
 from tests.detectors.tiny import noise, pictures
+from tests.workflow.project import Project
 
 STORED = Path(__file__).parent / "format1"
 
@@ -30,6 +33,21 @@ def test_stored_parameters_keep_their_values():
     stored = load_yaml(STORED / "params.yaml")
     parsed = flatten(parse_settings(stored).model_dump())
     assert {key: parsed[key] for key in flatten(stored)} == flatten(stored) | {"detector.layers": []}
+
+
+@pytest.mark.parametrize("checkout", [True, False])
+def test_after_an_upgrade_dvc_builds_the_graph_on_stored_parameters_with_their_values(checkout, tmp_path):
+    if checkout:
+        Project.create(tmp_path)
+    else:
+        assert main(["init", str(tmp_path)]) == 0
+    shutil.copy(STORED / "params.yaml", tmp_path)
+    assert main(["init", str(tmp_path), "--upgrade"]) == 0
+    assert (
+        flatten(load_yaml(STORED / "params.yaml")).items()
+        <= flatten(load_yaml(tmp_path / "params.yaml")).items()
+    )
+    assert "adaptive@selective" in {stage.name for stage in Project(tmp_path).stages()}
 
 
 def test_no_metric_has_gone():

@@ -13,7 +13,7 @@ from safetensors.torch import save_model
 import bater
 from bater.cli.main import main
 from bater.data.store import ImageTable
-from tests.workflow.project import TINY, Project
+from tests.workflow.project import TINY, Project, call
 
 FEW_STEPS = {
     "data.path": "images",
@@ -87,6 +87,8 @@ def test_with_eps_0_no_bounded_attack_succeeds_and_the_run_ends_well(tmp_path):
 
 def test_the_papers_options_run_together(tmp_path):
     options = {
+        "detector.name": "bater",
+        "detector.rules": "one",
         "model.mode": "twin",
         "attack.round_to_8_bits": False,
         "sample.pca": 5,
@@ -105,15 +107,30 @@ def test_the_papers_options_run_together(tmp_path):
     np.testing.assert_allclose(scores, reported, rtol=1e-3, atol=1e-3)
 
 
-def test_the_figures_of_the_channels_method_are_about_the_saved_detector(tmp_path):
-    project = Project.create(tmp_path, TINY | {"detector.name": "channels", "detector.rules": "per_attack"})
-    project.run_in_process()
-    detector = bater.load(tmp_path / "models/detector")
-    assert len(detector.description.regression.rules) == 3
-    reported = pd.read_parquet(tmp_path / "reports/scores.parquet").query("set == 'clean'")["score"]
-    np.testing.assert_allclose(
-        detector.scan(clean_images(project)[-240:]).score, reported, rtol=1e-2, atol=1e-2
-    )
+@pytest.fixture(scope="module")
+def attacked(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("attacked"), TINY | {"adaptive.attacks": []})
+    for stage in project.stages():
+        if stage.name.startswith(("check", "prepare", "train", "attack")):
+            call(stage, project.settings, project.root)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("method", "rules"),
+    [("channels", "per_attack"), ("combined", "clean_only"), ("odd", "one"), ("dknn", "one")],
+)
+def test_the_figures_of_another_method_are_about_the_saved_detector(method, rules, attacked, tmp_path):
+    project = attacked.copy(tmp_path / "project")
+    project.set({"detector.name": method, "detector.rules": rules, "detector.max_layers": 1})
+    for stage in project.stages():
+        if not stage.name.startswith(("check", "prepare", "train", "attack")):
+            call(stage, project.settings, project.root)
+    scores = bater.load(project.root / "models/detector").scan(clean_images(project)[-240:]).score
+    reported = pd.read_parquet(project.root / "reports/scores.parquet").query("set == 'clean'")["score"]
+    np.testing.assert_allclose(scores, reported, rtol=1e-2, atol=1e-2)
+    assert project.metrics["adaptive"]["evasion"] is None
+    assert project.metrics["detect"]["pgd"]["fitted"] == (rules != "clean_only")
 
 
 def test_a_users_network_stays_unchanged_even_if_it_never_predicts_a_class(tmp_path):

@@ -59,6 +59,37 @@ def test_fpr_reruns_from_fit(project):
     assert bater.load(project.root / "models/detector").fpr == 0.2
 
 
+def test_an_evaluation_only_attack_and_an_experiment_add_stages_and_leave_the_detector_as_it_was(
+    project, finished
+):
+    changes = [
+        "+attack.extra.deepfool={foolbox:L2DeepFoolAttack,images:30,draws:1}",
+        "detector.evaluation_only=[deepfool]",
+        "experiments.noise_scales=[0.5]",
+    ]
+    ran = project.stages_run_by("exp", "run", *(f"-S{change}" for change in changes))
+    added = each("attack_extra sample_extra features_extra", "deepfool") | {"proposition@0.5"}
+    assert ran == added | {"check", "fit", "evaluate", "report"}
+    assert project.lock["fit"]["outs"] == finished.lock["fit"]["outs"]
+    detect = project.metrics["detect"]
+    assert (detect["deepfool"]["fitted"], detect["pgd"]["fitted"]) == (0, 1)
+    assert detect["deepfool"]["n_adversarial"] > 0
+
+
+def test_the_reported_evasion_is_what_the_deployed_detector_lets_through(finished):
+    table, clean = (
+        ImageTable(finished.root / path)
+        for path in ("data/stress/selective.parquet", "data/images/clean.parquet")
+    )
+    pixels, sources = table.pixels(table.read()), clean.with_sources(table.column("source"))
+    assert pixels.dtype == np.uint8
+    assert abs(pixels.astype(int) - np.stack([sources[each] for each in table.column("source")])).max() <= 76
+    verdicts = bater.load(finished.root / "models/detector").scan(pixels)
+    passed = (verdicts.label != table.column("label")) & ~verdicts.flagged
+    adaptive = finished.metrics["adaptive"]
+    assert 0 < passed.mean() == adaptive["selective"]["evasion"] <= adaptive["evasion"]
+
+
 def test_plotting_code_reruns_the_report_alone(project):
     with (project.root / "bater/report/__init__.py").open("a") as file:
         file.write("# changed\n")
