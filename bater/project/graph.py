@@ -108,7 +108,8 @@ def paths(*kinds: str) -> list[str]:
 
 def workflow_paths() -> list[str]:
     """All that the workflow writes. That takes in the deps, since some are links that a stage makes."""
-    return paths("deps", "outs", "metrics", "plots")
+    found = paths("deps", "outs", "metrics", "plots")
+    return [path for path in found if not any(other.startswith(f"{path}/") for other in found)]
 
 
 def as_glob(path: str) -> str:

@@ -120,7 +120,8 @@ def test_an_evaluation_only_attack_does_not_move_the_fit():
 
 def test_no_attack_moves_a_clean_only_fit():
     tables = feature_tables()
-    assert fit(tables, rules="clean_only") == fit(FeatureTables(tables.clean, {}, tables.layer_sizes))
+    unattacked = FeatureTables(tables.clean, {}, tables.layer_sizes)
+    assert fit(tables, rules="clean_only") == fit(unattacked, rules="clean_only")
 
 
 def renamed(tables, names):
