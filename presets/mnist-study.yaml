@@ -43,4 +43,4 @@ adaptive:
   queries: 300
 experiments:
   detectors: [bater, kd, lid, odd, jtla, mahalanobis, dknn, trust]
-  evasion_eps: [0.1, 0.2, 1]
+  evasion_eps: [0.1, 0.2, 0.4, 1]
