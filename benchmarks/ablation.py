@@ -15,12 +15,13 @@ from stages.network import trained_network
 
 PARTS = {
     "the margin": "^/(log_)?doubt",
+    "the entropy": "^/entropy",
     "all views": "^/(contrast|shift|smooth|shrink)",
     **{f"the {view} view": f"^/{view}" for view in ("contrast", "shift", "smooth", "shrink")},
     "the textures": r"\[",
     "BATer's distance": "log_distance",
 }
-LEADS = ("channel_wasserstein", "neighbours", "entropy")
+LEADS = ("channel_wasserstein", "neighbours")
 
 
 def variants(features: list[str]) -> Iterator[tuple[str, list[str]]]:

@@ -11,7 +11,6 @@ from bater.activations.sampler import References, Sample
 from bater.activations.summaries import Probe, Projections, Summary
 from bater.detectors.methods.combined import Combined
 from bater.detectors.neighbours import Space, embedding
-from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 
 LEAST = 1e-4
@@ -26,14 +25,6 @@ class ChannelQuantiles(Summary):
         return block_means(sort_rows(channels), 16).reshape(len(outputs), -1)
 
 
-@dataclass(frozen=True)
-class PassEntropy(Probe):
-    kind = "entropy"
-
-    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
-        return torch.special.entr(logits.softmax(2)).sum(2).mean(0)[:, None]
-
-
 class Leads(Combined):
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
@@ -42,12 +33,7 @@ class Leads(Combined):
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
         early, middle = layers
-        return [
-            *Combined.summaries([early], settings),
-            ChannelQuantiles(early),
-            Embedding(middle),
-            PassEntropy(),
-        ]
+        return [*Combined.summaries([early], settings), ChannelQuantiles(early), Embedding(middle)]
 
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
         early, self.middle = layers
@@ -61,12 +47,8 @@ class Leads(Combined):
         by_channel = torch.cdist(sample.summaries[self.column], self.references.summaries[self.column], p=1)
         apart = self.space(embedding(sample, self.middle))
         own, rival = (apart.masked_fill(mask, torch.inf).amin(1) for mask in (others, ~others))
-        expected = sample.summaries[PassEntropy().column][:, 0]
-        total = torch.special.entr(sample.log_probabilities.exp()).sum(1)
         return super().features(sample) | {
             "/lead_channel_wasserstein": (by_channel.masked_fill(others, torch.inf).amin(1) + LEAST).log(),
             "/lead_neighbours_own": (own + LEAST).log(),
             "/lead_neighbours_rival": ((own + LEAST) / (rival + LEAST)).log(),
-            "/lead_entropy_expected": (expected + LEAST).log(),
-            "/lead_entropy_information": ((total - expected).clamp(min=0) + LEAST).log(),
         }

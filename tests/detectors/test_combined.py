@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
+from scipy.stats import entropy
 
 import bater
 from bater.activations.sampler import References, Sampler
@@ -15,7 +16,7 @@ from tests.networks.small import wrap
 
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])
-def test_the_features_of_the_views_are_those_of_a_naive_loop(mode):
+def test_the_features_of_the_prediction_are_those_of_a_naive_loop(mode):
     ensemble = build_detector(mode, method="combined").classifier
     sampler = Sampler(ensemble, Combined.summaries(["conv1"], SampleSettings()), {})
     references = References(torch.arange(30) % 3, sampler(floats(pictures(30))).summaries)
@@ -23,6 +24,12 @@ def test_the_features_of_the_views_are_those_of_a_naive_loop(mode):
     features = Combined(references, ["conv1"], FeatureSettings()).features(sampler(images))
     for number, image in enumerate(images[:, None]):
         predicted, own = int(ensemble(image).argmax()), ensemble.passes[0](image)[0].numpy()
+        each = softmax([member(image)[0].double().numpy() for member in ensemble.passes], 1)
+        parts = [
+            float(features[f"/entropy_{part}"][number].exp()) - 1e-4 for part in ("expected", "information")
+        ]
+        assert parts[0] == pytest.approx(entropy(each, axis=1).mean(), abs=1e-5)
+        assert sum(parts) == pytest.approx(entropy(each.mean(0)), abs=1e-5)
         for name, view in VIEWS.items():
             seen = ensemble.passes[0](view(image))[0].numpy()
             expected = {

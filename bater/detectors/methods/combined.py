@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 
+from bater.activations.entropy import EntropyParts
 from bater.activations.sampler import References, Sample
 from bater.activations.summaries import Probe, Quantiles, Summary, Textures
 from bater.activations.views import VIEWS, ViewLogits
@@ -15,7 +16,7 @@ from bater.settings import FeatureSettings, SampleSettings
 # An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
 _EARLY_LAYERS = 8
 # Keeps each logarithm finite: at a tie between two classes, or for a view that changes nothing.
-_LEAST = 1e-2
+_LEAST, _LEAST_ENTROPY = 1e-2, 1e-4
 # The same for a layer's values, as a share of their size among the references.
 _LEAST_SHARE = 1e-2
 
@@ -44,7 +45,7 @@ class Combined(Method):
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
-        return [*Bater.summaries(layers, settings), *(Textures(layer) for layer in layers), ViewLogits()]
+        return [*Bater.summaries(layers, settings), *map(Textures, layers), ViewLogits(), EntropyParts()]
 
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
         self.bater = Bater(references, layers, settings)
@@ -74,6 +75,8 @@ def _prediction_features(sample: Sample) -> dict[str, torch.Tensor]:
     first, second = sample.log_probabilities.topk(2).values.T
     # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
     features = {"/doubt": second - first, "/log_doubt": -(first - second + _LEAST).log()}
+    expected, information = (sample.summaries[EntropyParts().column] + _LEAST_ENTROPY).log().T
+    features |= {"/entropy_expected": expected, "/entropy_information": information}
     logits = sample.summaries[f"/{ViewLogits.kind}"].unflatten(1, (1 + len(VIEWS), -1))
     own, viewed = logits[:, :1], logits[:, 1:]
     predicted = sample.predicted.view(-1, 1, 1).expand(-1, len(VIEWS), 1)
