@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from statistics import fmean
 from unittest.mock import patch
+
+from scipy.stats import mannwhitneyu
 
 from bater.data.store import ImageTable
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSide, fitted_attacks
+from bater.detectors.fitting import FittingSide, fit_regression, fitted_attacks
 from bater.experiments.trials import measure
+from bater.settings import DetectorSettings
 from benchmarks.leads import Leads
 from benchmarks.variants import changed_settings, fitting_side_only
 from stages import paths
@@ -33,6 +37,14 @@ def variants(features: list[str]) -> Iterator[tuple[str, list[str]]]:
         yield f"with {lead}", own + [name for name in features if f"lead_{lead}" in name]
 
 
+def clean_only_auc(tables: FeatureTables, settings: DetectorSettings) -> float:
+    """The mean over the attacks, none of which it has seen."""
+    regression = fit_regression(FittingSide(tables, settings.model_copy(update={"rules": "clean_only"})))
+    clean = regression.score_rows(tables.clean)
+    attacked = [regression.score_rows(rows.query("adversarial")) for rows in tables.attacked.values()]
+    return fmean(mannwhitneyu(each, clean).statistic / (len(each) * len(clean)) for each in attacked)
+
+
 def main() -> None:
     settings = changed_settings({"detector.name": "combined", "detector.layers": "auto"})
     sets = ["clean", *fitted_attacks(settings.attack.names, settings.detector)]
@@ -43,6 +55,7 @@ def main() -> None:
         dropped = set(tables.features) - set(kept)
         fewer = FeatureTables(tables.clean.drop(columns=list(dropped)), tables.attacked, tables.layer_sizes)
         aucs = FittingSide(fewer, settings.detector).aucs_by_attack(list(tables.layer_sizes), tuned=True)
+        aucs["clean-only"] = clean_only_auc(fewer, settings.detector)
         print(f"{name}: " + ", ".join(f"{attack} {auc:.4f}" for attack, auc in aucs.items()), flush=True)
 
 

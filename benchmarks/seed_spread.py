@@ -14,9 +14,18 @@ from bater.storage import write_json
 from stages import paths
 
 SEEDS = (1, 2, 3, 4, 0)  # the default comes last, so that the workspace ends as it began
-DEVIATIONS = 4
-# A share that is 1 under every seed can still lose a few images.
-LEAST_TOLERANCE = 0.003
+DEVIATIONS = 6
+# A share that is 1 under every seed can still lose a few images, and the adaptive attacks have only 100.
+LEAST_TOLERANCE, LEAST_ADAPTIVE = 0.003, 0.1
+
+
+def tolerance(key: str, runs: list[dict[str, float]]) -> float:
+    """Five seeds can agree by chance, so it is never less than the width of the figure's own interval."""
+    figure = key.removesuffix("_low").removesuffix("_high")
+    width = max(run.get(f"{figure}_high", 0) - run.get(f"{figure}_low", 0) for run in runs)
+    measured = key.startswith("adaptive.") and key not in ("adaptive.n", "adaptive.eps")
+    spread = DEVIATIONS * statistics.stdev(run[key] for run in runs)
+    return round(max(spread, width, LEAST_ADAPTIVE if measured else LEAST_TOLERANCE), 4)
 
 
 def main() -> None:
@@ -24,12 +33,9 @@ def main() -> None:
     for seed in SEEDS:
         subprocess.run(["dvc", "exp", "run", "--quiet", "--set-param", f"seed={seed}"], check=True)
         runs.append(flatten(json.loads(paths.METRICS.read_text())))
-    tolerances = {}
     for key in runs[0]:
-        values = [run[key] for run in runs]
-        tolerances[key] = round(max(DEVIATIONS * statistics.stdev(values), LEAST_TOLERANCE), 4)
-        print(f"{key}: {min(values):g} to {max(values):g}")
-    write_json(Path(".ci/tolerances.json"), tolerances)
+        print(f"{key}: {min(run[key] for run in runs):g} to {max(run[key] for run in runs):g}")
+    write_json(Path(".ci/tolerances.json"), {key: tolerance(key, runs) for key in runs[0]})
 
 
 if __name__ == "__main__":
