@@ -1,4 +1,4 @@
-"""Mahalanobis distances to each class (Lee, Lee, Lee and Shin, arXiv 1807.03888)."""
+"""Mahalanobis distances to each class (Lee et al., 2018)."""
 
 import torch
 
