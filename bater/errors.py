@@ -9,8 +9,9 @@ class InputError(ValueError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    by_lower_case = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), list(by_lower_case), n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -43,6 +43,10 @@ def _layer_names(value: Any) -> Any:
     return [] if value == "auto" else [value] if isinstance(value, str) else value
 
 
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
 def _attack_name(name: str) -> str:
     # It becomes a file's name, part of a command and part of a metric's dotted key.
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
@@ -156,6 +160,17 @@ class ExtraAttackSettings(Section):
     draws: Count = 4
     hold: Annotated[float, Field(ge=0, le=1)] = 0.75
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict | cls):
+            raise ValueError("write an attack as {foolbox: CLASS}")
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                hint = f" Known here: {', '.join(cls.model_fields)}. Foolbox's arguments go under options."
+                raise _UnknownKeyError(str(key), hint)
+        return values
+
 
 class AttackSettings(Section):
     eps: Annotated[float, Field(ge=0, le=1)] = 0.3
@@ -194,7 +209,7 @@ class DetectorSettings(Section):
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
     rules: Literal["one", "per_attack", "clean_only"] = "one"
-    evaluation_only: list[Name] = Field(default=[])
+    evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -248,6 +263,13 @@ class Settings(Section):
                     f"detector.evaluation_only names {name!r}, which is no attack."
                     f"{did_you_mean(name, self.attack.names)} The attacks are {', '.join(self.attack.names)}"
                 )
+        if (
+            set(self.attack.names) <= set(self.detector.evaluation_only)
+            and self.detector.rules != "clean_only"
+        ):
+            raise ValueError(
+                "detector.evaluation_only leaves no attack to fit on. Set detector.rules to clean_only"
+            )
         if self.model.mode == "twin" and (self.experiments.networks or self.experiments.noise_scales):
             raise ValueError(
                 "experiments.networks and experiments.noise_scales need weight noise, and model.mode is twin"

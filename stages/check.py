@@ -26,7 +26,7 @@ def check(settings: Settings) -> None:
     for name in settings.experiments.detectors:
         method_named(name, "experiments.detectors")
     for name, extra in settings.attack.extra.items():
-        build_method(name, extra)
+        build_method(name, extra, settings.attack.round_to_8_bits)
     require_available(data.name, images := link_images(data.path))
     if weights := link("weights", locate(model.weights)):
         require_safetensors(weights)

@@ -1,7 +1,7 @@
 """Any attack of Foolbox, by its name there."""
 
 import inspect
-from typing import Any
+from typing import Any, get_args
 
 import foolbox
 import numpy as np
@@ -39,7 +39,7 @@ def foolbox_attacks() -> dict[str, Any]:
     }
 
 
-def build_method(name: str, own: ExtraAttackSettings) -> Any:
+def build_method(name: str, own: ExtraAttackSettings, round_to_8_bits: bool = True) -> Any:
     """Foolbox's attack object. A mistake in the parameters is named by its key."""
     key, known = f"attack.extra.{name}", foolbox_attacks()
     if own.foolbox not in known:
@@ -68,16 +68,28 @@ def build_method(name: str, own: ExtraAttackSettings) -> Any:
             raise InputError(f"{key}.options.distance is {distance!r}. It takes {listing(_DISTANCES)}.")
         options["distance"] = _DISTANCES[distance]
     try:
-        return kind(**options)
+        method = kind(**options)
     except (AssertionError, ImportError, NotImplementedError, TypeError, ValueError) as error:
         raise InputError(f"{key}: Foolbox refuses to make this {own.foolbox}: {error!r}") from None
+    bounded = own.eps is not None and method.distance is foolbox.distances.linf
+    if bounded and not 0 < usable_budget(own.eps or 0, round_to_8_bits) <= 1:
+        raise InputError(
+            f"{key}.eps is {own.eps:g}, but pixels lie in [0, 1], and an 8-bit one moves by at least "
+            "1/255. For 8/255, write 0.0314."
+        )
+    return method
 
 
 def _require_like(key: str, value: object, annotation: object) -> None:
     """Foolbox would only fail once it runs, which is after training."""
     allowed: dict[object, tuple[type, ...]] = {int: (int,), float: (int, float), bool: (bool,)}
-    if annotation in allowed and type(value) not in allowed[annotation]:
-        raise InputError(f"{key} must be of type {allowed[annotation][-1].__name__}, but it is {value!r}.")
+    kinds = allowed.get(next(iter(get_args(annotation)), annotation))  # Optional[float] counts as float
+    if kinds and type(value) not in kinds:
+        raise InputError(f"{key} must be of type {kinds[-1].__name__}, but it is {value!r}.")
+    # With no steps an attack returns its random start, which would pass for an attack that is easy to catch.
+    least = 1 if key.endswith("steps") else 0
+    if isinstance(value, int | float) and value < least:
+        raise InputError(f"{key} must be at least {least}, but it is {value}.")
 
 
 class ExtraAttack(Attack):
@@ -88,7 +100,7 @@ class ExtraAttack(Attack):
     ) -> None:
         super().__init__(own.draws, own.images, round_to_8_bits)
         self.name = name
-        self.method = build_method(name, own)
+        self.method = build_method(name, own, round_to_8_bits)
         self.minimises = own.eps is None
         self.hold = own.hold
         self.others = others

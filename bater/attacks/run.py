@@ -27,7 +27,9 @@ def attack_table(
     if name in STANDARD_ATTACKS:
         attack = make_attack(name, settings)
     else:
-        others = to_unit_range(clean.pixels(next(clean.batches(_STARTING_IMAGES))), network.device)
+        # Of the fitting side, or the detector would be fitted on images that calibrate or judge it.
+        starts = next(clean.batches(_STARTING_IMAGES, clean.column("side") == FIT))
+        others = to_unit_range(clean.pixels(starts), network.device)
         attack = ExtraAttack(name, settings.extra[name], settings.round_to_8_bits, others)
     chosen = choose_targets(clean.column("side"), attack.images)
 

@@ -1,6 +1,6 @@
 """Should this detector be deployed? Fixed rules answer from the metrics.
 
-A yes needs the worse end of an interval, and a no the better end, so a few images earn neither.
+A yes needs the worse end of an interval, and a plain no the better end, so a few images earn neither.
 """
 
 from collections.abc import Mapping
@@ -68,6 +68,7 @@ class Verdict:
         }
         sentences = [
             uses.get(self.off_the_shelf.grade),
+            self.unseen.grade == "bad" and "It missed the attacks that it was not fitted on.",
             self.noise.grade == "bad" and "It may be no more than a noise detector.",
             self.noise.grade == "mixed" and "Random noise sets it off too.",
             self.alarms.grade == "bad" and "Expect many alarms on honest images.",
@@ -113,6 +114,8 @@ def _informed(adaptive: Metrics) -> Finding:
         evidence += f" Still rising: the last half of the steps added {percent(adaptive['late'])}."
     if adaptive["evasion_low"] > MOST_EVASION:
         return Finding("bad", "No.", evidence)
+    if adaptive["evasion"] > MOST_EVASION:
+        return Finding("bad", "Probably not.", evidence)
     if doubt := _doubt(adaptive):
         return Finding("unknown", f"Cannot tell: {doubt}.", evidence)
     return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
@@ -193,7 +196,8 @@ def _noise(metrics: Metrics) -> Finding:
             f"{with_interval(attacks[best], 'flagged')}."
         )
         if attacks[best]["flagged_low"] >= MOSTLY:
-            return Finding("mixed", "Yes, but noise alone sets it off.", evidence)
+            evidence += " Noise as faint as that was not tried."
+            return Finding("mixed", "Perhaps, but noise alone sets it off.", evidence)
     else:
         evidence += " No attack under half that size succeeded often enough to show more."
     if noise["fpr_low"] >= MOSTLY:

@@ -83,6 +83,12 @@ def test_numpys_draws_come_from_the_seed_too():
     ("own", "message"),
     [
         ({"foolbox": "EadAtack"}, "attack.extra.x.foolbox is 'EadAtack'"),
+        ({"foolbox": "eadattack"}, "Did you mean 'EADAttack'?"),
+        ({"foolbox": "LinfPGD", "eps": 8}, "x.eps is 8, but pixels lie in [0, 1]"),
+        ({"foolbox": "LinfPGD", "eps": 0.003}, "x.eps is 0.003"),
+        ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"steps": 0}}, "steps must be at least 1"),
+        ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"rel_stepsize": -0.3}}, "must be at least 0"),
+        ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"abs_stepsize": "2/255"}}, "must be of type float"),
         ({"foolbox": "base"}, "not in foolbox.attacks"),
         (
             {"foolbox": "EADAttack", "options": {"step": 3}},

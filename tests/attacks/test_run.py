@@ -63,3 +63,18 @@ def test_the_file_depends_on_the_seed_alone(clean, tmp_path):
 def test_targets_come_from_both_sides_in_proportion(sides, limit, fit, evaluation):
     sides = np.array(sides)
     assert sorted(sides[choose_targets(sides, limit)]) == [EVALUATION] * evaluation + [FIT] * fit
+
+
+def test_an_attack_that_starts_from_other_images_takes_them_from_the_fitting_side(clean, tmp_path):
+    layer = nn.Linear(32, 3)
+    pixels = clean.pixels(clean.read())
+    # Least squares, so that it classifies all twenty images correctly.
+    flat = torch.tensor(pixels).flatten(1) / 255
+    layer.weight.data = (flat.pinverse() @ (10 * torch.eye(3)[torch.arange(20) % 3])).T
+    network = wrap(nn.Sequential(nn.Flatten(), layer), -20.0)
+    extra = {"swap": {"foolbox": "DatasetAttack", "hold": 0}}
+    attack_table("swap", settings(extra=extra), network, clean, 0, tmp_path / "out")
+    attacked = ImageTable(tmp_path / "out")
+    assert attacked.column("l2").all()
+    allowed = {image.tobytes() for image in pixels[np.array(SIDES) == FIT]}
+    assert {image.tobytes() for image in attacked.pixels(attacked.read())} <= allowed

@@ -65,7 +65,8 @@ def test_yes_needs_every_finding(changes, grade, answer):
     [
         (adaptive(29), "bad", "No."),
         (adaptive(90, late=0.3), "bad", "No."),
-        (adaptive(28), "unknown", "either side of 20%"),
+        (adaptive(21, late=0.05), "bad", "Probably not."),
+        (adaptive(20), "unknown", "either side of 20%"),
         (adaptive(13), "unknown", "either side of 20%"),
         (adaptive(0, of=10), "unknown", "either side of 20%"),
         (adaptive(11, late=0.01), "good", "held"),
