@@ -1,4 +1,4 @@
-# cifar10-small's detector against longer adaptive attacks and every baseline. It is meant for a GPU.
+# cifar10-small's detector beside every baseline, and under other budgets.
 data:
   name: cifar10
   size: [32, 32]
@@ -16,20 +16,21 @@ train:
   flip: true
   mixed_precision: true
 attack:
-  batch_size: 2048
   eps: 0.03
+  fgsm:
+    images: 2500
   pgd:
+    images: 2500
     steps: 10
   cw:
-    images: 1500
+    images: 1000
     searches: 2
     step_size: 0.01
     initial_const: 0.1
 adaptive:
-  images: 500
-  steps: 60
-  restarts: 6
-  queries: 300
+  queries: 50
+sample:
+  noise_draws: 8
 experiments:
   detectors: [bater, kd, lid, odd, jtla, mahalanobis, dknn, trust]
-  evasion_eps: [0.004, 0.008, 0.016, 1]
+  evasion_eps: [0.004, 0.008, 1]

@@ -17,10 +17,13 @@ train:
   mixed_precision: true
 attack:
   eps: 0.03
+  fgsm:
+    images: 2500
   pgd:
+    images: 2500
     steps: 10
   cw:
-    images: 1500
+    images: 1000
     searches: 2
     step_size: 0.01
     initial_const: 0.1

@@ -5,16 +5,20 @@ train:
   epochs: 8
   kl_weight: 0.1
 attack:
+  fgsm:
+    images: 2500
+  pgd:
+    images: 2500
   cw:
-    images: 1500
+    images: 1000
   extra:
     cw_10:
       foolbox: L2CarliniWagnerAttack
       options: {confidence: 10, steps: 100, stepsize: 0.2, initial_const: 1.0, binary_search_steps: 3}
-      images: 1500
+      images: 1000
       draws: 2
     cw_20:
       foolbox: L2CarliniWagnerAttack
       options: {confidence: 20, steps: 100, stepsize: 0.2, initial_const: 1.0, binary_search_steps: 3}
-      images: 1500
+      images: 1000
       draws: 2
