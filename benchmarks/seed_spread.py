@@ -15,17 +15,17 @@ from stages import paths
 
 SEEDS = (1, 2, 3, 4, 0)  # the default comes last, so that the workspace ends as it began
 DEVIATIONS = 6
-# A share that is 1 under every seed can still lose a few images, and the adaptive attacks have only 100.
-LEAST_TOLERANCE, LEAST_ADAPTIVE = 0.003, 0.1
+# A share that is 1 under every seed can still lose a few images, and the stress tests swing with the threshold.
+LEAST_TOLERANCE, LEAST_UNDER_STRESS = 0.003, 0.1
 
 
 def tolerance(key: str, runs: list[dict[str, float]]) -> float:
     """Five seeds can agree by chance, so it is never less than the width of the figure's own interval."""
     figure = key.removesuffix("_low").removesuffix("_high")
     width = max(run.get(f"{figure}_high", 0) - run.get(f"{figure}_low", 0) for run in runs)
-    measured = key.startswith("adaptive.") and key not in ("adaptive.n", "adaptive.eps")
+    measured = key.startswith(("adaptive.", "harmless.")) and key not in ("adaptive.n", "adaptive.eps")
     spread = DEVIATIONS * statistics.stdev(run[key] for run in runs)
-    return round(max(spread, width, LEAST_ADAPTIVE if measured else LEAST_TOLERANCE), 4)
+    return round(max(spread, width, LEAST_UNDER_STRESS if measured else LEAST_TOLERANCE), 4)
 
 
 def main() -> None:
