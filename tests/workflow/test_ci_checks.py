@@ -25,6 +25,11 @@ def test_metrics_must_be_the_same_keys_within_their_tolerances(made, agrees):
     assert (list(differences({"auc": 0.9}, made, {"auc": 0.02})) == []) == agrees
 
 
+def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
+    assert list(differences({"auc": 0.9}, {"auc": None}, {"auc": 0.6})) == []
+    assert list(differences({"n": 900}, {"n": None}, {"n": 30})) != []
+
+
 def test_the_lock_check_names_a_changed_command_param_and_source_file(tmp_path):
     (tmp_path / "dvc.yaml").write_text(
         "stages:\n  a: {cmd: touch out, deps: [code.py], params: [seed], outs: [out]}\n"
