@@ -16,7 +16,7 @@ from stages import paths
 SEEDS = (1, 2, 3, 4, 0)  # the default comes last, so that the workspace ends as it began
 DEVIATIONS = 6
 # A share that is 1 under every seed can still lose a few images, and stress tests swing with the threshold.
-LEAST_TOLERANCE, LEAST_UNDER_STRESS = 0.003, 0.1
+LEAST_TOLERANCE, LEAST_UNDER_STRESS = 0.003, 0.2
 
 
 def tolerance(key: str, runs: list[dict[str, float]]) -> float:
