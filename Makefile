@@ -11,7 +11,8 @@ install: .venv/.installed
 .venv/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --requirement requirements.txt
-	.venv/bin/pip install --quiet --no-deps --editable .
+	@# Without its own requirements, since it pins a version of requests that DVC cannot use.
+	.venv/bin/pip install --quiet --no-deps torchattacks==3.5.1 --editable .
 	touch $@
 
 # Tests run side by side, a file to a worker, so each gets one thread.

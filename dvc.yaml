@@ -5,13 +5,22 @@ stages:
     desc: Stop on a bad parameter before any work is done.
     cmd: python -m stages.check
     deps: [
-      stages/check.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-      stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-      bater/seeds.py, bater/settings.py, bater/storage.py, bater/tensors.py, bater/activations,
-      bater/attacks/__init__.py, bater/attacks/budget.py, bater/attacks/extra.py, bater/attacks/methods.py,
-      bater/attacks/stretch.py, bater/attacks/target.py, bater/data, bater/detectors/__init__.py,
-      bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-      bater/detectors/neighbours.py, bater/networks, bater/sources, bater/training,
+      stages/check.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/outliers.py,
+      stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
+      bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+      bater/tables.py, bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+      bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+      bater/activations/summaries.py, bater/activations/views.py, bater/adaptive/__init__.py,
+      bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py, bater/adaptive/guides.py,
+      bater/adaptive/judgement.py, bater/adaptive/outside.py, bater/adaptive/search.py,
+      bater/adaptive/tries.py, bater/attacks/__init__.py, bater/attacks/budget.py, bater/attacks/extra.py,
+      bater/attacks/methods.py, bater/attacks/stored.py, bater/attacks/stretch.py, bater/attacks/target.py,
+      bater/data, bater/defences/__init__.py, bater/defences/outliers.py, bater/detectors/__init__.py,
+      bater/detectors/calibration.py, bater/detectors/gaussians.py, bater/detectors/guard.py,
+      bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py, bater/networks,
+      bater/settings, bater/sources/__init__.py, bater/sources/cifar.py, bater/sources/folders.py,
+      bater/sources/huggingface.py, bater/sources/idx.py, bater/sources/layouts.py, bater/sources/named.py,
+      bater/sources/npz.py, bater/sources/source.py, bater/training/__init__.py, bater/training/start.py,
     ]
     params:
       - params.yaml:
@@ -24,8 +33,9 @@ stages:
     deps: [
       data/checked.json, data/links/images,
       stages/prepare.py, stages/__init__.py, stages/inputs.py, stages/paths.py, stages/runner.py,
-      bater/__init__.py, bater/errors.py, bater/progress.py, bater/seeds.py, bater/settings.py,
-      bater/storage.py, bater/tables.py, bater/data, bater/sources,
+      bater/__init__.py, bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+      bater/tables.py, bater/data/__init__.py, bater/data/decode.py, bater/data/files.py, bater/data/store.py,
+      bater/settings, bater/sources,
     ]
     params: [seed, data]
     outs: [data/images/train.parquet, data/images/clean.parquet]
@@ -37,8 +47,11 @@ stages:
       data/images/train.parquet, data/links/weights, data/links/factory,
       stages/train.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
       stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-      bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-      bater/tensors.py, bater/data, bater/networks, bater/training,
+      bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
+      bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+      bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
+      bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
+      bater/training,
     ]
     params: [seed, device, model, train]
     outs: [models/network, reports/plots/training.json]
@@ -55,8 +68,11 @@ stages:
         data/images/clean.parquet, models/network, data/links/factory,
         stages/attack.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data, bater/networks,
+        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
+        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
+        bater/networks/taps.py, bater/settings,
       ]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.${key}", "${item.reads}"]
       outs: ["data/images/${key}.parquet"]
@@ -68,10 +84,11 @@ stages:
       data/images/train.parquet, models/network, data/links/factory,
       stages/references.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
       stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-      bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-      bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-      bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-      bater/detectors/neighbours.py, bater/detectors/sampling.py, bater/networks,
+      bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+      bater/activations, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+      bater/detectors/__init__.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+      bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/sampling.py, bater/networks,
+      bater/settings,
     ]
     params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, references, detector.name,
              detector.layers]
@@ -86,10 +103,13 @@ stages:
         "data/images/${item}.parquet", models/network, data/links/factory, features/projections.safetensors,
         stages/sample.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/sampling.py, bater/networks,
+        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+        bater/activations/__init__.py, bater/activations/embedding.py, bater/activations/entropy.py,
+        bater/activations/quantiles.py, bater/activations/sampler.py, bater/activations/store.py,
+        bater/activations/summaries.py, bater/activations/views.py, bater/data/__init__.py,
+        bater/data/arrays.py, bater/data/store.py, bater/detectors/__init__.py, bater/detectors/gaussians.py,
+        bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py,
+        bater/detectors/sampling.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${item}.parquet"]
@@ -103,10 +123,16 @@ stages:
         "features/activations/${item}.parquet", features/references.parquet,
         stages/features.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
         bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py, bater/seeds.py,
-        bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
+        bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations/__init__.py,
+        bater/activations/embedding.py, bater/activations/entropy.py, bater/activations/quantiles.py,
+        bater/activations/sampler.py, bater/activations/store.py, bater/activations/summaries.py,
+        bater/activations/views.py, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
         bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
         bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/networks,
+        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/taps.py,
+        bater/networks/uncertainty.py, bater/settings,
       ]
       params: [device, features, detector.name]
       outs: ["features/distances/${item}.parquet"]
@@ -120,8 +146,11 @@ stages:
         data/images/clean.parquet, models/network, data/links/factory,
         stages/attack.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data, bater/networks,
+        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
+        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
+        bater/networks/taps.py, bater/settings,
       ]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.extra.${key}"]
       outs: ["data/images/${key}.parquet"]
@@ -135,10 +164,13 @@ stages:
         "data/images/${key}.parquet", models/network, data/links/factory, features/projections.safetensors,
         stages/sample.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/sampling.py, bater/networks,
+        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+        bater/activations/__init__.py, bater/activations/embedding.py, bater/activations/entropy.py,
+        bater/activations/quantiles.py, bater/activations/sampler.py, bater/activations/store.py,
+        bater/activations/summaries.py, bater/activations/views.py, bater/data/__init__.py,
+        bater/data/arrays.py, bater/data/store.py, bater/detectors/__init__.py, bater/detectors/gaussians.py,
+        bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py,
+        bater/detectors/sampling.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${key}.parquet"]
@@ -152,10 +184,16 @@ stages:
         "features/activations/${key}.parquet", features/references.parquet,
         stages/features.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
         bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py, bater/seeds.py,
-        bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
+        bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations/__init__.py,
+        bater/activations/embedding.py, bater/activations/entropy.py, bater/activations/quantiles.py,
+        bater/activations/sampler.py, bater/activations/store.py, bater/activations/summaries.py,
+        bater/activations/views.py, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
         bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
         bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/networks,
+        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/taps.py,
+        bater/networks/uncertainty.py, bater/settings,
       ]
       params: [device, features, detector.name]
       outs: ["features/distances/${key}.parquet"]
@@ -165,17 +203,28 @@ stages:
     cmd: python -m stages.fit
     deps: [
       features/distances, features/references.parquet, features/projections.safetensors, models/network,
-      data/links/factory,
+      data/images/clean.parquet, data/links/factory,
       stages/fit.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
       stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-      bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-      bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-      bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/features.py,
-      bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/gaussians.py,
-      bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py,
-      bater/detectors/regression.py, bater/detectors/rules.py, bater/detectors/weights.py, bater/networks,
+      bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
+      bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+      bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+      bater/activations/store.py, bater/activations/summaries.py, bater/activations/views.py,
+      bater/adaptive/__init__.py, bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py,
+      bater/adaptive/descent.py, bater/adaptive/gradient_free.py, bater/adaptive/guides.py,
+      bater/adaptive/joint.py, bater/adaptive/judgement.py, bater/adaptive/matching.py,
+      bater/adaptive/orthogonal.py, bater/adaptive/refit.py, bater/adaptive/run.py, bater/adaptive/search.py,
+      bater/adaptive/selective.py, bater/adaptive/tries.py, bater/attacks/__init__.py,
+      bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py, bater/data/__init__.py,
+      bater/data/arrays.py, bater/data/decode.py, bater/data/store.py, bater/detectors/__init__.py,
+      bater/detectors/assembly.py, bater/detectors/calibration.py, bater/detectors/deployed.py,
+      bater/detectors/features.py, bater/detectors/fitting.py, bater/detectors/folder.py,
+      bater/detectors/gaussians.py, bater/detectors/guard.py, bater/detectors/method.py,
+      bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+      bater/detectors/rules.py, bater/detectors/weights.py, bater/networks, bater/settings,
     ]
-    params: [seed, device, model.name, attack.extra, sample, features, detector]
+    params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
+             features, detector]
     outs: [models/detector, reports/layers.parquet]
 
   adaptive:
@@ -187,17 +236,83 @@ stages:
         data/images/clean.parquet, models/detector, data/links/factory,
         stages/adaptive.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
         stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py,
-        bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks/__init__.py,
-        bater/attacks/budget.py, bater/attacks/methods.py, bater/attacks/stretch.py, bater/attacks/target.py,
-        bater/data, bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/deployed.py,
-        bater/detectors/folder.py, bater/detectors/gaussians.py, bater/detectors/method.py,
-        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
-        bater/detectors/weights.py, bater/networks,
+        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+        bater/tables.py, bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+        bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+        bater/activations/summaries.py, bater/activations/views.py, bater/adaptive/__init__.py,
+        bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py, bater/adaptive/descent.py,
+        bater/adaptive/gradient_free.py, bater/adaptive/guides.py, bater/adaptive/joint.py,
+        bater/adaptive/judgement.py, bater/adaptive/matching.py, bater/adaptive/orthogonal.py,
+        bater/adaptive/run.py, bater/adaptive/search.py, bater/adaptive/selective.py, bater/adaptive/tries.py,
+        bater/attacks/__init__.py, bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py,
+        bater/data/__init__.py, bater/data/arrays.py, bater/data/decode.py, bater/data/store.py,
+        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/deployed.py,
+        bater/detectors/folder.py, bater/detectors/gaussians.py, bater/detectors/guard.py,
+        bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py,
+        bater/detectors/regression.py, bater/detectors/weights.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight]
       outs: ["data/stress/${item}.parquet"]
+
+  outside:
+    foreach: ${adaptive.outside}
+    do:
+      desc: Attack the detector with a part of AutoAttack.
+      cmd: python -m stages.outside ${item}
+      deps: [
+        data/images/clean.parquet, models/detector, data/links/factory,
+        stages/outside.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
+        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
+        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+        bater/tables.py, bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+        bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+        bater/activations/summaries.py, bater/activations/views.py, bater/adaptive/__init__.py,
+        bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py, bater/adaptive/descent.py,
+        bater/adaptive/gradient_free.py, bater/adaptive/guides.py, bater/adaptive/joint.py,
+        bater/adaptive/judgement.py, bater/adaptive/matching.py, bater/adaptive/orthogonal.py,
+        bater/adaptive/outside.py, bater/adaptive/run.py, bater/adaptive/search.py,
+        bater/adaptive/selective.py, bater/adaptive/tries.py, bater/attacks/__init__.py,
+        bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py, bater/data/__init__.py,
+        bater/data/arrays.py, bater/data/decode.py, bater/data/store.py, bater/detectors/__init__.py,
+        bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/folder.py,
+        bater/detectors/gaussians.py, bater/detectors/guard.py, bater/detectors/method.py,
+        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+        bater/detectors/weights.py, bater/networks, bater/settings,
+      ]
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+               adaptive.images, adaptive.outside_steps, adaptive.outside_queries, adaptive.outside_targets]
+      outs: ["data/stress/outside_${item}.parquet"]
+
+  transfer:
+    foreach: ${adaptive.transfer_from}
+    do:
+      desc: Send the detector examples that were made on another network.
+      cmd: python -m stages.transfer ${item}
+      deps: [
+        data/images/clean.parquet, models/detector, "models/defences/${item}", data/links/factory,
+        stages/transfer.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
+        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
+        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+        bater/tables.py, bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+        bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+        bater/activations/summaries.py, bater/activations/views.py, bater/adaptive/__init__.py,
+        bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py, bater/adaptive/descent.py,
+        bater/adaptive/gradient_free.py, bater/adaptive/guides.py, bater/adaptive/joint.py,
+        bater/adaptive/judgement.py, bater/adaptive/matching.py, bater/adaptive/orthogonal.py,
+        bater/adaptive/run.py, bater/adaptive/search.py, bater/adaptive/selective.py,
+        bater/adaptive/transfer.py, bater/adaptive/tries.py, bater/attacks/__init__.py,
+        bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py, bater/channels/__init__.py,
+        bater/channels/ascent.py, bater/data/__init__.py, bater/data/arrays.py, bater/data/decode.py,
+        bater/data/store.py, bater/detectors/__init__.py, bater/detectors/calibration.py,
+        bater/detectors/deployed.py, bater/detectors/folder.py, bater/detectors/gaussians.py,
+        bater/detectors/guard.py, bater/detectors/method.py, bater/detectors/methods,
+        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/weights.py,
+        bater/networks, bater/settings,
+      ]
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+               adaptive.images, adaptive.steps, adaptive.restarts]
+      outs: ["data/stress/transfer_${item}.parquet"]
 
   harmless:
     desc: Count false alarms under noise, JPEG, blur and changes of brightness.
@@ -206,13 +321,15 @@ stages:
       data/images/clean.parquet, models/detector, data/links/factory,
       stages/harmless.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
       stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-      bater/errors.py, bater/harmless.py, bater/seeds.py, bater/settings.py, bater/storage.py,
-      bater/tables.py, bater/tensors.py, bater/activations, bater/attacks/__init__.py,
-      bater/attacks/budget.py, bater/attacks/methods.py, bater/attacks/stretch.py, bater/attacks/target.py,
-      bater/data, bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/deployed.py,
-      bater/detectors/folder.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+      bater/errors.py, bater/harmless.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+      bater/activations/__init__.py, bater/activations/embedding.py, bater/activations/entropy.py,
+      bater/activations/quantiles.py, bater/activations/sampler.py, bater/activations/summaries.py,
+      bater/activations/views.py, bater/attacks/__init__.py, bater/attacks/budget.py, bater/data/__init__.py,
+      bater/data/arrays.py, bater/data/decode.py, bater/data/store.py, bater/detectors/__init__.py,
+      bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/folder.py,
+      bater/detectors/gaussians.py, bater/detectors/guard.py, bater/detectors/method.py,
       bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
-      bater/detectors/weights.py, bater/networks,
+      bater/detectors/weights.py, bater/networks, bater/settings,
     ]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits]
     outs: [data/stress/harmless.parquet]
@@ -224,14 +341,20 @@ stages:
       features/distances, models/detector, data/stress,
       stages/evaluate.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
       bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py, bater/seeds.py,
-      bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations,
-      bater/attacks/__init__.py, bater/attacks/budget.py, bater/data, bater/detectors/__init__.py,
-      bater/detectors/calibration.py, bater/detectors/features.py, bater/detectors/fitting.py,
-      bater/detectors/folder.py, bater/detectors/gaussians.py, bater/detectors/method.py,
-      bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
-      bater/detectors/rules.py, bater/evaluation, bater/networks,
+      bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations/__init__.py,
+      bater/activations/embedding.py, bater/activations/entropy.py, bater/activations/quantiles.py,
+      bater/activations/sampler.py, bater/activations/store.py, bater/activations/summaries.py,
+      bater/activations/views.py, bater/attacks/__init__.py, bater/attacks/budget.py, bater/data/__init__.py,
+      bater/data/arrays.py, bater/data/store.py, bater/detectors/__init__.py, bater/detectors/calibration.py,
+      bater/detectors/features.py, bater/detectors/fitting.py, bater/detectors/folder.py,
+      bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
+      bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/rules.py,
+      bater/evaluation, bater/networks/__init__.py, bater/networks/architectures.py,
+      bater/networks/bayesian.py, bater/networks/catalogue.py, bater/networks/classifier.py,
+      bater/networks/ensemble.py, bater/networks/taps.py, bater/networks/uncertainty.py, bater/settings,
     ]
-    params: [seed, attack.eps, attack.round_to_8_bits, attack.extra, detector, adaptive.attacks, evaluate]
+    params: [seed, attack.eps, attack.round_to_8_bits, attack.extra, detector, adaptive.attacks,
+             adaptive.outside, adaptive.transfer_from, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
            reports/plots/roc.json, reports/plots/scores.json]
     metrics:
@@ -247,13 +370,14 @@ stages:
         data/images, models/network, data/links/factory,
         stages/compare.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/calibration.py, bater/detectors/features.py, bater/detectors/fitting.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/rules.py,
-        bater/detectors/sampling.py, bater/evaluation, bater/experiments/__init__.py,
-        bater/experiments/trials.py, bater/networks,
+        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+        bater/activations, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
+        bater/detectors/fitting.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+        bater/detectors/rules.py, bater/detectors/sampling.py, bater/evaluation/__init__.py,
+        bater/evaluation/metrics.py, bater/evaluation/roc.py, bater/experiments/__init__.py,
+        bater/experiments/trials.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra]
       outs: ["reports/tables/detectors/${item}.parquet"]
@@ -264,17 +388,18 @@ stages:
       desc: Judge BATer with another number of passes.
       cmd: python -m stages.passes ${item}
       deps: [
-        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet,
-        models/network, data/links/factory,
+        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
+        data/links/factory,
         stages/passes.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/calibration.py, bater/detectors/features.py, bater/detectors/fitting.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/rules.py,
-        bater/detectors/sampling.py, bater/evaluation, bater/experiments/__init__.py,
-        bater/experiments/trials.py, bater/networks,
+        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+        bater/activations, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
+        bater/detectors/fitting.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+        bater/detectors/rules.py, bater/detectors/sampling.py, bater/evaluation/__init__.py,
+        bater/evaluation/metrics.py, bater/evaluation/roc.py, bater/experiments/__init__.py,
+        bater/experiments/trials.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
       outs: ["reports/tables/passes/${item}.parquet"]
@@ -288,8 +413,11 @@ stages:
         data/images/train.parquet, data/links/weights, data/links/factory,
         stages/train_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/data, bater/networks, bater/training,
+        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
+        bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+        bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
+        bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
+        bater/training,
       ]
       params: [seed, device, model, train]
       outs: [models/twin]
@@ -303,8 +431,11 @@ stages:
         data/images/clean.parquet, models/twin, data/links/factory,
         stages/attack_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data, bater/networks,
+        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
+        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
+        bater/networks/taps.py, bater/settings,
       ]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.pgd, attack.eps]
       outs: [data/twin/pgd.parquet]
@@ -315,17 +446,18 @@ stages:
       desc: Judge BATer on the network and on its twin, class by class.
       cmd: python -m stages.compare_twin
       deps: [
-        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet,
-        data/twin/pgd.parquet, models/twin, models/network, data/links/factory,
+        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, data/twin/pgd.parquet,
+        models/twin, models/network, data/links/factory,
         stages/compare_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors/__init__.py,
-        bater/detectors/calibration.py, bater/detectors/features.py, bater/detectors/fitting.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
-        bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/rules.py,
-        bater/detectors/sampling.py, bater/evaluation, bater/experiments/__init__.py,
-        bater/experiments/trials.py, bater/networks,
+        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
+        bater/activations, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
+        bater/detectors/fitting.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+        bater/detectors/rules.py, bater/detectors/sampling.py, bater/evaluation/__init__.py,
+        bater/evaluation/metrics.py, bater/evaluation/roc.py, bater/experiments/__init__.py,
+        bater/experiments/trials.py, bater/networks, bater/settings,
       ]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
       outs: [reports/tables/networks/twin.parquet]
@@ -339,8 +471,12 @@ stages:
         data/images/clean.parquet, data/images/pgd.parquet, models/network, data/links/factory,
         stages/proposition.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
         stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py, bater/seeds.py,
-        bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/data, bater/evaluation,
-        bater/experiments/__init__.py, bater/experiments/proposition.py, bater/networks,
+        bater/storage.py, bater/tables.py, bater/tensors.py, bater/data/__init__.py, bater/data/arrays.py,
+        bater/data/store.py, bater/evaluation/__init__.py, bater/evaluation/roc.py,
+        bater/experiments/__init__.py, bater/experiments/proposition.py, bater/networks/__init__.py,
+        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
+        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
+        bater/networks/taps.py, bater/settings,
       ]
       params: [seed, device, model.name]
       outs: ["reports/tables/noise_scales/${item}.parquet"]
@@ -354,17 +490,76 @@ stages:
         data/images/clean.parquet, models/detector, data/links/factory, reports/scores.parquet,
         stages/evasion.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
         stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/settings.py, bater/storage.py,
-        bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks/__init__.py,
-        bater/attacks/budget.py, bater/attacks/methods.py, bater/attacks/stretch.py, bater/attacks/target.py,
-        bater/data, bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/deployed.py,
-        bater/detectors/features.py, bater/detectors/fitting.py, bater/detectors/folder.py,
-        bater/detectors/gaussians.py, bater/detectors/method.py, bater/detectors/methods,
+        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
+        bater/tables.py, bater/tensors.py, bater/activations/__init__.py, bater/activations/embedding.py,
+        bater/activations/entropy.py, bater/activations/quantiles.py, bater/activations/sampler.py,
+        bater/activations/store.py, bater/activations/summaries.py, bater/activations/views.py,
+        bater/adaptive/__init__.py, bater/adaptive/attack.py, bater/adaptive/ball.py, bater/adaptive/batch.py,
+        bater/adaptive/descent.py, bater/adaptive/gradient_free.py, bater/adaptive/guides.py,
+        bater/adaptive/joint.py, bater/adaptive/judgement.py, bater/adaptive/matching.py,
+        bater/adaptive/orthogonal.py, bater/adaptive/run.py, bater/adaptive/search.py,
+        bater/adaptive/selective.py, bater/adaptive/tries.py, bater/attacks/__init__.py,
+        bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py, bater/data/__init__.py,
+        bater/data/arrays.py, bater/data/decode.py, bater/data/store.py, bater/detectors/__init__.py,
+        bater/detectors/calibration.py, bater/detectors/deployed.py, bater/detectors/features.py,
+        bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/gaussians.py,
+        bater/detectors/guard.py, bater/detectors/method.py, bater/detectors/methods,
         bater/detectors/neighbours.py, bater/detectors/regression.py, bater/detectors/rules.py,
-        bater/detectors/weights.py, bater/evaluation, bater/networks,
+        bater/detectors/weights.py, bater/evaluation/__init__.py, bater/evaluation/evasion.py,
+        bater/evaluation/metrics.py, bater/evaluation/roc.py, bater/networks, bater/settings,
       ]
-      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive, evaluate]
+      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive.attacks,
+               adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
+
+  train_defence:
+    foreach: ${defences.compare}
+    do:
+      desc: Train one defence's network.
+      cmd: python -m stages.train_defence ${key}
+      deps: [
+        data/images/train.parquet, models/network, data/links/weights, data/links/factory,
+        stages/train_defence.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
+        stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
+        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
+        bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
+        bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
+        bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
+        bater/training,
+      ]
+      params: [seed, device, model, train, "defences.compare.${key}"]
+      outs: ["models/defences/${key}"]
+
+  defence:
+    foreach: ${defences.compare}
+    do:
+      desc: Attack and measure it.
+      cmd: python -m stages.defence ${key}
+      deps: [
+        data/images/train.parquet, data/images/clean.parquet, "models/defences/${key}", data/links/factory,
+        data/links/outliers,
+        stages/defence.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/outliers.py,
+        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py,
+        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
+        bater/tensors.py, bater/adaptive/__init__.py, bater/adaptive/attack.py, bater/adaptive/ball.py,
+        bater/adaptive/batch.py, bater/adaptive/descent.py, bater/adaptive/gradient_free.py,
+        bater/adaptive/guides.py, bater/adaptive/joint.py, bater/adaptive/judgement.py,
+        bater/adaptive/matching.py, bater/adaptive/orthogonal.py, bater/adaptive/run.py,
+        bater/adaptive/search.py, bater/adaptive/selective.py, bater/adaptive/tries.py,
+        bater/attacks/__init__.py, bater/attacks/budget.py, bater/attacks/stored.py, bater/attacks/target.py,
+        bater/channels, bater/data, bater/defences, bater/detectors/__init__.py,
+        bater/detectors/calibration.py, bater/detectors/guard.py, bater/evaluation/__init__.py,
+        bater/evaluation/roc.py, bater/networks, bater/settings, bater/sources/__init__.py,
+        bater/sources/cifar.py, bater/sources/folders.py, bater/sources/huggingface.py, bater/sources/idx.py,
+        bater/sources/layouts.py, bater/sources/named.py, bater/sources/npz.py, bater/sources/source.py,
+        bater/training/__init__.py, bater/training/augment.py, bater/training/checkpoints.py,
+        bater/training/elbo.py, bater/training/objectives.py,
+      ]
+      params: [seed, device, model.name, train, sample.passes, detector.fpr, attack.eps, attack.round_to_8_bits,
+               attack.batch_size, adaptive.attacks, adaptive.images, adaptive.steps, adaptive.restarts,
+               adaptive.queries, adaptive.joint_weight, "defences.compare.${key}", defences.images, defences.eps,
+               defences.steps, defences.outliers]
+      outs: ["reports/tables/defences/${key}.parquet"]
 
   report:
     desc: Draw the figures, and write the page.
@@ -375,13 +570,21 @@ stages:
       features/distances, data/images, data/stress, reports/tables,
       stages/report.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
       bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py, bater/seeds.py,
-      bater/settings.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
+      bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations/__init__.py,
+      bater/activations/embedding.py, bater/activations/entropy.py, bater/activations/quantiles.py,
+      bater/activations/sampler.py, bater/activations/store.py, bater/activations/summaries.py,
+      bater/activations/views.py, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
       bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/features.py,
       bater/detectors/fitting.py, bater/detectors/folder.py, bater/detectors/gaussians.py,
       bater/detectors/method.py, bater/detectors/methods, bater/detectors/neighbours.py,
-      bater/detectors/regression.py, bater/detectors/rules.py, bater/evaluation, bater/networks, bater/report,
+      bater/detectors/regression.py, bater/detectors/rules.py, bater/evaluation/__init__.py,
+      bater/evaluation/curves.py, bater/evaluation/evasion.py, bater/evaluation/metrics.py,
+      bater/evaluation/roc.py, bater/networks/__init__.py, bater/networks/architectures.py,
+      bater/networks/bayesian.py, bater/networks/catalogue.py, bater/networks/classifier.py,
+      bater/networks/ensemble.py, bater/networks/taps.py, bater/networks/uncertainty.py, bater/report,
+      bater/settings,
     ]
-    params: [adaptive.attacks, experiments]
+    params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, experiments]
     outs: [reports/figures, reports/report.html]
 
 plots:

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from bater.attacks.methods import usable_budget
+from bater.attacks.budget import usable_budget
 from bater.data.store import EVALUATION, ImageTable
 from bater.detectors.deployed import Detector
 from bater.seeds import step_rng

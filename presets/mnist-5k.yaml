@@ -34,6 +34,17 @@ train:
   shift: 2  # augmentation, in pixels
   flip: false
   mixed_precision: false  # bfloat16, where the hardware has it
+  objective: surrogate  # or channel_likelihood, for a channel that does not see the label
+  channel_draws: 1  # received copies of each image
+  ramp: 0.2  # share of the training over which the channel grows to full strength
+  channel:  # what the training images go through, to harden the network
+    kind: identity  # or gaussian, one_step, many_step, generator, mixture
+    norm: linf  # or l2
+    eps: 0.3
+    steps: 8
+    noise: 0.0
+    sees_label: true
+    parts: []  # a mixture's channels, each with a share
 
 attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
   eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]
@@ -81,6 +92,11 @@ detector:
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
   fpr: 0.05  # share of clean images to flag
+  refit:  # attack the detector on the fitting side, and fit it again with what was found
+    rounds: 0
+    images: 500
+    steps: 30
+    restarts: 3
 
 adaptive:  # attackers who have the detector, within attack.eps
   attacks: [joint, selective, orthogonal, matching, gradient_free]
@@ -89,9 +105,25 @@ adaptive:  # attackers who have the detector, within attack.eps
   restarts: 3  # runs of each attack, the first included
   queries: 150  # for gradient_free, in place of steps
   joint_weight: 1.0
+  outside: []  # AutoAttack's parts, as a check on ours: apgd, apgd_targeted, fab, square
+  outside_steps: 100
+  outside_queries: 5000
+  outside_targets: 9
+  transfer_from: []  # names under defences.compare
 
 evaluate:
   resamples: 1000
+
+defences:  # `compare` takes defences, as NAME: {train: {channel: {kind: many_step}}} or NAME: {predict: onpure}
+  compare: {}
+  images: 200
+  eps: [1.0, 2.0, 3.0]  # L2
+  steps: 50
+  outliers: ''  # for selective prediction: a path, or fashion-mnist
+
+audit:  # limits on whoever poisons the detector's fitting rows, for experiments.audits
+  budget: 50
+  max_repeats: 2
 
 experiments:  # each value adds a stage
   detectors: []  # to compare, such as [bater, kd, lid]
@@ -99,3 +131,4 @@ experiments:  # each value adds a stage
   passes: []
   noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
   evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit
+  audits: []  # detection, an attack's name, or one image, such as cw-1234

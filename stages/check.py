@@ -3,7 +3,9 @@
 This reruns on every change to params.yaml. Its output is constant, so nothing reruns because of it.
 """
 
+from bater.adaptive.outside import require_suite
 from bater.attacks.extra import build_method
+from bater.defences.outliers import require_outliers
 from bater.detectors.methods import method_named
 from bater.devices import resolve_device
 from bater.networks.factory import is_factory
@@ -15,6 +17,7 @@ from bater.training.start import build_classifier, require_safetensors
 from stages import paths
 from stages.inputs import link, link_images, locate
 from stages.network import custom_network
+from stages.outliers import link_outliers
 from stages.runner import run
 
 
@@ -28,6 +31,9 @@ def check(settings: Settings) -> None:
     for name, extra in settings.attack.extra.items():
         build_method(name, extra, settings.attack.round_to_8_bits)
     require_available(data.name, images := link_images(data.path))
+    require_outliers(settings.defences.outliers, link_outliers(settings.defences.outliers))
+    if settings.adaptive.outside:
+        require_suite()
     if weights := link("weights", locate(model.weights)):
         require_safetensors(weights)
 

@@ -30,7 +30,7 @@ def evaluate(settings: Settings) -> None:
     figures = metrics(scores, attacks, calibration, resamples, seed)
     for name, of_attack in figures["detect"].items():
         of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
-    attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.attacks})
+    attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
     figures["adaptive"] = evasion_figures(attempts, scores, budget, resamples, seed)
     figures["harmless"] = harmless_figures(StoredTable(paths.HARMLESS).read().to_pandas())

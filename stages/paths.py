@@ -33,6 +33,10 @@ def adaptive(name: str) -> Path:
     return Path(f"data/stress/{name}.parquet")
 
 
+def defence_network(name: str) -> Path:
+    return Path(f"models/defences/{name}")
+
+
 def experiment(key: str, value: object) -> Path:
     """For one value of the list `experiments.KEY`."""
     return Path(f"reports/tables/{key}/{value}.parquet")

@@ -21,7 +21,7 @@ from stages.runner import run
 def report(settings: Settings) -> None:
     detector, metrics = DetectorFolder(paths.DETECTOR), _json(paths.METRICS)
     sets = ["clean", *metrics["detect"]]
-    adaptive = {str(name): paths.adaptive(name) for name in settings.adaptive.attacks}
+    adaptive = {name: paths.adaptive(name) for name in settings.adaptive.names}
     results = Results(
         description=detector.description,
         calibration=detector.calibration(),
@@ -39,7 +39,7 @@ def report(settings: Settings) -> None:
         adaptive_images={name: ImageTable(path) for name, path in adaptive.items()},
         experiments={
             key: pd.concat([_frame(paths.experiment(key, value)) for value in values], ignore_index=True)
-            for key, values in settings.experiments
+            for key, values in [*settings.experiments, ("defences", settings.defences.compare)]
             if values
         },
     )

@@ -1,12 +1,16 @@
 """Training, for the network and for its twin."""
 
+import hashlib
 from pathlib import Path
 
 import pandas as pd
+import torch
 
+import bater
 from bater.data.store import ImageTable
 from bater.devices import resolve_device, seeded
 from bater.settings import ModelSettings, Settings
+from bater.training.checkpoints import Checkpoints
 from bater.training.elbo import train
 from bater.training.start import build_classifier, initial_network, starts_trained
 from stages import paths
@@ -22,6 +26,23 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
         classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
         network = initial_network(classifier, model, link("weights", locate(model.weights)))
     network.to(resolve_device(settings.device))
-    curve = train(network, data, settings.train, settings.seed, starts_trained(network.spec, model))
+    # Beside the folder, since DVC removes a stage's outputs before it runs.
+    checkpoints = Checkpoints(
+        folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, network.device)
+    )
+    prior_at_start = starts_trained(network.spec, model)
+    curve = train(network, data, settings.train, settings.seed, prior_at_start, checkpoints)
     network.save(folder)
+    checkpoints.discard()
     return curve
+
+
+def _identity(settings: Settings, model: ModelSettings, device: torch.device) -> str:
+    """A digest of the parameters, the inputs and the code that shape the training."""
+    library = Path(bater.__file__).parent
+    code = [file for part in ("channels", "networks", "training") for file in (library / part).glob("*.py")]
+    digest = hashlib.sha256(repr((settings.seed, device.type, model, settings.train)).encode())
+    for path in (paths.images("train"), paths.LINKS / "weights", paths.LINKS / "factory", *sorted(code)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -8,6 +8,7 @@ from bater.errors import InputError
 from bater.settings import Settings, parse_settings
 
 ROOT = Path(__file__).parents[1]
+LIKELIHOOD = {"objective": "channel_likelihood", "channel_draws": 2}
 
 
 def dotted(values, prefix=""):
@@ -43,6 +44,26 @@ def test_every_parameter_is_documented():
         ({"detector": {"layers": []}}, "detector.layers: name at least one layer"),
         ({"features": {"reduce": "max"}}, "features.reduce: "),
         ({"model": {"mean": [0.5]}}, "model.mean and model.std"),
+        ({"train": {**LIKELIHOOD, "channel": {"kind": "many_step"}}}, "if the channel sees the label"),
+        (
+            {"train": {**LIKELIHOOD, "channel": {"kind": "mixture", "parts": [{}, {"kind": "generator"}]}}},
+            "if the channel sees the label",
+        ),
+        (
+            {
+                "train": LIKELIHOOD,
+                "defences": {"compare": {"a": {"train": {"channel": {"kind": "one_step"}}}}},
+            },
+            "defences.compare.a.train, on top of train: the objective channel_likelihood is no likelihood",
+        ),
+        ({"train": {"objective": "channel_likelihood"}}, "Raise channel_draws"),
+        ({"train": {"channel": {"kind": "gaussian"}}}, "train.channel: a gaussian channel needs noise"),
+        ({"train": {"channel": {"kind": "many_step", "eps": 8}}}, "eps is at most 1"),
+        ({"train": {"channel": {"kind": "mixture"}}}, "lists its channels under parts"),
+        ({"defences": {"compare": {"a": {"stored": 5}}}}, "stored is for predict: onpure or offpure"),
+        ({"defences": {"compare": {"a b": {}}}}, "a name takes lower-case letters"),
+        ({"adaptive": {"transfer_from": ["twin"]}}, "Describe that network under defences.compare"),
+        ({"detector": {"rules": "clean_only", "refit": {"rounds": 1}}}, "detector.refit fits on attacks"),
     ],
 )
 def test_a_bad_value_is_named(values, message):

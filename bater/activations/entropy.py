@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 
 from bater.activations.summaries import Probe
-from bater.networks.ensemble import Ensemble, log_predictive
+from bater.networks.ensemble import Ensemble
+from bater.networks.uncertainty import entropy_parts
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,4 @@ class EntropyParts(Probe):
     kind = "entropy"
 
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
-        logits = logits.double()  # the second part is a small difference
-        expected = _entropy(logits.log_softmax(2)).mean(0)
-        information = (_entropy(log_predictive(logits)) - expected).clamp(min=0)
-        return torch.stack([expected, information], 1).float()
-
-
-def _entropy(log_probabilities: torch.Tensor) -> torch.Tensor:
-    return -(log_probabilities.exp() * log_probabilities).sum(-1)
+        return entropy_parts(logits).float()

@@ -10,13 +10,13 @@ from bater.adaptive.ball import Ball
 from bater.adaptive.batch import PerImage
 from bater.adaptive.guides import Guides
 from bater.adaptive.judgement import Judgement
-from bater.detectors.deployed import Detector
+from bater.detectors.guard import Guard
 from bater.settings import AdaptiveSettings
 
 
 @dataclass(frozen=True)
 class Attacker:
-    detector: Detector
+    detector: Guard
     guides: Guides
     settings: AdaptiveSettings
 

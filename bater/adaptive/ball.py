@@ -3,7 +3,7 @@
 import torch
 
 from bater.adaptive.batch import PerImage
-from bater.attacks.methods import usable_budget
+from bater.attacks.budget import usable_budget
 from bater.attacks.target import to_8_bits
 
 

@@ -5,6 +5,10 @@ from typing import Self
 
 import torch
 
+from bater.gradients import dot, spread
+
+__all__ = ["PerImage", "dot", "spread"]
+
 
 class PerImage:
     """Every tensor attribute has one row an image, as has every attribute of this type."""
@@ -17,12 +21,3 @@ class PerImage:
             elif isinstance(value, PerImage):
                 setattr(kept, name, value.only(rows))
         return kept
-
-
-def spread(values: torch.Tensor) -> torch.Tensor:
-    """One value an image, shaped to multiply N x C x H x W."""
-    return values.view(-1, 1, 1, 1)
-
-
-def dot(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    return spread((first * second).flatten(1).sum(1))

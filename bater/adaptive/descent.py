@@ -5,7 +5,8 @@ import math
 import torch
 
 from bater.adaptive.ball import Ball
-from bater.adaptive.batch import PerImage, dot, spread
+from bater.adaptive.batch import PerImage
+from bater.gradients import unit
 
 # Step sizes, as shares of the budget. Long first steps find a basin, and short last ones settle in it.
 _FIRST_STEP, _LAST_STEP = 0.5, 0.02
@@ -13,14 +14,6 @@ _MOMENTUM, _SQUARE_MOMENTUM = 0.6, 0.99
 # Of an image's mean gradient size. A pixel with far less than this is hardly moved.
 _FLOOR = 0.01
 _TINY = 1e-12
-
-
-def unit(gradients: torch.Tensor) -> torch.Tensor:
-    """Each image's gradient at length 1, or 0 if it has none."""
-    # By the largest entry first, since the squares of a faint gradient would underflow.
-    largest = spread(gradients.flatten(1).abs().amax(1))
-    scaled = gradients / torch.where(largest > 0, largest, 1)
-    return scaled / dot(scaled, scaled).sqrt().clamp(min=1)
 
 
 class Descent(PerImage):

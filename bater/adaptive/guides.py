@@ -11,7 +11,7 @@ from bater.adaptive.ball import Ball
 from bater.adaptive.batch import spread
 from bater.data.arrays import to_unit_range
 from bater.data.store import FIT, ImageTable
-from bater.detectors.deployed import Detector
+from bater.detectors.guard import Guard
 
 _MOST_IMAGES = 2000
 _MOST_BYTES = 256 << 20
@@ -23,14 +23,14 @@ class Guides:
     labels: torch.Tensor
 
     @classmethod
-    def from_fitting_side(cls, detector: Detector, clean: ImageTable) -> Self:
+    def from_fitting_side(cls, detector: Guard, clean: ImageTable) -> Self:
         """Those that are classified correctly and not flagged."""
         fitting = clean.column("side") == FIT
         most = max(1, min(_MOST_IMAGES, _MOST_BYTES // (4 * math.prod(clean.info.shape))))
         rows = next(clean.batches(most, fitting), clean.file.schema_arrow.empty_table())
         pixels, labels = clean.pixels(rows), rows["label"].to_numpy().astype(np.int64)
         verdicts = detector.scan(pixels)
-        accepted, device = (verdicts.label == labels) & ~verdicts.flagged, detector.classifier.device
+        accepted, device = (verdicts.label == labels) & ~verdicts.flagged, detector.device
         return cls(to_unit_range(pixels[accepted], device), torch.from_numpy(labels[accepted]).to(device))
 
     def distances(self, ball: Ball) -> torch.Tensor:

@@ -6,6 +6,9 @@ import numpy as np
 import torch
 
 from bater.detectors.calibration import Calibration
+from bater.gradients import gradient
+
+__all__ = ["Judgement", "gradient", "score_unit"]
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,6 @@ class Judgement:
         """The score, to compare by. One that is not a finite number raises the alarm, so it ranks highest."""
         highest = torch.finfo(self.score.dtype).max
         return self.score.detach().nan_to_num(highest, highest, highest)
-
-
-def gradient(loss: torch.Tensor, images: torch.Tensor, again: bool = False) -> torch.Tensor:
-    """Of each image's loss. A score made of counts has none, and a broken one must not spoil the image."""
-    if not loss.requires_grad:
-        return torch.zeros_like(images)
-    (found,) = torch.autograd.grad(loss.sum(), images, retain_graph=again, materialize_grads=True)
-    return found.nan_to_num(0, 0, 0)
 
 
 def score_unit(calibration: Calibration) -> float:

@@ -38,7 +38,6 @@ class Matching(Selective):
 
     def _features(self, images: torch.Tensor) -> list[torch.Tensor]:
         """The logits about their mean, and each tapped layer's mean over the passes."""
-        detector = self.attacker.detector
-        log_probabilities, outputs = detector.classifier.observe(images, detector.description.layers)
+        log_probabilities, outputs = self.attacker.detector.observe(images)
         centred = log_probabilities - log_probabilities.mean(1, keepdim=True)
         return [centred, *(output.mean(1).reshape(len(images), -1) for output in outputs.values())]

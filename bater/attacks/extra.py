@@ -127,8 +127,6 @@ class ExtraAttack(Attack):
             criterion = foolbox.TargetedMisclassification(wrong)
         if self.eps is None:
             return keep_source_if_black(images, self.method.run(model, images, criterion))
-        if self.eps == 0:
-            return images
         attacked = self.method.run(model, images, criterion, epsilon=self.eps).detach()
         attacked = attacked.where(attacked.isfinite(), images)  # some divide by a gradient that is zero
         attacked = self.method.distance.clip_perturbation(images, attacked, self.eps).clamp(0, 1)

@@ -10,6 +10,7 @@ import torch
 
 from bater.attacks.extra import ExtraAttack
 from bater.attacks.methods import Attack, make_attack
+from bater.attacks.stored import as_stored, change_sizes, stored_dtype
 from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable, pixel_column, write_images
 from bater.devices import seeded
@@ -41,7 +42,7 @@ def attack_table(
                 bar.update(len(rows))
                 yield attacked
 
-    write_images(out, pieces(), replace(clean.info, dtype="uint8" if settings.round_to_8_bits else "float32"))
+    write_images(out, pieces(), replace(clean.info, dtype=stored_dtype(settings.round_to_8_bits)))
 
 
 def choose_targets(sides: np.ndarray, limit: int) -> np.ndarray:
@@ -59,11 +60,6 @@ def choose_targets(sides: np.ndarray, limit: int) -> np.ndarray:
 def _attack_rows(attack: Attack, network: BayesianNetwork, rows: pa.Table, pixels: np.ndarray) -> pa.Table:
     images = to_unit_range(pixels, network.device)
     attacked = attack(network, images, torch.tensor(rows["label"].to_numpy(), device=network.device))
-    change = (attacked - images).flatten(1)
-    stored = (attacked * 255).round().byte() if attack.round_to_8_bits else attacked
-    return (
-        rows.drop_columns("pixels")
-        .append_column("linf", pa.array(change.abs().amax(1).cpu().numpy()))
-        .append_column("l2", pa.array(change.norm(dim=1).cpu().numpy()))
-        .append_column("pixels", pixel_column(stored.cpu().numpy()))
-    )
+    pixels = as_stored(attacked, attack.round_to_8_bits)
+    kept = {name: rows[name] for name in rows.column_names if name != "pixels"}
+    return pa.table({**kept, **change_sizes(images, attacked), "pixels": pixel_column(pixels)})

@@ -11,6 +11,11 @@ def to_8_bits(images: torch.Tensor) -> torch.Tensor:
     return (images * 255).round() / 255
 
 
+def through_8_bits(images: torch.Tensor) -> torch.Tensor:
+    """Rounded on the way in only: the gradient passes straight through."""
+    return to_8_bits(images.detach()) + (images - images.detach())
+
+
 class AttackTarget(nn.Module):
     """Log predictive probabilities over fresh weight draws, so gradients are averaged over them.
 
@@ -27,6 +32,5 @@ class AttackTarget(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.sees_8_bits:
-            # Rounded on the way in only: the gradient passes straight through.
-            images = to_8_bits(images.detach()) + (images - images.detach())
+            images = through_8_bits(images)
         return log_predictive(torch.stack([self.predictor(images) for _ in range(self.draws)]))

@@ -40,12 +40,18 @@ class ImageTable(StoredTable):
         except (KeyError, TypeError):
             raise InputError(f"{path} is not a table of images.") from None
 
-    def pixels(self, rows: pa.Table) -> np.ndarray:
-        flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), self.info.dtype)
+    def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
+        """`dtype` is for attacked copies of this table's rows, which may be stored otherwise."""
+        flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.info.dtype)
         return flat.reshape(len(rows), *self.info.shape)
 
     def column(self, name: str) -> np.ndarray:
         return self.read([name])[name].to_numpy()
+
+    def first(self, side: str, count: int = 0) -> np.ndarray:
+        """Marks the first `count` rows of a side, or with 0 all of them."""
+        on_side = self.column("side") == side
+        return on_side & (on_side.cumsum() <= (count or len(self)))
 
     def batches(self, size: int, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
         """The rows in order. `keep` holds one boolean for each row of the file."""

@@ -1,7 +1,6 @@
 """The detector that users run."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -17,6 +16,7 @@ from bater.data.arrays import Images, check_layout, to_unit_range
 from bater.data.decode import prepare_image
 from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description, DetectorFolder, write_detector
+from bater.detectors.guard import Guard, Verdicts
 from bater.detectors.methods import method_named
 from bater.detectors.weights import ensemble_parts, read_ensemble
 from bater.devices import resolve_device
@@ -25,23 +25,10 @@ from bater.networks.catalogue import CUSTOM, NetworkSpec
 from bater.networks.ensemble import Ensemble
 from bater.settings import require_resolvable
 
-
-@dataclass(frozen=True)
-class Verdicts:
-    """NumPy arrays with one entry an image."""
-
-    label: np.ndarray
-    class_name: np.ndarray
-    confidence: np.ndarray
-    score: np.ndarray
-    p_value: np.ndarray
-    flagged: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.label)
+__all__ = ["Detector", "Verdicts", "load", "require_custom"]
 
 
-class Detector:
+class Detector(Guard):
     """A classifier with its alarm. `bater.load` opens one.
 
     Images are N x C x H x W, as a tensor or an array, of floats in [0, 1] or of uint8.
@@ -75,6 +62,10 @@ class Detector:
         return self.description.network.shape
 
     @property
+    def device(self) -> torch.device:
+        return self.classifier.device
+
+    @property
     def fpr(self) -> float:
         return self.calibration.fpr
 
@@ -93,34 +84,18 @@ class Detector:
                 ) from None
         return np.array(images, np.uint8).reshape(-1, *self.shape)
 
-    def score(self, images: Images) -> torch.Tensor:
-        """Higher is more suspect. Differentiable in the images."""
-        return torch.cat([scores for _, scores in self._batches(images)])
-
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         """What `classifier` and `score` return, for the cost of one. Both are differentiable."""
         log_probabilities, scores = zip(*self._batches(images), strict=True)
         return torch.cat(log_probabilities), torch.cat(scores)
 
-    @torch.no_grad()
-    def scan(self, images: Images) -> Verdicts:
-        batches = [(*predictions.max(1), scores) for predictions, scores in self._batches(images)]
-        log_confidence, label, score = (
-            torch.cat(column).cpu().numpy() for column in zip(*batches, strict=True)
-        )
-        return Verdicts(
-            label=label,
-            class_name=np.array(self.classes, object)[label],
-            confidence=np.exp(log_confidence),
-            score=score,
-            p_value=self.calibration.p_values(score),
-            flagged=self.calibration.flagged(score),
-        )
+    def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        return self.classifier.observe(images, self.description.layers)
 
     def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Log probabilities and scores, a bounded number of images at a time."""
         check_layout(images, self.shape)
-        device, size = self.classifier.device, self._sampler.batch_size
+        device, size = self.device, self._sampler.batch_size
         if not len(images):
             yield torch.empty(0, len(self.classes), device=device), torch.empty(0, device=device)
         for start in range(0, len(images), size):

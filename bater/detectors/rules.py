@@ -15,6 +15,8 @@ _INVERSE_PENALTY = 10.0
 # penalty applies, so each rule leans on them only as far as its attack's examples bear out.
 CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
 _UNTUNED_SCALE = 0.1
+# Fewer successes than this can nearly always be split from the clean images, by features that mean nothing.
+FEW_POSITIVES = 20
 
 Weights = tuple[np.ndarray, float]
 
@@ -110,9 +112,13 @@ def _logistic(rows: Rows, channel_scale: float) -> Weights:
     centre, scale = rows.centre_and_scale()
     factors = np.where(rows.of_channel, channel_scale, 1.0) / scale
     used = factors > 0
-    model = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cholesky")
-    scaled = ((rows.values - centre) * factors)[:, used]
-    model.fit(scaled, ~rows.clean, sample_weight=_shares(rows) * len(scaled))
+    scaled, positives = ((rows.values - centre) * factors)[:, used], int((~rows.clean).sum())
+    # A few are not weighed up to match the clean images: each counts once, against a unit Gaussian prior.
+    inverse_penalty, total = (
+        (1.0, 2 * positives) if positives < FEW_POSITIVES else (_INVERSE_PENALTY, len(scaled))
+    )
+    model = LogisticRegression(C=inverse_penalty, solver="newton-cholesky")
+    model.fit(scaled, ~rows.clean, sample_weight=_shares(rows) * total)
     weights = np.zeros(len(factors))
     weights[used] = model.coef_[0] * factors[used]
     return weights, float(model.intercept_[0] - weights @ centre)

@@ -54,14 +54,18 @@ def evasion_figures(
 
     An attacker may also send the clean image, or the result of any other attack that stays within eps.
     `late` is the share of all images that only evaded in the last half of an attack's budget.
+    Where outside or transferred attacks ran, `missed` is the share that they alone got past.
     """
     first = _first_shares(attempts)
     passed = (scores["predicted"] != scores["label"]) & ~scores["flagged"]
     otherwise = scores["source"][passed & (scores["linf"] <= eps + _LINF_SLACK)]
     first = first.mask(first.index.isin(otherwise), 0.0)
+    checks = attempts[attempts["budget"] == 0]
+    missed = first.isna() & first.index.isin(checks["source"][checks["evaded"]])
     clean = scores[scores["set"] == CLEAN]
     return {
-        **rate("evasion", int(first.notna().sum()), len(first)),
+        **rate("evasion", int((first.notna() | missed).sum()), len(first)),
+        **({"missed": rounded(missed.mean())} if len(checks) else {}),
         "n": len(first),
         "eps": rounded(eps),
         "late": rounded((first > 0.5).mean()) if len(first) else None,
@@ -95,6 +99,7 @@ def _first_shares(attempts: pd.DataFrame) -> pd.Series:
 
 def evasion_curves(attempts: pd.DataFrame) -> pd.DataFrame:
     """Evasion as the budget is spent, for each attack, and for the adaptive attacks together as "all"."""
+    attempts = attempts[attempts["budget"] > 0]  # the others do not tell their steps
     points: list[tuple[str, float, int | None, float]] = []
     for attack, rows in attempts.groupby("attack", sort=False):
         budget, first = int(rows["budget"].max()), rows["step"].astype(float)

@@ -80,7 +80,9 @@ class BayesianNetwork(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Logits under a fresh draw, which the whole batch shares."""
-        drawn = self.draw()
+        return self.under(self.draw(), images)
+
+    def under(self, drawn: Weights, images: torch.Tensor) -> torch.Tensor:
         swapped = {place: drawn[name] for place, name in self._places.items()}
         # PyTorch's own tying swaps a layer that has two names twice, and leaves the draw in it for good.
         return functional_call(self.classifier, swapped, (images,), tie_weights=False)

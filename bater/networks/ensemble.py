@@ -71,9 +71,13 @@ class Ensemble(nn.Module):
         return max(1, min(_LARGEST_BATCH[kind], _TAPPED_BYTES[kind] // (4 * values)))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return log_predictive(self.logits(images))
+
+    def logits(self, images: torch.Tensor) -> torch.Tensor:
+        """Of each network that takes part in the prediction, as networks x N x classes."""
         with repeatable_kernels():
             predictors = self.passes if self.original is None else [self.original]
-            return log_predictive(torch.stack([predictor(images) for predictor in predictors]))
+            return torch.stack([predictor(images) for predictor in predictors])
 
     def observe(
         self, images: torch.Tensor, layers: Sequence[str]

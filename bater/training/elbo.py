@@ -2,11 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
 
 import pandas as pd
 import torch
+from torch import nn
 from torch.nn.functional import cross_entropy
+from torch.optim.lr_scheduler import OneCycleLR
 
+from bater.channels.build import build_channel
+from bater.channels.channel import Channel
 from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
 from bater.devices import has_bfloat16, seeded
@@ -16,6 +23,8 @@ from bater.progress import progress_bar
 from bater.seeds import step_rng
 from bater.settings import TrainSettings
 from bater.training.augment import augment
+from bater.training.checkpoints import Checkpoints
+from bater.training.objectives import OBJECTIVES
 
 _CURVE_POINTS = 60
 _CURVE_COLUMNS = ["epoch", "loss", "nll", "accuracy"]
@@ -27,9 +36,11 @@ def train(
     settings: TrainSettings,
     seed: int,
     prior_at_start: bool = False,
+    checkpoints: Checkpoints | None = None,
 ) -> pd.DataFrame:
     """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
 
+    The NLL is that of `settings.objective`, on the images as `settings.channel` delivers them.
     The prior is centred on zero, or with `prior_at_start` on the weights that the network starts from.
     In unchanged mode only the deviations learn: means and batch statistics stay as they are.
     """
@@ -44,28 +55,35 @@ def train(
     # Batch norm cannot train on one image, so a last batch of one is left out.
     steps_an_epoch = math.ceil((len(data) - 1) / settings.batch_size)
     steps = steps_an_epoch * settings.epochs
-    optimiser = torch.optim.Adam(
-        [p for p in network.parameters() if p.requires_grad], settings.lr, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.lr, total_steps=max(steps, 4))
+    with seeded(seed, "channel"):
+        channel = build_channel(settings.channel, network.spec).to(device)
+    learners = nn.ModuleList([network, channel])
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in network.parameters() if p.requires_grad]},
+        {"params": list(channel.parameters()), "maximize": True},
+    ]
+    optimiser = torch.optim.Adam(groups, settings.lr, fused=True)
     in_bfloat16 = settings.mixed_precision and has_bfloat16(device)
 
     task = "fit the noise (weights frozen)" if unchanged else "train"
-    curve, window = [], []
+    window = []
     with seeded(seed, "train", device), progress_bar(task, steps, "step") as bar:
-        for step, (images, labels) in enumerate(_batches(data, settings, seed, device), 1):
+        done, curve = checkpoints.resume(learners, optimiser) if checkpoints else (0, [])
+        schedule = _one_cycle(optimiser, settings.lr, steps, done)
+        if done:
+            bar.write(f"resuming from a checkpoint at step {done} of {steps}")
+            bar.update(done)
+        for step, (images, labels) in enumerate(_batches(data, settings, seed, device, done), done + 1):
+            strength = min(1.0, step / max(1.0, settings.ramp * steps))
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                logits = network(images)
-            # GoogLeNet and Inception add auxiliary outputs while they train.
-            logits = (logits[0] if isinstance(logits, tuple) else logits).float()
-            nll = cross_entropy(logits, labels)
+                nll, accuracy = batch_loss(network, channel, images, labels, settings, strength)
             loss = nll + settings.kl_weight * network.kl(prior_means, settings.prior_std) / len(data)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             schedule.step()
 
-            window.append(torch.stack([loss, nll, (logits.argmax(1) == labels).float().mean()]).detach())
+            window.append(torch.stack([loss, nll, accuracy]).detach())
             if step % math.ceil(steps / _CURVE_POINTS) == 0 or step == steps:
                 point = torch.stack(window).mean(0).tolist()
                 if not math.isfinite(point[0]):
@@ -73,16 +91,48 @@ def train(
                 curve.append([step / steps_an_epoch, *point])
                 window.clear()
                 bar.set_postfix(nll=f"{point[1]:.3f}", accuracy=f"{point[2]:.3f}", refresh=False)
+                if checkpoints:
+                    checkpoints.offer(step, learners, optimiser, curve)
             bar.update()
     network.eval().requires_grad_(False).zero_grad()
     return pd.DataFrame(curve, columns=_CURVE_COLUMNS)
 
 
+def batch_loss(
+    network: BayesianNetwork,
+    channel: Channel,
+    images: torch.Tensor,
+    labels: torch.Tensor,
+    settings: TrainSettings,
+    strength: float = 1.0,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The objective's mean, negated, and the accuracy on the received images, under one weight draw."""
+    drawn = network.draw()
+    images, labels = images.repeat(settings.channel_draws, 1, 1, 1), labels.repeat(settings.channel_draws)
+    # The channel attacks this very draw. In eval mode, so that its steps leave the batch statistics alone.
+    training, frozen = network.training, {name: weight.detach() for name, weight in drawn.items()}
+    received = channel(partial(network.eval().under, frozen), images, labels, strength)
+    logits = network.train(training).under(drawn, received)
+    # GoogLeNet and Inception add auxiliary outputs while they train.
+    logits = (logits[0] if isinstance(logits, tuple) else logits).float()
+    log_likelihoods = -cross_entropy(logits, labels, reduction="none").view(settings.channel_draws, -1)
+    accuracy = (logits.argmax(1) == labels).float().mean()
+    return -OBJECTIVES[settings.objective](log_likelihoods).mean(), accuracy
+
+
+def _one_cycle(optimiser: torch.optim.Optimizer, peak: float, steps: int, done: int) -> OneCycleLR:
+    cycle = partial(OneCycleLR, optimiser, peak, total_steps=max(steps, 4))
+    fresh = cycle()  # which also writes the rates that a resumed one reads
+    return cycle(last_epoch=done - 1) if done else fresh
+
+
 def _batches(
-    data: ImageTable, settings: TrainSettings, seed: int, device: torch.device
+    data: ImageTable, settings: TrainSettings, seed: int, device: torch.device, skip: int
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    for epoch in range(settings.epochs):
-        for rows in data.shuffled(settings.batch_size, step_rng(seed, f"train/epoch/{epoch}")):
-            if len(rows) > 1:
-                images = augment(to_unit_range(data.pixels(rows), device), settings.shift, settings.flip)
-                yield images, torch.tensor(rows["label"].to_numpy(), device=device)
+    epochs = (
+        data.shuffled(settings.batch_size, step_rng(seed, f"train/epoch/{epoch}"))
+        for epoch in range(settings.epochs)
+    )
+    for rows in islice((rows for epoch in epochs for rows in epoch if len(rows) > 1), skip, None):
+        images = augment(to_unit_range(data.pixels(rows), device), settings.shift, settings.flip)
+        yield images, torch.tensor(rows["label"].to_numpy(), device=device)

@@ -1,7 +1,5 @@
 """A detector whose evasion has a closed form: two classes, and a lead and a score that are both linear."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import torch
 
@@ -23,8 +21,7 @@ class Linear:
     def __init__(self, scale=1.0, score=lambda mean, lead: mean):
         self.scale, self.score = scale, score
         self.calibration = Calibration(scale * np.linspace(-0.1, 0, 19), 0.05)
-        self.description = SimpleNamespace(layers=[])
-        self.classifier = SimpleNamespace(observe=lambda images, layers: (self.judge(images)[0], {}))
+        self.observe = lambda images: (self.judge(images)[0], {})
         self.judged = []
 
     def judge(self, images):

@@ -29,3 +29,15 @@ def test_the_clean_only_score_is_the_soft_maximum_of_the_plain_features_z_scores
     clean = Rows(values, np.full(50, CLEAN), np.arange(50), np.array([False, False, True]))
     scores = summed_odds(fit_rules(clean, "clean_only"), values)
     np.testing.assert_allclose(scores, logsumexp(zscore(values[:, :2]), 1))
+
+
+def test_a_rule_from_four_successes_does_not_learn_their_accidents():
+    rng, shift, spreads = np.random.default_rng(0), np.array([2.0, *[0.0] * 11]), []
+    for _ in range(20):
+        values = np.concatenate([rng.normal(size=(300, 12)), rng.normal(shift, size=(4, 12))])
+        few = Rows(values, np.repeat([CLEAN, "attack"], [300, 4]), np.arange(304), np.zeros(12, bool))
+        ((weights, _),) = fit_rules(few, "per_attack")
+        spreads.append(np.linalg.norm(weights))
+        assert weights @ shift > 0
+    # The true log odds have weights of length 2. Longer ones would drown the other rules' odds.
+    assert max(spreads) < 2

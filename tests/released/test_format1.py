@@ -16,9 +16,10 @@ from tests.detectors.tiny import noise, pictures
 from tests.workflow.project import Project
 
 STORED = Path(__file__).parent / "format1"
+PARAMS = ["params.yaml", "params-combined.yaml"]
 
 
-@pytest.mark.parametrize("method", ["bater", "channels"])
+@pytest.mark.parametrize("method", ["bater", "channels", "combined"])
 def test_a_stored_detector_gives_the_verdicts_that_it_gave(method, tmp_path):
     expected = json.loads((STORED / f"{method}.json").read_text())
     bater.load(STORED / method).save(tmp_path / "again")
@@ -29,24 +30,25 @@ def test_a_stored_detector_gives_the_verdicts_that_it_gave(method, tmp_path):
         np.testing.assert_allclose(verdicts.score, expected["score"], rtol=1e-3, atol=1e-2)
 
 
-def test_stored_parameters_keep_their_values():
-    stored = load_yaml(STORED / "params.yaml")
+@pytest.mark.parametrize("file", PARAMS)
+def test_stored_parameters_keep_their_values(file):
+    stored = load_yaml(STORED / file)
     parsed = flatten(parse_settings(stored).model_dump())
     assert {key: parsed[key] for key in flatten(stored)} == flatten(stored) | {"detector.layers": []}
 
 
+@pytest.mark.parametrize("file", PARAMS)
 @pytest.mark.parametrize("checkout", [True, False])
-def test_after_an_upgrade_dvc_builds_the_graph_on_stored_parameters_with_their_values(checkout, tmp_path):
+def test_after_an_upgrade_dvc_builds_the_graph_on_stored_parameters_with_their_values(
+    checkout, file, tmp_path
+):
     if checkout:
         Project.create(tmp_path)
     else:
         assert main(["init", str(tmp_path)]) == 0
-    shutil.copy(STORED / "params.yaml", tmp_path)
+    shutil.copy(STORED / file, tmp_path / "params.yaml")
     assert main(["init", str(tmp_path), "--upgrade"]) == 0
-    assert (
-        flatten(load_yaml(STORED / "params.yaml")).items()
-        <= flatten(load_yaml(tmp_path / "params.yaml")).items()
-    )
+    assert flatten(load_yaml(STORED / file)).items() <= flatten(load_yaml(tmp_path / "params.yaml")).items()
     assert "adaptive@selective" in {stage.name for stage in Project(tmp_path).stages()}
 
 

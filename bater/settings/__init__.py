@@ -1,33 +1,38 @@
 """Every setting, with its type and its limits. docs/parameters.md says what each one does."""
 
 import math
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     model_validator,
 )
 
 from bater.errors import InputError, did_you_mean
-
-Count = Annotated[int, Field(ge=1)]
-CountOrZero = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-# YAML reads `path:` as null, and a class or a layer called 3 as a number.
-OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
-Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
-Mode = Literal["bayesian", "twin", "unchanged"]
+from bater.settings.base import (
+    Count,
+    CountOrZero,
+    Distinct,
+    Mode,
+    Name,
+    NonNegative,
+    OptionalText,
+    PlainName,
+    Positive,
+    Section,
+    Share,
+    UnknownKeyError,
+)
+from bater.settings.defences import ComparisonSettings
+from bater.settings.training import TrainSettings
 
 STANDARD_ATTACKS = ("fgsm", "pgd", "cw")
-ADAPTIVE_ATTACKS = ("joint", "selective", "orthogonal", "matching", "gradient_free")
+AdaptiveAttack = Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]
+ADAPTIVE_ATTACKS: tuple[AdaptiveAttack, ...] = get_args(AdaptiveAttack)
+OUTSIDE, TRANSFER = "outside_", "transfer_"
 
 MAX_SIDE = 1024
 Size = Annotated[
@@ -48,39 +53,9 @@ def _listed(value: Any) -> Any:
 
 
 def _attack_name(name: str) -> str:
-    # It becomes a file's name, part of a command and part of a metric's dotted key.
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
-        raise ValueError("name an attack with lower-case letters, digits and _, starting with a letter")
     if name in ("train", "clean", "all", *STANDARD_ATTACKS, *ADAPTIVE_ATTACKS):
         raise ValueError("that name is taken by the workflow")
     return name
-
-
-def _each_once(values: list[Any]) -> list[Any]:
-    if len(set(values)) < len(values):
-        raise ValueError("list each value once")
-    return values
-
-
-Distinct = AfterValidator(_each_once)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict):
-            for key in values:
-                if key not in cls.model_fields:
-                    hint = did_you_mean(str(key), cls.model_fields)
-                    raise _UnknownKeyError(str(key), hint or f" Known here: {', '.join(cls.model_fields)}.")
-        return values
-
-
-class _UnknownKeyError(ValueError):
-    pass
 
 
 class DataSettings(Section):
@@ -118,17 +93,6 @@ class ModelSettings(Section):
         return self
 
 
-class TrainSettings(Section):
-    epochs: CountOrZero = 30
-    batch_size: Annotated[int, Field(ge=2)] = 128
-    lr: Positive = 0.003
-    kl_weight: NonNegative = 0.01
-    prior_std: Positive = 0.05
-    shift: CountOrZero = 2
-    flip: bool = False
-    mixed_precision: bool = False
-
-
 class FgsmSettings(Section):
     images: CountOrZero = 0
     draws: Count = 8
@@ -153,6 +117,8 @@ class CwSettings(Section):
 
 
 class ExtraAttackSettings(Section):
+    unknown_key_advice = " Foolbox's arguments go under options."
+
     foolbox: str
     options: dict[str, bool | int | float | str] = Field(default={})
     eps: Positive | None = None
@@ -162,13 +128,9 @@ class ExtraAttackSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
+    def _is_a_mapping(cls, values: Any) -> Any:
         if not isinstance(values, dict | cls):
             raise ValueError("write an attack as {foolbox: CLASS}")
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                hint = f" Known here: {', '.join(cls.model_fields)}. Foolbox's arguments go under options."
-                raise _UnknownKeyError(str(key), hint)
         return values
 
 
@@ -179,7 +141,7 @@ class AttackSettings(Section):
     fgsm: FgsmSettings = FgsmSettings()
     pgd: PgdSettings = PgdSettings()
     cw: CwSettings = CwSettings()
-    extra: dict[Annotated[str, AfterValidator(_attack_name)], ExtraAttackSettings] = Field(default={})
+    extra: dict[Annotated[PlainName, AfterValidator(_attack_name)], ExtraAttackSettings] = Field(default={})
 
     @property
     def names(self) -> list[str]:
@@ -203,6 +165,13 @@ class FeatureSettings(Section):
     reduce: Literal["min", "mean", "pooled"] = "min"
 
 
+class RefitSettings(Section):
+    rounds: CountOrZero = 0
+    images: CountOrZero = 500
+    steps: Count = 30
+    restarts: Count = 3
+
+
 class DetectorSettings(Section):
     # A caller who leaves out `name` and `rules` gets BATer as published. The presets ask for `combined`.
     name: str = "bater"
@@ -214,6 +183,7 @@ class DetectorSettings(Section):
     max_layers: Count = 3
     max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
     fpr: Share = 0.05
+    refit: RefitSettings = RefitSettings()
 
 
 class EvaluateSettings(Section):
@@ -221,14 +191,28 @@ class EvaluateSettings(Section):
 
 
 class AdaptiveSettings(Section):
-    attacks: Annotated[
-        list[Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]], Distinct
-    ] = Field(default=["joint", "selective", "orthogonal", "matching", "gradient_free"])
+    attacks: Annotated[list[AdaptiveAttack], Distinct] = Field(default=list(ADAPTIVE_ATTACKS))
     images: CountOrZero = 100
     steps: Count = 30
     restarts: Count = 3
     queries: Count = 150
     joint_weight: Positive = 1.0
+    outside: Annotated[list[Literal["apgd", "apgd_targeted", "fab", "square"]], Distinct] = Field(default=[])
+    outside_steps: Count = 100
+    outside_queries: Count = 5000
+    outside_targets: Count = 9
+    transfer_from: Annotated[list[str], Distinct] = Field(default=[])
+
+    @property
+    def names(self) -> list[str]:
+        """Of every attack that counts toward evasion."""
+        outside = [OUTSIDE + name for name in self.outside]
+        return [*self.attacks, *outside, *(TRANSFER + name for name in self.transfer_from)]
+
+
+class AuditSettings(Section):
+    budget: Count = 50
+    max_repeats: Count = 2
 
 
 class ExperimentSettings(Section):
@@ -238,6 +222,9 @@ class ExperimentSettings(Section):
     # A whole number stays one, because DVC names a stage and its file as the value is written.
     noise_scales: Annotated[list[Annotated[int | float, Field(gt=0)]], Distinct] = Field(default=[])
     evasion_eps: Annotated[list[Annotated[int | float, Field(gt=0, le=1)]], Distinct] = Field(default=[])
+    audits: Annotated[list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*(-\d+)?$")]], Distinct] = Field(
+        default=[]
+    )
 
 
 class Settings(Section):
@@ -253,6 +240,8 @@ class Settings(Section):
     detector: DetectorSettings = DetectorSettings()
     adaptive: AdaptiveSettings = AdaptiveSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    defences: ComparisonSettings = ComparisonSettings()
+    audit: AuditSettings = AuditSettings()
     experiments: ExperimentSettings = ExperimentSettings()
 
     @model_validator(mode="after")
@@ -274,6 +263,20 @@ class Settings(Section):
             raise ValueError(
                 "experiments.networks and experiments.noise_scales need weight noise, and model.mode is twin"
             )
+        if self.detector.refit.rounds and self.detector.rules == "clean_only":
+            raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
+        for name in self.adaptive.transfer_from:
+            if name not in self.defences.compare:
+                raise ValueError(
+                    f"adaptive.transfer_from names {name!r}. Describe that network under defences.compare"
+                )
+        if self.adaptive.names and not self.adaptive.attacks:
+            raise ValueError(
+                "adaptive.outside and adaptive.transfer_from check adaptive.attacks, which is empty"
+            )
+        for name, defence in self.defences.compare.items():
+            if problem := defence.training(self.train).problem():
+                raise ValueError(f"defences.compare.{name}.train, on top of train: {problem}")
         return self
 
 
@@ -288,7 +291,7 @@ def parse_settings(values: Any) -> Settings:
 def _describe(problem: Any) -> str:
     key = [str(part) for part in problem["loc"] if part != "[key]"]
     cause = problem.get("ctx", {}).get("error")
-    if isinstance(cause, _UnknownKeyError):
+    if isinstance(cause, UnknownKeyError):
         unknown, hint = cause.args
         return f"{'.'.join([*key, unknown])} is not a parameter.{hint}"
     if problem["type"] == "missing":

@@ -1,0 +1,1 @@
+"""Channels: how a clean image becomes the one that is received."""

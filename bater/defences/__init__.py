@@ -1,0 +1,1 @@
+"""Reactive prediction, and the comparison between defences."""

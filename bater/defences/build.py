@@ -1,0 +1,53 @@
+"""From a defence's settings to its predictive distribution."""
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from bater.channels.build import build_channel
+from bater.channels.channel import Channel
+from bater.data.store import TRAIN, ImageTable
+from bater.defences.batches import first_images
+from bater.defences.predictive import Plain, Predictive
+from bater.defences.reactive import Purified
+from bater.devices import seeded
+from bater.errors import InputError
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.ensemble import Ensemble
+from bater.settings.defences import DefenceSettings
+
+MOST_STORED_BYTES = 2 << 30
+_LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 32, 0.01
+
+
+def build_defence(
+    settings: DefenceSettings, network: BayesianNetwork, train: ImageTable, passes: int, seed: int
+) -> Predictive:
+    if settings.predict == "plain":
+        return Plain(Ensemble.draw(network, passes, seed))
+    values = (
+        settings.draws * len(settings.channel.leaves) * settings.stored * torch.Size(train.info.shape).numel()
+    )
+    if 8 * values > MOST_STORED_BYTES:
+        raise InputError(
+            f"{settings.predict} would hold {8 * values / 2**30:.1f} GB for {settings.stored} stored images "
+            f"and {settings.draws} draws, and the limit is {MOST_STORED_BYTES >> 30} GB. "
+            "Lower stored or draws."
+        )
+    predictors = Ensemble.draw(network, settings.draws, seed).passes
+    with seeded(seed, "reactive", network.device):
+        channel = build_channel(settings.channel, network.spec).to(network.device)
+        if list(channel.parameters()):
+            learn(channel, network, *first_images(train, TRAIN, _LEARNING_IMAGES, network.device))
+        stored = first_images(train, TRAIN, settings.stored, network.device)
+        return Purified(predictors, channel, *stored, online=settings.predict == "onpure")
+
+
+def learn(channel: Channel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> None:
+    """Teach the channel's generators to fool a network that is already trained."""
+    optimiser = torch.optim.Adam(channel.parameters(), _LEARNING_RATE, maximize=True)
+    for rows in torch.randint(len(images), (_LEARNING_STEPS, _LEARNING_BATCH)):
+        loss = cross_entropy(network(channel(network, images[rows], labels[rows])), labels[rows])
+        if loss.requires_grad:  # a mixture may have sent no image through a generator
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()

@@ -1,0 +1,49 @@
+"""One defence under the margin alarm: its accuracy, its false alarms and its evasion."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from bater.adaptive.run import adaptive_finder
+from bater.adaptive.tries import tries
+from bater.attacks.budget import usable_budget
+from bater.data.store import EVALUATION, ImageTable
+from bater.defences.alarm import MarginAlarm
+from bater.defences.predictive import Predictive
+from bater.evaluation.roc import rate
+from bater.settings import Settings
+
+_BATCH = 1024
+
+
+def alarm_figures(
+    model: Predictive, clean: ImageTable, settings: Settings, device: torch.device
+) -> dict[str, Any]:
+    """An image evades if any of `adaptive.attacks` gets it past the alarm, on any of the model's surfaces."""
+    alarms = [MarginAlarm(surface, clean, settings.detector.fpr, device) for surface in model.surfaces()]
+    correct = flagged = count = 0
+    for rows in clean.batches(_BATCH, clean.first(EVALUATION)):
+        verdicts = alarms[0].scan(clean.pixels(rows))
+        correct += int((verdicts.label == rows["label"].to_numpy()).sum())
+        flagged, count = flagged + int(verdicts.flagged.sum()), count + len(rows)
+
+    adaptive, shared = settings.adaptive, settings.attack
+    attacked = clean.first(EVALUATION, adaptive.images) & bool(adaptive.attacks)
+    waiting = attacked.copy()
+    for alarm in alarms:
+        for name in adaptive.attacks:
+            finder = adaptive_finder(name, adaptive, alarm, clean)
+            found = [
+                rows["evaded"].to_numpy()
+                for rows in tries(finder, shared, alarm, clean, waiting, settings.seed)
+            ]
+            waiting[waiting] = ~np.concatenate([np.zeros(0, bool), *found])
+    return {
+        **rate("clean_accuracy", correct, count),
+        **rate("fpr", flagged, count),
+        **rate("evasion", int(attacked.sum() - waiting.sum()), int(attacked.sum())),
+        "n_clean": count,
+        "n_evasion": int(attacked.sum()),
+        "evasion_eps": usable_budget(shared.eps, shared.round_to_8_bits),
+    }

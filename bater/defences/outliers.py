@@ -1,0 +1,40 @@
+"""Images of no class, for selective prediction."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bater.data.decode import prepare_image
+from bater.errors import InputError
+from bater.seeds import step_rng
+from bater.sources import named
+from bater.sources.layouts import open_source
+
+
+def require_outliers(value: str, path: Path | None) -> None:
+    if path is not None and not path.exists():
+        raise InputError(
+            f"defences.outliers is {value}, which does not exist. It takes a path, in any layout that "
+            f"data.path does, or one of {', '.join(named.DOWNLOADS)}."
+        )
+
+
+def read_outliers(
+    name: str, path: Path | None, count: int, shape: tuple[int, int, int], seed: int
+) -> np.ndarray:
+    """A random `count` of the set's last part, which is its test split if it has one."""
+    require_outliers(name, path)
+    part = open_source(name if path is None else "outliers", path).parts[-1]
+    if len(part.labels) < count:
+        raise InputError(
+            f"defences.outliers has {len(part.labels)} images, and {count} are needed. Lower defences.images."
+        )
+    chosen = set(step_rng(seed, "outliers").choice(len(part.labels), count, replace=False).tolist())
+    images = []
+    for place, (file, picture) in enumerate(part.pictures()):
+        if place in chosen:
+            try:
+                images.append(prepare_image(picture, shape))
+            except InputError as error:
+                raise InputError(f"defences.outliers: {file}: {error}") from None
+    return np.stack(images)

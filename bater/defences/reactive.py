@@ -1,0 +1,95 @@
+"""onPure and offPure (Arce, Naveiro and Rios Insua, arXiv 2510.09288)."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+
+from bater.channels.channel import Channel, Predictor
+from bater.defences.predictive import Predictive
+from bater.errors import InputError
+
+_STORED_AT_ONCE = 256
+# A softened attacker sees log weights that vary this much over the stored images, at most.
+_SOFT_DEVIATION = 4.0
+
+
+class Purified(Predictive):
+    """Predicts for the stored clean images, each weighed by how likely it is to be the one that was sent.
+
+    With a[s, i] = p(received | stored i, draw s), it averages p(label | stored i, draw s). `online` (onPure)
+    normalises a over all (s, i), so the received image also reweights the draws. Otherwise (offPure) a is
+    normalised within each draw. The network runs only here, in the constructor: a prediction is two
+    matrix products.
+    """
+
+    centres: torch.Tensor
+    offsets: torch.Tensor
+    precisions: torch.Tensor
+    probabilities: torch.Tensor
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        predictors: Sequence[Predictor],
+        channel: Channel,
+        images: torch.Tensor,
+        labels: torch.Tensor,
+        online: bool,
+    ) -> None:
+        super().__init__()
+        self.online, self.soft = online, False
+        pieces = list(zip(images.split(_STORED_AT_ONCE), labels.split(_STORED_AT_ONCE), strict=True))
+        centres, probabilities = [], []
+        for predictor in predictors:
+            made = [channel.components(predictor, *piece) for piece in pieces]
+            centres.append(torch.cat([torch.stack([c.centres.flatten(1) for c in each]) for each in made], 1))
+            probabilities.append(torch.cat([predictor(piece).double().softmax(1) for piece, _ in pieces]))
+        parts = made[0]
+        if not all(part.noise for part in parts):
+            raise InputError("Reactive prediction needs a channel with noise in each of its parts.")
+        if all(torch.equal(each, centres[0]) for each in centres):  # the channel ignores the weights
+            centres = centres[:1]
+        # In float64: a squared distance is a difference of large terms, and small noise magnifies its error.
+        self.register_buffer("centres", torch.stack(centres).double())  # draws x parts x stored x pixels
+        noises = self.centres.new_tensor([[part.noise] for part in parts])
+        shares = self.centres.new_tensor([[part.share] for part in parts])
+        heights = shares.log() - images[0].numel() * noises.log()
+        self.register_buffer("precisions", 1 / noises.square())
+        self.register_buffer("offsets", heights - self.precisions * self.centres.square().sum(3) / 2)
+        self.register_buffer("probabilities", torch.stack(probabilities))
+        self.eval()
+
+    def log_weights(self, images: torch.Tensor) -> torch.Tensor:
+        """log a, up to a constant, as draws x N x stored. Where all draws agree, the first axis is 1."""
+        received = images.flatten(1).double()
+        products = (received @ self.centres.flatten(0, 2).T).unflatten(1, self.centres.shape[:3])
+        closeness = products - received.square().sum(1).view(-1, 1, 1, 1) / 2
+        return (self.precisions * closeness + self.offsets).logsumexp(2).transpose(0, 1)
+
+    def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        log_weights = self.log_weights(images)
+        if not self.soft:
+            return self._mixed(log_weights)
+        exact = self._mixed(log_weights.detach())
+        deviation = log_weights.detach().std(2, correction=0).mean(0)[:, None]
+        soft = self._mixed(log_weights / (deviation / _SOFT_DEVIATION).clamp(min=1))
+        return exact[0] + (soft[0] - soft[0].detach()), exact[1] + (soft[1] - soft[1].detach())
+
+    def _mixed(self, log_weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        # Normalised in logs first: in 784 dimensions every a underflows.
+        mixed = log_weights.softmax(2) @ self.probabilities
+        each = mixed.clamp(min=torch.finfo(torch.float64).tiny ** 0.5).log()
+        if self.online:
+            return each, log_weights.logsumexp(2).expand(len(each), -1).log_softmax(0)
+        return each, torch.full_like(each[..., 0], -math.log(len(each)))
+
+    def surfaces(self) -> list[Predictive]:
+        """One stored image takes nearly all the weight, which hides the way to the next from a gradient.
+
+        So there is a second surface, with the gradient of flatter weights.
+        """
+        softened = copy.copy(self)
+        softened.soft = True
+        return [self, softened]

@@ -1,0 +1,115 @@
+"""A defence under L2 attacks: accuracy, NLL, entropy and selective prediction, against the budget."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import torch
+
+from bater.defences.attacks import move_entropy, pgd, pgd_plus
+from bater.defences.predictive import Predictive
+from bater.evaluation.roc import rate
+from bater.progress import progress_bar
+from bater.settings.defences import ComparisonSettings
+
+CLEAN, SELECTIVE = "clean", "entropy"
+ATTACKS = {"pgd": pgd, "pgd_plus": pgd_plus}
+_BATCH = 128
+
+
+@torch.no_grad()
+def robustness_table(
+    model: Predictive,
+    images: torch.Tensor,
+    labels: torch.Tensor,
+    outliers: torch.Tensor | None,
+    settings: ComparisonSettings,
+) -> pd.DataFrame:
+    """A row for each attack and eps. Of a model's surfaces, the worst result counts, image by image."""
+    steps, rows = settings.steps, [{"attack": CLEAN, "eps": 0.0, **_figures(model, images, labels)}]
+    if outliers is not None:
+        rows[0] |= _selective(model, images, labels, outliers)
+    with progress_bar("L2 attacks", len(settings.eps), "budget") as bar:
+        for eps in sorted(settings.eps):
+            for name, attack in ATTACKS.items():
+                attacked = _worst(model, partial(attack, eps=eps, steps=steps), _harm, images, labels)
+                rows.append({"attack": name, "eps": eps, **_figures(model, attacked, labels)})
+            if outliers is not None:
+                unsure, sure = (
+                    _entropy_moved(model, each, sign, eps, steps)
+                    for each, sign in ((images, 1), (outliers, -1))
+                )
+                figures = _figures(model, unsure, labels) | _selective(model, unsure, labels, sure)
+                rows.append({"attack": SELECTIVE, "eps": eps, **figures})
+            bar.update()
+    return pd.DataFrame(rows).assign(n=len(images), steps=steps)
+
+
+def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int, int]:
+    """How many are correct in the half with the lowest entropy, and how many that half holds."""
+    kept = entropies.argsort(stable=True)[: len(entropies) // 2]
+    return int(correct[kept].sum()), len(kept)
+
+
+def _selective(
+    model: Predictive, images: torch.Tensor, labels: torch.Tensor, outliers: torch.Tensor
+) -> dict[str, Any]:
+    """An outlier has no correct label. They come first, so that a tie does not flatter the defence."""
+    correct = _batched(model, images).argmax(1) == labels
+    entropies = _batched(model.entropy_parts, torch.cat([outliers, images])).sum(1)
+    return rate(
+        "selective", *selective_hits(entropies, torch.cat([correct.new_zeros(len(outliers)), correct]))
+    )
+
+
+def _figures(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
+    log_probabilities = _batched(model, images)
+    expected, information = _batched(model.entropy_parts, images).mean(0).tolist()
+    return {
+        **rate("accuracy", int((log_probabilities.argmax(1) == labels).sum()), len(labels)),
+        "nll": float(torch.nn.functional.nll_loss(log_probabilities, labels)),
+        "entropy_expected": expected,
+        "entropy_information": information,
+    }
+
+
+def _harm(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The lead of the best wrong class."""
+    log_probabilities = model(images)
+    wrong = log_probabilities.scatter(1, labels[:, None], -torch.inf).amax(1)
+    return wrong - log_probabilities.gather(1, labels[:, None])[:, 0]
+
+
+def _entropy_moved(
+    model: Predictive, images: torch.Tensor, sign: int, eps: float, steps: int
+) -> torch.Tensor:
+    return _worst(
+        model,
+        lambda surface, clean: move_entropy(surface, clean, clean, sign, eps, steps),
+        lambda _, tried: sign * model.entropy_parts(tried).sum(1),
+        images,
+    )
+
+
+def _worst(
+    model: Predictive,
+    attack: Callable[..., torch.Tensor],
+    harm: Callable[..., torch.Tensor],
+    images: torch.Tensor,
+    *labels: torch.Tensor,
+) -> torch.Tensor:
+    """The most harmful of each surface's result and the clean image."""
+
+    def of_batch(clean: torch.Tensor, *own_labels: torch.Tensor) -> torch.Tensor:
+        tried = torch.stack([clean, *(attack(surface, clean, *own_labels) for surface in model.surfaces())])
+        harms = torch.stack([harm(model, each, *own_labels) for each in tried])
+        return tried[harms.argmax(0), torch.arange(len(clean))]
+
+    return _batched(of_batch, images, *labels)
+
+
+def _batched(function: Callable[..., torch.Tensor], *columns: torch.Tensor) -> torch.Tensor:
+    return torch.cat(
+        [function(*batch) for batch in zip(*(each.split(_BATCH) for each in columns), strict=True)]
+    )

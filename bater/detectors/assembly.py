@@ -1,0 +1,64 @@
+"""Putting a detector together from what a run has stored."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bater.activations.sampler import References, Sampler
+from bater.activations.store import SampleTable
+from bater.activations.summaries import Probe, Projections, Summary
+from bater.data.arrays import to_unit_range
+from bater.detectors.calibration import Calibration
+from bater.detectors.deployed import Detector
+from bater.detectors.folder import Description
+from bater.detectors.method import Method
+from bater.detectors.methods import method_named
+from bater.detectors.regression import Regression
+from bater.networks.ensemble import Ensemble
+from bater.settings import Settings
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """All of a detector but its regression and its threshold."""
+
+    ensemble: Ensemble
+    references: SampleTable
+    projections: Projections
+    settings: Settings
+
+    def detector(self, regression: Regression, layers: list[str], calibration: Calibration) -> Detector:
+        description = Description(
+            method=self.settings.detector.name,
+            network=self.ensemble.spec,
+            sample=self.settings.sample,
+            features=self.settings.features,
+            regression=regression,
+            sampled_layers=[] if layers == regression.layers else layers,
+        )
+        return Detector(description, self.ensemble, self._references(layers), self.projections, calibration)
+
+    @torch.no_grad()
+    def features(self, pixels: np.ndarray) -> pd.DataFrame:
+        """Of new images, for every sampled layer, as the features stage would give them."""
+        sampler, method = self._measuring
+        batches = to_unit_range(pixels, self.ensemble.device).split(sampler.batch_size)
+        each = (method.features(sampler(batch)) for batch in batches)
+        frames = [pd.DataFrame({name: values.cpu().numpy() for name, values in one.items()}) for one in each]
+        return pd.concat(frames, ignore_index=True)
+
+    @cached_property
+    def _measuring(self) -> tuple[Sampler, Method]:
+        layers, kind = list(self.references.layer_sizes), method_named(self.settings.detector.name)
+        sampler = Sampler(self.ensemble, self._summaries(layers), self.projections)
+        return sampler, kind(self._references(layers), layers, self.settings.features)
+
+    def _summaries(self, layers: list[str]) -> list[Summary | Probe]:
+        return list(method_named(self.settings.detector.name).summaries(layers, self.settings.sample))
+
+    def _references(self, layers: list[str]) -> References:
+        columns = [summary.column for summary in self._summaries(layers)]
+        return self.references.references(columns, self.ensemble.device)

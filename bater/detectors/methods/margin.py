@@ -1,0 +1,38 @@
+"""For a hardened network: the classifier's own doubt, and nothing from its hidden layers."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+
+from bater.activations.sampler import References, Sample
+from bater.activations.summaries import Probe, Summary
+from bater.detectors.method import Method
+from bater.settings import FeatureSettings, SampleSettings
+
+
+class Margin(Method):
+    """`doubt` is the second highest log probability less the highest.
+
+    An attack that fools a hardened network has little budget left to make it sure. On any other network
+    PGD leaves a huge margin, and this detector is of no use.
+    """
+
+    layer_choice = "all"
+
+    @staticmethod
+    def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
+        return list(candidates)[-1:]
+
+    @staticmethod
+    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
+        return []
+
+    def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
+        pass
+
+    def features(self, sample: Sample) -> dict[str, torch.Tensor]:
+        first, second = sample.log_probabilities.topk(2).values.T
+        return {"/doubt": second - first}
+
+
+METHOD = Margin

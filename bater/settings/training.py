@@ -1,0 +1,72 @@
+"""Settings of training, and of the channel that it may go through."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Section
+
+
+class ChannelSettings(Section):
+    kind: Literal["identity", "gaussian", "one_step", "many_step", "generator", "mixture"] = "identity"
+    norm: Norm = "linf"
+    eps: NonNegative = 0.3
+    steps: Count = 8
+    noise: NonNegative = 0.0
+    sees_label: bool = True
+    share: Positive = 1.0
+    parts: list["ChannelSettings"] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        if (self.kind == "mixture") != bool(self.parts):
+            raise ValueError("a mixture lists its channels under parts, and no other kind has any")
+        if self.kind == "gaussian" and not self.noise:
+            raise ValueError("a gaussian channel needs noise above 0")
+        if self.kind in ("identity", "mixture") and self.noise:
+            raise ValueError(f"the kind {self.kind} has no noise of its own. Use gaussian, or set noise to 0")
+        if self.norm == "linf" and self.eps > 1:
+            raise ValueError("pixels lie in [0, 1], so with the norm linf, eps is at most 1")
+        return self
+
+    @property
+    def leaves(self) -> list["ChannelSettings"]:
+        return [leaf for part in self.parts for leaf in part.leaves] or [self]
+
+    @property
+    def uses_label(self) -> bool:
+        return any(leaf.sees_label and leaf.kind not in ("identity", "gaussian") for leaf in self.leaves)
+
+
+class TrainSettings(Section):
+    epochs: CountOrZero = 30
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    lr: Positive = 0.003
+    kl_weight: NonNegative = 0.01
+    prior_std: Positive = 0.05
+    shift: CountOrZero = 2
+    flip: bool = False
+    mixed_precision: bool = False
+    objective: Literal["surrogate", "channel_likelihood"] = "surrogate"
+    channel_draws: Annotated[int, Field(ge=1, le=64)] = 1
+    ramp: Annotated[float, Field(ge=0, le=1)] = 0.2
+    channel: ChannelSettings = ChannelSettings()
+
+    def problem(self) -> str:
+        """Why these values do not go together, if they do not."""
+        if self.objective == "channel_likelihood" and self.channel.uses_label:
+            return (
+                "the objective channel_likelihood is no likelihood if the channel sees the label. "
+                "Set the channel's sees_label to false, or the objective to surrogate"
+            )
+        if self.objective == "channel_likelihood" and self.channel_draws < 2:
+            return (
+                "with one draw, the objective channel_likelihood is just the surrogate. Raise channel_draws"
+            )
+        return ""
+
+    @model_validator(mode="after")
+    def _objective_suits_the_channel(self) -> Self:
+        if problem := self.problem():
+            raise ValueError(problem)
+        return self

@@ -1,0 +1,44 @@
+"""Attack and measure one of defences.compare."""
+
+from bater.data.arrays import to_unit_range
+from bater.data.store import EVALUATION, ImageTable
+from bater.defences.batches import first_images
+from bater.defences.build import build_defence
+from bater.defences.comparison import alarm_figures
+from bater.defences.cost import prediction_flops, training_flops
+from bater.defences.outliers import read_outliers
+from bater.defences.robustness import robustness_table
+from bater.defences.wording import describe
+from bater.devices import seeded
+from bater.settings import Settings
+from bater.tables import write_frame
+from stages import paths
+from stages.network import trained_network
+from stages.outliers import link_outliers
+from stages.runner import run
+
+
+def defence(settings: Settings, name: str) -> None:
+    shared, own, seed = settings.defences, settings.defences.compare[name], settings.seed
+    train, clean = ImageTable(paths.images("train")), ImageTable(paths.images("clean"))
+    network, training = trained_network(settings, paths.defence_network(name)), own.training(settings.train)
+    model, device = build_defence(own, network, train, settings.sample.passes, seed), network.device
+    images, labels = first_images(clean, EVALUATION, shared.images, device)
+    path, outliers = link_outliers(shared.outliers), None
+    if shared.outliers:
+        outliers = to_unit_range(
+            read_outliers(shared.outliers, path, len(images), clean.info.shape, seed), device
+        )
+    with seeded(seed, "defence", device):
+        table = robustness_table(model, images, labels, outliers, shared).assign(
+            defence=name,
+            description=describe(own, training, network.spec.mode == "twin"),
+            prediction_flops=prediction_flops(model, images),
+            training_flops=training_flops(network, train, training),
+            **alarm_figures(model, clean, settings, device),
+        )
+    write_frame(paths.experiment("defences", name), table)
+
+
+if __name__ == "__main__":
+    run(defence)

@@ -1,0 +1,11 @@
+"""Where defences.outliers points."""
+
+from pathlib import Path
+
+from bater.sources.named import DOWNLOADS
+from stages.inputs import link, locate
+
+
+def link_outliers(value: str) -> Path | None:
+    """None for the name of a set that can be downloaded, and for no set."""
+    return link("outliers", None if value in DOWNLOADS else locate(value))

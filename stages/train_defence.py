@@ -1,0 +1,21 @@
+"""Train the network of one of defences.compare, or take the run's own."""
+
+from bater.settings import Settings
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+from stages.training import train_into
+
+
+def train_defence(settings: Settings, name: str) -> None:
+    defence = settings.defences.compare[name]
+    if not defence.trains:
+        trained_network(settings).save(paths.defence_network(name))
+        return
+    model = settings.model.model_copy(update={"mode": "twin"}) if defence.twin else settings.model
+    own = settings.model_copy(update={"train": defence.training(settings.train)})
+    train_into(paths.defence_network(name), own, model)
+
+
+if __name__ == "__main__":
+    run(train_defence)

@@ -1,0 +1,101 @@
+# bater's docs/parameters.md explains each value. `bater preset NAME` rewrites them all.
+seed: 0
+device: auto  # auto, cpu, cuda or cuda:N
+
+data:
+  name: mnist-5k
+  path: ''  # your own images; when empty, the set called `name`
+  size: [28, 28]  # height, width
+  channels: 1
+  classes: []  # the classes to keep, in label order; empty keeps all
+  holdout: 0.4  # share held out when the data has no test or val split
+  calibration: 500  # held-out images that set the alarm's threshold
+  fit_share: 0.2  # of the other held-out images; the rest evaluate
+  train_limit: 0  # 0 takes all
+  test_limit: 0
+
+model:
+  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION
+  mode: bayesian  # bayesian, twin (no weight noise) or unchanged (your weights predict, frozen)
+  width: 1.0  # lenet and vgg16
+  pretrained: true  # timm and torchvision
+  weights: ''  # a safetensors file to start from
+  mean: []  # normalisation, one value a channel; empty takes the network's usual one
+  std: []
+  initial_log_std: -5.0  # weight noise of a new network
+  relative_std: 0.02  # weight noise of a trained one, as a share of each filter's weights
+
+train:
+  epochs: 30
+  batch_size: 128
+  lr: 0.003
+  kl_weight: 0.01
+  prior_std: 0.05
+  shift: 2  # augmentation, in pixels
+  flip: false
+  mixed_precision: false  # bfloat16, where the hardware has it
+
+attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
+  eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]
+  round_to_8_bits: true
+  batch_size: 128
+  extra: {}
+  fgsm:
+    images: 0  # 0 attacks all
+    draws: 8  # weight draws behind each gradient
+  pgd:
+    images: 0
+    draws: 4
+    steps: 40
+    relative_step: 0.3333  # as a share of eps
+  cw:
+    images: 500
+    draws: 2
+    steps: 100
+    searches: 3
+    step_size: 0.2
+    initial_const: 1.0
+    confidence: 0.0
+    hold: 0.75  # lengthen the change until it fools this share of fresh draws
+
+sample:
+  passes: 4
+  blocks: 128  # sorted values are averaged in this many blocks; 0 keeps all, for exact distances
+  pca: 0  # components; 0 is off
+  keep_raw: false  # also store every activation of every pass
+  noise_draws: 32  # for the odd detector
+
+references:
+  per_class: 400
+
+features:
+  distance: wasserstein  # or kl
+  reduce: min  # min, mean or pooled
+
+detector:
+  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust
+  rules: per_attack  # a regression for each attack, their odds summed; one for all; or clean_only
+  evaluation_only: []  # attacks that the detector is judged on, and never fitted on
+  layers: auto  # or a list of names
+  selection: greedy  # greedy or ranked, for auto
+  max_layers: 3
+  max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
+  fpr: 0.05  # share of clean images to flag
+
+adaptive:  # attackers who have the detector, within attack.eps
+  attacks: [joint, selective, orthogonal, matching, gradient_free]
+  images: 100  # of the evaluation side; 0 attacks all
+  steps: 30
+  restarts: 3  # runs of each attack, the first included
+  queries: 150  # for gradient_free, in place of steps
+  joint_weight: 1.0
+
+evaluate:
+  resamples: 1000
+
+experiments:  # each value adds a stage
+  detectors: []  # to compare, such as [bater, kd, lid]
+  networks: []  # [twin] sets the network beside its twin, class by class
+  passes: []
+  noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
+  evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit

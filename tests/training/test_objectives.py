@@ -1,0 +1,73 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+from torch import nn
+
+from bater.channels.build import build_channel
+from bater.networks.ensemble import Ensemble
+from bater.settings import TrainSettings
+from bater.training.elbo import batch_loss, train
+from tests.networks.small import SHAPE, Residual, image_table, wrap
+
+SIZE = math.prod(SHAPE)
+
+
+def objective(name, network, channel, images, labels, draws):
+    settings = TrainSettings.model_validate({"objective": name, "channel_draws": draws, "channel": channel})
+    torch.manual_seed(1)
+    return -float(
+        batch_loss(network, build_channel(settings.channel, network.spec), images, labels, settings)[0]
+    )
+
+
+def test_both_objectives_match_quadrature_for_a_linear_model_under_gaussian_noise():
+    layer = nn.Linear(SIZE, 2, bias=False)
+    layer.weight.data = torch.stack([torch.zeros(SIZE), torch.tensor([7.5, -7.25]).repeat(SIZE // 2) / 2])
+    network = wrap(nn.Sequential(nn.Flatten(), layer), mode="twin")
+    images, labels = torch.full((400, *SHAPE), 0.5), torch.ones(400, dtype=torch.int64)
+    lead = norm(float(layer.weight[1].sum()) / 2, 0.1 * float(layer.weight[1].norm()))
+    bounds = {"lb": -30, "ub": 30}
+    expected = {
+        "channel_likelihood": math.log(lead.expect(lambda at: 1 / (1 + np.exp(-at)), **bounds)),
+        "surrogate": lead.expect(lambda at: -np.logaddexp(0, -at), **bounds),
+    }
+    channel = {"kind": "gaussian", "noise": 0.1}
+    found = {name: objective(name, network, channel, images, labels, 64) for name in expected}
+    assert found == pytest.approx(expected, abs=0.015)
+    assert expected["surrogate"] < expected["channel_likelihood"] - 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["gaussian", "one_step", "many_step", "generator"])
+def test_for_a_channel_that_is_blind_to_the_label_the_surrogate_is_the_smaller(kind, seed):
+    torch.manual_seed(seed)
+    given = (wrap(Residual()), {"kind": kind, "noise": 0.3, "sees_label": False}, torch.rand(9, *SHAPE))
+    surrogate, likelihood = (
+        objective(name, *given, torch.arange(9) % 3, 4) for name in ("surrogate", "channel_likelihood")
+    )
+    assert surrogate < likelihood
+
+
+def test_without_chance_in_the_channel_the_two_agree():
+    given = (wrap(Residual()), {"kind": "one_step", "sees_label": False}, torch.rand(9, *SHAPE))
+    surrogate, likelihood = (
+        objective(name, *given, torch.arange(9) % 3, 4) for name in ("surrogate", "channel_likelihood")
+    )
+    assert surrogate == pytest.approx(likelihood, abs=1e-6)
+
+
+@pytest.mark.parametrize(("kind", "survives"), [("identity", False), ("one_step", True), ("many_step", True)])
+def test_training_through_an_attack_drops_the_features_that_it_can_flip(kind, survives, tmp_path):
+    """One pixel tells the class loudly, and 31 tell it in a whisper that the attack can reverse."""
+    labels = torch.arange(64) % 2
+    pixels = (118 + 20 * labels).repeat_interleave(SIZE).view(-1, *SHAPE).byte()
+    pixels[:, 0, 0, 0] = 255 * labels
+    network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(SIZE, 3)), -6.0, mean=[0.5], std=[0.5])
+    settings = {"epochs": 40, "batch_size": 32, "lr": 0.05, "shift": 0, "kl_weight": 0.0}
+    settings["channel"] = {"kind": kind, "eps": 0.2, "steps": 3}
+    train(network, image_table(tmp_path / "train", pixels, labels), TrainSettings.model_validate(settings), 0)
+    attacked = pixels / 255 - 0.2 * (2 * labels - 1).view(-1, 1, 1, 1)
+    assert bool((Ensemble.draw(network, 1, 0)(attacked).argmax(1) == labels).all()) == survives
