@@ -15,13 +15,16 @@ _COMMANDS = {
     "preset": "write a preset's values to params.yaml",
     "scan": "classify images, and flag those that look crafted",
     "recalibrate": "reset the alarm's threshold on your own clean images",
+    "audit": "find the few rows of a table that would flip a regression's conclusion",
     "stage": "run one stage of the workflow (dvc repro does this for you)",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    parser = argparse.ArgumentParser(prog="bater", description="Detect adversarial images.")
+    parser = argparse.ArgumentParser(
+        prog="bater", description="Detect adversarial images, and audit models for poisoning."
+    )
     parser.add_argument("--version", action="version", version=f"bater {version('bater')}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, purpose in _COMMANDS.items():

@@ -1,0 +1,47 @@
+"""Which few rows, deleted or repeated, would change what a Bayesian model concludes?
+
+`NumPyroPosterior` is in `bater.audit.nuts`, since it needs the `audit` extra.
+"""
+
+from bater.audit.confirmation import Certificate, Estimate, certify, confirm
+from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
+from bater.audit.exact import Contrast, ExactKL
+from bater.audit.kernels import feature_kernel, gaussian_kernel
+from bater.audit.laplace import LaplaceLogistic
+from bater.audit.limits import Limits
+from bater.audit.objectives import MMD, Decision, ForwardKL, Moments
+from bater.audit.optimisers import ISCD, OneStep
+from bater.audit.posterior import Draws, WeightedPosterior
+from bater.audit.relaxed import SGD, Adam, Newton
+from bater.audit.run import Finding, audit
+from bater.audit.sensitivity import Influence, influence
+
+__all__ = [
+    "ISCD",
+    "MMD",
+    "SGD",
+    "Adam",
+    "Certificate",
+    "ConjugateRegression",
+    "Contrast",
+    "Decision",
+    "Draws",
+    "Estimate",
+    "ExactKL",
+    "Finding",
+    "ForwardKL",
+    "Influence",
+    "LaplaceLogistic",
+    "Limits",
+    "Moments",
+    "Newton",
+    "NormalInverseGamma",
+    "OneStep",
+    "WeightedPosterior",
+    "audit",
+    "certify",
+    "confirm",
+    "feature_kernel",
+    "gaussian_kernel",
+    "influence",
+]

@@ -1,0 +1,111 @@
+"""Linear regression with a normal-inverse-gamma prior, whose weighted posterior is in closed form."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import stats
+from scipy.linalg import solve_triangular
+from scipy.special import digamma, gammaln
+
+from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, whitened
+from bater.audit.posterior import Draws
+from bater.errors import InputError
+
+
+@dataclass(frozen=True)
+class NormalInverseGamma:
+    """1 / sigma^2 ~ Gamma(shape, rate); coefficients ~ N(mean, sigma^2 inverse(root' root)).
+
+    `root` is upper triangular.
+    """
+
+    mean: np.ndarray
+    root: np.ndarray
+    shape: float
+    rate: float
+
+    @classmethod
+    def flat(cls, coefficients: int) -> Self:
+        """The prior 1 / sigma^2. It gives the estimates and the intervals of least squares."""
+        return cls(np.zeros(coefficients), np.zeros((coefficients, coefficients)), -coefficients / 2, 0.0)
+
+    def expected_log_likelihood(self, design: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+        squares = self.shape / self.rate * (outcome - design @ self.mean) ** 2
+        leverage = (whitened(self.root, design) ** 2).sum(1)
+        return (digamma(self.shape) - np.log(2 * np.pi * self.rate) - squares - leverage) / 2
+
+    def kl_to(self, other: "NormalInverseGamma") -> float:
+        """KL(self, other): the mean under self of log self - log other."""
+        of_noise = (
+            (self.shape - other.shape) * digamma(self.shape)
+            + gammaln(other.shape)
+            - gammaln(self.shape)
+            + other.shape * np.log(self.rate / other.rate)
+            + self.shape * (other.rate / self.rate - 1)
+        )
+        ratio = whitened(self.root, other.root)
+        of_spread = ((ratio**2).sum() - len(ratio)) / 2 - np.log(np.abs(np.diagonal(ratio))).sum()
+        of_mean = self.shape / self.rate * ((other.root @ (self.mean - other.mean)) ** 2).sum() / 2
+        return float(of_noise + of_spread + of_mean)
+
+    def sample(self, count: int, seed: int) -> Draws:
+        rng = np.random.default_rng(seed)
+        sigma = np.sqrt(self.rate / rng.gamma(self.shape, size=count))
+        noise = solve_triangular(self.root, rng.standard_normal((len(self.mean), count))).T
+        return Draws({"coefficients": self.mean + sigma[:, None] * noise, "sigma": sigma})
+
+
+class ConjugateRegression(LinearPosterior):
+    """outcome ~ N(design @ coefficients, sigma^2). The prior is flat unless one is given."""
+
+    def __init__(
+        self,
+        design: np.ndarray,
+        outcome: np.ndarray,
+        prior: NormalInverseGamma | None = None,
+        draws: int = 2000,
+    ) -> None:
+        super().__init__(design, outcome, draws)
+        width = self.design.shape[1]
+        self.prior = prior or NormalInverseGamma.flat(width)
+        if self.prior.mean.shape != (width,) or self.prior.root.shape != (width, width):
+            raise InputError(f"The design has {width} coefficients, and the prior has another number.")
+
+    def exact(self, weights: np.ndarray) -> NormalInverseGamma:
+        weights, prior = self.checked(weights), self.prior
+        # One QR of the data above the prior. The normal equations would square the condition number.
+        data = np.sqrt(weights)[:, None] * np.column_stack([self.design, self.outcome])
+        of_prior = np.column_stack([prior.root, prior.root @ prior.mean])
+        upper = np.linalg.qr(np.vstack([data, of_prior]), mode="r")
+        root, shape = upper[:-1, :-1], prior.shape + weights.sum() / 2
+        if shape <= 0 or first_dependent(root) is not None:
+            raise UnidentifiedError(
+                "The rows that are left do not determine the coefficients. Give a proper prior, protect "
+                "the rows of rare groups, or lower the budget."
+            )
+        mean = solve_triangular(root, upper[:-1, -1])
+        return NormalInverseGamma(mean, root, shape, prior.rate + upper[-1, -1] ** 2 / 2)
+
+    def mode(self, weights: np.ndarray) -> Mode:
+        fit = self.exact(weights)
+        residuals = self.outcome - self.design @ fit.mean
+        return Mode(fit.mean, fit.root, residuals, np.ones(self.rows), np.zeros(self.rows))
+
+    def marginal(self, weights: np.ndarray, direction: np.ndarray) -> Any:
+        fit = self.exact(weights)
+        scale = np.sqrt(fit.rate / fit.shape) * np.linalg.norm(whitened(fit.root, direction))
+        # SciPy takes no scale of 0, which a perfect fit has.
+        return stats.t(2 * fit.shape, direction @ fit.mean, max(scale, np.finfo(float).tiny))
+
+    def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
+        return self.exact(weights).sample(self.draws, seed)
+
+    def log_likelihood(self, draws: Draws) -> np.ndarray:
+        sigma = draws["sigma"][:, None]
+        values = draws["coefficients"] @ self.design.T
+        values -= self.outcome  # in place, since this is the largest array of an audit
+        np.square(values, out=values)
+        values /= -2 * sigma**2
+        values -= np.log(np.sqrt(2 * np.pi) * sigma)
+        return values

@@ -1,0 +1,107 @@
+"""Objectives for the regressions that need no draws. Their cost is rows x coefficients^2."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import polygamma
+
+from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
+from bater.audit.linear import LinearPosterior, UnidentifiedError, whitened
+from bater.audit.local import Curved
+
+_HIGH_LEVERAGE = 0.99
+
+
+class ExactKL:
+    """KL(target, posterior)."""
+
+    def __init__(self, posterior: ConjugateRegression, target: NormalInverseGamma) -> None:
+        self.posterior, self.target = posterior, target
+        self.under_target = target.expected_log_likelihood(posterior.design, posterior.outcome)
+
+    def at(self, weights: np.ndarray, seed: int = 0) -> Curved:
+        return _LocalKL(self, self.posterior.exact(weights))
+
+
+class _LocalKL(Curved):
+    """With a and b the shape and the rate, r the residuals and H the hat matrix, Cov(l_i, l_j) is
+
+    (trigamma(a) - (r_i^2 + r_j^2) / b + a r_i^2 r_j^2 / b^2) / 4 + a r_i r_j H_ij / b + H_ij^2 / 2.
+    """
+
+    def __init__(self, objective: ExactKL, fit: NormalInverseGamma) -> None:
+        design, outcome = objective.posterior.design, objective.posterior.outcome
+        gradient = fit.expected_log_likelihood(design, outcome) - objective.under_target
+        super().__init__(objective.target.kl_to(fit), gradient)
+        self._rows = whitened(fit.root, design)
+        residuals = (outcome - design @ fit.mean) * np.sqrt(fit.shape / fit.rate)
+        # All terms but the last are the products of these columns.
+        self._factors = np.column_stack(
+            [
+                np.full(len(outcome), np.sqrt(polygamma(1, fit.shape) - 1 / fit.shape) / 2),
+                (residuals**2 - 1) / (2 * np.sqrt(fit.shape)),
+                residuals[:, None] * self._rows,
+            ]
+        )
+
+    @cached_property
+    def hessian_diagonal(self) -> np.ndarray:
+        return (self._factors**2).sum(1) + (self._rows**2).sum(1) ** 2 / 2
+
+    def hessian_times(self, vector: np.ndarray) -> np.ndarray:
+        rows = self._rows
+        return self._factors @ (vector @ self._factors) + (rows @ (rows.T * vector @ rows) * rows).sum(1) / 2
+
+
+class Contrast:
+    """direction . the coefficients' mode. That is the posterior mean, in logistic regression by Laplace."""
+
+    def __init__(self, posterior: LinearPosterior, direction: np.ndarray) -> None:
+        self.posterior, self.direction = posterior, np.asarray(direction, np.float64)
+
+    def value(self, weights: np.ndarray) -> float:
+        """Infinite where the coefficients are not determined."""
+        try:
+            return float(self.direction @ self.posterior.mode(weights).coefficients)
+        except UnidentifiedError:
+            return np.inf
+
+    def at(self, weights: np.ndarray, seed: int = 0) -> "LocalContrast":
+        return LocalContrast(self, np.array(weights))
+
+
+class LocalContrast(Curved):
+    value: float
+
+    def __init__(self, objective: Contrast, weights: np.ndarray) -> None:
+        self._objective, self.weights = objective, weights
+        self._mode = mode = objective.posterior.mode(weights)
+        self._rows = whitened(mode.root, objective.posterior.design)
+        self._reach = self._rows @ whitened(mode.root, objective.direction)
+        self._leverage = mode.slopes * (self._rows**2).sum(1)
+        super().__init__(float(objective.direction @ mode.coefficients), self._reach * mode.residuals)
+
+    @cached_property
+    def _bend(self) -> np.ndarray:
+        return self._rows.T * (self.weights * self._mode.bends * self._reach) @ self._rows
+
+    @cached_property
+    def hessian_diagonal(self) -> np.ndarray:
+        bent = (self._rows @ self._bend * self._rows).sum(1)
+        return -2 * self.gradient * self._leverage - self._mode.residuals**2 * bent
+
+    def hessian_times(self, vector: np.ndarray) -> np.ndarray:
+        rows, residuals, pull = self._rows, self._mode.residuals, self._reach * self._mode.slopes
+        moved = (residuals * vector) @ rows
+        return -pull * (rows @ moved) - residuals * (rows @ ((pull * vector) @ rows + self._bend @ moved))
+
+    def change(self, step: int) -> np.ndarray:
+        """By Sherman and Morrison: exact in linear regression, and one Newton step in logistic."""
+        left = 1 + step * self._leverage
+        change = step * self.gradient / np.maximum(left, 1 - _HIGH_LEVERAGE)
+        # A few rows may each carry a coefficient almost alone. The formula is then 0 / 0, so they are refitted.
+        for row in np.flatnonzero((left < 1 - _HIGH_LEVERAGE) & (self.weights + step >= 0)):
+            moved = self.weights.copy()
+            moved[row] += step
+            change[row] = self._objective.value(moved) - self.value
+        return change

@@ -1,0 +1,72 @@
+"""The wanted columns of a user's table, still as text, and where each row stands in the file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bater.errors import InputError, did_you_mean, listing
+
+MOST_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`columns` is keyed by the names that were asked for, and `lines` counts from 1.
+
+    `unit` is what `lines` counts: a Parquet file has rows and no lines. `decimal` is the decimal mark if it
+    is known, and `separator` is empty for Parquet.
+    """
+
+    columns: dict[str, np.ndarray]
+    lines: np.ndarray
+    unit: str = "line"
+    decimal: str | None = None
+    separator: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def only(self, rows: np.ndarray) -> Self:
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def places(self, rows: np.ndarray) -> str:
+        lines = self.lines[rows]
+        return f"{self.unit}{'s' * (len(lines) > 1)} {listing(lines)}"
+
+    def cite(self, name: str, row: int) -> str:
+        return f"{shown(self.columns[name][row])} on {self.unit} {self.lines[row]}"
+
+
+def shown(text: str, longest: int = 40) -> str:
+    """Quoted, with escapes for whatever a terminal would obey."""
+    return repr(text if len(text) <= longest else f"{text[:longest]}...")
+
+
+def folded(text: str) -> str:
+    """Without the differences that a reader would not see as any: letter case and spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def position(name: str, header: Sequence[str], where: str) -> int:
+    """An exact match goes before one in another letter case."""
+    exact = [place for place, each in enumerate(header) if each.strip() == name]
+    found = exact or [place for place, each in enumerate(header) if folded(each) == folded(name)]
+    if not found:
+        known = [each.strip() for each in header if each.strip()]
+        raise InputError(
+            f"There is no column {shown(name)}.{did_you_mean(name, known)} "
+            f"{where} holds {listing(map(shown, known), 20)}."
+        )
+    if len(found) > 1:
+        numbers = listing(place + 1 for place in found)
+        raise InputError(f"Columns {numbers} are each called {shown(name)}. Rename all but one.")
+    return found[0]
+
+
+def require_few_rows(count: int) -> None:
+    if count > MOST_ROWS:
+        raise InputError(f"The table has more than {MOST_ROWS:,} rows, which is the limit.")

@@ -1,0 +1,84 @@
+"""A CSV file as people save it. The header is the first line that holds the wanted names."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from io import StringIO
+from itertools import islice
+
+import numpy as np
+
+from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
+from bater.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 100
+_SUMMARY_LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?")
+
+Record = tuple[int, list[str]]
+
+
+def read_delimited(text: str, names: Sequence[str]) -> Cells:
+    separator, (header_line, header) = _find_header(text, names)
+    places = [position(name, header, f"Line {header_line}") for name in names]
+    width = max(place for place, name in enumerate(header, 1) if name.strip())
+    lines, rows, labelled = [], [], []
+    for line, fields in _records(text, separator):
+        if line <= header_line:
+            continue
+        if len(fields) < width or any(map(str.strip, fields[len(header) :])):
+            raise InputError(_other_width(line, fields, len(header), separator))
+        if _SUMMARY_LABEL.fullmatch(folded(next(filter(str.strip, fields)))):
+            labelled.append(line)
+        lines.append(line)
+        rows.append([fields[place].strip() for place in places])
+        require_few_rows(len(rows))
+    # Where other rows have the label too, it is a category such as "average".
+    if labelled and labelled == lines[-1:]:
+        raise InputError(f"Line {lines[-1]} is labelled as a total or a mean, not as data. Remove it.")
+    values = np.array(rows, object).reshape(-1, len(names))
+    notes = (f"The header is line {header_line}. Nothing above it is read.",) if header_line > 1 else ()
+    return Cells(dict(zip(names, values.T, strict=True)), np.array(lines), separator=separator, notes=notes)
+
+
+def _records(text: str, separator: str) -> Iterator[Record]:
+    """Those that are not blank, each with the line that it starts on. A quoted cell may span lines."""
+    reader = csv.reader(StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for fields in reader:
+            if any(map(str.strip, fields)):
+                yield line, fields
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"Line {line} is not valid CSV ({error}). Look for a stray quote there.") from None
+
+
+def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
+    """Failing a line with all the names, the likeliest one, so that the message can say which it lacks."""
+    top = "".join(islice(StringIO(text, newline=""), _MOST_TITLE_LINES))
+    candidates = []
+    for separator in _SEPARATORS:
+        with suppress(InputError):  # quotes do not parse with the wrong separator
+            for record in _records(top, separator):
+                candidates.append((separator, record))
+    if not candidates:
+        next(_records(text, _SEPARATORS[0]), None)  # names a broken first line
+        raise InputError(f"The file is empty, or has no header in its first {_MOST_TITLE_LINES} lines.")
+
+    def likeness(candidate: tuple[str, Record]) -> tuple[int, int, int]:
+        line, fields = candidate[1]
+        found = len(set(map(folded, names)) & set(map(folded, fields)))
+        return found, 0 if found else sum(map(bool, fields)), -line
+
+    return max(candidates, key=likeness)
+
+
+def _other_width(line: int, fields: list[str], width: int, separator: str) -> str:
+    if len(fields) < width:
+        advice = "Complete it, or remove it if it is a note."
+    else:
+        advice = f"A cell that holds {separator!r}, such as a decimal comma, must be in quotes."
+    start = shown(separator.join(fields))
+    return f"The header has {width} cells, but line {line} has {len(fields)}: {start}. {advice}"

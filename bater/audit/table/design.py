@@ -1,0 +1,110 @@
+"""A regression's design matrix, with each cause of an undetermined fit named."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bater.audit.linear import first_dependent
+from bater.audit.table.cells import folded, shown
+from bater.audit.table.variables import Categories
+from bater.errors import InputError, did_you_mean, listing
+
+MOST_COEFFICIENTS = 200
+MOST_CELLS = 20_000_000  # rows x coefficients
+SPARE_ROWS = 2  # with fewer beyond the number of coefficients, the posterior has no mean
+
+
+@dataclass(frozen=True)
+class Term:
+    """A numeric predictor, or one level of a category against its `baseline`."""
+
+    column: str
+    level: str | None = None
+    baseline: str | None = None
+
+    def __str__(self) -> str:
+        return self.column if self.level is None else f"{self.column}={self.level}"
+
+
+@dataclass(frozen=True)
+class Design:
+    """`matrix` has the intercept, then each term standardised. `scales` has the terms' deviations."""
+
+    matrix: np.ndarray
+    terms: list[Term]
+    scales: np.ndarray
+
+    def direction(self, term: Term) -> np.ndarray:
+        """Its dot product with the coefficients is the term's own, in the table's units."""
+        return np.append(0, np.array([each == term for each in self.terms]) / self.scales)
+
+    def term_named(self, name: str) -> Term:
+        """By a predictor's name, or as COLUMN=LEVEL."""
+        for same in (str.strip, folded):
+            found = [term for term in self.terms if same(name) in (same(term.column), same(str(term)))]
+            if len(found) == 1:
+                return found[0]
+        if found:
+            raise InputError(f"--flip must name one level of {shown(name)}, as in {shown(str(found[0]))}.")
+        if any(folded(name) == folded(f"{term.column}={term.baseline}") for term in self.terms):
+            raise InputError(f"{shown(name)} is the baseline, which has no coefficient. Flip another level.")
+        known = [str(term) for term in self.terms]
+        raise InputError(
+            f"--flip is {shown(name)}, which is not among the predictors.{did_you_mean(name, known)} "
+            f"They are {listing(map(shown, known))}."
+        )
+
+
+def build_design(predictors: Mapping[str, np.ndarray | Categories], rows: int) -> Design:
+    _require_size(predictors, rows)
+    columns: dict[Term, np.ndarray] = {}
+    for name, variable in predictors.items():
+        require_varying(name, variable)
+        if isinstance(variable, Categories):
+            baseline, *levels = variable.levels
+            for code, level in enumerate(levels, 1):
+                columns[Term(name, level, baseline)] = variable.codes == code
+        else:
+            columns[Term(name)] = variable
+    values = np.column_stack(list(columns.values())).astype(np.float64)
+    # Standardised, or a column such as a timestamp would look like the intercept.
+    values -= values.mean(0)
+    ranges = np.ptp(values, axis=0)
+    scales = (values / ranges).std(0) * ranges
+    design = Design(np.column_stack([np.ones(rows), values / scales]), list(columns), scales)
+    _refuse_collinear(design)
+    return design
+
+
+def require_varying(name: str, variable: np.ndarray | Categories) -> None:
+    if not np.ptp(variable.codes if isinstance(variable, Categories) else variable):
+        raise InputError(f"Column {shown(name)} is constant, so a regression can learn nothing from it.")
+
+
+def _require_size(predictors: Mapping[str, np.ndarray | Categories], rows: int) -> None:
+    levels = {name: len(each.levels) for name, each in predictors.items() if isinstance(each, Categories)}
+    width = 1 + len(predictors) + sum(count - 2 for count in levels.values())
+    cause = "".join(f" {shown(name)} has {count:,} levels." for name, count in levels.items() if count > 2)
+    if rows < width + SPARE_ROWS:
+        raise InputError(
+            f"{width:,} coefficients need at least {width + SPARE_ROWS:,} rows, and there are {rows:,}.{cause}"
+        )
+    if width > MOST_COEFFICIENTS or rows * width > MOST_CELLS:
+        raise InputError(
+            f"The model has {width:,} coefficients and {rows:,} rows. The limits are {MOST_COEFFICIENTS} "
+            f"coefficients, and {MOST_CELLS:,} for rows x coefficients.{cause}"
+        )
+
+
+def _refuse_collinear(design: Design) -> None:
+    root = np.linalg.qr(design.matrix[:, 1:], mode="r")
+    if (place := first_dependent(root)) is None:
+        return
+    shares = np.abs(solve_triangular(root[:place, :place], root[:place, place]))
+    parts = dict.fromkeys(design.terms[each].column for each in np.flatnonzero(shares > 1e-6 * shares.max()))
+    raise InputError(
+        f"{shown(str(design.terms[place]))} is collinear with {listing(map(shown, parts))}, "
+        "so their effects cannot be told apart. Leave one of them out."
+    )

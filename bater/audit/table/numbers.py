@@ -1,0 +1,74 @@
+"""Numbers with a decimal point or a decimal comma. Where the table leaves that open, the user must say."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bater.audit.table.cells import Cells, shown
+from bater.errors import InputError
+
+_LARGEST = 1e100  # so that sums of squares stay finite
+_SPACES = " '\u2019\u00a0\u2009\u202f"  # and the other marks that only ever group thousands
+_GROUPING = {".": "," + _SPACES, ",": "." + _SPACES}
+_PATTERNS = {
+    mark: re.compile(
+        rf"[-+\u2212]?(?=[{mark}]?\d)([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, groups in _GROUPING.items()
+}
+_TO_PYTHON = {mark: str.maketrans(mark + "\u2212", ".-", groups) for mark, groups in _GROUPING.items()}
+
+
+def number(text: str, mark: str) -> float:
+    """NaN unless the text is a number with this decimal mark."""
+    return float(text.translate(_TO_PYTHON[mark])) if _PATTERNS[mark].fullmatch(text) else np.nan
+
+
+def read_numbers(cells: Cells, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """A column such as 1,234 could be read both ways. It follows the columns that can be read in only one."""
+    readings = {name: _readings(cells, name) for name in names}
+    shown_marks = {mark for each in readings.values() if len(each) == 1 for mark in each}
+    return {name: _chosen(cells, name, each, shown_marks) for name, each in readings.items()}
+
+
+def _readings(cells: Cells, name: str) -> dict[str, np.ndarray]:
+    """By each decimal mark that fits the whole column."""
+    texts = cells.columns[name]
+    tried = {mark: np.array([number(text, mark) for text in texts]) for mark in cells.decimal or ".,"}
+    fitting = {mark: values for mark, values in tried.items() if not np.isnan(values).any()}
+    if not fitting:
+        unread = min(map(np.isnan, tried.values()), key=np.sum)
+        raise InputError(_not_a_number(cells, name, int(unread.argmax())))
+    for values in fitting.values():
+        if (huge := np.abs(values) > _LARGEST).any():
+            raise InputError(f"In column {shown(name)}, {cells.cite(name, int(huge.argmax()))} is too large.")
+    return fitting
+
+
+def _not_a_number(cells: Cells, name: str, row: int) -> str:
+    start = f"In column {shown(name)}, {cells.cite(name, row)}"
+    if any(pattern.fullmatch(cells.columns[name][row]) for pattern in _PATTERNS.values()):
+        expected = repr(cells.decimal) if cells.decimal else "that of the other rows"
+        return f"{start} has another decimal mark than {expected}."
+    return (
+        f"{start} is not a plain number. Correct it, and leave out units and currency signs. "
+        "If the column is a predictor that holds categories, name it in --categorical."
+    )
+
+
+def _chosen(cells: Cells, name: str, readings: dict[str, np.ndarray], shown_marks: set[str]) -> np.ndarray:
+    first, *others = readings.values()
+    if not others or not (differing := first != others[0]).any():
+        return first
+    if len(shown_marks) == 1:
+        return readings[next(iter(shown_marks))]
+    # Programs that separate cells by commas write decimal points.
+    if cells.separator == "," and not any("," in text for text in cells.columns[name]):
+        return readings["."]
+    row = int(differing.argmax())
+    raise InputError(
+        f"In column {shown(name)}, {cells.cite(name, row)} could be {readings['.'][row]:g} or "
+        f"{readings[','][row]:g}. Give --decimal point or --decimal comma."
+    )

@@ -1,0 +1,135 @@
+"""What the user asks of a table, and the regression that answers it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bater.audit.conjugate import ConjugateRegression
+from bater.audit.laplace import LaplaceLogistic
+from bater.audit.limits import Limits
+from bater.audit.linear import LinearPosterior
+from bater.audit.table.cells import Cells, folded, shown
+from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
+from bater.audit.table.variables import Categories, complete_rows, read_variables, rows_with
+from bater.errors import InputError, listing
+
+MOST_BUDGET = 1000
+# Each unit of budget takes a few fits, each in proportion to rows x coefficients. These take some minutes.
+MOST_WORK = {"linear": 2_000_000_000, "logistic": 400_000_000}
+# Of the logistic regression. The slopes are those of standardised predictors.
+_INTERCEPT_STD, _SLOPE_STD = 10.0, 2.5
+
+
+@dataclass(frozen=True)
+class Question:
+    """`protect` has pairs of a column and a value. Rows that match any of them stay as they are."""
+
+    outcome: str
+    predictors: Sequence[str]
+    flip: str
+    budget: int
+    max_repeats: int = 2
+    model: Literal["linear", "logistic"] = "linear"
+    categorical: Sequence[str] = ()
+    protect: Sequence[tuple[str, str]] = ()
+    drop_missing: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.predictors:
+            raise InputError("--predictors names no column.")
+        names = [folded(name) for name in self.variables]
+        if twice := [name for name in self.variables if names.count(folded(name)) > 1]:
+            raise InputError(f"{shown(twice[0])} is named twice among the outcome and the predictors.")
+        if strays := [name for name in self.categorical if folded(name) not in names[1:]]:
+            raise InputError(f"--categorical names {shown(strays[0])}, which is not among the predictors.")
+        if self.budget > MOST_BUDGET:
+            raise InputError(f"A budget of {self.budget:,} is past the limit of {MOST_BUDGET:,}.")
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.outcome, *self.predictors]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.variables, *(name for name, _ in self.protect)]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`direction` picks the tested coefficient. `left_out` has the lines with missing values."""
+
+    question: Question
+    posterior: LinearPosterior
+    term: Term
+    direction: np.ndarray
+    limits: Limits
+    cells: Cells
+    left_out: list[int]
+    notes: list[str]
+
+
+def pose(question: Question, table: Cells) -> Problem:
+    declared = set(map(folded, question.categorical))
+    categorical = [name for name in question.predictors if folded(name) in declared]
+    complete = complete_rows(table, question.variables, categorical, question.drop_missing)
+    cells = table.only(complete)
+    variables = read_variables(cells, question.variables, categorical)
+    notes = [
+        *table.notes,
+        *(_coding(name, each) for name, each in variables.items() if isinstance(each, Categories)),
+    ]
+    if not complete.all():
+        notes.append(f"Left out for missing values: {table.places(~complete)}.")
+    outcome = variables.pop(question.outcome)
+    design = build_design(variables, len(cells))
+    term = design.term_named(question.flip)
+    posterior = _regression(question, design, outcome, cells)
+    limits, left_out = _limits(question, cells, design), table.lines[~complete].tolist()
+    return Problem(question, posterior, term, design.direction(term), limits, cells, left_out, notes)
+
+
+def _coding(name: str, variable: Categories) -> str:
+    baseline, *others = map(shown, variable.levels)
+    return f"Column {shown(name)} holds categories: {listing(others, 4)} against {baseline}."
+
+
+def _regression(
+    question: Question, design: Design, outcome: np.ndarray | Categories, cells: Cells
+) -> LinearPosterior:
+    name = question.outcome
+    require_varying(name, outcome)
+    if isinstance(outcome, Categories):
+        if len(outcome.levels) > 2:
+            raise InputError(
+                f"The outcome {shown(name)} must hold numbers or two categories, "
+                f"but it holds {listing(map(shown, outcome.levels))}."
+            )
+        outcome = outcome.codes
+    if question.model == "linear":
+        return ConjugateRegression(design.matrix, outcome - outcome.mean())
+    if (other := ~np.isin(outcome, (0, 1))).any():
+        raise InputError(
+            f"A logistic outcome is 0 or 1, but {shown(name)} has {cells.cite(name, int(other.argmax()))}."
+        )
+    return LaplaceLogistic(
+        design.matrix, outcome, np.array([_INTERCEPT_STD] + [_SLOPE_STD] * len(design.terms))
+    )
+
+
+def _limits(question: Question, cells: Cells, design: Design) -> Limits:
+    (rows, width), budget = design.matrix.shape, question.budget
+    if budget > (most := rows - width - SPARE_ROWS):
+        raise InputError(
+            f"A budget of {budget:,} is impossible: of the {rows:,} rows, {width} coefficients need "
+            f"{width + SPARE_ROWS} to stay. So it can be at most {most:,}."
+        )
+    if budget > (most := MOST_WORK[question.model] // (rows * width)):
+        raise InputError(
+            f"A budget of {budget:,} is past the limit: {rows:,} rows x {width} coefficients allow {most:,}."
+        )
+    protected = np.zeros(rows, bool)
+    for name, value in question.protect:
+        protected |= rows_with(cells, name, value)
+    return Limits(rows, budget, question.max_repeats, protected)

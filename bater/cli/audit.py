@@ -1,0 +1,125 @@
+"""`bater audit`. The library is imported late, so that --help is quick."""
+
+import csv
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from bater.cli.scan import guarded
+from bater.errors import InputError
+from bater.scanning.destinations import require_results_file
+from bater.scanning.text import printable
+from bater.storage import replacing, write_json
+
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", type=Path, metavar="TABLE", help="a CSV or Parquet file")
+    add("--outcome", required=True, type=str.strip, metavar="COL", help="the column to explain")
+    add("--predictors", required=True, type=_names, metavar="COL,COL", help="an intercept is added")
+    add("--flip", required=True, metavar="COL", help="the coefficient whose sign is tested, or COL=LEVEL")
+    add("--budget", required=True, type=int, metavar="N", help="the most deletions plus extra copies")
+    add("--out", type=Path, metavar="FILE.json", help="also write the result here")
+    add("--model", choices=["linear", "logistic"], default="linear", help="default: %(default)s")
+    add(
+        "--max-repeats",
+        type=int,
+        default=2,
+        metavar="N",
+        help="most copies of a row; 1 only deletes (default: 2)",
+    )
+    add(
+        "--protect",
+        type=_condition,
+        action="append",
+        default=[],
+        metavar="COL=VALUE",
+        help="rows to leave alone",
+    )
+    add(
+        "--categorical", type=_names, default=[], metavar="COL,COL", help="categories whose names hold digits"
+    )
+    add("--drop-missing", action="store_true", help="leave out rows with missing values, and list them")
+    add("--decimal", choices=list(_DECIMAL_MARKS), help="a CSV file's decimal mark, where it is ambiguous")
+    add("--encoding", default="utf-8-sig", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    drawing = parser.add_mutually_exclusive_group().add_argument
+    drawing(
+        "--plot", type=Path, metavar="FILE.png", help="default: beside --out, or else NAME-audit.png here"
+    )
+    drawing("--no-plot", action="store_true", help="draw nothing")
+    parser.epilog = "Exit codes: 0 the audit ran, whether or not it found a flip; 2 it could not run."
+
+
+def _names(text: str) -> list[str]:
+    """As a line of CSV, so that a name with a comma can be quoted."""
+    fields = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [name.strip() for name in fields if name.strip()]
+
+
+def _condition(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not COL=VALUE")
+    return column.strip(), value
+
+
+def run(args: Namespace) -> int:
+    return guarded(_audit, args)
+
+
+def _audit(args: Namespace) -> int:
+    from bater.audit.table.account import as_json, as_text
+    from bater.audit.table.figure import figure_png
+    from bater.audit.table.flip import find_flips
+    from bater.audit.table.question import Question, pose
+    from bater.audit.table.reading import read_cells
+
+    question = Question(
+        outcome=args.outcome,
+        predictors=args.predictors,
+        flip=args.flip,
+        budget=args.budget,
+        max_repeats=args.max_repeats,
+        model=args.model,
+        categorical=args.categorical,
+        protect=args.protect,
+        drop_missing=args.drop_missing,
+    )
+    if args.out is not None:
+        _require_destination(args.out, ".json", args.table)
+    plot = _plot_path(args)
+    cells = read_cells(args.table, question.columns, args.encoding, _DECIMAL_MARKS.get(args.decimal))
+    flips = find_flips(pose(question, cells))
+
+    # Files first, so that a reader who closes the pipe early does not lose them.
+    if args.out is not None:
+        write_json(args.out, as_json(flips))
+    if plot is not None:
+        with replacing(plot) as partial:
+            partial.write_bytes(figure_png(flips))
+    print(as_text(flips), flush=True)
+    if written := [str(path) for path in (args.out, plot) if path is not None]:
+        print(printable(f"Wrote {' and '.join(written)}."), flush=True)
+    return 0
+
+
+def _plot_path(args: Namespace) -> Path | None:
+    from bater.audit.table.figure import is_own_figure
+
+    if args.no_plot:
+        return None
+    path = args.plot or (args.out.with_suffix(".png") if args.out else Path(f"{args.table.stem}-audit.png"))
+    _require_destination(path, ".png", args.table)
+    # The user did not name this file, so it is replaced only if an earlier audit drew it.
+    if args.plot is None and path.exists() and not is_own_figure(path):
+        raise InputError(
+            f"The figure would replace {path}. Name another file with --plot, or give --no-plot."
+        )
+    return path
+
+
+def _require_destination(path: Path, suffix: str, table: Path) -> None:
+    require_results_file(path, [table])
+    if path.suffix.lower() != suffix:
+        raise InputError(f"{path} must end in {suffix}.")
