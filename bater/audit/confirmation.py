@@ -52,7 +52,7 @@ class Estimate:
 def confirm(
     posterior: WeightedPosterior, summary: Summary, weights: np.ndarray, refits: int = 3, seed: int = 0
 ) -> Estimate:
-    """The summary's posterior, from seeds that no search has used. R-hat compares all chains of all refits."""
+    """The summary's posterior, from seeds that no search has used. R-hat compares all refits' chains."""
     if (posterior.checked(weights) % 1).any():
         raise InputError("A result is confirmed at whole weights only.")
     if refits < 2:

@@ -99,7 +99,7 @@ class LocalContrast(Curved):
         """By Sherman and Morrison: exact in linear regression, and one Newton step in logistic."""
         left = 1 + step * self._leverage
         change = step * self.gradient / np.maximum(left, 1 - _HIGH_LEVERAGE)
-        # A few rows may each carry a coefficient almost alone. The formula is then 0 / 0, so they are refitted.
+        # A row may carry a coefficient almost alone. The formula is then 0 / 0, so it is refitted.
         for row in np.flatnonzero((left < 1 - _HIGH_LEVERAGE) & (self.weights + step >= 0)):
             moved = self.weights.copy()
             moved[row] += step

@@ -71,7 +71,7 @@ class Limits:
         return 1 + np.sign(offset) * kept(high)
 
     def round(self, weights: np.ndarray) -> np.ndarray:
-        """Keep the whole part of each change, and raise the largest fractions above 0.5 while budget remains."""
+        """Keep each change's whole part, and raise the largest fractions above 0.5 while budget remains."""
         whole, fractions = np.divmod(np.abs(weights - 1), 1)
         largest = np.argsort(-fractions, kind="stable")[: self.budget - int(whole.sum())]
         whole[largest[fractions[largest] > 0.5]] += 1

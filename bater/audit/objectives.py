@@ -78,7 +78,7 @@ class Moments:
         values = as_columns(summarised(self.summary, draws))
         if self.target.shape not in ((), values.shape[1:]):
             raise InputError(
-                f"The summary has {values.shape[1]} values a draw, but the target has shape {self.target.shape}."
+                f"The summary has {values.shape[1]} values a draw, and the target {self.target.size}."
             )
         gap = values.mean(0) - self.target
         rows, _ = self.posterior.centred_log_likelihood(draws)

@@ -1,4 +1,4 @@
-"""Searches that move whole weights. Each returns allowed, whole weights, and none is sure to find the best."""
+"""Searches that move whole weights within the limits. None is sure to find the best."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol

@@ -35,7 +35,7 @@ class RelaxAndRound(ABC):
 
 @dataclass(frozen=True)
 class SGD(RelaxAndRound):
-    """Step t has the size rate / t, in units of the steepest slope so far. So the objective's units drop out."""
+    """Step t has the size rate / t, in units of the steepest slope so far, so that units drop out."""
 
     rate: float = 10.0
     steps: int = 50

@@ -45,7 +45,7 @@ def audit(
     refits: int = 3,
     seed: int = 0,
 ) -> Finding:
-    """`summary` is what to report, by default the objective's own. The default search is second-order ISCD."""
+    """`summary` is what to report, by default the objective's own. The default search is ISCD."""
     posterior, unchanged = objective.posterior, np.ones(limits.rows, int)
     reported = summary or getattr(objective, "summary", None)
     if reported is None:

@@ -89,7 +89,7 @@ def _require_size(predictors: Mapping[str, np.ndarray | Categories], rows: int) 
     cause = "".join(f" {shown(name)} has {count:,} levels." for name, count in levels.items() if count > 2)
     if rows < width + SPARE_ROWS:
         raise InputError(
-            f"{width:,} coefficients need at least {width + SPARE_ROWS:,} rows, and there are {rows:,}.{cause}"
+            f"{width:,} coefficients need {width + SPARE_ROWS:,} rows or more, and there are {rows:,}.{cause}"
         )
     if width > MOST_COEFFICIENTS or rows * width > MOST_CELLS:
         raise InputError(
