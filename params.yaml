@@ -44,7 +44,8 @@ train:
     steps: 8
     noise: 0.0
     sees_label: true
-    parts: []  # a mixture's channels, each with a share
+    parts: []  # a mixture's channels
+    share: 1.0  # of a part, relative to the others
 
 attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
   eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]

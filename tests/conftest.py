@@ -1,6 +1,14 @@
-"""A tiny real detector for the tests that need one."""
+"""A seed for PyTorch, and a tiny real detector for the tests that need one."""
+
+import sys
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,7 @@ def odds_against(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 def slope(objective: Objective, images: torch.Tensor) -> torch.Tensor:
     with torch.enable_grad():
-        images = images.detach().requires_grad_()
+        images = images.detach().requires_grad_().view_as(images)  # the FLOP counter cannot follow a leaf
         return gradient(objective(images), images)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from bater.report.defences import defence_table
 from bater.report.results import Results
 
 EVERY_CLASS = -1
@@ -16,6 +17,7 @@ def experiment_tables(results: Results) -> dict[str, Any]:
         "passes": lambda rows: rows.sort_values("passes").to_dict("records"),
         "evasion_eps": lambda rows: rows.sort_values("eps").to_dict("records"),
         "noise_scales": _noise_table,
+        "defences": defence_table,
     }
     return {name: shape(results.experiments[name]) for name, shape in shapes.items() if results.ran(name)}
 

@@ -32,7 +32,7 @@ class Results:
     distances: Mapping[str, StoredTable]
     attempts: pd.DataFrame = field(default_factory=lambda: read_attempts({}))
     adaptive_images: Mapping[str, ImageTable] = field(default_factory=dict)
-    # Only those that were run: detectors, networks, passes, noise_scales, evasion_eps.
+    # Only those that were run: the keys of `experiments` in params.yaml, and defences.
     experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # attack, label, auc, auc_low, auc_high, n_adversarial
     by_class: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bater.report.wording import in_255ths, listed, percent, target, title, with_interval
-from bater.settings import ADAPTIVE_ATTACKS
+from bater.settings import ADAPTIVE_ATTACKS, OUTSIDE
 
 MOST_EVASION = 0.2
 MOST_LATE = 0.01
+MOST_MISSED = 0.02
 # Shares of images: what counts as reliably, and as most of the time.
 RELIABLY, MOSTLY = 0.8, 0.5
 WIDEST_INTERVAL = 0.3
 # Alarms on honest images may reach this multiple of the target.
 ALARM_ROOM = 2
 NOISE = "noise"
+# Where our attacks seldom fool the classifier, these must confirm that it is hard to fool.
+CONFIRMING = (f"{OUTSIDE}apgd_targeted", f"{OUTSIDE}square")
+_WITHOUT_GRADIENTS = ("gradient_free", f"{OUTSIDE}square")
 
 Grade = Literal["good", "mixed", "bad", "unknown"]
 Metrics = Mapping[str, Any]
@@ -118,6 +122,8 @@ def _informed(adaptive: Metrics) -> Finding:
         return Finding("bad", "Probably not.", evidence)
     if doubt := _doubt(adaptive):
         return Finding("unknown", f"Cannot tell: {doubt}.", evidence)
+    if _seldom_fooled(adaptive):
+        evidence += " The classifier itself was seldom fooled, so the credit is mostly its own."
     return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
 
 
@@ -130,11 +136,18 @@ def _doubt(adaptive: Metrics) -> str | None:
         return f"evasion may lie on either side of {target(MOST_EVASION)}"
     if absent := [title(name) for name in ADAPTIVE_ATTACKS if name not in attacks]:
         return f"{listed(absent)} did not run"
-    if min(row["robust_accuracy"] for row in attacks.values()) > MOSTLY:
-        return "the attacks seldom fooled the classifier, so they hardly tested the detector"
-    if attacks.pop("gradient_free")["evasion"] > max(row["evasion"] for row in attacks.values()):
-        return "the gradient-free attack did best, so the gradients may be masked"
+    if adaptive.get("missed", 0) > MOST_MISSED:
+        return f"outside or transferred attacks found {percent(adaptive['missed'])} that ours missed"
+    if _seldom_fooled(adaptive) and not all(name in attacks for name in CONFIRMING):
+        return "the attacks seldom fooled the classifier, and no outside suite confirmed that it is robust"
+    blind = max(attacks.pop(name)["evasion"] for name in _WITHOUT_GRADIENTS if name in attacks)
+    if blind > max(row["evasion"] for row in attacks.values()):
+        return "a gradient-free attack did best, so the gradients may be masked"
     return None
+
+
+def _seldom_fooled(adaptive: Metrics) -> bool:
+    return all(row["robust_accuracy"] > MOSTLY for row in adaptive_attacks(adaptive).values())
 
 
 def catch_grade(figures: Metrics) -> Grade:

@@ -5,15 +5,23 @@ from typing import Any
 
 import pandas as pd
 
-from bater.settings import ADAPTIVE_ATTACKS
+from bater.settings import ADAPTIVE_ATTACKS, OUTSIDE, TRANSFER
 
 NO_FIGURE = "n/a"
-_TITLES = {"clean": "clean", "cw": "C&W", **{name: name.replace("_", "-") for name in ADAPTIVE_ATTACKS}}
+_OUTSIDE_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "square": "Square"}
+_TITLES: dict[str, str] = {
+    "clean": "clean",
+    "cw": "C&W",
+    **{name: name.replace("_", "-") for name in ADAPTIVE_ATTACKS},
+    **{OUTSIDE + name: text for name, text in _OUTSIDE_TITLES.items()},
+}
 _LONGEST_TITLE = 16
 
 
 def title(name: str) -> str:
     """Of the clean set or an attack."""
+    if name.startswith(TRANSFER):
+        return f"from {name.removeprefix(TRANSFER)}"
     return _TITLES.get(name, name.upper())
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bater.report.classes import classes_figure, networks_figure
 from bater.report.comparison import comparison_figure
+from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_figure
 from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure
@@ -22,6 +23,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
         "evading": (evading_figure, results.adaptive_attacks and results.adaptive_images),
+        "defences": (defences_figure, results.ran("defences")),
         "classes": (classes_figure, len(results.by_class)),
         "networks": (networks_figure, results.ran("networks")),
     }

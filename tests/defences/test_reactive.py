@@ -95,7 +95,7 @@ def test_both_rules_match_the_exact_linear_gaussian_answer(online):
 
 
 @pytest.mark.parametrize("online", [True, False])
-@pytest.mark.parametrize("noise", [0.3, 0.01, 1e-4])
+@pytest.mark.parametrize("noise", [0.2, 0.01, 1e-4])
 def test_nothing_underflows_in_784_dimensions(noise, online):
     network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(784, 3)), shape=(1, 28, 28))
     ensemble, stored = Ensemble.draw(network, 5, 0), torch.rand(100, 1, 28, 28).round()

@@ -103,7 +103,7 @@ def test_costs_are_counted_as_by_hand(tmp_path):
     settings = TrainSettings.model_validate(
         {"epochs": 7, "batch_size": 4, "channel": {"kind": "many_step", "steps": 5}}
     )
-    # Each of the five steps goes forward and back to the image, and the update forward and back to the weights.
+    # Each of five steps goes forward and back to the image, and the update forward and back to the weights.
     assert training_flops(network, data, settings) == 7 * 10 * (5 + 1) * 2 * product
 
 

@@ -90,3 +90,15 @@ def test_curves_count_the_images_that_had_evaded_by_each_point(attempts):
     assert curves["step"].isna().tolist() == (curves["series"] == "all").tolist()
     assert curves.groupby("series")["step"].max().dropna().to_dict() == BUDGETS
     assert curves.groupby("series")["share"].agg(["min", "max"]).to_numpy().tolist() == [[0, 1]] * 3
+
+
+def test_outside_attacks_count_and_what_they_alone_found_is_named(attempts, scores):
+    ours = evasion_figures(attempts, scores, EPS, 100, 0)
+    outside = attempts.query("attack == 'selective'").assign(attack="outside_fab", budget=0, step=np.nan)
+    both = pd.concat([attempts, outside.assign(evaded=True)])
+    figures = evasion_figures(both, scores, EPS, 100, 0)
+    assert "missed" not in ours
+    assert (figures["evasion"], figures["late"]) == (1, ours["late"])
+    assert figures["missed"] == pytest.approx(1 - ours["evasion"])
+    assert evasion_figures(pd.concat([attempts, outside]), scores, EPS, 100, 0)["missed"] == 0
+    pd.testing.assert_frame_equal(evasion_curves(both), evasion_curves(attempts))

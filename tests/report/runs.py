@@ -22,6 +22,7 @@ from bater.tables import StoredTable, matrix_column, write_frame, write_table
 LAYER = "relu<1>"
 QUANTILES, DISTANCE = f"{LAYER}/quantiles", f"{LAYER}/distance"
 IMAGES, FITTING = 160, 20
+L2_ATTACKS = ("pgd", "pgd_plus", "entropy")
 
 
 def make_results(
@@ -149,6 +150,34 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
         "evasion_eps": [
             {"eps": eps, **rate("evasion", hits, 40), "n": 40, "late": late}
             for eps, hits, late in [(0.2, 30, 0.1), (0.1, 4, 0.0)]
+        ],
+        "defences": [
+            {
+                "defence": name,
+                "description": f"<i>{name}</i>",
+                "attack": attack,
+                "eps": eps,
+                "n": 50,
+                "steps": 8,
+            }
+            | {
+                **rate("accuracy", hits, 50),
+                "nll": 50 / hits,
+                "entropy_expected": 0.25,
+                "entropy_information": 0.125,
+            }
+            | (rate("selective", hits - 1, 50) if attack in ("clean", "entropy") else {})
+            | {**rate("clean_accuracy", best, 50), **rate("fpr", 2, 50), **rate("evasion", 50 - best, 40)}
+            | {"n_evasion": 40, "evasion_eps": 0.2, "training_flops": best * 1e12, "prediction_flops": 2.5e6}
+            for name, best in (("plain", 49), ("hard", 45))
+            for attack, eps, hits in [
+                ("clean", 0.0, best),
+                *(
+                    (attack, eps, best // eps - lost)
+                    for eps in (2, 4)
+                    for lost, attack in enumerate(L2_ATTACKS)
+                ),
+            ]
         ],
     }
     by_class = pd.DataFrame([row(attack, label=label) for attack in detect for label in labels])

@@ -5,6 +5,7 @@ import pytest
 
 from bater.report.classes import classes_figure, weakest_classes
 from bater.report.comparison import compared, comparison_figure
+from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_figure
 from bater.report.examples import some_attacks
 from bater.report.gallery import evading_figure, evading_strips
@@ -59,6 +60,15 @@ def test_the_evasion_curves_end_at_each_attacks_evasion(full):
         "selective: 75.0% in 80 steps": 0.75,
         "any of them: 75.0%": 0.75,
     }
+
+
+def test_each_defences_curve_starts_at_its_clean_figure(full):
+    pgd, pgd_plus, selective, nll, *_ = defences_figure(full).axes
+    assert [line.get_label() for line in pgd.lines] == ["plain", "hard"]
+    assert pgd.lines[1].get_xydata().tolist() == [[0, 0.9], [2, 0.44], [4, 0.22]]
+    assert pgd_plus.lines[1].get_ydata().tolist() == [0.9, 0.42, 0.2]
+    assert selective.lines[1].get_ydata().tolist() == [0.88, 0.38, 0.16]
+    assert nll.lines[1].get_ydata().tolist() == [50 / 45, 50 / 22, 50 / 11]
 
 
 def test_evading_images_are_the_attacks_own_and_no_clean_mistakes(full):

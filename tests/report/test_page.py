@@ -93,6 +93,19 @@ def test_the_experiments_match_their_frames(full):
     assert re.fullmatch(r"L∞ 51/255 75.0% \(.*\) of 40 still rising", text_of(page, "eps-2"))
 
 
+def test_each_defence_has_its_row_and_the_attacker_is_stated(full):
+    page, hard = page_of(full), full.experiments["defences"].query("defence == 'hard'")
+    shares = [with_interval(hard.iloc[0], key) for key in ("clean_accuracy", "fpr", "evasion")]
+    assert text_of(page, "defences").endswith(f"hard {' '.join(shares)} 45 2.5")
+    assert "hard. <i>hard</i>" in text_of(page, "defence-names")
+    for fact in ("knows the defence", "40 images, within L∞ 51/255", "8 gradient steps", "L2 budget of 2, 4"):
+        assert fact in text_of(page, "defence-attacker")
+    worst = hard.query("attack == 'pgd_plus' and eps == 4").iloc[0]
+    assert f"hard PGD+ 4 {with_interval(worst, 'accuracy')} 5 0.250 0.125" in text_of(
+        page, "defences-in-full"
+    )
+
+
 def test_unseen_attacks_are_marked_and_gaps_are_not_numbers(crowded):
     page = page_of(crowded)
     assert "unseen" in text_of(page, "attack-references")

@@ -22,6 +22,13 @@ def adaptive(evaded=5, of=100, late=0.0, attacks=ADAPTIVE_ATTACKS, robust=0.0, g
     return {**rate("evasion", evaded, of), "n": of, "eps": 0.3, "late": late, **own}
 
 
+def confirmed(missed=0.0, square=0.01):
+    """A network that is seldom fooled, with the outside suite on the same images."""
+    outside = {"outside_apgd_targeted": 0.03, "outside_square": square}
+    rows = {name: {"evasion": evasion, "robust_accuracy": 0.9} for name, evasion in outside.items()}
+    return adaptive(robust=0.9) | rows | {"missed": missed}
+
+
 def harmless(noise=60, blur=60, of=1000):
     return {"noise": rate("fpr", noise, of), "jpeg": rate("fpr", 0, of), "blur": rate("fpr", blur, of)}
 
@@ -73,6 +80,9 @@ def test_yes_needs_every_finding(changes, grade, answer):
         (adaptive(late=0.02), "unknown", "not converged"),
         (adaptive(attacks=["joint"]), "unknown", "selective, orthogonal, matching and gradient-free did not"),
         (adaptive(robust=0.9), "unknown", "seldom fooled the classifier"),
+        (confirmed(missed=0.02), "good", "held"),
+        (confirmed(missed=0.03), "unknown", "found 3.0% that ours missed"),
+        (confirmed(square=0.04), "unknown", "masked"),
         (adaptive(gradient_free=0.04), "unknown", "masked"),
         (adaptive(0, of=0, late=None, attacks=[]), "unknown", "Not measured"),
     ],

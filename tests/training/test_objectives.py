@@ -18,9 +18,8 @@ SIZE = math.prod(SHAPE)
 def objective(name, network, channel, images, labels, draws):
     settings = TrainSettings.model_validate({"objective": name, "channel_draws": draws, "channel": channel})
     torch.manual_seed(1)
-    return -float(
-        batch_loss(network, build_channel(settings.channel, network.spec), images, labels, settings)[0]
-    )
+    loss, _ = batch_loss(network, build_channel(settings.channel, network.spec), images, labels, settings)
+    return -loss.item()
 
 
 def test_both_objectives_match_quadrature_for_a_linear_model_under_gaussian_noise():

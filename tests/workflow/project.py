@@ -53,6 +53,19 @@ EVERYTHING = {
     },
     "detector.evaluation_only": ["deepfool"],
     "adaptive.attacks": ["joint", "selective", "orthogonal", "matching", "gradient_free"],
+    "adaptive.outside": ["apgd"],
+    "adaptive.outside_steps": 5,
+    "adaptive.transfer_from": ["twin"],
+    "detector.refit": {"rounds": 1, "images": 16, "steps": 5, "restarts": 1},
+    "defences": {
+        "compare": {
+            "twin": {"twin": True, "train": {"epochs": 2, "channel": {"kind": "one_step", "eps": 0.1}}},
+            "onpure": {"predict": "onpure", "draws": 2, "stored": 20},
+        },
+        "images": 8,
+        "eps": [2.0],
+        "steps": 4,
+    },
     "experiments": {
         "detectors": ["mahalanobis"],
         "networks": ["twin"],

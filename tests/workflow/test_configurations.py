@@ -11,8 +11,10 @@ from PIL import Image
 from safetensors.torch import save_model
 
 import bater
+import stages.fit
+from bater.adaptive import refit
 from bater.cli.main import main
-from bater.data.store import ImageTable
+from bater.data.store import FIT, ImageTable
 from tests.workflow.project import TINY, Project, call
 
 FEW_STEPS = {
@@ -118,7 +120,13 @@ def attacked(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("method", "rules"),
-    [("channels", "per_attack"), ("combined", "clean_only"), ("odd", "one"), ("dknn", "one")],
+    [
+        ("channels", "per_attack"),
+        ("combined", "clean_only"),
+        ("odd", "one"),
+        ("dknn", "one"),
+        ("margin", "one"),
+    ],
 )
 def test_the_figures_of_another_method_are_about_the_saved_detector(method, rules, attacked, tmp_path):
     project = attacked.copy(tmp_path / "project")
@@ -131,6 +139,25 @@ def test_the_figures_of_another_method_are_about_the_saved_detector(method, rule
     np.testing.assert_allclose(scores, reported, rtol=1e-2, atol=1e-2)
     assert project.metrics["adaptive"]["evasion"] is None
     assert project.metrics["detect"]["pgd"]["fitted"] == (rules != "clean_only")
+
+
+def test_refitting_learns_from_its_own_attacks_on_the_fitting_side_alone(attacked, tmp_path, monkeypatch):
+    project = attacked.copy(tmp_path / "project")
+    project.set({"detector.name": "channels", "detector.refit": {"rounds": 2, "steps": 10, "restarts": 1}})
+    rounds, real = [], stages.fit.refit_rounds
+    monkeypatch.setattr(stages.fit, "refit_rounds", lambda *given: rounds.extend(real(*given)) or rounds)
+    for stage in project.stages():
+        if stage.name.startswith(("references", "sample", "features", "fit")):
+            call(stage, project.settings, project.root)
+
+    found = rounds[-1].tables.attacked[refit.ATTACK]
+    assert len(found) == sum(each.fooled for each in rounds) > rounds[0].fooled
+    assert set(found["side"]) == {FIT}
+    detector = bater.load(project.root / "models/detector")
+    assert len(detector.description.regression.rules) == 4
+    evaded_before = found[found["evaded"]]
+    scores = detector.description.regression.score_rows(evaded_before)
+    assert (scores > detector.calibration.threshold).mean() > 0.1
 
 
 def test_a_users_network_stays_unchanged_even_if_it_never_predicts_a_class(tmp_path):

@@ -64,8 +64,9 @@ def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its
             outs.append("data/links")
         else:
             declared = [key for dep in stage.params for key in dep.params]
-            if any(within(key, ["attack.extra"], ".") for key in declared):  # its own entry is enough
-                read.discard("attack.extra")
+            for entries in ("attack.extra", "defences.compare"):  # its own entry is enough
+                if any(within(key, [entries], ".") for key in declared):
+                    read.discard(entries)
             assert [key for key in read if not within(key, declared, ".")] == [], stage.name
         assert [path for path in written if not within(path.as_posix(), outs, "/")] == [], stage.name
         for out in map(Path, outs):

@@ -1,0 +1,49 @@
+"""The time of an onPure prediction with each channel, against a plain prediction of the same network."""
+
+import statistics
+from functools import partial
+
+import torch
+
+from bater.data.store import EVALUATION, ImageTable
+from bater.defences.batches import first_images
+from bater.defences.build import build_defence
+from bater.settings.defences import DefenceSettings
+from benchmarks.scoring import seconds
+from benchmarks.variants import changed_settings
+from stages import paths
+from stages.network import trained_network
+
+BATCH, ROUNDS = 128, 31
+_NOISY = {"noise": 0.3, "norm": "l2", "eps": 2.0}
+CHANNELS = {
+    "gaussian": {"kind": "gaussian", "noise": 0.3},
+    **{kind: {"kind": kind, **_NOISY} for kind in ("one_step", "many_step", "generator")},
+}
+CHANNELS["mixture"] = {"kind": "mixture", "parts": list(CHANNELS.values())}
+
+
+def main() -> None:
+    settings = changed_settings({})
+    network, train = trained_network(settings), ImageTable(paths.images("train"))
+    images, _ = first_images(ImageTable(paths.images("clean")), EVALUATION, BATCH, network.device)
+    # One pass is the cheapest that a plain prediction can be.
+    plain = build_defence(DefenceSettings(), network, train, 1, settings.seed)
+    print(f"| channel | set-up, in plain batches | one image | a batch of {BATCH} |\n|---|---|---|---|")
+    for name, channel in CHANNELS.items():
+        defence = DefenceSettings.model_validate({"predict": "onpure", "channel": channel})
+        build = partial(build_defence, defence, network, train, 1, settings.seed)
+        purified, set_up = build(), seconds(build)
+        ratios = []
+        for batch in (images[:1], images):
+            with torch.no_grad():  # in turns, so that a busy moment slows both alike
+                rounds = [
+                    [seconds(partial(model, batch)) for model in (plain, purified)] for _ in range(ROUNDS)
+                ]
+            bare, own = map(statistics.median, zip(*rounds, strict=True))
+            ratios.append(f"{own / bare:.2f}x")
+        print(f"| {name} | {set_up / bare:.0f} | {' | '.join(ratios)} |")
+
+
+if __name__ == "__main__":
+    main()
