@@ -3,9 +3,9 @@
 `NumPyroPosterior` is in `bater.audit.nuts`, since it needs the `audit` extra.
 """
 
-from bater.audit.confirmation import Certificate, Estimate, certify, confirm
+from bater.audit.confirmation import Certificate, Estimate, confirm
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
-from bater.audit.exact import Contrast, ExactKL
+from bater.audit.exact import ExactKL
 from bater.audit.kernels import feature_kernel, gaussian_kernel
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.limits import Limits
@@ -23,7 +23,6 @@ __all__ = [
     "Adam",
     "Certificate",
     "ConjugateRegression",
-    "Contrast",
     "Decision",
     "Draws",
     "Estimate",
@@ -39,7 +38,6 @@ __all__ = [
     "OneStep",
     "WeightedPosterior",
     "audit",
-    "certify",
     "confirm",
     "feature_kernel",
     "gaussian_kernel",

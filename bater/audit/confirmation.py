@@ -85,6 +85,9 @@ class Certificate:
     bound: float | None
     reason: str
 
+    def __str__(self) -> str:
+        return f"{'Certified' if self.holds else 'No certificate'}: {self.reason}."
+
 
 def certify(decision: Decision, advantages: Estimate, confidence: float = 0.99) -> Certificate:
     """A bound below the margin shows that the wanted action is the only best one. It may be so without."""

@@ -95,13 +95,14 @@ class LocalContrast(Curved):
         moved = (residuals * vector) @ rows
         return -pull * (rows @ moved) - residuals * (rows @ ((pull * vector) @ rows + self._bend @ moved))
 
-    def change(self, step: int) -> np.ndarray:
+    def change(self, step: int | np.ndarray) -> np.ndarray:
         """By Sherman and Morrison: exact in linear regression, and one Newton step in logistic."""
+        step = np.broadcast_to(step, self.weights.shape)
         left = 1 + step * self._leverage
         change = step * self.gradient / np.maximum(left, 1 - _HIGH_LEVERAGE)
         # A row may carry a coefficient almost alone. The formula is then 0 / 0, so it is refitted.
         for row in np.flatnonzero((left < 1 - _HIGH_LEVERAGE) & (self.weights + step >= 0)):
             moved = self.weights.copy()
-            moved[row] += step
+            moved[row] += step[row]
             change[row] = self._objective.value(moved) - self.value
         return change

@@ -12,7 +12,7 @@ from bater.audit.limits import Limits
 from bater.audit.linear import LinearPosterior
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
-from bater.audit.table.variables import Categories, complete_rows, read_variables, rows_with
+from bater.audit.table.variables import Categories, missing_values, read_variables, rows_with
 from bater.errors import InputError, listing
 
 MOST_BUDGET = 1000
@@ -73,7 +73,11 @@ class Problem:
 def pose(question: Question, table: Cells) -> Problem:
     declared = set(map(folded, question.categorical))
     categorical = [name for name in question.predictors if folded(name) in declared]
-    complete = complete_rows(table, question.variables, categorical, question.drop_missing)
+    complete, gaps = missing_values(table, question.variables, categorical)
+    if not complete.any():
+        raise InputError(f"{gaps} No row is complete.")
+    if not (complete.all() or question.drop_missing):
+        raise InputError(f"{gaps} Fill them in, or give --drop-missing to leave those rows out.")
     cells = table.only(complete)
     variables = read_variables(cells, question.variables, categorical)
     notes = [

@@ -27,21 +27,20 @@ class Categories:
         return cls(codes, texts[np.unique(codes, return_index=True)[1]].tolist())
 
 
-def complete_rows(
-    cells: Cells, names: Sequence[str], categorical: Collection[str] = (), drop: bool = False
-) -> np.ndarray:
-    """A boolean for each row. Among declared categories only a blank is missing, since NA may be one."""
+def missing_values(
+    cells: Cells, names: Sequence[str], categorical: Collection[str]
+) -> tuple[np.ndarray, str]:
+    """Which rows are complete, and a sentence that names the gaps in the others.
+
+    Among declared categories only a blank is missing, since NA may be one.
+    """
     gaps = {
         name: np.array([not text if name in categorical else text.lower() in _MISSING for text in texts])
         for name, texts in cells.columns.items()
         if name in names
     }
-    complete = ~np.any(list(gaps.values()), axis=0)
-    if complete.all() or (drop and complete.any()):
-        return complete
     where = "; ".join(f"{shown(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
-    advice = "Fill them in, or give --drop-missing to leave those rows out."
-    raise InputError(f"Values are missing: {where}. {advice if complete.any() else 'No row is complete.'}")
+    return ~np.any(list(gaps.values()), axis=0), f"Values are missing: {where}."
 
 
 def read_variables(
@@ -54,11 +53,11 @@ def read_variables(
         if name not in categorical and any(map(str.isdigit, "".join(cells.columns[name])))
     ]
     numbers = read_numbers(cells, numeric)
-    _refuse_total(cells, numbers)
+    refuse_total(cells, numbers)
     return {name: numbers[name] if name in numbers else Categories.of(cells.columns[name]) for name in names}
 
 
-def _refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
+def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
     """A row of totals would be the most influential of all."""
 
     def ends_in_total(values: np.ndarray) -> bool:

@@ -1,0 +1,55 @@
+"""A guess at what each row's deletion or repeat would do, from each rule's Laplace posterior."""
+
+import numpy as np
+from scipy.special import expit
+
+from bater.audit.detector.refit import FittingRows, Refit
+from bater.audit.exact import Contrast
+from bater.audit.laplace import LaplaceLogistic
+from bater.detectors.method import is_of_channel
+from bater.detectors.regression import Rule
+from bater.detectors.rules import CLEAN
+
+_FLAT_PRECISION = 1e-4
+
+
+def promised_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> np.ndarray:
+    """In the function of the rules that has this gradient: 2 x rows, for one copy fewer and for one more."""
+    features, kinds = refit.regression.features, rows.side.kinds
+    values = np.vstack([part[features].to_numpy(float) for part in rows.parts.values()])
+    per_attack = rows.settings.rules == "per_attack"
+    fitted_on = [[attack] for attack in refit.attacks] if per_attack else [refit.attacks]
+    promised = np.zeros((2, len(rows)))
+    for rule, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
+        seen = np.isin(kinds, [CLEAN, *attacks])
+        promised[:, seen] += _through_rule(rule, slope, values[seen], kinds[seen], refit.weights[seen])
+    return promised
+
+
+def _through_rule(
+    rule: Rule, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    clean, coefficients = kinds == CLEAN, np.array(list(rule.weights.values()))
+    centre, scale = values[clean].mean(0), values[clean].std(0)
+    used = (coefficients != 0) & (scale > 0)
+    design = np.column_stack([np.ones(len(values)), (values - centre)[:, used] / scale[used]])
+    direction = np.append(slope[0], (slope[1:] - slope[0] * centre)[used] / scale[used])
+
+    # What one copy of a row weighs: the clean images have half of all, and the attacks share the rest.
+    names, kind = np.unique(kinds, return_inverse=True)
+    shares = np.where(clean, 0.5, 0.5 / (len(names) - 1)) * weights.sum() / np.bincount(kind, weights)[kind]
+
+    pull = (weights * shares * (~clean - expit(values @ coefficients + rule.bias))) @ design[:, 1:]
+    of_channel = np.array([is_of_channel(name) for name in rule.weights])[used]
+    precision = _prior_precision((coefficients * scale)[used], pull, of_channel)
+    posterior = LaplaceLogistic(design, ~clean, np.append(_FLAT_PRECISION, precision) ** -0.5)
+    local = Contrast(posterior, direction).at(weights * shares)
+    return np.array([local.change(-shares), local.change(shares)])
+
+
+def _prior_precision(coefficients: np.ndarray, pull: np.ndarray, of_channel: np.ndarray) -> np.ndarray:
+    """Read off the fit, which tunes it and does not keep it: at the mode, it balances the rows' pull."""
+    precision = np.empty(len(coefficients))
+    for group in filter(np.any, (of_channel, ~of_channel)):
+        precision[group] = pull[group] @ coefficients[group] / (coefficients[group] @ coefficients[group])
+    return np.maximum(precision, _FLAT_PRECISION)

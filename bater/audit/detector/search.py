@@ -1,0 +1,68 @@
+"""ISCD on the detector's fitting rows. The guide only proposes: each step is a refit of the real detector."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from bater.audit.detector.goal import Goal
+from bater.audit.detector.guide import promised_changes
+from bater.audit.detector.refit import FittingRows, Refit
+from bater.audit.limits import Limits
+from bater.detectors.rules import CLEAN, FOLDS
+from bater.progress import progress_bar
+
+_MOST_TRIES = 3  # refits for each step
+
+
+def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit:
+    """The fewest changes found that meet the goal, or else those that came nearest."""
+    met = [start]
+    with progress_bar("audit", limits.budget, "change") as bar:
+        while not goal.is_met(met[-1]) and len(met) <= limits.budget:
+            if (following := _step(rows, goal, limits, met[-1])) is None:
+                break
+            met.append(following)
+            bar.update()
+    if goal.is_met(met[-1]):
+        return _pruned(rows, goal, met[-1])
+    return min(met, key=lambda refit: (goal.flagged(refit), goal.distance(refit)))
+
+
+def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit | None:
+    """The first proposal that gains. Failing one, the least bad: each refit tunes anew, and so may jump."""
+    tried, distance = [], goal.distance(refit)
+    for weights in islice(_proposals(rows, goal, limits, refit), _MOST_TRIES):
+        tried.append(rows.refit(weights))
+        if goal.is_met(tried[-1]) or goal.distance(tried[-1]) < distance:
+            return tried[-1]
+    return min(tried, key=goal.distance, default=None)
+
+
+def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Iterator[np.ndarray]:
+    """The most promising first. None takes a change back, so the search cannot go round in a circle."""
+    if not refit.attacks:  # no regression is left to poison
+        return
+    weights, clean = refit.weights, rows.side.kinds == CLEAN
+    # Cross-validation needs a clean image for each fold.
+    spare = ~clean | (np.count_nonzero(weights[clean]) > FOLDS)
+    allowed = [
+        limits.can_move(weights, -1) & (weights == 1) & spare,
+        limits.can_move(weights, 1) & (weights > 0),
+    ]
+    promised = np.where(allowed, promised_changes(rows, refit, goal.gradient(refit)), np.inf)
+    for place in np.argsort(promised, axis=None, kind="stable")[: np.isfinite(promised).sum()]:
+        repeat, row = divmod(place, len(weights))
+        moved = weights.copy()
+        moved[row] += 1 if repeat else -1
+        yield moved
+
+
+def _pruned(rows: FittingRows, goal: Goal, refit: Refit) -> Refit:
+    """Take back each change in turn, and leave it out if the goal is still met."""
+    for row in np.flatnonzero(refit.weights != 1):
+        weights = refit.weights.copy()
+        weights[row] -= np.sign(weights[row] - 1)
+        if goal.is_met(without := rows.refit(weights)):
+            refit = without
+    return refit

@@ -1,0 +1,21 @@
+"""How few of the detector's fitting rows must be deleted or repeated for adversarial images to pass?"""
+
+from bater.audit.detector.run import audit_detector
+from bater.detectors.features import FeatureTables
+from bater.detectors.folder import DetectorFolder
+from bater.settings import Settings
+from bater.tables import write_frame
+from stages import paths
+from stages.runner import run
+
+
+def audit(settings: Settings, target: str) -> None:
+    attacks = settings.attack.names
+    tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
+    saved = DetectorFolder(paths.DETECTOR).description.regression
+    result = audit_detector(tables, saved, target, settings.detector, settings.audit)
+    write_frame(paths.experiment("audits", target), result)
+
+
+if __name__ == "__main__":
+    run(audit)
