@@ -1,6 +1,8 @@
 # A network trained against PGD, under a detector that is fitted against attackers who know it.
 data:
   name: mnist
+  calibration: 2000
+  fit_share: 0.25
 model:
   width: 0.8
 train:

@@ -16,7 +16,7 @@ _INVERSE_PENALTY = 10.0
 CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
 _UNTUNED_SCALE = 0.1
 # Fewer successes than this can nearly always be split from the clean images, by features that mean nothing.
-FEW_POSITIVES = 20
+FEW_POSITIVES = 10
 
 Weights = tuple[np.ndarray, float]
 
