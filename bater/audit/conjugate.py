@@ -25,6 +25,13 @@ class NormalInverseGamma:
     shape: float
     rate: float
 
+    def __post_init__(self) -> None:
+        square = np.ndim(self.mean) == 1 and np.shape(self.root) == 2 * np.shape(self.mean)
+        if not square or np.tril(self.root, -1).any():
+            raise InputError("`root` must be upper triangular, with a row for each entry of `mean`.")
+        if not self.rate >= 0:
+            raise InputError(f"The rate must not be negative, but it is {self.rate}.")
+
     @classmethod
     def flat(cls, coefficients: int) -> Self:
         """The prior 1 / sigma^2. It gives the estimates and the intervals of least squares."""
@@ -69,7 +76,7 @@ class ConjugateRegression(LinearPosterior):
         super().__init__(design, outcome, draws)
         width = self.design.shape[1]
         self.prior = prior or NormalInverseGamma.flat(width)
-        if self.prior.mean.shape != (width,) or self.prior.root.shape != (width, width):
+        if len(self.prior.mean) != width:
             raise InputError(f"The design has {width} coefficients, and the prior has another number.")
 
     def exact(self, weights: np.ndarray) -> NormalInverseGamma:

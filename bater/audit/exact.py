@@ -8,6 +8,7 @@ from scipy.special import polygamma
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
 from bater.audit.linear import LinearPosterior, UnidentifiedError, whitened
 from bater.audit.local import Curved
+from bater.errors import InputError
 
 _HIGH_LEVERAGE = 0.99
 
@@ -16,6 +17,8 @@ class ExactKL:
     """KL(target, posterior)."""
 
     def __init__(self, posterior: ConjugateRegression, target: NormalInverseGamma) -> None:
+        if len(target.mean) != len(posterior.prior.mean) or min(target.shape, target.rate) <= 0:
+            raise InputError("The target must be a proper distribution over the same coefficients.")
         self.posterior, self.target = posterior, target
         self.under_target = target.expected_log_likelihood(posterior.design, posterior.outcome)
 

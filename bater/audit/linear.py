@@ -45,6 +45,8 @@ class LinearPosterior(WeightedPosterior):
             )
         if not (np.isfinite(self.design).all() and np.isfinite(self.outcome).all()):
             raise InputError("The design or the outcome holds NaN or infinite values.")
+        if draws < 1:
+            raise InputError(f"The number of draws must be positive, but it is {draws}.")
         self.rows, self.draws = len(self.outcome), draws
 
     @abstractmethod

@@ -56,7 +56,10 @@ class NumPyroPosterior(WeightedPosterior):
         self.model, self.site = model, site
         self.draws, self.chains, self.warmup = draws, chains, warmup
         with jax.enable_x64(True):  # a sum over many rows is too coarse in float32
-            info = initialize_model(jax.random.key(0), model)
+            try:
+                info = initialize_model(jax.random.key(0), model)
+            except RuntimeError as error:
+                raise InputError(f"NumPyro cannot start: {error} Does its data hold NaN?") from error
             self.rows = _count_rows(info.model_trace, site)
             flat, self._unflatten = ravel_pytree(info.param_info.z)
         self._size = len(flat)
@@ -72,8 +75,8 @@ class NumPyroPosterior(WeightedPosterior):
         with jax.enable_x64(True):
             for number in range(self.chains):
                 chain = self._last.get(number)
-                if chain is None or fresh:
-                    chain = _chain_of(self._warmed(self._scattered(chain, weights, rng), weights, rng))
+                if chain is None or fresh:  # one more warm-up, since the first is spent on finding the mode
+                    chain = _chain_of(self._warmed(self._scattered(weights, rng), weights, rng))
                 state = self._warmed(chain, weights, rng)
                 for _ in range(self.draws // BLOCK):
                     state, (positions, diverged) = self._advance(state, weights)
@@ -91,9 +94,9 @@ class NumPyroPosterior(WeightedPosterior):
                 result[first : first + BLOCK] = self._log_likelihood(block)
         return result
 
-    def _scattered(self, last: _Chain | None, weights: np.ndarray, rng: np.random.Generator) -> _Chain:
-        """At a random point. The mass matrix is kept as a first guess: it sets the speed, not the result."""
-        mass = np.ones(self._size) if last is None else last.inverse_mass
+    def _scattered(self, weights: np.ndarray, rng: np.random.Generator) -> _Chain:
+        """At a random point, and untuned."""
+        mass = np.ones(self._size)
         for _ in range(_START_TRIES):
             chain = _Chain(rng.uniform(-_START_RADIUS, _START_RADIUS, self._size), np.float64(1), mass)
             state = self._start(chain, weights, np.int64(0))
