@@ -9,6 +9,7 @@ is that of Carreau, Naveiro and Caballero (arXiv 2503.04480).
 import argparse
 import sys
 from functools import partial
+from itertools import product
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +17,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from bater import InputError
-from bater.audit import ISCD, ForwardKL, Limits, audit
+from bater.audit import Draws, ForwardKL, Limits, Moments, audit
 from bater.audit.nuts import NumPyroPosterior
 from bater.audit.table import read_table
 
@@ -28,6 +29,10 @@ def model(treatment: np.ndarray, profit: np.ndarray) -> None:
         numpyro.sample(name, dist.StudentT(3, 0, 1000)) for name in ("base", "effect", "log_noise")
     )
     numpyro.sample("profit", dist.Normal(base + effect * treatment, jnp.exp(log_noise)), obs=profit)
+
+
+def effect_of(draws: Draws) -> np.ndarray:
+    return draws["effect"]
 
 
 def main() -> None:
@@ -46,10 +51,11 @@ def main() -> None:
         return NumPyroPosterior(partial(model, treatment, profit), "profit", draws=args.draws)
 
     wished = posterior_of(profit + WISHED_EFFECT * treatment).sample(np.ones(len(households)), args.seed)
-    objective = ForwardKL(posterior_of(profit), wished)
-    for limits in each_limits:
-        finding = audit(objective, limits, lambda draws: draws["effect"], ISCD(order=2), seed=args.seed)
-        print(f"The effect on profit, with a budget of {limits.budget}")
+    posterior = posterior_of(profit)
+    aims = {"posterior": ForwardKL(posterior, wished), "mean": Moments(posterior, effect_of, WISHED_EFFECT)}
+    for (aim, objective), limits in product(aims.items(), each_limits):
+        finding = audit(objective, limits, effect_of, seed=args.seed)
+        print(f"The effect on profit, aiming at the wished {aim} with a budget of {limits.budget}")
         print(f"before: {finding.before}\nafter:  {finding.after}")
         print(f"delete lines {households.index[finding.deleted].tolist()}")
         print(f"repeat lines {households.index[finding.repeated].tolist()}\n", flush=True)

@@ -22,13 +22,14 @@ class Estimate:
     """Each array has an entry for each of the summary's values.
 
     `error` is the mean's Monte Carlo error, and `low` and `high` bound the central 95% of the posterior.
-    `by_seed` holds the same for each refit alone.
+    `interval_error` is the larger Monte Carlo error of those two. `by_seed` holds each refit alone.
     """
 
     mean: np.ndarray
     error: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    interval_error: np.ndarray
     r_hat: np.ndarray
     effective_size: np.ndarray
     divergences: int
@@ -42,9 +43,9 @@ class Estimate:
     def __str__(self) -> str:
         return "\n".join(
             f"{self.mean[k]:+.4g} (Monte Carlo error {self.error[k]:.2g}), "
-            f"95% interval [{self.low[k]:.4g}, {self.high[k]:.4g}]; R-hat {self.r_hat[k]:.3f}, "
-            f"effective size {self.effective_size[k]:,.0f}, {self.divergences} divergences"
-            + ("" if self.converged else "; NOT CONVERGED")
+            f"95% interval [{self.low[k]:.4g}, {self.high[k]:.4g}] (error {self.interval_error[k]:.2g}); "
+            f"R-hat {self.r_hat[k]:.3f}, effective size {self.effective_size[k]:,.0f}, "
+            f"{self.divergences} divergences" + ("" if self.converged else "; NOT CONVERGED")
             for k in range(len(self.mean))
         )
 
@@ -74,7 +75,15 @@ def _estimate(values: np.ndarray, divergences: int, by_seed: tuple[Estimate, ...
     pooled = as_columns(values)
     low, high = np.quantile(pooled, INTERVAL, axis=1)
     errors = pooled.std(1, ddof=1) / np.sqrt(sizes)
-    return Estimate(pooled.mean(1), errors, low, high, r_hats, sizes, divergences, by_seed)
+    of_ends = np.array([max(_quantile_error(chains, share) for share in INTERVAL) for chains in values])
+    return Estimate(pooled.mean(1), errors, low, high, of_ends, r_hats, sizes, divergences, by_seed)
+
+
+def _quantile_error(chains: np.ndarray, share: float) -> float:
+    """How far the quantile moves with one standard error of the share of draws below it."""
+    below = (chains <= np.quantile(chains, share)).astype(float)
+    reach = np.sqrt(share * (1 - share) / effective_size(below))
+    return float(np.ptp(np.quantile(chains, np.clip([share - reach, share + reach], 0, 1)))) / 2
 
 
 @dataclass(frozen=True)

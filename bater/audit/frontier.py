@@ -7,7 +7,7 @@ import numpy as np
 
 from bater.audit.exact import Contrast, LocalContrast
 from bater.audit.limits import Limits
-from bater.audit.optimisers import best_move
+from bater.audit.optimisers import gainful_moves
 
 _MOST_EXCHANGES = 5  # at each budget
 _LEAST_GAIN = 1e-12  # as a share of the value; below it, rounding would choose among equal rows
@@ -32,7 +32,7 @@ def _better(old: LocalContrast, new: LocalContrast) -> LocalContrast:
 
 
 def _moved(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
-    weights = best_move(local, limits, local.weights)
+    weights = next(gainful_moves(local.changes(), limits, local.weights), None)
     return local if weights is None else objective.at(weights)
 
 

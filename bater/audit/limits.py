@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from bater.errors import InputError
 
 _BISECTIONS = 60
-_SLACK = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +42,10 @@ class Limits:
     def free(self) -> np.ndarray:
         return np.ones(self.rows, bool) if self.protected is None else ~np.asarray(self.protected)
 
-    def allow(self, weights: np.ndarray) -> bool:
-        return bool(
-            ((weights >= 0) & (weights <= self.max_repeats)).all()
-            and (weights[~self.free] == 1).all()
-            and changes(weights) <= self.budget + _SLACK
-        )
-
     def can_move(self, weights: np.ndarray, step: int) -> np.ndarray:
         """Which rows may move by +1 or -1 from whole weights. A move back toward 1 needs no budget."""
         moved = weights + step
-        affordable = (np.abs(moved - 1) < np.abs(weights - 1)) | (changes(weights) < self.budget)
+        affordable = (np.abs(moved - 1) < np.abs(weights - 1)) | (np.abs(weights - 1).sum() < self.budget)
         return self.free & (moved >= 0) & (moved <= self.max_repeats) & affordable
 
     def project(self, point: np.ndarray, metric: np.ndarray | float = 1.0) -> np.ndarray:
@@ -76,10 +68,6 @@ class Limits:
         largest = np.argsort(-fractions, kind="stable")[: self.budget - int(whole.sum())]
         whole[largest[fractions[largest] > 0.5]] += 1
         return (1 + np.sign(weights - 1) * whole).astype(int)
-
-
-def changes(weights: np.ndarray) -> float:
-    return float(np.abs(weights - 1).sum())
 
 
 def deleted_rows(weights: np.ndarray) -> np.ndarray:

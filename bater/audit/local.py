@@ -5,6 +5,8 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+STEPS = (-1, 1)
+
 
 class Slope:
     """`value` is to be made small. It is None where only its derivatives can be estimated."""
@@ -18,6 +20,10 @@ class Slope:
         It is infinite for a move that must not be made.
         """
         return step * self.gradient
+
+    def changes(self) -> np.ndarray:
+        """Steps x rows."""
+        return np.array([self.change(step) for step in STEPS])
 
 
 class Curved(Slope, ABC):

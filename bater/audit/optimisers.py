@@ -1,22 +1,22 @@
 """Searches that move whole weights within the limits. None is sure to find the best."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
 
 from bater.audit.limits import Limits
-from bater.audit.local import Curved, Objective, Slope
+from bater.audit.local import STEPS, Curved, Objective, Slope
 from bater.errors import InputError
 from bater.seeds import step_seed
-
-_STEPS = (-1, 1)
 
 
 class Optimiser(Protocol):
     def __call__(self, objective: Objective[Curved], limits: Limits, seed: int = 0) -> np.ndarray: ...
 
 
+@dataclass(frozen=True)
 class OneStep:
     """One gradient. The rows with the steepest usable slopes each move by one."""
 
@@ -34,8 +34,8 @@ class OneStep:
 class ISCD:
     """Integer-steps coordinate descent: refit, move the most promising row by one, and repeat.
 
-    It stops when no move promises a gain, when it would return to earlier weights, or `extra_steps` after
-    the budget could have been spent. Of the weights that it met, it returns those of the lowest value.
+    It may take a move back, and then tries another. It stops when no new move promises a gain, or after
+    budget + `extra_steps` moves. It gives the weights of the lowest value, or without values the last.
     """
 
     order: Literal[1, 2] = 2
@@ -45,41 +45,38 @@ class ISCD:
         if self.order not in (1, 2) or self.extra_steps < 0:
             raise InputError("ISCD takes an order of 1 or 2, and no negative number of extra steps.")
 
-    def __call__(
-        self, objective: Objective[Slope], limits: Limits, seed: int = 0, start: np.ndarray | None = None
-    ) -> np.ndarray:
-        weights = np.ones(limits.rows, int) if start is None else np.asarray(start).astype(int)
-        if start is not None and not (np.array_equal(weights, start) and limits.allow(weights)):
-            raise InputError("The starting weights must be whole, and within the limits.")
-        best, lowest, met = weights, np.inf, set()
+    def __call__(self, objective: Objective[Slope], limits: Limits, seed: int = 0) -> np.ndarray:
+        weights = np.ones(limits.rows, int)
+        best, lowest = weights, np.inf
+        made: set[tuple[bytes, bytes]] = set()
         for number in range(limits.budget + self.extra_steps + 1):
-            met.add(_key(weights))
-            value, moved = self._step(objective, limits, weights, step_seed(seed, f"audit/iscd/{number}"))
+            value, promised = self._guess(objective, weights, step_seed(seed, f"audit/iscd/{number}"))
             if value is None or value < lowest:
                 best, lowest = weights, np.inf if value is None else value
-            if moved is None or _key(moved) in met:
+            here, moves = _key(weights), gainful_moves(promised, limits, weights)
+            if (moved := next((each for each in moves if (here, _key(each)) not in made), None)) is None:
                 break
+            made.add((here, _key(moved)))
             weights = moved
         return best
 
-    def _step(
-        self, objective: Objective[Slope], limits: Limits, weights: np.ndarray, seed: int
-    ) -> tuple[float | None, np.ndarray | None]:
+    def _guess(
+        self, objective: Objective[Slope], weights: np.ndarray, seed: int
+    ) -> tuple[float | None, np.ndarray]:
         """A function of its own, so that one fit's draws are freed before the next are made."""
         local = objective.at(weights, seed)
-        local = local if self.order == 2 else Slope(local.value, local.gradient)
-        return local.value, best_move(local, limits, weights)
+        return local.value, (local if self.order == 2 else Slope(local.value, local.gradient)).changes()
 
 
-def best_move(local: Slope, limits: Limits, weights: np.ndarray) -> np.ndarray | None:
-    """The weights after the allowed move that promises most, if any promises a gain."""
-    promised = np.array([np.where(limits.can_move(weights, by), local.change(by), np.inf) for by in _STEPS])
-    which, row = np.unravel_index(promised.argmin(), promised.shape)
-    if not promised[which, row] < 0:
-        return None
-    moved = weights.copy()
-    moved[row] += _STEPS[which]
-    return moved
+def gainful_moves(promised: np.ndarray, limits: Limits, weights: np.ndarray) -> Iterator[np.ndarray]:
+    """The weights after each allowed move that promises a gain, the best first."""
+    left = np.where([limits.can_move(weights, step) for step in STEPS], promised, np.inf)
+    # Not sorted, since few are ever asked for.
+    while left.min() < 0:
+        which, row = np.unravel_index(left.argmin(), left.shape)
+        left[which, row], moved = np.inf, weights.copy()
+        moved[row] += STEPS[which]
+        yield moved
 
 
 def _key(weights: np.ndarray) -> bytes:

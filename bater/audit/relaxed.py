@@ -8,17 +8,23 @@ import numpy as np
 
 from bater.audit.limits import Limits
 from bater.audit.local import Curved, Objective
+from bater.errors import InputError
 from bater.seeds import step_seed
 
 # From the objective at some weights, those weights and the step's number, counted from 1, to new weights.
 Step = Callable[[Curved, np.ndarray, int], np.ndarray]
 
 _TINY = np.finfo(float).tiny
-_POWER_STEPS = 15
+_ADAM_DECAYS = (0.9, 0.999)
+_INNER_STEPS, _POWER_STEPS = 40, 15  # for each Newton step
 
 
 class RelaxAndRound(ABC):
     steps: int
+
+    def __post_init__(self) -> None:
+        if not all(value > 0 for value in vars(self).values()) or getattr(self, "damping", 1) > 1:
+            raise InputError(f"The settings of {self} must be positive, and a damping at most 1.")
 
     @abstractmethod
     def stepper(self, limits: Limits) -> Step: ...
@@ -61,10 +67,9 @@ class Adam(RelaxAndRound):
 
     rate: float = 1.0
     steps: int = 50
-    decays: tuple[float, float] = (0.9, 0.999)
 
     def stepper(self, limits: Limits) -> Step:
-        moments, decays = np.zeros((2, limits.rows)), np.array(self.decays)[:, None]
+        moments, decays = np.zeros((2, limits.rows)), np.array(_ADAM_DECAYS)[:, None]
 
         def step(local: Curved, weights: np.ndarray, number: int) -> np.ndarray:
             moments[:] = decays * moments + (1 - decays) * [local.gradient, local.gradient**2]
@@ -82,7 +87,6 @@ class Newton(RelaxAndRound):
 
     damping: float = 0.5
     steps: int = 12
-    inner_steps: int = 40
 
     def stepper(self, limits: Limits) -> Step:
         def step(local: Curved, weights: np.ndarray, number: int) -> np.ndarray:
@@ -96,7 +100,7 @@ class Newton(RelaxAndRound):
         # The floor keeps the step finite where the model is flat.
         stiffness = max(_largest_curvature(local, limits), 1e-3 * np.abs(local.gradient).max(), _TINY)
         point = ahead = weights
-        for number in range(self.inner_steps):
+        for number in range(_INNER_STEPS):
             slope = local.gradient + local.hessian_times(ahead - weights)
             point, last = limits.project(ahead - slope / stiffness), point
             ahead = point + number / (number + 3) * (point - last)

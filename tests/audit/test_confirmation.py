@@ -64,6 +64,12 @@ def test_an_estimate_comes_from_fresh_refits_and_its_error_allows_for_autocorrel
     assert "NOT CONVERGED" in str(confirm(Sticky(length=200), value, np.ones(1)))
 
 
+def test_the_error_of_an_interval_is_its_spread_between_seeds():
+    each = confirm(Sticky(), value, np.ones(1), refits=100).by_seed
+    spread = np.std([one.low for one in each])
+    assert np.mean([one.interval_error for one in each]) == pytest.approx(spread, rel=0.25)
+
+
 def test_the_error_of_an_influence_allows_for_autocorrelation():
     each = [influence(Sticky(), value, seed=seed) for seed in range(60)]
     spread = np.std([one.value for one in each])

@@ -113,7 +113,7 @@ def test_the_feature_kernel_gives_the_objective_of_moments():
 
 
 class TwoLocations(WeightedPosterior):
-    """Rows at -1 and +1, each N(location, 1), under a flat prior. Repeating both only narrows the posterior."""
+    """Rows at -1 and +1, each N(location, 1), and a flat prior. Repeating both keeps the mean."""
 
     rows, values = 2, np.array([-1.0, 1.0])
 
@@ -172,7 +172,7 @@ def test_influence_on_a_vector_has_a_column_for_each_entry():
     np.testing.assert_allclose(both.error[:, 1], influence(linear(), slope).error)
 
 
-@pytest.mark.parametrize("optimiser", [ISCD(extra_steps=0), Newton(steps=1, inner_steps=2)])
+@pytest.mark.parametrize("optimiser", [ISCD(extra_steps=0), Newton(steps=1)])
 def test_no_matrix_of_rows_by_rows_is_formed(optimiser):
     posterior = linear(20_000, draws=50)
     tracemalloc.start()

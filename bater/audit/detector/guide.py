@@ -6,6 +6,7 @@ from scipy.special import expit
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.exact import Contrast
 from bater.audit.laplace import LaplaceLogistic
+from bater.audit.local import STEPS
 from bater.detectors.method import is_of_channel
 from bater.detectors.regression import Rule
 from bater.detectors.rules import CLEAN
@@ -44,7 +45,9 @@ def _through_rule(
     precision = _prior_precision((coefficients * scale)[used], pull, of_channel)
     posterior = LaplaceLogistic(design, ~clean, np.append(_FLAT_PRECISION, precision) ** -0.5)
     local = Contrast(posterior, direction).at(weights * shares)
-    return np.array([local.change(-shares), local.change(shares)])
+    # Each kind keeps its share, so what one row gains is taken from the others of its kind.
+    of_kind = (np.bincount(kind, weights * shares * local.gradient) / np.bincount(kind, weights))[kind]
+    return np.array([local.change(step * shares) - step * of_kind for step in STEPS])
 
 
 def _prior_precision(coefficients: np.ndarray, pull: np.ndarray, of_channel: np.ndarray) -> np.ndarray:

@@ -39,6 +39,8 @@ def audit_detector(
         "images": len(images),
         "flagged_before": goal.flagged(start),
         "flagged_after": goal.flagged(found),
+        "lead_before": goal.distance(start),
+        "lead_after": goal.distance(found),
         "false_alarms_before": false_alarms(start),
         "false_alarms_after": false_alarms(found),
         "fitting_rows": len(rows),

@@ -9,6 +9,7 @@ from bater.audit.detector.goal import Goal
 from bater.audit.detector.guide import promised_changes
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.limits import Limits
+from bater.audit.optimisers import gainful_moves
 from bater.detectors.rules import CLEAN, FOLDS
 from bater.progress import progress_bar
 
@@ -46,16 +47,10 @@ def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> I
     weights, clean = refit.weights, rows.side.kinds == CLEAN
     # Cross-validation needs a clean image for each fold.
     spare = ~clean | (np.count_nonzero(weights[clean]) > FOLDS)
-    allowed = [
-        limits.can_move(weights, -1) & (weights == 1) & spare,
-        limits.can_move(weights, 1) & (weights > 0),
-    ]
-    promised = np.where(allowed, promised_changes(rows, refit, goal.gradient(refit)), np.inf)
-    for place in np.argsort(promised, axis=None, kind="stable")[: np.isfinite(promised).sum()]:
-        repeat, row = divmod(place, len(weights))
-        moved = weights.copy()
-        moved[row] += 1 if repeat else -1
-        yield moved
+    promised = promised_changes(rows, refit, goal.gradient(refit))
+    yield from gainful_moves(
+        np.where([(weights == 1) & spare, weights > 0], promised, np.inf), limits, weights
+    )
 
 
 def _pruned(rows: FittingRows, goal: Goal, refit: Refit) -> Refit:
