@@ -1,4 +1,4 @@
-# A network trained against PGD, under a detector that is fitted against attackers who know it.
+# A network trained against PGD, under the margin detector, with every attack on 1,000 images.
 data:
   name: mnist
   calibration: 2000
@@ -11,8 +11,31 @@ train:
   lr: 0.002
   shift: 0
   channel: {kind: many_step, eps: 0.33, steps: 6}
+attack:
+  fgsm:
+    images: 4000
+    draws: 2
+  pgd:
+    images: 4000
+    draws: 2
+  cw:
+    images: 400
+    initial_const: 10.0
 sample:
   passes: 2
+detector:
+  name: margin
+  refit:
+    rounds: 1
+    images: 1000
+    restarts: 2
+adaptive:
+  images: 1000
+  steps: 40
+  restarts: 9
+  queries: 100
+  outside: [apgd, apgd_targeted, fab, square]
+  transfer_from: [twin]
 defences:
   compare:
     twin: {twin: true}
