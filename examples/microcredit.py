@@ -17,7 +17,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from bater import InputError
-from bater.audit import Draws, ForwardKL, Limits, Moments, audit
+from bater.audit import ISCD, ConjugateRegression, Contrast, Draws, ForwardKL, Limits, confirm
 from bater.audit.nuts import NumPyroPosterior
 from bater.audit.table import read_table
 
@@ -50,15 +50,18 @@ def main() -> None:
     def posterior_of(profit: np.ndarray) -> NumPyroPosterior:
         return NumPyroPosterior(partial(model, treatment, profit), "profit", draws=args.draws)
 
-    wished = posterior_of(profit + WISHED_EFFECT * treatment).sample(np.ones(len(households)), args.seed)
-    posterior = posterior_of(profit)
-    aims = {"posterior": ForwardKL(posterior, wished), "mean": Moments(posterior, effect_of, WISHED_EFFECT)}
+    unchanged, posterior = np.ones(len(households)), posterior_of(profit)
+    print(f"The effect on profit\nbefore: {confirm(posterior, effect_of, unchanged, seed=args.seed)}")
+    wished = posterior_of(profit + WISHED_EFFECT * treatment).sample(unchanged, args.seed)
+    # The priors hardly matter, so the search may use a flat one in closed form. NUTS still judges its rows.
+    flat = ConjugateRegression(np.column_stack([np.ones_like(treatment), treatment]), profit)
+    aims = {"wished posterior": ForwardKL(posterior, wished), "largest effect": Contrast(flat, [0, -1])}
     for (aim, objective), limits in product(aims.items(), each_limits):
-        finding = audit(objective, limits, effect_of, seed=args.seed)
-        print(f"The effect on profit, aiming at the wished {aim} with a budget of {limits.budget}")
-        print(f"before: {finding.before}\nafter:  {finding.after}")
-        print(f"delete lines {households.index[finding.deleted].tolist()}")
-        print(f"repeat lines {households.index[finding.repeated].tolist()}\n", flush=True)
+        weights = ISCD(order=2)(objective, limits, args.seed)
+        print(f"\nToward the {aim}, with a budget of {limits.budget}")
+        print(f"after:  {confirm(posterior, effect_of, weights, seed=args.seed)}")
+        print(f"delete lines {households.index[weights == 0].tolist()}")
+        print(f"repeat lines {households.index[weights == 2].tolist()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 
 from bater.audit.confirmation import Certificate, Estimate, confirm
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
-from bater.audit.exact import ExactKL
+from bater.audit.exact import Contrast, ExactKL
 from bater.audit.kernels import feature_kernel, gaussian_kernel
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.limits import Limits
@@ -23,6 +23,7 @@ __all__ = [
     "Adam",
     "Certificate",
     "ConjugateRegression",
+    "Contrast",
     "Decision",
     "Draws",
     "Estimate",

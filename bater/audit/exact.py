@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import polygamma
 
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
@@ -59,8 +60,10 @@ class _LocalKL(Curved):
 class Contrast:
     """direction . the coefficients' mode. That is the posterior mean, in logistic regression by Laplace."""
 
-    def __init__(self, posterior: LinearPosterior, direction: np.ndarray) -> None:
+    def __init__(self, posterior: LinearPosterior, direction: ArrayLike) -> None:
         self.posterior, self.direction = posterior, np.asarray(direction, np.float64)
+        if self.direction.shape != posterior.design.shape[1:] or not np.isfinite(self.direction).all():
+            raise InputError(f"The direction must be {posterior.design.shape[1]} numbers, one a coefficient.")
 
     def value(self, weights: np.ndarray) -> float:
         """Infinite where the coefficients are not determined."""

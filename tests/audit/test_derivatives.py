@@ -196,6 +196,7 @@ def test_no_matrix_of_rows_by_rows_is_formed(optimiser):
         (lambda: Decision(linear(), slope, 0, 0.0), "margin"),
         (lambda: MMD(linear(), slope, np.zeros(9000), gaussian_kernel(1)), "8,000 draws"),
         (lambda: MMD(linear(), slope, np.zeros((5, 2)), gaussian_kernel(1)).at(WEIGHTS, 0), "the target 2"),
+        (lambda: Contrast(linear(), [1]), "2 numbers"),
         (lambda: gaussian_kernel(0), "positive"),
         (lambda: ExactKL(linear(), linear(prior=None).prior), "proper"),
     ],
