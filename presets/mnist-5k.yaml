@@ -60,6 +60,7 @@ attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, opti
     draws: 4
     steps: 40
     relative_step: 0.3333  # as a share of eps
+    stop_below: 0.0  # leave an image once its label's probability is under this; 0 takes every step
   cw:
     images: 500
     draws: 2

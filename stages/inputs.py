@@ -6,6 +6,7 @@ a parameter is empty the link is a constant file.
 
 import os
 from pathlib import Path
+from uuid import uuid4
 
 from bater.errors import InputError
 from stages import paths
@@ -21,15 +22,16 @@ def locate(value: str) -> Path | None:
 
 
 def link(name: str, target: Path | None) -> Path | None:
-    path = paths.LINKS / name
+    # Made aside and then moved, since torchrun's processes all do this at once.
+    path = paths.LINKS / f".{name}.{uuid4().hex}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
     if target is None:
         path.write_text("not set\n")  # DVC warns of an empty file
     elif target.absolute().is_relative_to(Path.cwd()):  # so that the project can be moved or copied
         path.symlink_to(Path("../..", target.absolute().relative_to(Path.cwd())), target.is_dir())
     else:
         path.symlink_to(target.resolve(), target.is_dir())
+    path.replace(paths.LINKS / name)
     return target
 
 

@@ -13,35 +13,40 @@ from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
 from bater.training.elbo import train
 from bater.training.start import build_classifier, initial_network, starts_trained
+from bater.training.team import Team, joined
 from stages import paths
 from stages.inputs import link, locate
 from stages.network import custom_network
 
 
 def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.DataFrame:
-    """Returns the training curve."""
+    """Returns the training curve. Under torchrun, every process but the first ends here."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
         custom = custom_network(model.name, len(data.info.classes))
         classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
         network = initial_network(classifier, model, link("weights", locate(model.weights)))
-    network.to(resolve_device(settings.device))
-    # Beside the folder, since DVC removes a stage's outputs before it runs.
-    checkpoints = Checkpoints(
-        folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, network.device)
-    )
-    prior_at_start = starts_trained(network.spec, model)
-    curve = train(network, data, settings.train, settings.seed, prior_at_start, checkpoints)
+    with joined(resolve_device(settings.device)) as (team, device):
+        # Beside the folder, since DVC removes a stage's outputs before it runs.
+        checkpoints = Checkpoints(
+            folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, device, team)
+        )
+        prior_at_start = starts_trained(network.spec, model)
+        curve = train(
+            network.to(device), data, settings.train, settings.seed, prior_at_start, checkpoints, team
+        )
+    if not team.leads:
+        raise SystemExit
     network.save(folder)
     checkpoints.discard()
     return curve
 
 
-def _identity(settings: Settings, model: ModelSettings, device: torch.device) -> str:
+def _identity(settings: Settings, model: ModelSettings, device: torch.device, team: Team) -> str:
     """A digest of the parameters, the inputs and the code that shape the training."""
     library = Path(bater.__file__).parent
     code = [file for part in ("channels", "networks", "training") for file in (library / part).glob("*.py")]
-    digest = hashlib.sha256(repr((settings.seed, device.type, model, settings.train)).encode())
+    digest = hashlib.sha256(repr((settings.seed, device.type, team.size, model, settings.train)).encode())
     for path in (paths.images("train"), paths.LINKS / "weights", paths.LINKS / "factory", *sorted(code)):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -8,9 +8,10 @@ import pyarrow as pa
 import torch
 
 from bater.activations.sampler import References, Sample, Sampler
+from bater.cluster import in_order
 from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
-from bater.progress import progress_bar
+from bater.progress import counted
 from bater.tables import StoredTable, column_matrix, matrix_column, rebatch, write_table
 
 _ROWS_AT_ONCE = 512
@@ -19,21 +20,21 @@ _BYTES_AT_ONCE = 64 << 20
 
 def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarray | None = None) -> None:
     """Sample every image, or those that `keep` marks."""
+    info, device = images.info, sampler.ensemble.device
 
-    def pieces() -> Iterator[pa.Table]:
-        with progress_bar(f"sample {out.stem}", len(images) if keep is None else int(keep.sum())) as bar:
-            for rows in images.batches(sampler.batch_size, keep):
-                with torch.no_grad():
-                    sample = sampler(to_unit_range(images.pixels(rows), sampler.ensemble.device))
-                bar.update(len(rows))
-                yield _with_sample(rows.drop_columns("pixels"), sample)
+    def sampled(rows: pa.Table) -> pa.Table:
+        with torch.no_grad():
+            sample = sampler(to_unit_range(info.pixels(rows), device))
+        return _with_sample(rows.drop_columns("pixels"), sample)
 
+    pieces = in_order(sampled, images.batches(sampler.batch_size, keep), device.type == "cuda")
+    total = len(images) if keep is None else int(keep.sum())
     metadata = {
         "classes": images.info.classes,
         "passes": len(sampler.ensemble.members),
         "layer_sizes": {layer: sampler.ensemble.layer_sizes[layer] for layer in sampler.layers},
     }
-    write_table(out, pieces(), metadata)
+    write_table(out, counted(pieces, f"sample {out.stem}", total), metadata)
 
 
 def _with_sample(rows: pa.Table, sample: Sample) -> pa.Table:

@@ -1,11 +1,13 @@
 """FGSM, PGD and C&W. Each returns an image for every input, and leaves it to the deployed model to judge."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import foolbox
 import torch
 
 from bater.attacks.budget import usable_budget
+from bater.attacks.finishing import FinishingPgd
 from bater.attacks.stretch import stretch_to_hold
 from bater.attacks.target import AttackTarget, to_8_bits
 from bater.networks.bayesian import BayesianNetwork
@@ -87,8 +89,9 @@ def make_attack(name: str, settings: AttackSettings) -> Attack:
         return BoundedAttack(foolbox.attacks.LinfFastGradientAttack(), settings.fgsm, settings)
     if name == "pgd":
         # Left alone, Foolbox steps by eps / 30.
-        method = foolbox.attacks.LinfPGD(rel_stepsize=settings.pgd.relative_step, steps=settings.pgd.steps)
-        return BoundedAttack(method, settings.pgd, settings)
+        own = settings.pgd
+        kind = partial(FinishingPgd, own.stop_below) if own.stop_below else foolbox.attacks.LinfPGD
+        return BoundedAttack(kind(rel_stepsize=own.relative_step, steps=own.steps), own, settings)
     if name == "cw":
         return CarliniWagner(settings.cw, settings.round_to_8_bits)
     raise ValueError(f"No attack is called {name!r}.")

@@ -1,6 +1,5 @@
 """Attacking a table of clean images."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +10,12 @@ import torch
 from bater.attacks.extra import ExtraAttack
 from bater.attacks.methods import Attack, make_attack
 from bater.attacks.stored import as_stored, change_sizes, stored_dtype
+from bater.cluster import in_order
 from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable, pixel_column, write_images
 from bater.devices import seeded
 from bater.networks.bayesian import BayesianNetwork
-from bater.progress import progress_bar
+from bater.progress import counted
 from bater.settings import STANDARD_ATTACKS, AttackSettings
 
 _STARTING_IMAGES = 256
@@ -32,17 +32,18 @@ def attack_table(
         starts = next(clean.batches(_STARTING_IMAGES, clean.column("side") == FIT))
         others = to_unit_range(clean.pixels(starts), network.device)
         attack = ExtraAttack(name, settings.extra[name], settings.round_to_8_bits, others)
-    chosen = choose_targets(clean.column("side"), attack.images)
+    chosen, info = choose_targets(clean.column("side"), attack.images), clean.info
 
-    def pieces() -> Iterator[pa.Table]:
-        with progress_bar(f"attack {name}", int(chosen.sum())) as bar:
-            for number, rows in enumerate(clean.batches(settings.batch_size, chosen)):
-                with seeded(seed, f"attack/{name}/{number}", network.device):
-                    attacked = _attack_rows(attack, network, rows, clean.pixels(rows))
-                bar.update(len(rows))
-                yield attacked
+    def attacked(shard: tuple[int, pa.Table]) -> pa.Table:
+        number, rows = shard
+        with seeded(seed, f"attack/{name}/{number}", network.device):
+            return _attack_rows(attack, network, rows, info.pixels(rows))
 
-    write_images(out, pieces(), replace(clean.info, dtype=stored_dtype(settings.round_to_8_bits)))
+    pieces = in_order(
+        attacked, enumerate(clean.batches(settings.batch_size, chosen)), network.device.type == "cuda"
+    )
+    stored = replace(info, dtype=stored_dtype(settings.round_to_8_bits))
+    write_images(out, counted(pieces, f"attack {name}", int(chosen.sum())), stored)
 
 
 def choose_targets(sides: np.ndarray, limit: int) -> np.ndarray:

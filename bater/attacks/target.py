@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from bater.attacks.chain import chain_logits, is_chain
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import log_predictive
 
@@ -28,9 +29,16 @@ class AttackTarget(nn.Module):
         self.predictor = network if network.spec.mode == "bayesian" else network.classifier
         self.draws = draws if network.spec.mode == "bayesian" else 1
         self.sees_8_bits = sees_8_bits
+        self.network = network
         self.eval()
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.sees_8_bits:
             images = through_8_bits(images)
-        return log_predictive(torch.stack([self.predictor(images) for _ in range(self.draws)]))
+        return log_predictive(torch.stack([self._logits(images) for _ in range(self.draws)]))
+
+    def _logits(self, images: torch.Tensor) -> torch.Tensor:
+        network = self.network
+        if not (images.requires_grad and is_chain(network.classifier)):
+            return self.predictor(images)
+        return chain_logits(network.classifier, network.draw() if self.predictor is network else {}, images)

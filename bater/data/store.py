@@ -21,6 +21,11 @@ class ImageInfo:
     shape: tuple[int, int, int]
     dtype: str = "uint8"
 
+    def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
+        """`dtype` is for attacked copies of a table's rows, which may be stored otherwise."""
+        flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.dtype)
+        return flat.reshape(len(rows), *self.shape)
+
 
 def pixel_column(images: np.ndarray) -> pa.Array:
     """N x C x H x W as one string of bytes an image."""
@@ -41,9 +46,7 @@ class ImageTable(StoredTable):
             raise InputError(f"{path} is not a table of images.") from None
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
-        """`dtype` is for attacked copies of this table's rows, which may be stored otherwise."""
-        flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.info.dtype)
-        return flat.reshape(len(rows), *self.info.shape)
+        return self.info.pixels(rows, dtype)
 
     def column(self, name: str) -> np.ndarray:
         return self.read([name])[name].to_numpy()

@@ -1,6 +1,6 @@
 """Feature tables: an image's own columns and its prediction, then one column for each feature."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,27 +9,28 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
+from bater.activations.sampler import Sample
 from bater.activations.store import SampleTable
+from bater.cluster import in_order
 from bater.data.store import CALIBRATION
 from bater.detectors.calibration import Calibration
 from bater.detectors.method import Method
 from bater.detectors.regression import Regression
-from bater.progress import progress_bar
+from bater.progress import counted
 from bater.tables import StoredTable, write_table
 
 
 def feature_table(
     method: Method, columns: Sequence[str], samples: SampleTable, device: torch.device, out: Path
 ) -> None:
-    def pieces() -> Iterator[pa.Table]:
-        with progress_bar(f"features {out.stem}", len(samples)) as bar:
-            for rows, sample in samples.samples(columns, device):
-                for name, values in method.features(sample).items():
-                    rows = rows.append_column(name, pa.array(values.cpu().numpy()))
-                bar.update(len(rows))
-                yield rows
+    def measured(shard: tuple[pa.Table, Sample]) -> pa.Table:
+        rows, sample = shard
+        for name, values in method.features(sample).items():
+            rows = rows.append_column(name, pa.array(values.cpu().numpy()))
+        return rows
 
-    write_table(out, pieces(), samples.metadata)
+    pieces = in_order(measured, samples.samples(columns, device), device.type == "cuda")
+    write_table(out, counted(pieces, f"features {out.stem}", len(samples)), samples.metadata)
 
 
 def mark_adversarial(attacked: pd.DataFrame, clean: pd.DataFrame) -> pd.DataFrame:

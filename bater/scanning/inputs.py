@@ -60,7 +60,7 @@ def _is_table(file: Path) -> bool:
 
 def pictures(file: Path) -> Iterator[Found]:
     if not _is_table(file):
-        yield str(file), file
+        yield str(file), file.absolute()  # a cluster's worker has another working folder
         return
     row = 0
     try:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from bater.cluster import in_order
 from bater.data.arrays import check_layout, to_unit_range
 from bater.data.decode import Picture, prepare_image
 from bater.detectors.deployed import Detector
 from bater.errors import InputError
-from bater.scanning.inputs import pictures
+from bater.scanning.inputs import Found, pictures
 from bater.scanning.results import SCHEMA
 from bater.scanning.text import storable
 
@@ -33,21 +35,27 @@ class Batch:
 
 
 def read_batches(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[Batch]:
+    return (_decoded(shard, shape) for shard in _shards(files, shape))
+
+
+def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
     size = max(1, min(_MOST_IMAGES, _BATCH_BYTES // (4 * math.prod(shape))))
     found = chain.from_iterable(map(pictures, files))
-    while True:
-        sources, images = [], []
-        errors: list[str | None] = []
-        for source, picture in islice(found, size):
-            sources.append(storable(source))
-            try:
-                images.append(_pixels(picture, shape))
-                errors.append(None)
-            except InputError as error:
-                errors.append(storable(str(error)))
-        if not sources:
-            return
-        yield Batch(sources, errors, np.array(images, np.float32).reshape(-1, *shape))
+    while shard := list(islice(found, size)):
+        yield shard
+
+
+def _decoded(shard: list[Found], shape: tuple[int, int, int]) -> Batch:
+    images = []
+    errors: list[str | None] = []
+    for _, picture in shard:
+        try:
+            images.append(_pixels(picture, shape))
+            errors.append(None)
+        except InputError as error:
+            errors.append(storable(str(error)))
+    sources = [storable(source) for source, _ in shard]
+    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *shape))
 
 
 def _pixels(picture: Picture | InputError, shape: tuple[int, int, int]) -> np.ndarray:
@@ -65,14 +73,19 @@ def _pixels(picture: Picture | InputError, shape: tuple[int, int, int]) -> np.nd
 
 def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
     """Tables of results, with a row for each image and each unreadable input, in order."""
-    for batch in read_batches(files, detector.shape):
-        verdicts = detector.scan(batch.images)
-        read = np.array([error is None for error in batch.errors])
-        # Taking a null index gives a null, so an unreadable input has no label and no score.
-        places = pa.array(read.cumsum() - 1, mask=~read)
-        columns = {
-            name: pa.array(values, SCHEMA.field(name).type).take(places)
-            for name, values in vars(verdicts).items()
-        }
-        columns["flagged"] = columns["flagged"].fill_null(True)
-        yield pa.table({"source": batch.sources, **columns, "error": batch.errors}, SCHEMA)
+    on_gpu = detector.device.type == "cuda"
+    return in_order(partial(_scanned, detector), _shards(files, detector.shape), on_gpu)
+
+
+def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
+    batch = _decoded(shard, detector.shape)
+    verdicts = detector.scan(batch.images)
+    read = np.array([error is None for error in batch.errors])
+    # Taking a null index gives a null, so an unreadable input has no label and no score.
+    places = pa.array(read.cumsum() - 1, mask=~read)
+    columns = {
+        name: pa.array(values, SCHEMA.field(name).type).take(places)
+        for name, values in vars(verdicts).items()
+    }
+    columns["flagged"] = columns["flagged"].fill_null(True)
+    return pa.table({"source": batch.sources, **columns, "error": batch.errors}, SCHEMA)

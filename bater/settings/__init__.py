@@ -103,6 +103,7 @@ class PgdSettings(Section):
     draws: Count = 4
     steps: Count = 40
     relative_step: Positive = 0.3333
+    stop_below: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
 
 
 class CwSettings(Section):

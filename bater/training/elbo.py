@@ -18,13 +18,14 @@ from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
 from bater.devices import has_bfloat16, seeded
 from bater.errors import InputError
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
+from bater.networks.bayesian import BayesianNetwork, Weights, gaussian_parameters
 from bater.progress import progress_bar
 from bater.seeds import step_rng
 from bater.settings import TrainSettings
 from bater.training.augment import augment
 from bater.training.checkpoints import Checkpoints
 from bater.training.objectives import OBJECTIVES
+from bater.training.team import ALONE, Team
 
 _CURVE_POINTS = 60
 _CURVE_COLUMNS = ["epoch", "loss", "nll", "accuracy"]
@@ -37,12 +38,14 @@ def train(
     seed: int,
     prior_at_start: bool = False,
     checkpoints: Checkpoints | None = None,
+    team: Team = ALONE,
 ) -> pd.DataFrame:
     """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
 
     The NLL is that of `settings.objective`, on the images as `settings.channel` delivers them.
     The prior is centred on zero, or with `prior_at_start` on the weights that the network starts from.
     In unchanged mode only the deviations learn: means and batch statistics stay as they are.
+    A `team` splits each batch between its processes.
     """
     device = network.device
     unchanged = network.spec.mode == "unchanged"
@@ -57,27 +60,26 @@ def train(
     steps = steps_an_epoch * settings.epochs
     with seeded(seed, "channel"):
         channel = build_channel(settings.channel, network.spec).to(device)
-    learners = nn.ModuleList([network, channel])
+    learners = _Learners(network, channel, settings, prior_means, len(data))
     groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.requires_grad]},
         {"params": list(channel.parameters()), "maximize": True},
     ]
     optimiser = torch.optim.Adam(groups, settings.lr, fused=True)
-    in_bfloat16 = settings.mixed_precision and has_bfloat16(device)
+    losses = team.synchronised(learners)
 
     task = "fit the noise (weights frozen)" if unchanged else "train"
     window = []
-    with seeded(seed, "train", device), progress_bar(task, steps, "step") as bar:
+    with seeded(seed, "train", device), progress_bar(task, steps, "step", hidden=not team.leads) as bar:
         done, curve = checkpoints.resume(learners, optimiser) if checkpoints else (0, [])
         schedule = _one_cycle(optimiser, settings.lr, steps, done)
-        if done:
+        if done and team.leads:
             bar.write(f"resuming from a checkpoint at step {done} of {steps}")
             bar.update(done)
         for step, (images, labels) in enumerate(_batches(data, settings, seed, device, done), done + 1):
             strength = min(1.0, step / max(1.0, settings.ramp * steps))
-            with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                nll, accuracy = batch_loss(network, channel, images, labels, settings, strength)
-            loss = nll + settings.kl_weight * network.kl(prior_means, settings.prior_std) / len(data)
+            rows, weight = team.part(len(images))
+            loss, nll, accuracy = losses(images[rows], labels[rows], strength, weight)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
@@ -85,17 +87,44 @@ def train(
 
             window.append(torch.stack([loss, nll, accuracy]).detach())
             if step % math.ceil(steps / _CURVE_POINTS) == 0 or step == steps:
-                point = torch.stack(window).mean(0).tolist()
+                point = team.mean(torch.stack(window).mean(0)).tolist()
                 if not math.isfinite(point[0]):
                     raise InputError(f"Training diverged by step {step}. Lower train.lr.")
                 curve.append([step / steps_an_epoch, *point])
                 window.clear()
                 bar.set_postfix(nll=f"{point[1]:.3f}", accuracy=f"{point[2]:.3f}", refresh=False)
-                if checkpoints:
+                if checkpoints and team.leads:
                     checkpoints.offer(step, learners, optimiser, curve)
             bar.update()
     network.eval().requires_grad_(False).zero_grad()
     return pd.DataFrame(curve, columns=_CURVE_COLUMNS)
+
+
+class _Learners(nn.Module):
+    """All that learns, as one module whose output is the loss, which is what DDP needs."""
+
+    def __init__(
+        self,
+        network: BayesianNetwork,
+        channel: Channel,
+        settings: TrainSettings,
+        prior_means: Weights,
+        images: int,
+    ) -> None:
+        super().__init__()
+        self.network, self.channel = network, channel
+        self.settings, self.prior_means, self.images = settings, prior_means, images
+        self.in_bfloat16 = settings.mixed_precision and has_bfloat16(network.device)
+
+    def forward(
+        self, images: torch.Tensor, labels: torch.Tensor, strength: float, weight: float
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The loss, the NLL and the accuracy. `weight` scales what depends on the images."""
+        settings = self.settings
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            nll, accuracy = batch_loss(self.network, self.channel, images, labels, settings, strength)
+        penalty = settings.kl_weight * self.network.kl(self.prior_means, settings.prior_std) / self.images
+        return weight * nll + penalty, weight * nll, weight * accuracy
 
 
 def batch_loss(

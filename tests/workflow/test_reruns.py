@@ -107,6 +107,29 @@ def test_a_temporary_experiment_imports_the_library_that_dvc_hashed(project, tmp
     assert changed["clean.fpr"]["new"] > 0.3
 
 
+def test_a_queued_sweep_runs_each_value(project):
+    project.run("dvc", "exp", "run", "--queue", "--name", "sweep", "-S", "detector.fpr=0.1,0.5")
+    project.run("dvc", "exp", "run", "--run-all")
+    shown = [project.run("dvc", "metrics", "diff", "--json", "HEAD", f"sweep-{number}") for number in (1, 2)]
+    rates = [json.loads(each)["reports/metrics.json"]["clean.fpr"]["new"] for each in shown]
+    assert rates == pytest.approx([0.1, 0.5], abs=0.12)
+
+
+def test_after_a_pull_a_second_clone_only_checks_its_parameters(project, tmp_path):
+    project.run("dvc", "remote", "add", "--default", "team", str(tmp_path / "remote"))
+    project.commit()
+    project.run("dvc", "push")
+    project.run("git", "clone", "--quiet", ".", str(tmp_path / "second"))
+    second = Project(tmp_path / "second")
+    second.run("dvc", "pull")
+    assert second.stages_run_by("repro") == {"check"}
+    assert second.run("git", "status", "--porcelain") == ""
+    assert (second.root / "reports/report.html").read_bytes() == (
+        project.root / "reports/report.html"
+    ).read_bytes()
+    assert bater.load(second.root / "models/detector").fpr == 0.05
+
+
 def test_a_misspelt_key_stops_a_run_that_would_be_up_to_date(project):
     project.set({"detecter": {"fpr": 0.01}})
     assert "detecter is not a parameter. Did you mean 'detector'?" in project.run(

@@ -1,0 +1,33 @@
+"""Foolbox's PGD, leaving each image alone once it is surely misclassified."""
+
+import math
+from collections.abc import Callable
+
+import eagerpy
+import foolbox
+import torch
+
+
+class FinishingPgd(foolbox.attacks.LinfPGD):
+    """An image is finished when a step's fresh draws give its label less than `stop_below`."""
+
+    def __init__(self, stop_below: float, rel_stepsize: float, steps: int) -> None:
+        super().__init__(rel_stepsize=rel_stepsize, steps=steps)
+        self.stop_below = stop_below
+
+    def get_loss_fn(
+        self, model: foolbox.Model, labels: eagerpy.Tensor
+    ) -> Callable[[eagerpy.Tensor], eagerpy.Tensor]:
+        waiting = torch.arange(len(labels), device=labels.raw.device)
+
+        def loss(images: eagerpy.Tensor) -> eagerpy.Tensor:
+            nonlocal waiting
+            if not len(waiting):
+                return 0 * images.sum()
+            own = model(images.raw[waiting]).log_softmax(1).gather(1, labels.raw[waiting, None])[:, 0]
+            unfinished = own >= math.log(self.stop_below)
+            waiting = waiting[unfinished]
+            # A finished image has no gradient, so Foolbox does not move it.
+            return eagerpy.astensor(-own[unfinished].sum())
+
+        return loss

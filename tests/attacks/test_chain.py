@@ -1,0 +1,54 @@
+"""The quick gradient against autograd, and PGD that leaves finished images."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from bater.attacks.target import AttackTarget
+from bater.networks.architectures import ARCHITECTURES
+from bater.networks.ensemble import log_predictive
+from tests.attacks.test_methods import DIRECTION, ZEROS, attack, linear
+from tests.networks.small import SHAPE, wrap
+
+
+@pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("lenet", (1, 28, 28)), ("lenet", (3, 21, 19)), ("vgg16", (3, 35, 32))]
+)
+@pytest.mark.parametrize("weights", [[1, 2, 3, 4], [0, 2, 0, -1], [0, 0, 0, 0]])
+def test_outputs_and_gradients_are_autograds(name, shape, mode, weights):
+    body = ARCHITECTURES[name](shape, 3, 0.25)
+    for layer in body:
+        if isinstance(layer, nn.BatchNorm2d):
+            for values in (layer.running_mean, layer.weight, layer.bias):
+                nn.init.normal_(values)
+            nn.init.uniform_(layer.running_var, 0.1, 0.5)
+    network = wrap(body, mode=mode, shape=shape, name=name, mean=[0.4], std=[0.3]).double()
+    target, images = AttackTarget(network, 2), torch.rand(4, *shape, dtype=torch.float64).requires_grad_()
+
+    def plain(images):
+        return log_predictive(torch.stack([target.predictor(images) for _ in range(target.draws)]))
+
+    found = []
+    for model in (target, plain):
+        torch.manual_seed(1)
+        outputs = model(images)
+        found.append([outputs, *torch.autograd.grad(outputs[:, 0] @ outputs.new_tensor(weights), images)])
+    assert found[1][1].any() == any(weights)
+    assert_close(*found, rtol=1e-7, atol=1e-13)
+
+
+def test_pgd_leaves_an_image_where_it_was_finished_and_goes_on_with_the_others():
+    network, sizes = linear(3.0, mode="twin"), []
+    network.classifier.register_forward_hook(lambda _, given, __: sizes.append(len(given[0])))
+    # The first eight start at the boundary, and the others too far from it for the budget.
+    images = 0.5 + torch.tensor([3 / 32] * 8 + [-0.25] * 8).view(-1, 1, 1, 1) * DIRECTION
+    options = {"steps": 30, "relative_step": 0.1, "stop_below": 0.1}
+    attacked = attack("pgd", eps=0.2, round_to_8_bits=False, pgd=options)(network, images, ZEROS)
+    assert (sizes[0], sizes[-1]) == (16, 8)
+    assert_close(attacked[8:], (images[8:] + 0.2 * DIRECTION).expand(8, *SHAPE))
+    # A step lowers the label's log odds by at most 32 x 0.02.
+    own = network(attacked[:8]).softmax(1)[:, 0]
+    assert ((own < 0.1) & (own.logit() > torch.tensor(0.1).logit() - 0.65)).all()
+    assert attack("pgd", pgd=options)(linear(-99.0), images, ZEROS).isfinite().all()
