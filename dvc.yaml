@@ -516,6 +516,34 @@ stages:
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
 
+  audit:
+    foreach: ${experiments.audits}
+    do:
+      desc: Find the fewest changes to the fitting rows that let attacks pass.
+      cmd: python -m stages.audit ${item}
+      deps: [
+        features/distances, models/detector,
+        stages/audit.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
+        bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
+        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations/__init__.py,
+        bater/activations/embedding.py, bater/activations/entropy.py, bater/activations/quantiles.py,
+        bater/activations/sampler.py, bater/activations/store.py, bater/activations/summaries.py,
+        bater/activations/views.py, bater/audit/__init__.py, bater/audit/confirmation.py,
+        bater/audit/conjugate.py, bater/audit/detector, bater/audit/diagnostics.py, bater/audit/exact.py,
+        bater/audit/kernels.py, bater/audit/laplace.py, bater/audit/limits.py, bater/audit/linear.py,
+        bater/audit/local.py, bater/audit/objectives.py, bater/audit/optimisers.py, bater/audit/posterior.py,
+        bater/audit/relaxed.py, bater/audit/run.py, bater/audit/sensitivity.py, bater/data/__init__.py,
+        bater/data/arrays.py, bater/data/store.py, bater/detectors/__init__.py,
+        bater/detectors/calibration.py, bater/detectors/features.py, bater/detectors/fitting.py,
+        bater/detectors/folder.py, bater/detectors/gaussians.py, bater/detectors/method.py,
+        bater/detectors/methods, bater/detectors/neighbours.py, bater/detectors/regression.py,
+        bater/detectors/rules.py, bater/networks/__init__.py, bater/networks/architectures.py,
+        bater/networks/bayesian.py, bater/networks/catalogue.py, bater/networks/classifier.py,
+        bater/networks/ensemble.py, bater/networks/taps.py, bater/networks/uncertainty.py, bater/settings,
+      ]
+      params: [attack.extra, detector, audit]
+      outs: ["reports/tables/audits/${item}.parquet"]
+
   train_defence:
     foreach: ${defences.compare}
     do:
@@ -585,13 +613,8 @@ stages:
       bater/evaluation/curves.py, bater/evaluation/evasion.py, bater/evaluation/metrics.py,
       bater/evaluation/roc.py, bater/networks/__init__.py, bater/networks/architectures.py,
       bater/networks/bayesian.py, bater/networks/catalogue.py, bater/networks/classifier.py,
-      bater/networks/ensemble.py, bater/networks/taps.py, bater/networks/uncertainty.py,
-      bater/report/__init__.py, bater/report/classes.py, bater/report/comparison.py, bater/report/defences.py,
-      bater/report/evasion.py, bater/report/examples.py, bater/report/experiments.py, bater/report/gallery.py,
-      bater/report/histograms.py, bater/report/intervals.py, bater/report/layers.py, bater/report/overview.py,
-      bater/report/page.py, bater/report/pictures.py, bater/report/results.py, bater/report/roc.py,
-      bater/report/scores.py, bater/report/shares.py, bater/report/style.py, bater/report/training.py,
-      bater/report/verdict.py, bater/report/wording.py, bater/report/write.py, bater/settings,
+      bater/networks/ensemble.py, bater/networks/taps.py, bater/networks/uncertainty.py, bater/report,
+      bater/settings,
     ]
     params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, experiments]
     outs: [reports/figures, reports/report.html]

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bater.evaluation.metrics import CLEAN
 from bater.evaluation.roc import CONFIDENCE, FPR_PERCENTS
 from bater.report import layers, overview, verdict, wording
+from bater.report.audit import audit_rows
 from bater.report.classes import MOST_NAMED, weakest_classes
 from bater.report.comparison import comparison_rows, transfer_tables
 from bater.report.experiments import experiment_tables
@@ -59,6 +60,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         transfer=transfer_tables(results) if compared else {},
         weakest=weakest_classes(results),
         experiments=experiment_tables(results),
+        audits=audit_rows(results),
         single_attack=results.single_attack.to_dict("records"),
         layers=results.layers.sort_values("auc", ascending=False, kind="stable").to_dict("records"),
         confidence=CONFIDENCE,

@@ -72,7 +72,9 @@ EVERYTHING = {
         "passes": [1],
         "noise_scales": [0.5],
         "evasion_eps": [1],
+        "audits": ["pgd"],
     },
+    "audit.budget": 4,
 }
 ENVIRONMENT = {
     **os.environ,
