@@ -1,6 +1,5 @@
 """The time of an onPure prediction with each channel, against a plain prediction of the same network."""
 
-import statistics
 from functools import partial
 
 import torch
@@ -9,7 +8,7 @@ from bater.data.store import EVALUATION, ImageTable
 from bater.defences.batches import first_images
 from bater.defences.build import build_defence
 from bater.settings.defences import DefenceSettings
-from benchmarks.scoring import seconds
+from benchmarks.timing import in_turns, seconds
 from benchmarks.variants import changed_settings
 from stages import paths
 from stages.network import trained_network
@@ -24,7 +23,8 @@ CHANNELS["mixture"] = {"kind": "mixture", "parts": list(CHANNELS.values())}
 
 
 def main() -> None:
-    settings = changed_settings({})
+    torch.set_num_threads(1)
+    settings = changed_settings({"device": "cpu"})
     network, train = trained_network(settings), ImageTable(paths.images("train"))
     images, _ = first_images(ImageTable(paths.images("clean")), EVALUATION, BATCH, network.device)
     # One pass is the cheapest that a plain prediction can be.
@@ -36,11 +36,10 @@ def main() -> None:
         purified, set_up = build(), seconds(build)
         ratios = []
         for batch in (images[:1], images):
-            with torch.no_grad():  # in turns, so that a busy moment slows both alike
-                rounds = [
-                    [seconds(partial(model, batch)) for model in (plain, purified)] for _ in range(ROUNDS)
-                ]
-            bare, own = map(statistics.median, zip(*rounds, strict=True))
+            with torch.no_grad():
+                bare, own = in_turns(
+                    {"plain": partial(plain, batch), name: partial(purified, batch)}, ROUNDS
+                ).values()
             ratios.append(f"{own / bare:.2f}x")
         print(f"| {name} | {set_up / bare:.0f} | {' | '.join(ratios)} |")
 

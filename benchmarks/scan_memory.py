@@ -1,24 +1,22 @@
 """Peak memory of `bater scan` for few and for many images. Exits with 1 if it grows past the limit.
 
-python benchmarks/scan_memory.py models/detector
+python -m benchmarks.scan_memory models/detector
 """
 
 import argparse
 import io
 import json
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
+
+from benchmarks.timing import run_python
 
 LIMIT = 1.2
 DISTINCT = 1000
@@ -56,18 +54,11 @@ def cases(root: Path, encoded: list[bytes], count: int) -> Iterator[tuple[str, l
 
 
 def measure(arguments: list[str | Path], count: int) -> tuple[float, float]:
-    """Peak resident MiB, and seconds."""
-    start = time.perf_counter()
-    with TemporaryFile("w+") as log:
-        command = [sys.executable, "-m", "bater", "scan", *arguments]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        messages = log.read()
-    if process.returncode not in (0, 1) or f"{count:,} scanned" not in messages:
-        raise SystemExit(f"The scan failed:\n{messages}")
-    return usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), time.perf_counter() - start
+    """Peak resident MiB, and CPU seconds."""
+    usage = run_python(["-m", "bater", "scan", *arguments], codes=(0, 1))
+    if f"{count:,} scanned" not in usage.messages:
+        raise SystemExit(f"The scan failed:\n{usage.messages}")
+    return usage.peak_mib, usage.cpu_seconds
 
 
 def main() -> int:

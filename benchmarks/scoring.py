@@ -1,8 +1,6 @@
 """The time to score an image, against the bare forward passes and against a loop over SciPy."""
 
-import statistics
 import time
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,16 +11,11 @@ from bater.activations.references import choose_references
 from bater.activations.sampler import Sampler
 from bater.activations.summaries import Quantiles
 from bater.data.store import ImageTable
+from benchmarks.timing import in_turns
 from benchmarks.variants import changed_settings
 from stages import paths
 
 IMAGES, SCIPY_IMAGES, BATCH, ROUNDS = 1024, 4, 128, 15
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> tuple[np.ndarray, float]:
@@ -35,7 +28,7 @@ def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> t
     for image, label in enumerate(sample.predicted.tolist()):
         batches = train.batches(sampler.batch_size, is_reference & (labels == label))
         references = [sampler(torch.tensor(train.pixels(rows)) / 255).summaries for rows in batches]
-        start, features = time.perf_counter(), {}
+        start, features = time.process_time(), {}
         for summary in sampler.summaries:
             own = sample.summaries[summary.column][image].numpy()
             each = [
@@ -44,13 +37,14 @@ def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> t
                 for row in batch[summary.column].numpy()
             ]
             features[f"{summary.layer}/distance"] = torch.tensor([min(each)])
-        spent += time.perf_counter() - start
+        spent += time.process_time() - start
         scores.append(float(regression(features)))
     return np.array(scores), spent / len(images)
 
 
 @torch.no_grad()
 def main() -> None:
+    torch.set_num_threads(1)
     detector = bater.load(paths.DETECTOR, device="cpu")
     clean = ImageTable(paths.images("clean"))
     images = torch.tensor(clean.pixels(next(clean.batches(IMAGES)))) / 255
@@ -58,10 +52,9 @@ def main() -> None:
     def bare() -> object:
         return [member(batch) for batch in images.split(BATCH) for member in detector.classifier.passes]
 
-    # In turns, so that a busy moment slows both alike.
-    rounds = [(seconds(bare), seconds(lambda: detector.scan(images))) for _ in range(ROUNDS)]
-    passes, scan = (statistics.median(times) / len(images) for times in zip(*rounds, strict=True))
-    print(f"layers {', '.join(detector.description.layers)}; {torch.get_num_threads()} threads")
+    times = in_turns({"bare": bare, "scan": lambda: detector.scan(images)}, ROUNDS)
+    passes, scan = (each / len(images) for each in times.values())
+    print(f"layers {', '.join(detector.description.layers)}")
     print(f"bare passes {passes * 1e6:.0f} us an image, scan {scan * 1e6:.0f} us: {scan / passes:.2f}x")
 
     if detector.description.method != "bater":  # SciPy has no answer for the other methods' features

@@ -21,7 +21,7 @@ def run(stage: Callable[..., None]) -> None:
     for name in list(inspect.signature(stage).parameters)[1:]:
         parser.add_argument(name)
     arguments = vars(parser.parse_args())
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         # DVC's own reader, so that we see the values that it hashed. PyYAML takes 1e-4 for text.
         stage(parse_settings(load_yaml("params.yaml")), **arguments)
@@ -36,7 +36,7 @@ def run(stage: Callable[..., None]) -> None:
         )
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc otherwise hands each step's tensors back to the system, which slows an attack by a quarter."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -44,6 +44,10 @@ def test_every_parameter_is_documented():
         ({"detector": {"layers": []}}, "detector.layers: name at least one layer"),
         ({"features": {"reduce": "max"}}, "features.reduce: "),
         ({"model": {"mean": [0.5]}}, "model.mean and model.std"),
+        (
+            {"experiments": {"audits": ["cw"]}, "detector": {"refit": {"rounds": 1}}},
+            "experiments.audits needs",
+        ),
         ({"train": {**LIKELIHOOD, "channel": {"kind": "many_step"}}}, "if the channel sees the label"),
         (
             {"train": {**LIKELIHOOD, "channel": {"kind": "mixture", "parts": [{}, {"kind": "generator"}]}}},

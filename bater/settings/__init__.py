@@ -266,6 +266,11 @@ class Settings(Section):
             )
         if self.detector.refit.rounds and self.detector.rules == "clean_only":
             raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
+        if self.experiments.audits and (self.detector.refit.rounds or self.detector.rules == "clean_only"):
+            raise ValueError(
+                "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
+                "It does not go with detector.refit.rounds, or with detector.rules: clean_only"
+            )
         for name in self.adaptive.transfer_from:
             if name not in self.defences.compare:
                 raise ValueError(

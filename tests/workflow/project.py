@@ -45,7 +45,7 @@ TINY = {
     "adaptive.queries": 10,
     "evaluate.resamples": 100,
 }
-# Turns on every stage that the default run lacks.
+# Turns on every stage that the default run lacks, but for the audit.
 EVERYTHING = {
     "attack.extra": {
         "l2": {"foolbox": "L2PGD", "options": {"steps": 4, "rel_stepsize": 0.5}, "eps": 3.0, "draws": 1},
@@ -72,10 +72,10 @@ EVERYTHING = {
         "passes": [1],
         "noise_scales": [0.5],
         "evasion_eps": [1],
-        "audits": ["pgd"],
     },
-    "audit.budget": 4,
 }
+# Apart, since it does not go with detector.refit.
+AUDIT = {"experiments.audits": ["pgd"], "audit.budget": 4}
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -3,11 +3,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from dvc.dependency import ParamsDependency
 
 from bater.settings import Section
 from tests.workflow.imports import import_closure
-from tests.workflow.project import EVERYTHING, TINY, Project, call
+from tests.workflow.project import AUDIT, EVERYTHING, TINY, Project, call
 
 
 def file_deps(stage):
@@ -19,7 +20,7 @@ def within(name, declared, separator):
 
 
 def test_code_deps_are_the_real_imports(tmp_path):
-    for stage in Project.create(tmp_path, EVERYTHING).stages():
+    for stage in Project.create(tmp_path, EVERYTHING | AUDIT).stages():
         imported = import_closure(stage.cmd.split()[2])
         declared = [path for path in file_deps(stage) if path.startswith(("bater/", "stages/"))]
         assert [path for path in imported if not within(path, declared, "/")] == [], stage.name
@@ -36,8 +37,11 @@ def watch(section, prefix, names):
     return names
 
 
-def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its_outs(tmp_path, monkeypatch):
-    project = Project.create(tmp_path / "project", TINY | EVERYTHING)
+@pytest.mark.parametrize("changes", [EVERYTHING, AUDIT], ids=["everything", "audit"])
+def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its_outs(
+    changes, tmp_path, monkeypatch
+):
+    project = Project.create(tmp_path / "project", TINY | changes)
     settings = project.settings
     prefixes, read = watch(settings, "", {}), set()
 

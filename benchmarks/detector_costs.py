@@ -1,0 +1,80 @@
+"""Each detector beside the bare passes, in batches and for one image. Needs the `benchmarks` extra."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+import bater
+from bater.activations.store import SampleTable
+from bater.data.store import EVALUATION, FIT, ImageTable
+from bater.defences.batches import first_images
+from bater.detectors.assembly import Assembly
+from bater.detectors.calibration import Calibration
+from bater.detectors.fitting import FittingSide, fit_regression
+from bater.networks.ensemble import Ensemble
+from benchmarks.outside import POOLINGS, Scorer, Trial, tune_all
+from benchmarks.timing import in_turns
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
+from stages import paths
+
+BATCH, ROUNDS, SINGLE_ROUNDS, TUNING_IMAGES = 128, 15, 101, 50
+BARE = "bare passes"
+
+
+def plain_bater(ensemble: Ensemble) -> bater.Detector:
+    """With the layers that this project's fitting side chooses. Its threshold is of no use but for timing."""
+    settings = changed_settings(AS_PUBLISHED | {"device": "cpu"})
+    with fitting_side_only():
+        sample_all(settings)
+        tables = feature_tables(settings)
+        regression = fit_regression(FittingSide(tables, settings.detector))
+        calibration = Calibration(regression.score_rows(tables.side(FIT).clean), 0.5)
+        assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), {}, settings)
+        return assembly.detector(regression, regression.layers, calibration)
+
+
+def outside_scan(ensemble: Ensemble, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
+    """The same passes give the label, and the tool reads the layer that it was tuned to."""
+    view = trial.view
+
+    def scan(images: torch.Tensor) -> object:
+        outputs = ensemble.observe(images, [view.layer])[1][view.layer]
+        return score(
+            POOLINGS[view.pooling](view.layer)(outputs if view.passes == "mean" else outputs[:, :1], {})
+        )
+
+    return scan
+
+
+@torch.no_grad()
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    torch.set_num_threads(1)
+    own, settings = bater.load(paths.DETECTOR, device="cpu"), changed_settings({})
+    ensemble = own.classifier
+    scans: dict[str, Callable[[torch.Tensor], object]] = {
+        BARE: lambda images: [member(images) for member in ensemble.passes]
+    }
+    for detector in (plain_bater(ensemble), own):
+        scans[f"`{detector.description.method}` ({', '.join(detector.description.layers)})"] = detector.scan
+    for name, (trial, score) in tune_all(ensemble, paths.ATTACKS, settings, TUNING_IMAGES).items():
+        scans[f"{name} ({trial.view.layer})"] = outside_scan(ensemble, trial, score)
+
+    images, _ = first_images(ImageTable(paths.images("clean")), EVALUATION, BATCH, ensemble.device)
+    many, one = (
+        in_turns({name: partial(scan, batch) for name, scan in scans.items()}, rounds)
+        for batch, rounds in ((images, ROUNDS), (images[:1], SINGLE_ROUNDS))
+    )
+    print(
+        f"\n{len(ensemble.passes)} passes take {many[BARE] / len(images) * 1e6:.0f} us an image in a batch\n"
+    )
+    print(f"| detector | a batch of {len(images)} | one image | its latency |\n|---|---|---|---|")
+    for name in scans:
+        ratios = f"{many[name] / many[BARE]:.2f}x | {one[name] / one[BARE]:.2f}x"
+        print(f"| {name} | {ratios} | {one[name] * 1e3:.1f} ms |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Where tensors lie, checked without a GPU. tests/test_gpu.py needs a real one."""
+
+import numpy as np
+import pytest
+import torch
+
+import bater
+from bater.data.store import ImageTable
+from bater.detectors.methods import method_names
+from tests.detectors.tiny import floats, pictures
+from tests.pretend_gpu import GPU, pretend_gpu
+from tests.workflow.project import EVERYTHING, TINY, Project, call
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda values: values + torch.ones(3),
+        lambda values: values.exp()[1:].numpy(),
+        lambda values: torch.ones(3)[values > 0],
+        lambda values: torch.nn.Linear(3, 1)(values),
+        lambda values: torch.nn.Linear(3, 1).to(GPU)(values.cpu()),
+    ],
+)
+def test_the_pretend_gpu_refuses_what_a_real_one_does(mistake):
+    with pretend_gpu():
+        values = torch.ones(3).to(GPU)
+        assert torch.nn.Linear(3, 1).to(GPU)(values).device == GPU
+        with pytest.raises((RuntimeError, TypeError), match=r"two devices|cannot become an array"):
+            mistake(values)
+
+
+def test_a_score_and_its_gradient_never_leave_the_device(detector_folder):
+    images = floats(pictures(8))
+    expected = bater.load(detector_folder, device="cpu").score(images)
+    with pretend_gpu() as gpu:
+        detector, moved = bater.load(detector_folder, device="cuda"), images.to(GPU).requires_grad_()
+        scores = detector.score(moved)
+        assert scores.device == torch.autograd.grad(scores.sum(), moved)[0].device == GPU
+        assert gpu.largest_fetch == 0
+        torch.testing.assert_close(scores.cpu(), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_every_stage_runs_on_the_device_and_its_detector_opens_on_the_cpu(tmp_path):
+    changes = {"device": "cuda", "train.epochs": 3, "train.shift": 1, "train.flip": True}
+    changes |= {"data.test_limit": 200, "attack.cw.images": 16, "attack.batch_size": 128, "adaptive.steps": 3}
+    project = Project.create(tmp_path, TINY | EVERYTHING | changes)
+    with pretend_gpu():
+        project.run_in_process()
+        clean = ImageTable(tmp_path / "data/images/clean.parquet")
+        pixels = clean.pixels(clean.read())
+        on_gpu = bater.load(tmp_path / "models/detector", device="cuda").scan(pixels)
+    on_cpu = bater.load(tmp_path / "models/detector", device="cpu").scan(pixels)
+    np.testing.assert_allclose(on_cpu.score, on_gpu.score, rtol=1e-3, atol=1e-3)
+
+    stages = {stage.name: stage for stage in project.stages()}
+    for method in sorted(set(method_names()) - {project.settings.detector.name}):
+        project.set({"detector.name": method, "detector.refit.rounds": 0, "detector.rules": "one"})
+        with pretend_gpu():
+            for name in ("references", "sample@clean", "features@clean"):
+                call(stages[name], project.settings, tmp_path)
