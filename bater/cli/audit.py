@@ -1,6 +1,7 @@
 """`bater audit`. The library is imported late, so that --help is quick."""
 
 import csv
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
@@ -98,10 +99,16 @@ def _audit(args: Namespace) -> int:
     if plot is not None:
         with replacing(plot) as partial:
             partial.write_bytes(figure_png(flips))
-    print(as_text(flips), flush=True)
+    _say(as_text(flips))
     if written := [str(path) for path in (args.out, plot) if path is not None]:
-        print(printable(f"Wrote {' and '.join(written)}."), flush=True)
+        _say(printable(f"Wrote {' and '.join(written)}."))
     return 0
+
+
+def _say(text: str) -> None:
+    """The table's names may hold letters that the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def _plot_path(args: Namespace) -> Path | None:

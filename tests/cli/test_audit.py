@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -156,6 +157,41 @@ def test_rows_with_gaps_are_left_out_only_on_request_and_are_named(trial, capsys
     assert "Left out for missing values: line 5." in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("spelling", ["su\u0308d", "SÜD", "\uff53ü\uff44", "süd\0", "s\u200büd", "\ufeffsüd"])
+def test_a_level_is_the_same_however_it_is_encoded(trial, spelling):
+    clean = audited(trial, predictors="dose,site", protect="site=süd")
+    trial.loc[2, "site"] = spelling
+    assert audited(trial, predictors="dose,site", protect=f"site={spelling}") == clean
+
+
+def test_a_square_is_not_taken_for_a_numbered_column(trial):
+    table = trial.assign(**{"x²": trial["dose"] ** 2, "x2": np.arange(ROWS) % 2})
+    design = np.column_stack([np.ones(ROWS), table[["dose", "x²", "x2"]]])
+    result = audited(table, predictors="dose,x²,x2", flip="X²")
+    assert result["before"] == pytest.approx(np.linalg.lstsq(design, table["gain"])[0][2])
+
+
+def test_a_level_of_one_row_is_named_since_it_takes_that_row_out_of_the_fit(trial, capsys):
+    trial.loc[3, "site"] = "north."
+    result = audited(trial, predictors="dose,site", categorical="site")
+    assert "Check the spelling on line 5." in capsys.readouterr().out
+    assert result["before"] == pytest.approx(audited(trial.drop(3), predictors="dose,site")["before"])
+    assert "spelling" not in capsys.readouterr().out
+
+
+def test_a_label_that_recurs_is_read_as_a_category_and_noted(trial, capsys):
+    trial.loc[[0, 20, 39], "site"] = "Average"
+    assert audited(trial)["rows"] == ROWS
+    assert "read as data: lines 2, 22, 41." in capsys.readouterr().out
+
+
+def test_letters_that_the_terminal_lacks_are_spelt_out(trial, monkeypatch):
+    terminal = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(terminal, "ascii"))
+    audited(trial, predictors="dose,site")
+    assert rb"'south', 's\xfcd' against 'north'" in terminal.getvalue()
+
+
 def with_line(text):
     return lambda table: table.to_csv(index=False) + text + "\n"
 
@@ -172,6 +208,11 @@ def with_line(text):
         (with_line("Source: the trial"), {}, "line 42 has 1"),
         (with_line('north,"1,1'), {}, "Line 42 is not valid CSV"),
         (with_line("Total,80,3"), {}, "Line 42 is labelled as a total"),
+        (with_line("Total,80,3\nAverage,2,0.1"), {}, "Line 43 is labelled as a total"),
+        (lambda t: t.to_csv(index=False).replace("\n", "\nTotal,80,3\n", 1), {}, "Line 2 is labelled as a"),
+        (lambda t: t.to_csv(index=False).replace("\n", "\n,-,-\n", 1), {}, "may be a row of units"),
+        (with_line("north,(1.5),1"), {}, "Write it as in -12.5"),
+        (with_line("north.,1,1"), {"predictors": "dose,site"}, "'north.' on line 42 differ only in"),
         (lambda t: with_line(f",{t['dose'].sum()},{t['gain'].sum()}")(t), {}, "sum of the others"),
         (lambda t: t.to_csv(index=False).encode("cp1252"), {}, "--encoding"),
         (lambda t: t.to_csv(index=False).encode("utf-16"), {}, "--encoding"),

@@ -37,9 +37,9 @@ def _lines(flips: Flips) -> Iterator[str]:
     if sign_flip is not flips.after:
         yield from _rows(sign_flip, unit)
     if interval_flip is None:
-        yield "No changes were found that take the whole interval across zero."
+        yield "No changes were found that take the whole interval to the other side of zero."
     else:
-        yield f"The whole interval is across zero with {_changes(interval_flip.changes)}."
+        yield f"The whole interval is on the other side of zero with {_changes(interval_flip.changes)}."
     if (interval_flip or sign_flip).changes > 1:
         yield "Fewer may do: the search does not try every set of rows."
 

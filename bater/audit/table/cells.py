@@ -1,5 +1,6 @@
 """The wanted columns of a user's table, still as text, and where each row stands in the file."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,6 +10,10 @@ import numpy as np
 from bater.errors import InputError, did_you_mean, listing
 
 MOST_ROWS = 1_000_000
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# Not NFKC, which would also take x² for x2.
+_FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
+_AS_SEEN = _INVISIBLE | _FULL_WIDTH
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,8 @@ def shown(text: str, longest: int = 40) -> str:
 
 
 def folded(text: str) -> str:
-    """Without the differences that a reader would not see as any: letter case and spacing."""
-    return " ".join(text.split()).casefold()
+    """Without the differences that a reader would not see as any: case, spacing and a letter's encoding."""
+    return unicodedata.normalize("NFC", " ".join(text.translate(_AS_SEEN).split()).casefold())
 
 
 def position(name: str, header: Sequence[str], where: str) -> int:

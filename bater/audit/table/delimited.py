@@ -1,7 +1,6 @@
 """A CSV file as people save it. The header is the first line that holds the wanted names."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
@@ -10,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
+from bater.audit.table.totals import summary_label, summary_notes
 from bater.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
-_SUMMARY_LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?")
 
 Record = tuple[int, list[str]]
 
@@ -23,22 +22,20 @@ def read_delimited(text: str, names: Sequence[str]) -> Cells:
     separator, (header_line, header) = _find_header(text, names)
     places = [position(name, header, f"Line {header_line}") for name in names]
     width = max(place for place, name in enumerate(header, 1) if name.strip())
-    lines, rows, labelled = [], [], []
+    lines, rows, labels = [], [], {}
     for line, fields in _records(text, separator):
         if line <= header_line:
             continue
         if len(fields) < width or any(map(str.strip, fields[len(header) :])):
             raise InputError(_other_width(line, fields, len(header), separator))
-        if _SUMMARY_LABEL.fullmatch(folded(next(filter(str.strip, fields)))):
-            labelled.append(line)
+        if label := summary_label(fields):
+            labels[line] = label
         lines.append(line)
         rows.append([fields[place].strip() for place in places])
         require_few_rows(len(rows))
-    # Where other rows have the label too, it is a category such as "average".
-    if labelled and labelled == lines[-1:]:
-        raise InputError(f"Line {lines[-1]} is labelled as a total or a mean, not as data. Remove it.")
     values = np.array(rows, object).reshape(-1, len(names))
     notes = (f"The header is line {header_line}. Nothing above it is read.",) if header_line > 1 else ()
+    notes += summary_notes(labels, lines)
     return Cells(dict(zip(names, values.T, strict=True)), np.array(lines), separator=separator, notes=notes)
 
 

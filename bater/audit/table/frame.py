@@ -7,7 +7,8 @@ import pandas as pd
 
 from bater.audit.table.numbers import read_numbers
 from bater.audit.table.reading import read_cells
-from bater.audit.table.variables import missing_values, refuse_total
+from bater.audit.table.totals import refuse_total
+from bater.audit.table.variables import missing_values
 from bater.errors import InputError
 
 

@@ -53,7 +53,7 @@ def _not_a_number(cells: Cells, name: str, row: int) -> str:
         expected = repr(cells.decimal) if cells.decimal else "that of the other rows"
         return f"{start} has another decimal mark than {expected}."
     return (
-        f"{start} is not a plain number. Correct it, and leave out units and currency signs. "
+        f"{start} is not a plain number. Write it as in -12.5, without units, brackets or currency signs. "
         "If the column is a predictor that holds categories, name it in --categorical."
     )
 

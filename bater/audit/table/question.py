@@ -84,6 +84,12 @@ def pose(question: Question, table: Cells) -> Problem:
         *table.notes,
         *(_coding(name, each) for name, each in variables.items() if isinstance(each, Categories)),
     ]
+    for name, each in variables.items():
+        if name != question.outcome and isinstance(each, Categories) and each.alone.any():
+            notes.append(
+                f"A level of {shown(name)} that has one row fits it exactly, so that row informs no other "
+                f"predictor. Check the spelling on {cells.places(each.alone)}."
+            )
     if not complete.all():
         notes.append(f"Left out for missing values: {table.places(~complete)}.")
     outcome = variables.pop(question.outcome)

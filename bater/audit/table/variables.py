@@ -8,10 +8,11 @@ import pandas as pd
 
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.numbers import number, read_numbers
+from bater.audit.table.totals import refuse_total
 from bater.errors import InputError, did_you_mean
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", ".", "-", "?"}
-_FEWEST_TO_TOTAL = 5
+_STRAY_MARKS = " .,;:"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Categories:
     def of(cls, texts: np.ndarray) -> "Categories":
         codes, _ = pd.factorize(np.array([folded(text) for text in texts], object), sort=True)
         return cls(codes, texts[np.unique(codes, return_index=True)[1]].tolist())
+
+    @property
+    def alone(self) -> np.ndarray:
+        """Whether each row is the only one of its level."""
+        return np.bincount(self.codes)[self.codes] == 1
 
 
 def missing_values(
@@ -40,7 +46,10 @@ def missing_values(
         if name in names
     }
     where = "; ".join(f"{shown(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
-    return ~np.any(list(gaps.values()), axis=0), f"Values are missing: {where}."
+    message = f"Values are missing: {where}."
+    if cells.separator and len(gaps) > 1 and all(rows[0] for rows in gaps.values()):
+        message += f" Line {cells.lines[0]} has none at all, and may be a row of units."
+    return ~np.any(list(gaps.values()), axis=0), message
 
 
 def read_variables(
@@ -54,22 +63,23 @@ def read_variables(
     ]
     numbers = read_numbers(cells, numeric)
     refuse_total(cells, numbers)
-    return {name: numbers[name] if name in numbers else Categories.of(cells.columns[name]) for name in names}
+    categories = {name: Categories.of(cells.columns[name]) for name in names if name not in numbers}
+    for name, variable in categories.items():
+        if name not in categorical:
+            _refuse_near_twins(cells, name, variable)
+    return {name: numbers[name] if name in numbers else categories[name] for name in names}
 
 
-def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
-    """A row of totals would be the most influential of all."""
-
-    def ends_in_total(values: np.ndarray) -> bool:
-        rest = values[:-1]
-        return np.count_nonzero(rest) >= _FEWEST_TO_TOTAL and abs(values[-1] - rest.sum()) < 1e-6 * abs(
-            values[-1]
-        )
-
-    if len(numbers) > 1 and all(map(ends_in_total, numbers.values())):
-        raise InputError(
-            f"The last row, {cells.unit} {cells.lines[-1]}, is the sum of the others. Remove it."
-        )
+def _refuse_near_twins(cells: Cells, name: str, variable: Categories) -> None:
+    """A slip such as "yes." would get a coefficient of its own, and so change all the others."""
+    seen: dict[str, int] = {}
+    for code, level in enumerate(variable.levels):
+        if (twin := seen.setdefault(folded(level).strip(_STRAY_MARKS), code)) != code:
+            one, other = (cells.cite(name, int((variable.codes == each).argmax())) for each in (twin, code))
+            raise InputError(
+                f"In column {shown(name)}, {one} and {other} differ only in punctuation. Spell them "
+                "alike. If they are two categories of a predictor, name it in --categorical."
+            )
 
 
 def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:

@@ -1,0 +1,45 @@
+"""Rows that sum up the others. Read as data, they would be the most influential of all."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bater.audit.table.cells import Cells, folded
+from bater.errors import InputError, listing
+
+_LABEL = re.compile(r"((grand |sub-? ?)?totals?|sum|mean|average|median):?")
+_FEWEST_TO_TOTAL = 5
+
+
+def summary_label(fields: Sequence[str]) -> str | None:
+    """The row's first cell that is not blank, if it is a word such as "total"."""
+    first = folded(next(filter(str.strip, fields)))
+    return first if _LABEL.fullmatch(first) else None
+
+
+def summary_notes(labels: Mapping[int, str], lines: Sequence[int]) -> tuple[str, ...]:
+    """`labels` is keyed by line. One that recurs may be a category, such as "average", and is let pass."""
+    counts = Counter(labels.values())
+    for line in (*lines[-1:], *lines[:1]):
+        if line in labels and counts[labels[line]] == 1:
+            raise InputError(f"Line {line} is labelled as a total or a mean, not as data. Remove it.")
+    if not labels:
+        return ()
+    return (
+        f"Labelled as a total or a mean, but read as data: line{'s' * (len(labels) > 1)} {listing(labels)}.",
+    )
+
+
+def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
+    """A last row that adds up the others, whatever its label."""
+
+    def ends_in_total(values: np.ndarray) -> bool:
+        rest, last = values[:-1], values[-1]
+        return np.count_nonzero(rest) >= _FEWEST_TO_TOTAL and abs(last - rest.sum()) < 1e-6 * abs(last)
+
+    if len(numbers) > 1 and all(map(ends_in_total, numbers.values())):
+        raise InputError(
+            f"The last row, {cells.unit} {cells.lines[-1]}, is the sum of the others. Remove it."
+        )
