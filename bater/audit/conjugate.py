@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.linalg import solve_triangular
 from scipy.special import digamma, gammaln
 
-from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, whitened
+from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, triangle, whitened
 from bater.audit.posterior import Draws
 from bater.errors import InputError
 
@@ -84,7 +84,7 @@ class ConjugateRegression(LinearPosterior):
         # One QR of the data above the prior. The normal equations would square the condition number.
         data = np.sqrt(weights)[:, None] * np.column_stack([self.design, self.outcome])
         of_prior = np.column_stack([prior.root, prior.root @ prior.mean])
-        upper = np.linalg.qr(np.vstack([data, of_prior]), mode="r")
+        upper = triangle(np.vstack([data, of_prior]))
         root, shape = upper[:-1, :-1], prior.shape + weights.sum() / 2
         if shape <= 0 or first_dependent(root) is not None:
             raise UnidentifiedError(

@@ -62,8 +62,13 @@ def whitened(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return solve_triangular(root, rows.T, trans="T", check_finite=False).T
 
 
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    """The R of its QR."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def first_dependent(root: np.ndarray) -> int | None:
-    """Given the R of a matrix's QR, its first column that is a mix of the earlier ones."""
+    """Given a matrix's triangle, its first column that is a mix of the earlier ones."""
     own = np.zeros(root.shape[1])
     own[: min(root.shape)] = np.abs(np.diagonal(root))
     dependent = np.flatnonzero(own <= _LEAST_OWN_SHARE * np.linalg.norm(root, axis=0))

@@ -1,6 +1,7 @@
 """The detector's audits for poisoning, as rows for the page."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 from bater.report.results import Results
@@ -9,7 +10,7 @@ from bater.report.wording import title
 _EVERY_ATTACK = "detection"
 
 
-def audit_rows(results: Results) -> list[dict[str, Any]]:
+def audit_rows(results: Results) -> list[dict[Hashable, Any]]:
     """Empty where no audit was run."""
     if not results.ran("audits"):
         return []

@@ -73,7 +73,7 @@ class Goal:
         )
         of_own, of_clean = _around(own, self.most_flagged + 1), _around(clean, refit.calibration.rank)
         # Scaled, since weaker rules would otherwise look like progress, though they change no verdict.
-        spread = max(clean.std(), np.finfo(np.float32).eps)
+        spread = float(max(clean.std(), np.finfo(np.float32).eps))
         distance = float(of_own @ own - of_clean @ clean) / spread
         of_spread = distance * (clean - clean.mean()) / (len(clean) * spread)
         return distance, np.concatenate([of_own, -of_clean - of_spread]) / spread

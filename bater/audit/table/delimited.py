@@ -34,8 +34,8 @@ def read_delimited(text: str, names: Sequence[str]) -> Cells:
         rows.append([fields[place].strip() for place in places])
         require_few_rows(len(rows))
     values = np.array(rows, object).reshape(-1, len(names))
-    notes = (f"The header is line {header_line}. Nothing above it is read.",) if header_line > 1 else ()
-    notes += summary_notes(labels, lines)
+    above = (f"The header is line {header_line}. Nothing above it is read.",) if header_line > 1 else ()
+    notes = above + summary_notes(labels, lines)
     return Cells(dict(zip(names, values.T, strict=True)), np.array(lines), separator=separator, notes=notes)
 
 

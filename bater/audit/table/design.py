@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bater.audit.linear import first_dependent
+from bater.audit.linear import first_dependent, triangle
 from bater.audit.table.cells import folded, shown
 from bater.audit.table.variables import Categories
 from bater.errors import InputError, did_you_mean, listing
@@ -99,7 +99,7 @@ def _require_size(predictors: Mapping[str, np.ndarray | Categories], rows: int) 
 
 
 def _refuse_collinear(design: Design) -> None:
-    root = np.linalg.qr(design.matrix[:, 1:], mode="r")
+    root = triangle(design.matrix[:, 1:])
     if (place := first_dependent(root)) is None:
         return
     shares = np.abs(solve_triangular(root[:place, :place], root[:place, place]))

@@ -58,7 +58,8 @@ def _draw_posteriors(axes: Axes, flips: Flips) -> None:
         if refit.high == refit.low:  # a perfect fit
             axes.axvline(refit.mean, color=colour, linestyle=dash, label=label)
             continue
-        grid = np.linspace(*refit.marginal.ppf([0.001, 0.999]), 300)
+        low, high = refit.marginal.ppf([0.001, 0.999])
+        grid = np.linspace(low, high, 300)
         axes.plot(grid, refit.marginal.pdf(grid), dash, color=colour, label=label)
         axes.fill_between(grid, refit.marginal.pdf(grid), color=colour, alpha=0.12)
     axes.axvline(0, color=_ZERO, linewidth=0.8)

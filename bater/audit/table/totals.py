@@ -37,7 +37,7 @@ def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
 
     def ends_in_total(values: np.ndarray) -> bool:
         rest, last = values[:-1], values[-1]
-        return np.count_nonzero(rest) >= _FEWEST_TO_TOTAL and abs(last - rest.sum()) < 1e-6 * abs(last)
+        return bool(np.count_nonzero(rest) >= _FEWEST_TO_TOTAL and abs(last - rest.sum()) < 1e-6 * abs(last))
 
     if len(numbers) > 1 and all(map(ends_in_total, numbers.values())):
         raise InputError(
