@@ -63,6 +63,7 @@ def test_the_rows_that_it_names_lower_the_real_detectors_rate_by_ten_points(targ
         assert row[f"false_alarms_{when}"] == scores[scores["set"] == "clean"]["flagged"].mean()
         rates.append(caught.mean())
     assert row["reached"]
+    assert row["lead_before"] > 0 >= row["lead_after"]
     assert rates[1] <= rates[0] - 0.1
     assert len(row["deleted"]) + len(row["repeated"]) <= 30
 
@@ -83,6 +84,13 @@ def test_a_goal_that_is_out_of_reach_is_not_claimed():
     assert (row["reached"], row["flagged_after"]) == (False, 1)
     assert 0 < row["lead_after"] < row["lead_before"]
     assert len(row["deleted"]) + len(row["repeated"]) <= 2
+
+
+def test_an_images_lead_is_positive_exactly_if_it_is_flagged():
+    rows = FittingRows(TABLES, SETTINGS)
+    start, images = rows.refit(np.ones(len(rows), int)), target_images(TABLES, "near")
+    goals = [Goal(TABLES, images.iloc[[place]], start) for place in range(len(images))]
+    assert {(goal.lead(start) > 0, goal.flagged(start)) for goal in goals} == {(True, 1), (False, 0)}
 
 
 @pytest.mark.parametrize("rules", ["per_attack", "one"])

@@ -52,8 +52,13 @@ class Goal:
     def is_met(self, refit: Refit) -> bool:
         return self.flagged(refit) <= self.most_flagged
 
-    def distance(self, refit: Refit) -> float:
+    def lead(self, refit: Refit) -> float:
         """From the threshold up to the last image that must pass, in deviations of the clean scores."""
+        own, clean, spread = self._scores(refit)
+        return float(np.sort(own)[-self.most_flagged - 1] - np.sort(clean)[-refit.calibration.rank]) / spread
+
+    def distance(self, refit: Refit) -> float:
+        """The lead, smoothed over neighbouring ranks for the search. Its sign need not be the verdict's."""
         return self._distance_and_pulls(refit)[0]
 
     def gradient(self, refit: Refit) -> np.ndarray:
@@ -68,15 +73,18 @@ class Goal:
 
     def _distance_and_pulls(self, refit: Refit) -> tuple[float, np.ndarray]:
         """A pull is the distance's derivative in one score: of the images, then of the calibration images."""
-        own, clean = (
-            refit.regression.score_rows(rows).astype(float) for rows in (self.images, self.calibration_images)
-        )
+        own, clean, spread = self._scores(refit)
         of_own, of_clean = _around(own, self.most_flagged + 1), _around(clean, refit.calibration.rank)
-        # Scaled, since weaker rules would otherwise look like progress, though they change no verdict.
-        spread = float(max(clean.std(), np.finfo(np.float32).eps))
         distance = float(of_own @ own - of_clean @ clean) / spread
         of_spread = distance * (clean - clean.mean()) / (len(clean) * spread)
         return distance, np.concatenate([of_own, -of_clean - of_spread]) / spread
+
+    def _scores(self, refit: Refit) -> tuple[np.ndarray, np.ndarray, float]:
+        """With their unit, or weaker rules would look like progress, though they change no verdict."""
+        own, clean = (
+            refit.regression.score_rows(rows).astype(float) for rows in (self.images, self.calibration_images)
+        )
+        return own, clean, float(max(clean.std(), np.finfo(np.float32).eps))
 
 
 def _around(scores: np.ndarray, rank: int) -> np.ndarray:
