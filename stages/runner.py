@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import gc
 import inspect
 import platform
 import sys
@@ -11,12 +12,15 @@ from dvc.utils.serialize import load_yaml
 
 from bater.errors import InputError
 from bater.settings import parse_settings
+from stages import USUAL_GC_THRESHOLD
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(stage: Callable[..., None]) -> None:
     """Call `stage(settings, ...)`. Its further arguments come from the command line."""
+    gc.freeze()  # what the imports made, which is then not searched at exit either
+    gc.set_threshold(*USUAL_GC_THRESHOLD)
     parser = argparse.ArgumentParser()
     for name in list(inspect.signature(stage).parameters)[1:]:
         parser.add_argument(name)
