@@ -35,6 +35,7 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise InputError(f"{VARIABLE} is set, and needs Ray. Run `pip install 'bater[cluster]'`.") from None
     if not ray.is_initialized():
+        options: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
         try:
             ray.init(
                 address,
@@ -42,7 +43,7 @@ def _connect(address: str) -> Any:
                 log_to_driver=False,  # standard output may be a scan's results
                 # The workers run this very code, which is the one that DVC hashed.
                 runtime_env={"py_modules": [str(Path(__file__).parent)], "excludes": ["__pycache__"]},
-                **({"include_dashboard": False} if address == "local" else {}),
+                **options,
             )
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise InputError(f"{VARIABLE} is {address}, and Ray cannot use it: {error}") from None

@@ -7,6 +7,7 @@ import torch
 
 from bater.activations.quantiles import sort_rows
 
+_CACHED_VALUES = 1 << 20
 _KL_BINS = 32
 # Spread evenly over the bins, so that a value where a reference has none costs a finite amount.
 _KL_SMOOTHING = 1e-3
@@ -23,13 +24,21 @@ def wasserstein(samples: torch.Tensor, references: torch.Tensor) -> torch.Tensor
         # Each value of the sample faces `faced` values in a row of the reference.
         faced = reference_size // size
         interleaved = references.reshape(count, size, faced).transpose(1, 2).reshape(count * faced, size)
-        return torch.cdist(samples, interleaved, p=1).view(len(samples), count, faced).mean(2) / size
+        return _l1(samples, interleaved).view(len(samples), count, faced).mean(2) / size
     # Both functions are constant between these steps, counted in units of 1 / (size x reference_size).
     ends = torch.cat([torch.arange(1, size + 1) * reference_size, torch.arange(1, reference_size + 1) * size])
     ends = ends.unique().to(samples.device)
     widths = ends.diff(prepend=ends.new_zeros(1)).to(samples.dtype) / (size * reference_size)
     own, other = (ends - 1) // reference_size, (ends - 1) // size
-    return torch.cdist(samples[:, own] * widths, references[:, other] * widths, p=1)
+    return _l1(samples[:, own] * widths, references[:, other] * widths)
+
+
+def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    """On a CPU, cdist does not use the vector units, and a piece that fits the cache takes half its time."""
+    step = _CACHED_VALUES // others.numel()
+    if rows.device.type != "cpu" or rows.requires_grad or not step:
+        return torch.cdist(rows, others, p=1)
+    return torch.cat([(piece[:, None] - others).abs_().sum(2) for piece in rows.split(step)])
 
 
 def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:

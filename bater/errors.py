@@ -18,3 +18,8 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Of a GPU. By name, since some callers never import PyTorch."""
+    return type(error).__name__ == "OutOfMemoryError"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from dvc.utils.serialize import load_yaml
 
-from bater.errors import InputError
+from bater.errors import InputError, is_out_of_memory
 from bater.settings import parse_settings
 from stages import USUAL_GC_THRESHOLD
 
@@ -32,7 +32,7 @@ def run(stage: Callable[..., None]) -> None:
     except InputError as error:
         sys.exit(f"error: {error}")
     except RuntimeError as error:
-        if type(error).__name__ != "OutOfMemoryError":  # by name, since some stages never import PyTorch
+        if not is_out_of_memory(error):
             raise
         sys.exit(
             "error: the GPU is out of memory. Lower train.batch_size for training, attack.batch_size for "

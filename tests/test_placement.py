@@ -5,8 +5,10 @@ import pytest
 import torch
 
 import bater
+from bater.cli.scan import guarded
 from bater.data.store import ImageTable
 from bater.detectors.methods import method_names
+from stages.runner import run
 from tests.detectors.tiny import floats, pictures
 from tests.pretend_gpu import GPU, pretend_gpu
 from tests.workflow.project import EVERYTHING, TINY, Project, call
@@ -59,3 +61,16 @@ def test_every_stage_runs_on_the_device_and_its_detector_opens_on_the_cpu(tmp_pa
         with pretend_gpu():
             for name in ("references", "sample@clean", "features@clean"):
                 call(stages[name], project.settings, tmp_path)
+
+
+def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, capsys):
+    def exhausted(settings):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["stage"])
+    (tmp_path / "params.yaml").write_text("seed: 0")
+    with pytest.raises(SystemExit, match=r"out of memory.*train\.batch_size.*attack\.batch_size"):
+        run(exhausted)
+    assert guarded(exhausted, None) == 2
+    assert "--device cpu" in capsys.readouterr().err

@@ -13,6 +13,7 @@ from bater.networks.ensemble import Ensemble
 
 _CONTRAST = 2.5
 _SHRUNK = 7 / 8
+_FEW_IMAGES = 16
 
 
 def contrast(images: torch.Tensor) -> torch.Tensor:
@@ -70,5 +71,8 @@ class ViewLogits(Probe):
     kind = "views"
 
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        views = torch.cat([view(images) for view in VIEWS.values()])
         with repeatable_kernels():
-            return torch.cat([logits[0], *(ensemble.passes[0](view(images)) for view in VIEWS.values())], 1)
+            # A few images go through with all their views at once, since each call has a fixed cost.
+            viewed = [ensemble.passes[0](part) for part in views.split(max(len(images), _FEW_IMAGES))]
+        return torch.cat([logits[0], *torch.cat(viewed).split(len(images))], 1)

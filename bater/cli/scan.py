@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bater.errors import InputError
+from bater.errors import InputError, is_out_of_memory
 from bater.scanning.text import printable
 
 if TYPE_CHECKING:
@@ -59,8 +59,11 @@ def guarded(command: Callable[[Namespace], int], args: Namespace) -> int:
         return EXIT_INTERRUPTED
     except (InputError, OSError) as error:
         _complain(f"error: {error}")
-    except (Exception, SystemExit):  # the user's network file may call sys.exit
-        _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
+    except (Exception, SystemExit) as error:  # the user's network file may call sys.exit
+        if is_out_of_memory(error):
+            _complain("error: the GPU is out of memory. Free some of it, or pass --device cpu.")
+        else:
+            _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
     return EXIT_FAILED
 
 
