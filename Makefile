@@ -23,6 +23,10 @@ test: install
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 benchmarks: repro
+	.venv/bin/python -m benchmarks.attacks
 	.venv/bin/python -m benchmarks.scoring
+	.venv/bin/python -m benchmarks.reactive
+	.venv/bin/python -m benchmarks.scaling
+	.venv/bin/python -m benchmarks.start_up
 	.venv/bin/python -m benchmarks.ablation
 	.venv/bin/python -m benchmarks.short_form
