@@ -1,0 +1,79 @@
+"""The detector, from its samples to its threshold."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from bater.errors import InputError
+from bater.settings.base import (
+    Count,
+    CountOrZero,
+    Name,
+    Section,
+    Share,
+)
+
+
+def _layer_names(value: Any) -> Any:
+    if value == []:
+        raise ValueError("name at least one layer, or write auto")
+    return [] if value == "auto" else [value] if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+class SampleSettings(Section):
+    passes: Annotated[int, Field(ge=1, le=256)] = 4
+    blocks: CountOrZero = 128
+    pca: CountOrZero = 0
+    keep_raw: bool = False
+    noise_draws: Annotated[int, Field(ge=1, le=1024)] = 32
+
+
+class ReferenceSettings(Section):
+    per_class: Count = 400
+
+
+class FeatureSettings(Section):
+    distance: Literal["wasserstein", "kl"] = "wasserstein"
+    reduce: Literal["min", "mean", "pooled"] = "min"
+
+
+class RefitSettings(Section):
+    rounds: CountOrZero = 0
+    images: CountOrZero = 500
+    steps: Count = 30
+    restarts: Count = 3
+
+
+class DetectorSettings(Section):
+    # A caller who leaves out `name` and `rules` gets BATer as published. The presets ask for `combined`.
+    name: str = "bater"
+    # `auto` is held as the empty list.
+    layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
+    rules: Literal["one", "per_attack", "clean_only"] = "one"
+    evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
+    selection: Literal["greedy", "ranked"] = "greedy"
+    max_layers: Count = 3
+    max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
+    fpr: Share = 0.05
+    refit: RefitSettings = RefitSettings()
+
+
+def calibration_images_needed(fpr: float) -> int:
+    """The smallest n whose smallest p-value, 1 / (n + 1), can raise an alarm."""
+    return max(1, math.ceil(1 / fpr - 1e-9) - 1)
+
+
+def require_resolvable(fpr: float, calibration_images: int, name: str = "detector.fpr") -> None:
+    if not 0 < fpr < 1:
+        raise InputError(f"{name} must lie between 0 and 1, but it is {fpr}.")
+    needed = calibration_images_needed(fpr)
+    if calibration_images < needed:
+        raise InputError(
+            f"{name} = {fpr:g} needs at least {needed} clean calibration images, and there are "
+            f"{calibration_images}. Raise {name}, or calibrate on more images."
+        )

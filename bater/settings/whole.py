@@ -1,0 +1,94 @@
+"""All sections together, and the rules between them."""
+
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from bater.errors import InputError, did_you_mean
+from bater.settings.attacks import AdaptiveSettings, AttackSettings
+from bater.settings.base import CountOrZero, Section, UnknownKeyError
+from bater.settings.data import DataSettings
+from bater.settings.defences import ComparisonSettings
+from bater.settings.detector import DetectorSettings, FeatureSettings, ReferenceSettings, SampleSettings
+from bater.settings.experiments import AuditSettings, EvaluateSettings, ExperimentSettings
+from bater.settings.model import ModelSettings
+from bater.settings.training import TrainSettings
+
+
+class Settings(Section):
+    seed: CountOrZero = 0
+    device: str = "auto"
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    attack: AttackSettings = AttackSettings()
+    sample: SampleSettings = SampleSettings()
+    references: ReferenceSettings = ReferenceSettings()
+    features: FeatureSettings = FeatureSettings()
+    detector: DetectorSettings = DetectorSettings()
+    adaptive: AdaptiveSettings = AdaptiveSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+    defences: ComparisonSettings = ComparisonSettings()
+    audit: AuditSettings = AuditSettings()
+    experiments: ExperimentSettings = ExperimentSettings()
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        for name in self.detector.evaluation_only:
+            if name not in self.attack.names:
+                raise ValueError(
+                    f"detector.evaluation_only names {name!r}, which is no attack."
+                    f"{did_you_mean(name, self.attack.names)} The attacks are {', '.join(self.attack.names)}"
+                )
+        if (
+            set(self.attack.names) <= set(self.detector.evaluation_only)
+            and self.detector.rules != "clean_only"
+        ):
+            raise ValueError(
+                "detector.evaluation_only leaves no attack to fit on. Set detector.rules to clean_only"
+            )
+        if self.model.mode == "twin" and (self.experiments.networks or self.experiments.noise_scales):
+            raise ValueError(
+                "experiments.networks and experiments.noise_scales need weight noise, and model.mode is twin"
+            )
+        if self.detector.refit.rounds and self.detector.rules == "clean_only":
+            raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
+        if self.experiments.audits and (self.detector.refit.rounds or self.detector.rules == "clean_only"):
+            raise ValueError(
+                "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
+                "It does not go with detector.refit.rounds, or with detector.rules: clean_only"
+            )
+        for name in self.adaptive.transfer_from:
+            if name not in self.defences.compare:
+                raise ValueError(
+                    f"adaptive.transfer_from names {name!r}. Describe that network under defences.compare"
+                )
+        if self.adaptive.names and not self.adaptive.attacks:
+            raise ValueError(
+                "adaptive.outside and adaptive.transfer_from check adaptive.attacks, which is empty"
+            )
+        for name, defence in self.defences.compare.items():
+            if problem := defence.training(self.train).problem():
+                raise ValueError(f"defences.compare.{name}.train, on top of train: {problem}")
+        return self
+
+
+def parse_settings(values: Any) -> Settings:
+    """Validate nested values. The error names each bad one by its dotted key."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(problem) for problem in error.errors())) from None
+
+
+def _describe(problem: Any) -> str:
+    key = [str(part) for part in problem["loc"] if part != "[key]"]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        unknown, hint = cause.args
+        return f"{'.'.join([*key, unknown])} is not a parameter.{hint}"
+    if problem["type"] == "missing":
+        return f"{'.'.join(key)} is missing."
+    if cause is not None:
+        return f"{'.'.join(key)}: {cause}." if key else f"{cause}."
+    return f"{'.'.join(key)}: {problem['msg']}, but it is {problem['input']!r}."
