@@ -89,7 +89,7 @@ def test_bad_input_stops_it_and_nothing_is_written(count, options, causes, capsy
     ],
 )
 def test_out_is_checked_before_any_scoring(out, cause, monkeypatch, capsys):
-    monkeypatch.delattr(Detector, "scan")
+    monkeypatch.setattr(Detector, "scan", None)
     assert recalibrate(pictures(30), "--out", out) == 2
     assert cause in capsys.readouterr().err
 
