@@ -24,7 +24,8 @@ def test_each_preset_is_valid_and_can_be_undone(bater, name):
     printed = bater("preset", name)
     parse_settings(load())
     assert load() == presets.values(name)
-    assert {key for key in flatten(load()) if not key.startswith("attack.extra.")} == base.keys()
+    named_by_the_user = ("attack.extra.", "defences.compare.")
+    assert {key for key in flatten(load()) if not key.startswith(named_by_the_user)} == base.keys()
     changed = [key for key, value in flatten(load()).items() if value != base.get(key)]
     assert [line.split(":")[0].strip() for line in printed.splitlines() if " -> " in line] == changed
     bater("preset", presets.BASE)

@@ -68,7 +68,7 @@ def measured(written):
 def test_a_crowded_run_gets_every_figure(written):
     assert {path.stem for path in (written / "figures").iterdir()} == {
         *("overview", "scores", "roc", "gallery", "layers", "training"),
-        *("comparison", "evasion", "evading", "classes", "networks"),
+        *("comparison", "evasion", "evading", "classes", "networks", "defences"),
     }
 
 
@@ -79,6 +79,6 @@ def test_the_page_opens_with_the_verdict_and_fits_the_screen(measured, width):
     assert seen["heading"] == "Should I deploy this?"
     assert 0 < seen["answerEnds"] < 400
     assert (seen["overflow"], seen["cutOff"]) == (0, 0)
-    assert seen["decoded"] == [True] * 11
+    assert seen["decoded"] == [True] * 12
     assert seen["noiseBar"] == pytest.approx(0.95, abs=0.01)
     assert seen["tapped"] > 700

@@ -66,13 +66,11 @@ EVERYTHING = {
         "eps": [2.0],
         "steps": 4,
     },
-    "experiments": {
-        "detectors": ["mahalanobis"],
-        "networks": ["twin"],
-        "passes": [1],
-        "noise_scales": [0.5],
-        "evasion_eps": [1],
-    },
+    "experiments.detectors": ["mahalanobis"],
+    "experiments.networks": ["twin"],
+    "experiments.passes": [1],
+    "experiments.noise_scales": [0.5],
+    "experiments.evasion_eps": [1],
 }
 # Apart, since it does not go with detector.refit.
 AUDIT = {"experiments.audits": ["pgd"], "audit.budget": 4}
