@@ -1,8 +1,8 @@
 """A network's logits with a quick gradient for the images, where the network is a plain chain of layers.
 
 It is autograd's gradient, for less work. Images whose loss is flat are left out of the way back, as those
-are that C&W has already fooled. A ReLU runs after the pooling that follows it. And a convolution over few
-channels goes back by a matrix product, since the CPU's own kernel pads them to a whole block.
+are that C&W has already fooled. A ReLU runs after the pooling that follows it, and only the pooling's winners
+go back. A convolution over few channels avoids the CPU's own kernel, which pads them to a whole block.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,8 @@ Rows = torch.Tensor | slice
 Back = Callable[[torch.Tensor, Rows], torch.Tensor]
 
 _FEW_CHANNELS = 3
+# With more, the table of filters outgrows the cache.
+_MOST_LOOKED_UP_CHANNELS = 32
 
 
 def is_chain(classifier: Classifier) -> bool:
@@ -43,9 +45,15 @@ class _Chain(torch.autograd.Function):
             if isinstance(layers[place][1], nn.ReLU) and isinstance(layers[place + 1][1], nn.MaxPool2d):
                 layers[place], layers[place + 1] = layers[place + 1], layers[place]
         ctx.backs = []
-        for name, layer in layers:
+        while layers:
+            name, layer = layers.pop(0)
             own = {key: drawn.get(f"{name}.{key}", value) for key, value in layer.named_parameters()}
-            values, back = _LAYERS[type(layer)](layer, values, **own)
+            step = _LAYERS[type(layer)]
+            pooled = step is _convolution and isinstance(layers[0][1], nn.MaxPool2d)
+            if pooled and values.shape[1] <= _MOST_LOOKED_UP_CHANNELS:
+                step = _pooled_convolution
+                del layers[0]
+            values, back = step(layer, values, **own)
             ctx.backs.append(back)
         return values
 
@@ -80,6 +88,41 @@ def _convolution(
         for down, across in product(range(side), repeat=2):
             padded[..., down : down + height, across : across + width] += parts[:, :, down, across]
         return functional.pad(padded, [-margin] * 4)
+
+    return outputs, back
+
+
+def _pooled_convolution(
+    layer: nn.Conv2d, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
+) -> tuple[torch.Tensor, Back]:
+    """Without padding, and with its 2 x 2 pooling. Only the winner of each square goes back.
+
+    So a square's gradient is a weighted sum of filters, each moved to its winner's corner: a table look-up.
+    """
+    (filters, channels, side, _), (height, width) = weight.shape, inputs.shape[2:]
+    outputs, places = functional.max_pool2d(functional.conv2d(inputs, weight, bias), 2, return_indices=True)
+    line = width - side + 1
+
+    def back(gradients: torch.Tensor, rows: Rows) -> torch.Tensor:
+        # For each filter, by the winner's distance from its square's first place. No other row is read.
+        table = weight.new_empty(filters, line + 2, side + 1, side + 1, channels)
+        for down, across in product(range(2), repeat=2):
+            moved = functional.pad(weight, [across, 1 - across, down, 1 - down])
+            table[:, down * line + across] = moved.movedim(1, 3)
+        firsts = 2 * (torch.arange(outputs.shape[2])[:, None] * line + torch.arange(outputs.shape[3]))
+        winners = places.movedim(1, 3)[rows] + (torch.arange(filters) * (line + 2) - firsts[..., None])
+        patches = functional.embedding_bag(
+            winners.reshape(-1, filters),
+            table.view(filters * (line + 2), -1),
+            per_sample_weights=gradients.movedim(1, 3).reshape(-1, filters),
+            mode="sum",
+        ).view(len(gradients), -1)
+        pixels = torch.arange(height * width * channels).view(height, width, channels)
+        covered = pixels.unfold(0, side + 1, 2).unfold(1, side + 1, 2).movedim(2, 4).flatten()
+        summed = patches.new_zeros(len(patches), pixels.numel())
+        return (
+            summed.scatter_add_(1, covered.expand_as(patches), patches).view(-1, *pixels.shape).movedim(3, 1)
+        )
 
     return outputs, back
 

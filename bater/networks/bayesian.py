@@ -75,7 +75,9 @@ class BayesianNetwork(nn.Module):
                 noise = torch.randn(mean.numel(), device=mean.device).as_strided(mean.shape, log_std.stride())
             else:
                 noise = torch.randn(mean.shape, generator=generator).to(mean.device)
-            drawn[name] = torch.addcmul(mean, log_std.exp(), noise)
+            value = torch.addcmul(mean, log_std.exp(), noise)
+            # Arithmetic drops channels-last from a filter over one channel, and pooling is then far slower.
+            drawn[name] = value if value.stride() == mean.stride() else torch.empty_like(mean).copy_(value)
         return drawn
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:

@@ -14,11 +14,17 @@ from tests.networks.small import SHAPE, wrap
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])
 @pytest.mark.parametrize(
-    ("name", "shape"), [("lenet", (1, 28, 28)), ("lenet", (3, 21, 19)), ("vgg16", (3, 35, 32))]
+    ("name", "shape", "width"),
+    [
+        ("lenet", (1, 28, 28), 0.25),
+        ("lenet", (3, 21, 19), 0.25),
+        ("lenet", (1, 18, 23), 2),
+        ("vgg16", (3, 35, 32), 0.25),
+    ],
 )
 @pytest.mark.parametrize("weights", [[1, 2, 3, 4], [0, 2, 0, -1], [0, 0, 0, 0]])
-def test_outputs_and_gradients_are_autograds(name, shape, mode, weights):
-    body = ARCHITECTURES[name](shape, 3, 0.25)
+def test_outputs_and_gradients_are_autograds(name, shape, width, mode, weights):
+    body = ARCHITECTURES[name](shape, 3, width)
     for layer in body:
         if isinstance(layer, nn.BatchNorm2d):
             for values in (layer.running_mean, layer.weight, layer.bias):
@@ -37,6 +43,12 @@ def test_outputs_and_gradients_are_autograds(name, shape, mode, weights):
         found.append([outputs, *torch.autograd.grad(outputs[:, 0] @ outputs.new_tensor(weights), images)])
     assert found[1][1].any() == any(weights)
     assert_close(*found, rtol=1e-7, atol=1e-13)
+
+
+def test_a_draw_keeps_the_layout_of_a_filter_over_one_channel():
+    network = wrap(ARCHITECTURES["lenet"]((1, 28, 28), 3, 0.25), shape=(1, 28, 28), name="lenet")
+    outputs = torch.conv2d(torch.rand(2, 1, 28, 28), network.draw()["conv1.weight"])
+    assert outputs.is_contiguous(memory_format=torch.channels_last)
 
 
 def test_pgd_leaves_an_image_where_it_was_finished_and_goes_on_with_the_others():
