@@ -18,7 +18,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("table", type=Path, metavar="TABLE", help="a CSV or Parquet file")
     add("--outcome", required=True, type=str.strip, metavar="COL", help="the column to explain")
-    add("--predictors", required=True, type=_names, metavar="COL,COL", help="an intercept is added")
+    add(
+        "--predictors",
+        required=True,
+        type=_names,
+        action="extend",
+        metavar="COL,COL",
+        help='an intercept is added; a name with a comma goes in "quotes"',
+    )
     add("--flip", required=True, metavar="COL", help="the coefficient whose sign is tested, or COL=LEVEL")
     add("--budget", required=True, type=int, metavar="N", help="the most deletions plus extra copies")
     add("--out", type=Path, metavar="FILE.json", help="also write the result here")
@@ -39,7 +46,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="rows to leave alone",
     )
     add(
-        "--categorical", type=_names, default=[], metavar="COL,COL", help="categories whose names hold digits"
+        "--categorical",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="COL,COL",
+        help="categories whose names hold digits",
     )
     add("--drop-missing", action="store_true", help="leave out rows with missing values, and list them")
     add("--decimal", choices=list(_DECIMAL_MARKS), help="a CSV file's decimal mark, where it is ambiguous")

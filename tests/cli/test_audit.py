@@ -56,6 +56,18 @@ def edited(table, result):
     return pd.concat([lines.drop(result["deleted"]), lines.loc[result["repeated"]]])
 
 
+def test_predictors_may_be_given_in_several_flags(trial, capsys):
+    together = audited(trial, predictors="dose,site")
+    assert audited(trial, "--predictors=site") == together != audited(trial)
+    assert "Predictors: 'dose', 'site'." in capsys.readouterr().out
+
+
+def test_a_mean_row_is_refused_wherever_its_label_stands(trial, capsys):
+    text = trial[["dose", "site", "gain"]].to_csv(index=False) + "2.1,Average,0.1\n"
+    assert main(command(save(text), "--no-plot")) == 2
+    assert "Line 42 is labelled as a total or a mean" in capsys.readouterr().err
+
+
 def test_the_lines_that_it_names_give_its_estimate_in_least_squares(trial, capsys):
     result = audited(trial)
     before, after = (stats.linregress(rows["dose"], rows["gain"]) for rows in (trial, edited(trial, result)))

@@ -24,6 +24,7 @@ def _lines(flips: Flips) -> Iterator[str]:
     question, limits, unit = problem.question, problem.limits, problem.cells.unit
     protected = f", {(~limits.free).sum():,} of them protected" if question.protect else ""
     yield f"{_METHODS[question.model]}. {limits.rows:,} rows{protected}."
+    yield f"Predictors: {', '.join(map(shown, question.predictors))}."
     yield from problem.notes
     yield f"\nThe coefficient of {shown(str(problem.term))} on {shown(question.outcome)}"
     yield f"before: {_estimate(flips.before)}"

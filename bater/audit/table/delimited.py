@@ -49,7 +49,10 @@ def _records(text: str, separator: str) -> Iterator[Record]:
                 yield line, fields
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"Line {line} is not valid CSV ({error}). Look for a stray quote there.") from None
+        raise InputError(
+            f"Line {line} is not valid CSV ({error}). Look for a stray quote there. "
+            "Columns must be split by commas, semicolons, tabs or bars, and not by spaces."
+        ) from None
 
 
 def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:

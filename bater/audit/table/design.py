@@ -49,7 +49,10 @@ class Design:
         if found:
             raise InputError(f"--flip must name one level of {shown(name)}, as in {shown(str(found[0]))}.")
         if any(folded(name) == folded(f"{term.column}={term.baseline}") for term in self.terms):
-            raise InputError(f"{shown(name)} is the baseline, which has no coefficient. Flip another level.")
+            raise InputError(
+                f"{shown(name)} is the baseline, which has no coefficient. Flip another level: "
+                "its effect against the baseline changes sign exactly when the baseline's against it does."
+            )
         known = [str(term) for term in self.terms]
         raise InputError(
             f"--flip is {shown(name)}, which is not among the predictors.{did_you_mean(name, known)} "

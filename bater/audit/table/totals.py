@@ -10,12 +10,13 @@ from bater.audit.table.cells import Cells, folded
 from bater.errors import InputError, listing
 
 _LABEL = re.compile(r"((grand |sub-? ?)?totals?|sum|mean|average|median):?")
+_WORD = re.compile(r"[^\W\d]{3}")
 _FEWEST_TO_TOTAL = 5
 
 
 def summary_label(fields: Sequence[str]) -> str | None:
-    """The row's first cell that is not blank, if it is a word such as "total"."""
-    first = folded(next(filter(str.strip, fields)))
+    """The row's first cell with a word, if that is one such as "total"."""
+    first = folded(next(filter(_WORD.search, fields), ""))
     return first if _LABEL.fullmatch(first) else None
 
 
