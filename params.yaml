@@ -86,7 +86,7 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust
+  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust, margin
   rules: per_attack  # a regression for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names

@@ -5,16 +5,19 @@ The cluster is named in the environment and not in params.yaml: it changes no re
 
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from bater.errors import InputError
 
 VARIABLE = "BATER_CLUSTER"
 _RETRIES = 3
+_CONNECT_SECONDS = 10
 # Enough shards to keep each core busy, and few enough that memory does not grow with the data.
 _AHEAD_FOR_EACH_CORE = 2
 
@@ -37,6 +40,10 @@ def _connect(address: str) -> Any:
     if not ray.is_initialized():
         options: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
         try:
+            if ":" in address:
+                # Ray itself waits minutes for a head that is down.
+                head = urlsplit(address if "//" in address else f"//{address}")
+                socket.create_connection((head.hostname, head.port or 0), _CONNECT_SECONDS).close()
             ray.init(
                 address,
                 logging_level=logging.ERROR,
@@ -45,7 +52,7 @@ def _connect(address: str) -> Any:
                 runtime_env={"py_modules": [str(Path(__file__).parent)], "excludes": ["__pycache__"]},
                 **options,
             )
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"{VARIABLE} is {address}, and Ray cannot use it: {error}") from None
     return ray
 

@@ -8,6 +8,8 @@ import pandas as pd
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
+from bater.report.audit import audit_lines
+from bater.report.defences import defence_lines
 from bater.report.results import Results
 from bater.report.wording import headline
 from bater.report.write import write_report
@@ -44,7 +46,13 @@ def report(settings: Settings) -> None:
         },
     )
     write_report(results, paths.FIGURES, paths.REPORT)
-    print(headline(metrics), f"For intervals and pictures, open {paths.REPORT}", sep="\n")
+    print(
+        headline(metrics),
+        *defence_lines(results),
+        *audit_lines(results),
+        f"For intervals and pictures, open {paths.REPORT}",
+        sep="\n",
+    )
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
 from bater.settings.defences import DefenceSettings
 
-MOST_STORED_BYTES = 2 << 30
 _LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 32, 0.01
 
 
@@ -24,15 +23,8 @@ def build_defence(
 ) -> Predictive:
     if settings.predict == "plain":
         return Plain(Ensemble.draw(network, passes, seed))
-    values = (
-        settings.draws * len(settings.channel.leaves) * settings.stored * torch.Size(train.info.shape).numel()
-    )
-    if 8 * values > MOST_STORED_BYTES:
-        raise InputError(
-            f"{settings.predict} would hold {8 * values / 2**30:.1f} GB for {settings.stored} stored images "
-            f"and {settings.draws} draws, and the limit is {MOST_STORED_BYTES >> 30} GB. "
-            "Lower stored or draws."
-        )
+    if problem := settings.problem(train.info.shape):
+        raise InputError(f"{problem}.")
     predictors = Ensemble.draw(network, settings.draws, seed).passes
     with seeded(seed, "reactive", network.device):
         channel = build_channel(settings.channel, network.spec).to(network.device)

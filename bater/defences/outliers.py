@@ -8,15 +8,28 @@ from bater.data.decode import prepare_image
 from bater.errors import InputError
 from bater.seeds import step_rng
 from bater.sources import named
+from bater.sources.folders import folder_part, holds_images
 from bater.sources.layouts import open_source
+from bater.sources.source import Part
 
 
 def require_outliers(value: str, path: Path | None) -> None:
     if path is not None and not path.exists():
         raise InputError(
             f"defences.outliers is {value}, which does not exist. It takes a path, in any layout that "
-            f"data.path does, or one of {', '.join(named.DOWNLOADS)}."
+            f"data.path does or a plain folder of images, or one of {', '.join(named.DOWNLOADS)}."
         )
+    if path is not None:
+        _last_part(value, path)
+
+
+def _last_part(name: str, path: Path | None) -> Part:
+    if path is not None and holds_images(path):
+        return folder_part(path, held_out=True)
+    try:
+        return open_source(name if path is None else "outliers", path).parts[-1]
+    except InputError as error:
+        raise InputError(str(error).replace("data.path", "defences.outliers")) from None
 
 
 def read_outliers(
@@ -24,7 +37,7 @@ def read_outliers(
 ) -> np.ndarray:
     """A random `count` of the set's last part, which is its test split if it has one."""
     require_outliers(name, path)
-    part = open_source(name if path is None else "outliers", path).parts[-1]
+    part = _last_part(name, path)
     if len(part.labels) < count:
         raise InputError(
             f"defences.outliers has {len(part.labels)} images, and {count} are needed. Lower defences.images."

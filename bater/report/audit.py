@@ -6,8 +6,7 @@ from typing import Any
 
 from bater.report.results import Results
 from bater.report.wording import title
-
-_EVERY_ATTACK = "detection"
+from bater.settings.experiments import EVERY_ATTACK
 
 
 def audit_rows(results: Results) -> list[dict[Hashable, Any]]:
@@ -26,8 +25,21 @@ def audit_rows(results: Results) -> list[dict[Hashable, Any]]:
     ]
 
 
+def audit_lines(results: Results) -> list[str]:
+    """For the terminal."""
+    return [
+        f"poisoning, {row['title']}: "
+        + (
+            f"{row['changes']} changed rows suffice"
+            if row["reached"]
+            else f"no way found within {row['budget']} changes"
+        )
+        for row in audit_rows(results)
+    ]
+
+
 def _title(target: str) -> str:
     attack, _, source = target.partition("-")
     if source:
         return f"{title(attack)} image {source}"
-    return "All attacks" if target == _EVERY_ATTACK else title(attack)
+    return "All attacks" if target == EVERY_ATTACK else title(attack)

@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
+from bater.report.wording import percent
 
 CLEAN = "clean"
 # The attack, the figure and the title of each panel.
@@ -19,6 +20,8 @@ _PANELS = (
     ("pgd_plus", "nll", "NLL under PGD+"),
 )
 _MOST_IN_A_COLUMN = 10
+# Of the way from chance to full accuracy.
+_LEAST_LEARNT = 0.1
 
 
 def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
@@ -28,6 +31,27 @@ def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
         clean, *attacked = own.sort_values("eps", kind="stable").to_dict("records")
         defences.append({**clean, "attacked": attacked})
     return {"defences": defences, "eps": sorted(set(rows["eps"]) - {0}), "selective": "selective" in rows}
+
+
+def near_chance(results: Results) -> list[str]:
+    """The defences whose training collapsed. A constant answer is hard to attack, so it may look the best."""
+    if not results.ran("defences"):
+        return []
+    rows, chance = results.experiments["defences"], 1 / len(results.description.network.classes)
+    return list(rows["defence"][rows["clean_accuracy"] < chance + _LEAST_LEARNT * (1 - chance)].unique())
+
+
+def defence_lines(results: Results) -> list[str]:
+    """For the terminal."""
+    if not results.ran("defences"):
+        return []
+    return [
+        f"defence {row['defence']}: accuracy {percent(row['clean_accuracy'])}, "
+        f"evasion {percent(row['evasion'])}"
+        + " (near chance: it learnt next to nothing)"
+        * (row["defence"] in near_chance(results))
+        for row in defence_table(results.experiments["defences"])["defences"]
+    ]
 
 
 def defences_figure(results: Results) -> Figure:

@@ -12,6 +12,7 @@ from bater.report import layers, overview, verdict, wording
 from bater.report.audit import audit_rows
 from bater.report.classes import MOST_NAMED, weakest_classes
 from bater.report.comparison import comparison_rows, transfer_tables
+from bater.report.defences import near_chance
 from bater.report.experiments import experiment_tables
 from bater.report.histograms import shown_class
 from bater.report.results import Results
@@ -60,6 +61,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         transfer=transfer_tables(results) if compared else {},
         weakest=weakest_classes(results),
         experiments=experiment_tables(results),
+        near_chance=near_chance(results),
         audits=audit_rows(results),
         single_attack=results.single_attack.to_dict("records"),
         layers=results.layers.sort_values("auc", ascending=False, kind="stable").to_dict("records"),

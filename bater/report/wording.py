@@ -21,7 +21,7 @@ _LONGEST_TITLE = 16
 def title(name: str) -> str:
     """Of the clean set or an attack."""
     if name.startswith(TRANSFER):
-        return f"from {name.removeprefix(TRANSFER)}"
+        return f"transfer from {name.removeprefix(TRANSFER)}"
     return _TITLES.get(name, name.upper())
 
 

@@ -1,11 +1,14 @@
 """Settings of the comparison between defences."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from bater.settings.base import Count, Distinct, OptionalText, PlainName, Positive, Section
 from bater.settings.training import ChannelSettings, TrainSettings
+
+MOST_STORED_BYTES = 2 << 30
 
 
 class DefenceSettings(Section):
@@ -26,6 +29,16 @@ class DefenceSettings(Section):
         """The run's, with the keys that this defence names in their place."""
         return of_run.model_copy(
             update={key: getattr(self.train, key) for key in self.train.model_fields_set}
+        )
+
+    def problem(self, shape: tuple[int, int, int]) -> str:
+        """Why it cannot predict on images of this shape, if it cannot."""
+        size = 8 * self.draws * len(self.channel.leaves) * self.stored * math.prod(shape)
+        if self.predict == "plain" or size <= MOST_STORED_BYTES:
+            return ""
+        return (
+            f"{self.predict} would hold {size / 2**30:.1f} GB for {self.stored} stored images "
+            f"and {self.draws} draws, and the limit is {MOST_STORED_BYTES >> 30} GB. Lower stored or draws"
         )
 
     @model_validator(mode="after")

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from bater.settings.base import Count, Distinct, Section
 
+EVERY_ATTACK = "detection"
+
 
 class EvaluateSettings(Section):
     resamples: Annotated[int, Field(ge=100)] = 1000

@@ -6,6 +6,9 @@ from pydantic import Field, model_validator
 
 from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Section
 
+_OF_AN_ATTACK = ("norm", "eps", "steps")
+_IDLE_KEYS = {"identity": _OF_AN_ATTACK, "gaussian": _OF_AN_ATTACK, "mixture": (*_OF_AN_ATTACK, "sees_label")}
+
 
 class ChannelSettings(Section):
     kind: Literal["identity", "gaussian", "one_step", "many_step", "generator", "mixture"] = "identity"
@@ -25,6 +28,15 @@ class ChannelSettings(Section):
             raise ValueError("a gaussian channel needs noise above 0")
         if self.kind in ("identity", "mixture") and self.noise:
             raise ValueError(f"the kind {self.kind} has no noise of its own. Use gaussian, or set noise to 0")
+        # By value, since params.yaml spells out every default.
+        fields = type(self).model_fields
+        for key in _IDLE_KEYS.get(self.kind, ()):
+            if getattr(self, key) != (default := fields[key].default):
+                advice = "Set it in each part" if self.parts else "Choose a kind that attacks"
+                raise ValueError(
+                    f"{key} does nothing in the kind {self.kind}. "
+                    f"{advice}, or leave {key} at {str(default).lower()}"
+                )
         if self.norm == "linf" and self.eps > 1:
             raise ValueError("pixels lie in [0, 1], so with the norm linf, eps is at most 1")
         return self
@@ -57,7 +69,7 @@ class TrainSettings(Section):
         if self.objective == "channel_likelihood" and self.channel.uses_label:
             return (
                 "the objective channel_likelihood is no likelihood if the channel sees the label. "
-                "Set the channel's sees_label to false, or the objective to surrogate"
+                "Set sees_label to false, in each part of a mixture, or the objective to surrogate"
             )
         if self.objective == "channel_likelihood" and self.channel_draws < 2:
             return (

@@ -10,7 +10,7 @@ from bater.settings.base import CountOrZero, Section, UnknownKeyError
 from bater.settings.data import DataSettings
 from bater.settings.defences import ComparisonSettings
 from bater.settings.detector import DetectorSettings, FeatureSettings, ReferenceSettings, SampleSettings
-from bater.settings.experiments import AuditSettings, EvaluateSettings, ExperimentSettings
+from bater.settings.experiments import EVERY_ATTACK, AuditSettings, EvaluateSettings, ExperimentSettings
 from bater.settings.model import ModelSettings
 from bater.settings.training import TrainSettings
 
@@ -58,6 +58,13 @@ class Settings(Section):
                 "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
                 "It does not go with detector.refit.rounds, or with detector.rules: clean_only"
             )
+        targets = [EVERY_ATTACK, *self.attack.names]
+        for target in self.experiments.audits:
+            if (name := target.partition("-")[0]) not in targets:
+                raise ValueError(
+                    f"experiments.audits names {name!r}, which is no attack."
+                    f"{did_you_mean(name, targets)} The targets are {', '.join(targets)}"
+                )
         for name in self.adaptive.transfer_from:
             if name not in self.defences.compare:
                 raise ValueError(
@@ -70,6 +77,8 @@ class Settings(Section):
         for name, defence in self.defences.compare.items():
             if problem := defence.training(self.train).problem():
                 raise ValueError(f"defences.compare.{name}.train, on top of train: {problem}")
+            if problem := defence.problem(self.data.shape):
+                raise ValueError(f"defences.compare.{name}: {problem}")
         return self
 
 
@@ -89,6 +98,8 @@ def _describe(problem: Any) -> str:
         return f"{'.'.join([*key, unknown])} is not a parameter.{hint}"
     if problem["type"] == "missing":
         return f"{'.'.join(key)} is missing."
+    if problem["type"] == "model_type" and key:
+        return f"{'.'.join(key)}: write it as {{KEY: VALUE}} or {{}}, not as {problem['input']!r}."
     if cause is not None:
         return f"{'.'.join(key)}: {cause}." if key else f"{cause}."
     return f"{'.'.join(key)}: {problem['msg']}, but it is {problem['input']!r}."

@@ -27,16 +27,20 @@ def read_folders(root: Path) -> Source:
         by_split = [(False, folders)]
     # Sorted as text, as torchvision's ImageFolder does, so that the user's network keeps its label order.
     classes = sorted({folder.name for _, class_folders in by_split for folder in class_folders})
-    return Source(classes, [_part(folder, held_out) for held_out, each in by_split for folder in each])
+    return Source(classes, [folder_part(folder, held_out) for held_out, each in by_split for folder in each])
 
 
 def _is_image(path: Path) -> bool:
     return path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file()
 
 
+def holds_images(path: Path) -> bool:
+    """At its top, outside any subfolder."""
+    return path.is_dir() and any(map(_is_image, entries(path)))
+
+
 def _holds_classes(folder: Path) -> bool:
-    content = entries(folder)
-    return not any(map(_is_image, content)) and any(path.is_dir() for path in content)
+    return not holds_images(folder) and any(path.is_dir() for path in entries(folder))
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -49,6 +53,6 @@ def _subfolders(folder: Path) -> list[Path]:
     return [path for path in content if path.is_dir()]
 
 
-def _part(folder: Path, held_out: bool) -> Part:
+def folder_part(folder: Path, held_out: bool) -> Part:
     files = [path for path in walk(folder) if not is_text(path)]
     return Part(held_out, [folder.name] * len(files), partial(zip, [str(path) for path in files], files))

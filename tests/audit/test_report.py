@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bater.report.audit import audit_lines
 from bater.tables import StoredTable, write_frame
 from tests.audit.test_detector import audited
 from tests.report.runs import make_results
@@ -31,3 +32,6 @@ def test_the_page_gives_each_audit_as_it_was_stored_and_claims_no_safety(tmp_pat
     assert f"Delete {', '.join(found['deleted'])}." in text_of(page, "audit-rows")
     assert "Repeat <b>-3 (2 extra copies)." in text_of(page, "audit-rows")
     assert "no proof of safety" in text_of(page, "audit-caution")
+    reached, failed = audit_lines(replace(results, experiments={"audits": audits}))
+    assert reached == f"poisoning, All attacks: {changes} changed rows suffice"
+    assert failed == "poisoning, C&W image 7: no way found within 30 changes"

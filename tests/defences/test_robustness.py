@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.special import expit
 from scipy.stats import bernoulli
 from torch import nn
@@ -11,7 +12,7 @@ from bater.channels.channel import Gaussian
 from bater.data.store import CALIBRATION, EVALUATION, FIT
 from bater.defences.comparison import alarm_figures
 from bater.defences.cost import prediction_flops, training_flops
-from bater.defences.outliers import read_outliers
+from bater.defences.outliers import read_outliers, require_outliers
 from bater.defences.predictive import Plain
 from bater.defences.reactive import Purified
 from bater.defences.robustness import robustness_table, selective_hits
@@ -115,3 +116,11 @@ def test_outliers_are_fitted_to_the_network_and_too_few_are_refused(tmp_path):
         read_outliers(str(path), path, 7, (3, 4, 4), 0)
     with pytest.raises(InputError, match="does not exist"):
         read_outliers("nowhere", tmp_path / "nowhere", 4, (3, 4, 4), 0)
+
+
+def test_outliers_need_no_class_folders_and_an_empty_folder_is_refused_early(tmp_path):
+    with pytest.raises(InputError, match=r"defences\.outliers is .* which holds no images"):
+        require_outliers("photos", tmp_path)
+    for grey in (10, 20):
+        Image.new("L", (8, 8), grey).save(tmp_path / f"{grey}.png")
+    assert read_outliers("photos", tmp_path, 2, (1, 4, 4), 0).mean((1, 2, 3)).tolist() == [10, 20]

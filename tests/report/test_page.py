@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bater.report import wording
+from bater.report.defences import defence_lines
 from bater.report.page import render_page
 from tests.report.runs import make_results
 
@@ -104,6 +105,15 @@ def test_each_defence_has_its_row_and_the_attacker_is_stated(full):
     assert f"hard PGD+ 4 {with_interval(worst, 'accuracy')} 5 0.250 0.125" in text_of(
         page, "defences-in-full"
     )
+
+
+def test_a_defence_near_chance_is_pointed_out(full):
+    rows, chance = full.experiments["defences"], 1 / len(full.classes)
+    rows = rows.assign(clean_accuracy=np.where(rows["defence"] == "hard", chance + 0.01, 0.9))
+    collapsed = replace(full, experiments={"defences": rows})
+    assert text_of(page_of(collapsed), "near-chance").startswith("Near chance: hard.")
+    warned = [line for line in defence_lines(collapsed) if "near chance" in line]
+    assert [line.split(":")[0] for line in warned] == ["defence hard"]
 
 
 def test_unseen_attacks_are_marked_and_gaps_are_not_numbers(crowded):

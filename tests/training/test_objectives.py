@@ -66,7 +66,7 @@ def test_training_through_an_attack_drops_the_features_that_it_can_flip(kind, su
     pixels[:, 0, 0, 0] = 255 * labels
     network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(SIZE, 3)), -6.0, mean=[0.5], std=[0.5])
     settings = {"epochs": 40, "batch_size": 32, "lr": 0.05, "shift": 0, "kl_weight": 0.0}
-    settings["channel"] = {"kind": kind, "eps": 0.2, "steps": 3}
+    settings["channel"] = {} if kind == "identity" else {"kind": kind, "eps": 0.2, "steps": 3}
     train(network, image_table(tmp_path / "train", pixels, labels), TrainSettings.model_validate(settings), 0)
     attacked = pixels / 255 - 0.2 * (2 * labels - 1).view(-1, 1, 1, 1)
     assert bool((Ensemble.draw(network, 1, 0)(attacked).argmax(1) == labels).all()) == survives

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 from pathlib import Path
 
@@ -107,3 +108,12 @@ def test_without_ray_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=r"bater\[cluster\]"):
         cluster.in_order(abs, [1], on_gpu=False)
+
+
+def test_a_head_that_is_down_is_named(monkeypatch):
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv(cluster.VARIABLE, f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(InputError, match="Ray cannot use it"):
+            cluster.in_order(abs, [1], on_gpu=False)

@@ -8,8 +8,8 @@ from bater.audit.detector.refit import Refit
 from bater.data.store import CALIBRATION, EVALUATION
 from bater.detectors.features import FeatureTables
 from bater.errors import InputError, did_you_mean, listing
+from bater.settings.experiments import EVERY_ATTACK
 
-EVERY_ATTACK = "detection"
 DROP_IN_POINTS = 10
 # A quantile is averaged over about this share of the ranks, or the search would chase single images.
 _RANK_WINDOW = 0.02
