@@ -10,14 +10,19 @@ from bater.report.results import Results
 from bater.report.style import INK, MUTED, WIDTH, line_style
 from bater.report.wording import percent, title
 
+# The axis ends at the first of these that holds the curves, or a hardened network's would show no rise.
+_TOPS = (0.05, 0.2)
+
 
 def evasion_figure(results: Results) -> Figure:
+    curves = evasion_curves(results.attempts)
+    top = next((top for top in _TOPS if curves["evasion"].max() <= top), 1.0)
     figure = Figure((WIDTH, 3.6), layout="constrained")
     axes = figure.subplots()
     axes.axvspan(0.5, 1, color=INK, alpha=0.05, linewidth=0)
-    axes.text(0.75, 1.04, "a rise here: not converged", ha="center", color=MUTED)
+    axes.text(0.75, 1.04 * top, "a rise here: not converged", ha="center", color=MUTED)
     style: dict[str, Any]
-    for name, points in evasion_curves(results.attempts).groupby("series", sort=False):
+    for name, points in curves.groupby("series", sort=False):
         reached = percent(points["evasion"].iloc[-1])
         if name == ALL:
             label, style = f"any of them: {reached}", {"color": INK, "linewidth": 3, "zorder": 1.9}
@@ -25,7 +30,7 @@ def evasion_figure(results: Results) -> Figure:
             label = f"{title(str(name))}: {reached} in {points['step'].iloc[-1]:,} steps"
             style = line_style(str(name), results.adaptive_attacks)
         axes.plot(points["share"], points["evasion"], label=label, drawstyle="steps-post", **style)
-    axes.set(xlim=(0, 1), ylim=(-0.02, 1.12), xlabel="share of each attack's steps")
+    axes.set(xlim=(0, 1), ylim=(-0.02 * top, 1.12 * top), xlabel="share of each attack's steps")
     axes.set_ylabel("misclassified with no alarm")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -62,6 +62,15 @@ def test_the_evasion_curves_end_at_each_attacks_evasion(full):
     }
 
 
+def test_the_evasion_axis_shrinks_to_show_a_small_rise(full):
+    assert evasion_figure(full).axes[0].get_ylim()[1] > 1
+    attempts = full.attempts
+    one_evades = attempts["source"] == attempts.dropna(subset="step")["source"].iloc[0]
+    rare = replace(full, attempts=attempts.assign(step=attempts["step"].where(one_evades)))
+    axes = evasion_figure(rare).axes[0]
+    assert 0 < max(line.get_ydata()[-1] for line in axes.lines) < axes.get_ylim()[1] < 0.25
+
+
 def test_each_defences_curve_starts_at_its_clean_figure(full):
     pgd, pgd_plus, selective, nll, *_ = defences_figure(full).axes
     assert [line.get_label() for line in pgd.lines] == ["plain", "hard"]
