@@ -109,14 +109,23 @@ def test_features_name_an_option_and_a_sampled_layer(name):
     assert set(map(layer_of, features)) <= {"", *sampler_of(name)[1]}
 
 
-def test_the_gradient_leads_downhill_and_leaves_the_score_as_it_is(name):
-    detector, images, scores = detector_of(name), BLENDS, []
-    for _ in range(8):  # one step may not be enough to change a count
+def scores_along_the_gradient(detector, step):
+    images, scores = BLENDS, []
+    for _ in range(16):  # one step may not be enough to change a count
         images = images.detach().requires_grad_()
         scores.append(detector.score(images))
-        images = (images - 0.02 * torch.autograd.grad(scores[-1].sum(), images)[0].sign()).clamp(0, 1)
-    np.testing.assert_allclose(scores[0].detach(), detector.scan(BLENDS).score, rtol=1e-5)
-    assert (scores[-1] < scores[0]).sum() >= 10
+        images = (images + step * torch.autograd.grad(scores[-1].sum(), images)[0].sign()).clamp(0, 1)
+    return torch.stack(scores).detach()
+
+
+def test_the_gradient_leads_downhill_and_leaves_the_score_as_it_is(name):
+    detector = detector_of(name)
+    down, up = (scores_along_the_gradient(detector, step) for step in (-0.02, 0.02))
+    np.testing.assert_allclose(down[0], detector.scan(BLENDS).score, rtol=1e-5)
+    # A mean over steps: a score jumps whenever the predicted class does, which rounding can decide.
+    reached = down[8:].mean(0)
+    assert (reached < down[0]).sum() >= 10
+    assert (reached < up[8:].mean(0)).sum() >= 9
 
 
 def test_a_saved_detector_scores_the_same(name, tmp_path):
