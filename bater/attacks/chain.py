@@ -14,6 +14,7 @@ from torch import nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from bater.attacks.winners import back_through_winners
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.bayesian import Weights
 from bater.networks.classifier import Classifier
@@ -95,36 +96,19 @@ def _convolution(
 def _pooled_convolution(
     layer: nn.Conv2d, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
 ) -> tuple[torch.Tensor, Back]:
-    """Without padding, and with its 2 x 2 pooling. Only the winner of each square goes back.
-
-    So a square's gradient is a weighted sum of filters, each moved to its winner's corner: a table look-up.
-    """
-    (filters, channels, side, _), (height, width) = weight.shape, inputs.shape[2:]
+    """Without padding, and with its 2 x 2 pooling."""
     outputs, places = functional.max_pool2d(functional.conv2d(inputs, weight, bias), 2, return_indices=True)
-    line = width - side + 1
+    height, width = inputs.shape[2:]
+    return outputs, lambda gradients, rows: back_through_winners(
+        gradients, _some(places, rows), weight, height, width
+    )
 
-    def back(gradients: torch.Tensor, rows: Rows) -> torch.Tensor:
-        # For each filter, by the winner's distance from its square's first place. No other row is read.
-        table = weight.new_empty(filters, line + 2, side + 1, side + 1, channels)
-        for down, across in product(range(2), repeat=2):
-            moved = functional.pad(weight, [across, 1 - across, down, 1 - down])
-            table[:, down * line + across] = moved.movedim(1, 3)
-        firsts = 2 * (torch.arange(outputs.shape[2])[:, None] * line + torch.arange(outputs.shape[3]))
-        winners = places.movedim(1, 3)[rows] + (torch.arange(filters) * (line + 2) - firsts[..., None])
-        patches = functional.embedding_bag(
-            winners.reshape(-1, filters),
-            table.view(filters * (line + 2), -1),
-            per_sample_weights=gradients.movedim(1, 3).reshape(-1, filters),
-            mode="sum",
-        ).view(len(gradients), -1)
-        pixels = torch.arange(height * width * channels).view(height, width, channels)
-        covered = pixels.unfold(0, side + 1, 2).unfold(1, side + 1, 2).movedim(2, 4).flatten()
-        summed = patches.new_zeros(len(patches), pixels.numel())
-        return (
-            summed.scatter_add_(1, covered.expand_as(patches), patches).view(-1, *pixels.shape).movedim(3, 1)
-        )
 
-    return outputs, back
+def _some(values: torch.Tensor, rows: Rows) -> torch.Tensor:
+    """Indexing copies value by value. This copies whole images, and keeps their channels last."""
+    if isinstance(rows, slice):
+        return values[rows]
+    return values.movedim(1, -1).index_select(0, rows).movedim(-1, 1)
 
 
 def _pooling(layer: nn.MaxPool2d, inputs: torch.Tensor) -> tuple[torch.Tensor, Back]:
@@ -133,14 +117,16 @@ def _pooling(layer: nn.MaxPool2d, inputs: torch.Tensor) -> tuple[torch.Tensor, B
 
     def back(gradients: torch.Tensor, rows: Rows) -> torch.Tensor:
         gradients = gradients.contiguous(memory_format=torch.channels_last)
-        return functional.max_unpool2d(gradients, places[rows], [2, 2], output_size=size)
+        return functional.max_unpool2d(gradients, _some(places, rows), [2, 2], output_size=size)
 
     return outputs, back
 
 
 def _relu(layer: nn.ReLU, inputs: torch.Tensor) -> tuple[torch.Tensor, Back]:
     outputs = inputs.relu_()
-    return outputs, lambda gradients, rows: torch.ops.aten.threshold_backward(gradients, outputs[rows], 0)
+    return outputs, lambda gradients, rows: torch.ops.aten.threshold_backward(
+        gradients, _some(outputs, rows), 0
+    )
 
 
 def _normalisation(layer: Any, inputs: torch.Tensor, **own: torch.Tensor) -> tuple[torch.Tensor, Back]:
@@ -152,7 +138,9 @@ def _normalisation(layer: Any, inputs: torch.Tensor, **own: torch.Tensor) -> tup
 
 def _flatten(layer: nn.Flatten, inputs: torch.Tensor) -> tuple[torch.Tensor, Back]:
     shape = inputs.shape[1:]
-    return inputs.flatten(1), lambda gradients, rows: gradients.unflatten(1, shape)
+    return inputs.flatten(1), lambda gradients, rows: gradients.unflatten(1, shape).contiguous(
+        memory_format=torch.channels_last
+    )
 
 
 def _linear(

@@ -1,5 +1,7 @@
 """The model that an attacker differentiates."""
 
+from itertools import islice
+
 import torch
 from torch import nn
 
@@ -35,10 +37,11 @@ class AttackTarget(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.sees_8_bits:
             images = through_8_bits(images)
-        return log_predictive(torch.stack([self._logits(images) for _ in range(self.draws)]))
+        return log_predictive(torch.stack(self._logits(images)))
 
-    def _logits(self, images: torch.Tensor) -> torch.Tensor:
+    def _logits(self, images: torch.Tensor) -> list[torch.Tensor]:
         network = self.network
         if not (images.requires_grad and is_chain(network.classifier)):
-            return self.predictor(images)
-        return chain_logits(network.classifier, network.draw() if self.predictor is network else {}, images)
+            return [self.predictor(images) for _ in range(self.draws)]
+        weights = islice(network.draws(), self.draws) if self.predictor is network else [{}]
+        return [chain_logits(network.classifier, drawn, images) for drawn in weights]

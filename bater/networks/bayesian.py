@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import torch
@@ -41,6 +41,17 @@ def _places(classifier: Classifier, names: list[str]) -> dict[str, str]:
     }
 
 
+def _gaussian(mean: torch.Tensor, std: torch.Tensor, generator: torch.Generator | None) -> torch.Tensor:
+    if generator is None:
+        # Filled flat, then laid out like the weight: PyTorch fills channels-last tensors slowly.
+        noise = torch.randn(mean.numel(), device=mean.device).as_strided(mean.shape, std.stride())
+    else:
+        noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+    value = torch.addcmul(mean, std, noise)
+    # Arithmetic drops channels-last from a filter over one channel, and pooling is then far slower.
+    return value if value.stride() == mean.stride() else torch.empty_like(mean).copy_(value)
+
+
 class BayesianNetwork(nn.Module):
     """Each weight w ~ N(m, exp(s)^2), where m is the wrapped network's own weight.
 
@@ -68,17 +79,16 @@ class BayesianNetwork(nn.Module):
 
     def draw(self, generator: torch.Generator | None = None) -> dict[str, torch.Tensor]:
         """One value for each weight, differentiable in m and s. A given generator is a CPU one."""
-        drawn = {}
-        for name, mean, log_std in zip(self.names, self.means(), self.log_stds, strict=True):
-            if generator is None:
-                # Filled flat, then laid out like the weight: PyTorch fills channels-last tensors slowly.
-                noise = torch.randn(mean.numel(), device=mean.device).as_strided(mean.shape, log_std.stride())
-            else:
-                noise = torch.randn(mean.shape, generator=generator).to(mean.device)
-            value = torch.addcmul(mean, log_std.exp(), noise)
-            # Arithmetic drops channels-last from a filter over one channel, and pooling is then far slower.
-            drawn[name] = value if value.stride() == mean.stride() else torch.empty_like(mean).copy_(value)
-        return drawn
+        return next(self.draws(generator))
+
+    def draws(self, generator: torch.Generator | None = None) -> Iterator[dict[str, torch.Tensor]]:
+        """Draws without end from the posterior as it is now, which share the work on its deviations."""
+        means, stds = self.means(), [log_std.exp() for log_std in self.log_stds]
+        while True:
+            yield {
+                name: _gaussian(mean, std, generator)
+                for name, mean, std in zip(self.names, means, stds, strict=True)
+            }
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Logits under a fresh draw, which the whole batch shares."""

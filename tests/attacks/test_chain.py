@@ -6,6 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from bater.attacks.target import AttackTarget
+from bater.attacks.winners import back_through_winners
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.ensemble import log_predictive
 from tests.attacks.test_methods import DIRECTION, ZEROS, attack, linear
@@ -18,6 +19,7 @@ from tests.networks.small import SHAPE, wrap
     [
         ("lenet", (1, 28, 28), 0.25),
         ("lenet", (3, 21, 19), 0.25),
+        ("lenet", (1, 22, 27), 0.5),
         ("lenet", (1, 18, 23), 2),
         ("vgg16", (3, 35, 32), 0.25),
     ],
@@ -43,6 +45,17 @@ def test_outputs_and_gradients_are_autograds(name, shape, width, mode, weights):
         found.append([outputs, *torch.autograd.grad(outputs[:, 0] @ outputs.new_tensor(weights), images)])
     assert found[1][1].any() == any(weights)
     assert_close(*found, rtol=1e-7, atol=1e-13)
+
+
+@pytest.mark.parametrize(("channels", "side"), [(1, 5), (12, 5), (32, 3), (2, 7)])
+@pytest.mark.parametrize("size", [(12, 12), (11, 14), (8, 9)])
+def test_the_look_up_is_the_gradient_of_a_pooled_convolution(channels, side, size):
+    inputs, weight = torch.randn(3, channels, *size).requires_grad_(), torch.randn(6, channels, side, side)
+    outputs, places = nn.functional.max_pool2d(torch.conv2d(inputs, weight), 2, return_indices=True)
+    gradients = torch.randn(outputs.shape).relu()
+    gradients[2] = gradients[0, :, 0, 0] = 0  # squares with nothing to look up, first and last
+    (expected,) = torch.autograd.grad(outputs, inputs, gradients)
+    assert_close(back_through_winners(gradients, places, weight, *size), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_draw_keeps_the_layout_of_a_filter_over_one_channel():
