@@ -31,8 +31,11 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def repeatable_kernels() -> Iterator[None]:
+def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
     """cuDNN otherwise picks kernels by timing and rounds convolutions to TF32, which moves scores."""
+    if device is not None and device.type == "cpu":  # setting the flags shows in one image's latency
+        yield
+        return
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
         yield
 

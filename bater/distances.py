@@ -20,6 +20,8 @@ def wasserstein(samples: torch.Tensor, references: torch.Tensor) -> torch.Tensor
     absolute difference of the sorted values.
     """
     size, (count, reference_size) = samples.shape[1], references.shape
+    if reference_size == size:
+        return _l1(samples, references) / size
     if reference_size % size == 0:
         # Each value of the sample faces `faced` values in a row of the reference.
         faced = reference_size // size
@@ -38,7 +40,9 @@ def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
     step = _CACHED_VALUES // others.numel()
     if rows.device.type != "cpu" or rows.requires_grad or not step:
         return torch.cdist(rows, others, p=1)
-    return torch.cat([(piece[:, None] - others).abs_().sum(2) for piece in rows.split(step)])
+    if len(rows) <= step:
+        return (rows[:, None] - others).abs_().sum(2)
+    return torch.cat([_l1(piece, others) for piece in rows.split(step)])
 
 
 def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:

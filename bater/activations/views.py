@@ -72,7 +72,7 @@ class ViewLogits(Probe):
 
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
         views = torch.cat([view(images) for view in VIEWS.values()])
-        with repeatable_kernels():
+        with repeatable_kernels(images.device):
             # A few images go through with all their views at once, since each call has a fixed cost.
             viewed = [ensemble.passes[0](part) for part in views.split(max(len(images), _FEW_IMAGES))]
         return torch.cat([logits[0], *torch.cat(viewed).split(len(images))], 1)

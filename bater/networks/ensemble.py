@@ -75,7 +75,7 @@ class Ensemble(nn.Module):
 
     def logits(self, images: torch.Tensor) -> torch.Tensor:
         """Of each network that takes part in the prediction, as networks x N x classes."""
-        with repeatable_kernels():
+        with repeatable_kernels(images.device):
             predictors = self.passes if self.original is None else [self.original]
             return torch.stack([predictor(images) for predictor in predictors])
 
@@ -100,7 +100,7 @@ class Ensemble(nn.Module):
                 outputs[layer][:, number] = output
 
         logits = []
-        with repeatable_kernels():
+        with repeatable_kernels(images.device):
             for number, member in enumerate(self.passes):
                 with tapped(member.body, layers, partial(keep, number)):
                     logits.append(member(images))

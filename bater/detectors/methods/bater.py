@@ -32,15 +32,22 @@ class Bater(Method):
         }
 
     def features(self, sample: Sample) -> dict[str, torch.Tensor]:
-        predicted, order = sample.predicted.sort(stable=True)
-        classes, counts = (values.tolist() for values in predicted.unique_consecutive(return_counts=True))
-        back = order.argsort()
-        features = {}
-        for layer, to_class in self.to_class.items():
-            groups = sample.summaries[f"{layer}/{Quantiles.kind}"][order].split(counts)
-            distances = [to_class[label](group) for label, group in zip(classes, groups, strict=True)]
-            features[f"{layer}/distance"] = torch.cat(distances)[back]
-        return features
+        predicted = sample.predicted
+        return {
+            f"{layer}/distance": _by_class(to_class, sample.summaries[f"{layer}/{Quantiles.kind}"], predicted)
+            for layer, to_class in self.to_class.items()
+        }
+
+
+def _by_class(
+    to_class: Sequence[DistanceToClass], values: torch.Tensor, labels: torch.Tensor
+) -> torch.Tensor:
+    if len(labels) == 1:  # grouping would take as long as the distance
+        return to_class[int(labels)](values)
+    labels, order = labels.sort(stable=True)
+    classes, counts = (each.tolist() for each in labels.unique_consecutive(return_counts=True))
+    groups = zip(classes, values[order].split(counts), strict=True)
+    return torch.cat([to_class[label](group) for label, group in groups])[order.argsort()]
 
 
 METHOD = Bater
