@@ -40,9 +40,7 @@ def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
     step = _CACHED_VALUES // others.numel()
     if rows.device.type != "cpu" or rows.requires_grad or not step:
         return torch.cdist(rows, others, p=1)
-    if len(rows) <= step:
-        return (rows[:, None] - others).abs_().sum(2)
-    return torch.cat([_l1(piece, others) for piece in rows.split(step)])
+    return torch.cat([(piece[:, None] - others).abs_().sum(2) for piece in rows.split(step)])
 
 
 def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:

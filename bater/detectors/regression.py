@@ -41,8 +41,7 @@ class Regression(BaseModel):
         return [layer for layer in dict.fromkeys(map(layer_of, self.features)) if layer]
 
     def __call__(self, features: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        odds = [rule(features) for rule in self.rules]
-        return (torch.stack(odds).logsumexp(0) if len(odds) > 1 else odds[0]).float()
+        return torch.stack([rule(features) for rule in self.rules]).logsumexp(0).float()
 
     def score_rows(self, rows: pd.DataFrame) -> np.ndarray:
         return self({name: torch.tensor(rows[name].to_numpy()) for name in self.features}).numpy()

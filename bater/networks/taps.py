@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -29,13 +29,10 @@ def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any],
         if threading.get_ident() == thread:  # a server may score in several threads at once
             receive(layer, output)
 
-    modules = {layer: body.get_submodule(layer) for layer in layers}
-    hooks = [module.register_forward_hook(partial(hook, layer)) for layer, module in modules.items()]
-    try:
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(body.get_submodule(layer).register_forward_hook(partial(hook, layer)))
         yield
-    finally:
-        for each in hooks:
-            each.remove()
 
 
 def layer_sizes(classifier: Classifier) -> dict[str, int]:

@@ -32,22 +32,21 @@ class Bater(Method):
         }
 
     def features(self, sample: Sample) -> dict[str, torch.Tensor]:
-        predicted = sample.predicted
-        return {
-            f"{layer}/distance": _by_class(to_class, sample.summaries[f"{layer}/{Quantiles.kind}"], predicted)
-            for layer, to_class in self.to_class.items()
-        }
+        rows = {layer: sample.summaries[f"{layer}/{Quantiles.kind}"] for layer in self.to_class}
+        distances = self._distances(rows, sample.predicted)
+        return {f"{layer}/distance": values for layer, values in distances.items()}
 
-
-def _by_class(
-    to_class: Sequence[DistanceToClass], values: torch.Tensor, labels: torch.Tensor
-) -> torch.Tensor:
-    if len(labels) == 1:  # grouping would take as long as the distance
-        return to_class[int(labels)](values)
-    labels, order = labels.sort(stable=True)
-    classes, counts = (each.tolist() for each in labels.unique_consecutive(return_counts=True))
-    groups = zip(classes, values[order].split(counts), strict=True)
-    return torch.cat([to_class[label](group) for label, group in groups])[order.argsort()]
+    def _distances(self, rows: dict[str, torch.Tensor], labels: torch.Tensor) -> dict[str, torch.Tensor]:
+        if len(labels) == 1:  # grouping would take as long as the distance
+            return {layer: to_class[int(labels)](rows[layer]) for layer, to_class in self.to_class.items()}
+        labels, order = labels.sort(stable=True)
+        classes, counts = (values.tolist() for values in labels.unique_consecutive(return_counts=True))
+        back = order.argsort()
+        distances = {}
+        for layer, to_class in self.to_class.items():
+            groups = zip(classes, rows[layer][order].split(counts), strict=True)
+            distances[layer] = torch.cat([to_class[label](group) for label, group in groups])[back]
+        return distances
 
 
 METHOD = Bater

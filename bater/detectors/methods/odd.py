@@ -53,7 +53,7 @@ class LogitShifts(Probe):
         patterns = images.new_tensor(noise_patterns(tuple(images.shape[1:]), self.draws))
 
         def summed_logits(clean: torch.Tensor, noise: torch.Tensor, size: float) -> torch.Tensor:
-            with repeatable_kernels():
+            with repeatable_kernels(images.device):
                 found = network((clean[:, None] + size * noise).clamp(0, 1).flatten(0, 1))
             return found.unflatten(0, (len(clean), -1)).double().sum(1)
 
@@ -67,7 +67,7 @@ class LogitShifts(Probe):
             return torch.stack(sums).sum(0) / len(noise)
 
         noisy = torch.stack([mean_logits(noise, size) for size in SIZES for noise in patterns], 1)
-        with repeatable_kernels():
+        with repeatable_kernels(images.device):
             return (noisy - network(images)[:, None]).flatten(1).float()
 
 
