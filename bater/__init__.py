@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bater.core.errors import InputError
     from bater.detectors.deployed import Detector, Verdicts, load
-    from bater.errors import InputError
 
 __all__ = ["Detector", "InputError", "Verdicts", "load"]
 
@@ -15,5 +15,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'bater' has no attribute {name!r}")
     return getattr(
-        import_module("bater.errors" if name == "InputError" else "bater.detectors.deployed"), name
+        import_module("bater.core.errors" if name == "InputError" else "bater.detectors.deployed"), name
     )

@@ -11,10 +11,10 @@ from typing import Any
 import foolbox
 import torch
 
-from bater.attacks.methods import keep_source_if_black, make_attack
+from bater.attacks.standard.methods import keep_source_if_black, make_attack
+from bater.core.devices import seeded
 from bater.data.store import EVALUATION, ImageTable
 from bater.defences.batches import first_images
-from bater.devices import seeded
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
 from bater.settings import AttackSettings

@@ -7,16 +7,16 @@ from functools import partial
 import torch
 
 import bater
-from bater.activations.store import SampleTable
 from bater.data.store import EVALUATION, FIT, ImageTable
 from bater.defences.batches import first_images
 from bater.detectors.assembly import Assembly
 from bater.detectors.calibration import Calibration
-from bater.detectors.fitting import FittingSide, fit_regression
+from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
 from benchmarks.outside import POOLINGS, Scorer, Trial, tune_all
 from benchmarks.timing import in_turns
-from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_split_only, sample_all
 from stages import paths
 
 BATCH, ROUNDS, SINGLE_ROUNDS, TUNING_IMAGES = 128, 15, 101, 50
@@ -26,10 +26,10 @@ BARE = "bare passes"
 def plain_bater(ensemble: Ensemble) -> bater.Detector:
     """With the layers that this project's fitting side chooses. Its threshold is of no use but for timing."""
     settings = changed_settings(AS_PUBLISHED | {"device": "cpu"})
-    with fitting_side_only():
+    with fitting_split_only():
         sample_all(settings)
         tables = feature_tables(settings)
-        regression = fit_regression(FittingSide(tables, settings.detector))
+        regression = fit_regression(FittingSplit(tables, settings.detector))
         calibration = Calibration(regression.score_rows(tables.side(FIT).clean), 0.5)
         assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), {}, settings)
         return assembly.detector(regression, regression.layers, calibration)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 
-from bater.activations.embedding import Embedding
-from bater.activations.quantiles import block_means, sort_rows
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Projections, Summary
 from bater.detectors.methods.combined import Combined
 from bater.detectors.neighbours import Space, embedding
+from bater.features.embedding import Embedding
+from bater.features.quantiles import block_means, sort_rows
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Projections, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 LEAST = 1e-4

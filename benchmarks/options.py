@@ -1,7 +1,7 @@
 """BATer's options, each changed alone and judged by cross-validated AUC on the fitting side."""
 
-from bater.detectors.fitting import FittingSide, fit_regression
-from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
+from bater.detectors.fitting import FittingSplit, fit_regression
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_split_only, sample_all
 
 CHANGES = [
     {},
@@ -25,7 +25,7 @@ CHANGES = [
 
 def main() -> None:
     sampled = None
-    with fitting_side_only():
+    with fitting_split_only():
         for changes in CHANGES:
             settings = changed_settings(AS_PUBLISHED | changes)
             if changes and settings == changed_settings(AS_PUBLISHED):
@@ -33,7 +33,7 @@ def main() -> None:
             if sampled != (settings.sample, settings.references):
                 sample_all(settings)
                 sampled = settings.sample, settings.references
-            side = FittingSide(feature_tables(settings), settings.detector)
+            side = FittingSplit(feature_tables(settings), settings.detector)
             layers = fit_regression(side).layers
             aucs = ", ".join(f"{name} {auc:.4f}" for name, auc in side.aucs_by_attack(layers).items())
             print(f"{changes or 'as set'}: {aucs} ({', '.join(layers)})", flush=True)

@@ -24,17 +24,17 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 import bater
-from bater.activations.embedding import ChannelMeans, Embedding, spread_layers
-from bater.activations.references import choose_references
+from bater.core.seeds import step_rng
+from bater.core.storage import write_json
 from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable
 from bater.detectors.features import mark_adversarial
-from bater.evaluation.roc import detection_figures
+from bater.evaluation.roc import detection_metrics
+from bater.features.embedding import ChannelMeans, Embedding, spread_layers
+from bater.features.references import choose_references
 from bater.networks.ensemble import Ensemble
 from bater.networks.taps import resolve_layers
-from bater.seeds import step_rng
 from bater.settings import Settings, parse_settings
-from bater.storage import write_json
 from stages import paths
 
 Scorer = Callable[[torch.Tensor], np.ndarray]
@@ -140,15 +140,15 @@ def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, views: Iter
     )
 
 
-def observe_side(
+def observe_split(
     ensemble: Ensemble, attacks: Sequence[str], side: str, most: int, views: Sequence[View]
 ) -> tuple[Observed, dict[str, Observed]]:
     """The first clean images of a side, and of each attack's first images those that succeeded."""
     tables = {name: ImageTable(paths.images(name)) for name in ("clean", *attacks)}
     keep = {}
     for name, table in tables.items():
-        on_side = table.column("side") == side
-        keep[name] = on_side & (on_side.cumsum() <= (most or len(table)))
+        in_split = table.column("side") == side
+        keep[name] = in_split & (in_split.cumsum() <= (most or len(table)))
     for name in attacks:  # an attacked image is judged beside its source
         keep["clean"] |= np.isin(tables["clean"].column("source"), tables[name].column("source")[keep[name]])
     clean = observe(ensemble, tables["clean"], keep["clean"], views)
@@ -207,7 +207,7 @@ def tune_all(
 ) -> dict[str, tuple[Trial, Scorer]]:
     layers = spread_layers(resolve_layers(ensemble.passes[0], []))
     views = list(dict.fromkeys(view for tool in TOOLS.values() for view in views_of(tool, layers)))
-    clean, attacked = observe_side(ensemble, attacks, FIT, most, views)
+    clean, attacked = observe_split(ensemble, attacks, FIT, most, views)
     if not attacked:
         raise SystemExit("No attack succeeded on the fitting side, so there is nothing to tune on.")
     train = ImageTable(paths.images("train"))
@@ -230,7 +230,7 @@ def evaluate(
         sources = pd.Index(clean.rows["source"]).get_indexer(pd.Index(images.rows["source"]))
         positives = trial.sign * score(images.values[trial.view])
         rng = step_rng(settings.seed, f"outside/{name}")
-        figures = detection_figures(negatives, positives, sources, settings.evaluate.resamples, rng)
+        figures = detection_metrics(negatives, positives, sources, settings.evaluate.resamples, rng)
         detect[name] = figures | {"n_adversarial": len(positives)}
     aucs = [figures["auc"] for figures in detect.values()]
     return {
@@ -255,7 +255,7 @@ def main() -> None:
     fitted_on = [name for name in attacks if name not in settings.detector.evaluation_only]
     tuned = tune_all(ensemble, fitted_on, settings, arguments.fit_images)
     views = [trial.view for trial, _ in tuned.values()]
-    clean, attacked = observe_side(ensemble, attacks, EVALUATION, arguments.images, views)
+    clean, attacked = observe_split(ensemble, attacks, EVALUATION, arguments.images, views)
     results = {}
     for name, (trial, score) in tuned.items():
         result = results[name] = evaluate(trial, score, clean, attacked, settings)

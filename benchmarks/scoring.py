@@ -7,10 +7,10 @@ import torch
 from scipy.stats import wasserstein_distance
 
 import bater
-from bater.activations.references import choose_references
-from bater.activations.sampler import Sampler
-from bater.activations.summaries import Quantiles
 from bater.data.store import ImageTable
+from bater.features.references import choose_references
+from bater.features.sampler import Sampler
+from bater.features.summaries import Quantiles
 from benchmarks.timing import in_turns
 from benchmarks.variants import changed_settings
 from stages import paths

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dvc.utils.flatten import flatten
 
-from bater.storage import write_json
+from bater.core.storage import write_json
 from stages import paths
 
 SEEDS = (1, 2, 3, 4, 0)  # the default comes last, so that the workspace ends as it began

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bater.detectors.fitting import FittingSide
-from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_side_only, sample_all
+from bater.detectors.fitting import FittingSplit
+from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_split_only, sample_all
 
 EXACT = 0
 
@@ -12,7 +12,7 @@ EXACT = 0
 def main() -> None:
     layers = ["pool1", "logits"]  # those that BATer chooses in the default run
     distances = {}
-    with fitting_side_only():
+    with fitting_split_only():
         for blocks in (EXACT, 32, 128, 512):
             settings = changed_settings(AS_PUBLISHED | {"sample.blocks": blocks, "detector.layers": layers})
             sample_all(settings)
@@ -20,7 +20,7 @@ def main() -> None:
             distances[blocks] = pd.concat([tables.clean, *tables.attacked.values()])[
                 tables.features
             ].to_numpy()
-            aucs = FittingSide(tables, settings.detector).aucs_by_attack(layers)
+            aucs = FittingSplit(tables, settings.detector).aucs_by_attack(layers)
             print(f"{blocks or 'exact'}: AUC " + ", ".join(f"{name} {auc:.4f}" for name, auc in aucs.items()))
             if blocks != EXACT:
                 shortfalls = 1 - distances[blocks] / distances[EXACT]

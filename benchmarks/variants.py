@@ -26,7 +26,7 @@ def changed_settings(changes: Mapping[str, Any]) -> Settings:
 
 
 @contextlib.contextmanager
-def fitting_side_only(sets: Sequence[str] = SETS) -> Iterator[None]:
+def fitting_split_only(sets: Sequence[str] = SETS) -> Iterator[None]:
     """Work in a scratch project that has this one's network and training images."""
     with TemporaryDirectory() as scratch:
         for name in sets:

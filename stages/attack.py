@@ -1,6 +1,6 @@
 """Attack the clean images. Every result is kept: whether it fooled the model is decided after `sample`."""
 
-from bater.attacks.run import attack_table
+from bater.attacks.standard.run import attack_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths

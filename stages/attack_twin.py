@@ -1,6 +1,6 @@
 """Attack the twin with PGD."""
 
-from bater.attacks.run import attack_table
+from bater.attacks.standard.run import attack_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths
@@ -9,8 +9,8 @@ from stages.runner import run
 
 
 def attack_twin(settings: Settings) -> None:
-    twin, clean = trained_network(settings, paths.TWIN), ImageTable(paths.images("clean"))
-    attack_table("pgd", settings.attack, twin, clean, settings.seed, paths.TWIN_ATTACKED)
+    twin, clean = trained_network(settings, paths.BASELINE), ImageTable(paths.images("clean"))
+    attack_table("pgd", settings.attack, twin, clean, settings.seed, paths.BASELINE_ATTACKED)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """How few of the detector's fitting rows must be deleted or repeated for adversarial images to pass?"""
 
 from bater.audit.detector.run import audit_detector
+from bater.core.tables import write_frame
 from bater.detectors.features import FeatureTables
 from bater.detectors.folder import DetectorFolder
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.runner import run
 

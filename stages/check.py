@@ -3,16 +3,16 @@
 This reruns on every change to params.yaml. Its output is constant, so nothing reruns because of it.
 """
 
-from bater.adaptive.outside import require_suite
-from bater.attacks.extra import build_method
+from bater.attacks.adaptive.autoattack import require_torchattacks
+from bater.attacks.standard.extra import build_method
+from bater.core.devices import resolve_device
+from bater.core.storage import versioned, write_json
+from bater.data.readers.layouts import open_source, require_available
 from bater.defences.outliers import require_outliers
 from bater.detectors.methods import method_named
-from bater.devices import resolve_device
 from bater.networks.factory import is_factory
 from bater.networks.taps import resolve_layers
 from bater.settings import Settings, require_resolvable
-from bater.sources.layouts import open_source, require_available
-from bater.storage import versioned, write_json
 from bater.training.start import build_classifier, require_safetensors
 from stages import paths
 from stages.inputs import link, link_images, locate
@@ -33,7 +33,7 @@ def check(settings: Settings) -> None:
     require_available(data.name, images := link_images(data.path))
     require_outliers(settings.defences.outliers, link_outliers(settings.defences.outliers))
     if settings.adaptive.outside:
-        require_suite()
+        require_torchattacks()
     if weights := link("weights", locate(model.weights)):
         require_safetensors(weights)
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.experiments.trials import ALL_ATTACKS, best_rules, judged, measure, with_detector
+from bater.evaluation.paper.trials import ALL_ATTACKS, best_heads, judged, measure, with_detector
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
@@ -16,7 +16,7 @@ def compare(settings: Settings, name: str) -> None:
     images = {each: ImageTable(paths.images(each)) for each in ["clean", *attacks]}
     settings = with_detector(settings, name)
     tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
-    settings = settings.model_copy(update={"detector": best_rules(tables, settings.detector)})
+    settings = settings.model_copy(update={"detector": best_heads(tables, settings.detector)})
     rows = pd.concat(judged(tables, settings, fitted_on) for fitted_on in [ALL_ATTACKS, *attacks])
     write_frame(paths.experiment("detectors", name), rows)
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.experiments.trials import judged, measure, with_detector
+from bater.evaluation.paper.trials import judged, measure, with_detector
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
@@ -13,7 +13,7 @@ from stages.runner import run
 
 def compare_twin(settings: Settings) -> None:
     settings, parts = with_detector(settings, "bater"), []
-    for folder, attacked in ((paths.NETWORK, paths.images("pgd")), (paths.TWIN, paths.TWIN_ATTACKED)):
+    for folder, attacked in ((paths.NETWORK, paths.images("pgd")), (paths.BASELINE, paths.BASELINE_ATTACKED)):
         network = trained_network(settings, folder)
         images = {"clean": ImageTable(paths.images("clean")), "pgd": ImageTable(attacked)}
         tables = measure(network, ImageTable(paths.images("train")), images, settings)

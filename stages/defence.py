@@ -1,17 +1,17 @@
 """Attack and measure one of defences.compare."""
 
+from bater.core.devices import seeded
+from bater.core.tables import write_frame
 from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, ImageTable
 from bater.defences.batches import first_images
 from bater.defences.build import build_defence
-from bater.defences.comparison import alarm_figures
+from bater.defences.comparison import alarm_metrics
 from bater.defences.cost import prediction_flops, training_flops
 from bater.defences.outliers import read_outliers
 from bater.defences.robustness import robustness_table
 from bater.defences.wording import describe
-from bater.devices import seeded
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.network import trained_network
 from stages.outliers import link_outliers
@@ -35,7 +35,7 @@ def defence(settings: Settings, name: str) -> None:
             description=describe(own, training, network.spec.mode == "twin"),
             prediction_flops=prediction_flops(model, images),
             training_flops=training_flops(network, train, training),
-            **alarm_figures(model, clean, settings, device),
+            **alarm_metrics(model, clean, settings, device),
         )
     write_frame(paths.experiment("defences", name), table)
 

@@ -1,16 +1,16 @@
 """Judge the saved detector on the evaluation side."""
 
 from bater.attacks.budget import usable_budget
+from bater.core.storage import versioned, write_json
+from bater.core.tables import StoredTable, write_frame
 from bater.detectors.features import FeatureTables
 from bater.detectors.fitting import fitted_attacks
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.curves import histogram_points, roc_points
-from bater.evaluation.evasion import evasion_figures, read_attempts
-from bater.evaluation.false_alarms import harmless_figures
+from bater.evaluation.evasion import evasion_metrics, read_attempts
+from bater.evaluation.false_alarms import corruption_metrics
 from bater.evaluation.metrics import class_table, metrics, score_table, single_attack_table
 from bater.settings import Settings
-from bater.storage import versioned, write_json
-from bater.tables import StoredTable, write_frame
 from stages import paths
 from stages.runner import run
 
@@ -32,8 +32,8 @@ def evaluate(settings: Settings) -> None:
         of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
-    figures["adaptive"] = evasion_figures(attempts, scores, budget, resamples, seed)
-    figures["harmless"] = harmless_figures(StoredTable(paths.HARMLESS).read().to_pandas())
+    figures["adaptive"] = evasion_metrics(attempts, scores, budget, resamples, seed)
+    figures["harmless"] = corruption_metrics(StoredTable(paths.CORRUPTIONS).read().to_pandas())
     write_json(paths.METRICS, versioned(figures))
 
 

@@ -5,12 +5,12 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from bater.adaptive.run import adaptive_table
+from bater.attacks.adaptive.run import adaptive_table
 from bater.attacks.budget import usable_budget
+from bater.core.tables import StoredTable, write_frame
 from bater.data.store import ImageTable
-from bater.evaluation.evasion import evasion_figures, read_attempts
+from bater.evaluation.evasion import evasion_metrics, read_attempts
 from bater.settings import Settings
-from bater.tables import StoredTable, write_frame
 from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
@@ -28,7 +28,7 @@ def evasion(settings: Settings, eps: str) -> None:
         StoredTable(paths.SCORES).read().to_pandas(),
         usable_budget(attack.eps, attack.round_to_8_bits),
     )
-    figures = evasion_figures(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
+    figures = evasion_metrics(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
     write_frame(paths.experiment("evasion_eps", eps), pd.json_normalize(figures))
 
 

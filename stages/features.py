@@ -1,9 +1,9 @@
 """Measure one set of images against the references."""
 
-from bater.activations.store import SampleTable
+from bater.core.devices import resolve_device
 from bater.detectors.features import feature_table
 from bater.detectors.methods import method_named
-from bater.devices import resolve_device
+from bater.features.store import SampleTable
 from bater.settings import Settings
 from stages import paths
 from stages.runner import run

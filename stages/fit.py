@@ -1,15 +1,15 @@
 """Fit one detector on all the attacks, calibrate it on clean images, and save it with all that it needs."""
 
-from bater.activations.store import SampleTable
-from bater.adaptive.refit import refit_rounds
+from bater.attacks.adaptive.refit import refit_rounds
+from bater.core.tables import write_frame
+from bater.core.tensors import read_tensors
 from bater.data.store import ImageTable
 from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSide, fit_regression, fitted_attacks, layer_ranking
+from bater.detectors.fitting import FittingSplit, fit_regression, fitted_attacks, layer_ranking
+from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
-from bater.tables import write_frame
-from bater.tensors import read_tensors
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
@@ -26,7 +26,7 @@ def fit(settings: Settings) -> None:
         )
         tables = done.tables
 
-    side = FittingSide(tables, settings.detector)
+    side = FittingSplit(tables, settings.detector)
     if attacks and not side.attacks:
         print("warning: no attack succeeded on the fitting side, so the detector is fitted on clean images.")
     regression = fit_regression(side)

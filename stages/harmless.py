@@ -1,9 +1,9 @@
 """Scan clean images after changes that are no attack."""
 
+from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.harmless import harmless_table
+from bater.evaluation.corruptions import corruption_table
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
@@ -13,8 +13,8 @@ _IMAGES = 1000
 
 def harmless(settings: Settings) -> None:
     detector, clean, attack = saved_detector(settings), ImageTable(paths.images("clean")), settings.attack
-    table = harmless_table(detector, clean, attack.eps, attack.round_to_8_bits, _IMAGES, settings.seed)
-    write_frame(paths.HARMLESS, table)
+    table = corruption_table(detector, clean, attack.eps, attack.round_to_8_bits, _IMAGES, settings.seed)
+    write_frame(paths.CORRUPTIONS, table)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from stages import paths
 
 

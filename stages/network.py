@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torch import nn
 
-from bater.devices import resolve_device
+from bater.core.devices import resolve_device
 from bater.networks.bayesian import BayesianNetwork, load_network, read_spec
 from bater.networks.factory import call_factory, is_factory, split_factory
 from bater.settings import Settings

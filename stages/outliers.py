@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bater.sources.named import DOWNLOADS
+from bater.data.readers.named import DOWNLOADS
 from stages.inputs import link, locate
 
 

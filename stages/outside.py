@@ -1,7 +1,7 @@
 """Attack the saved detector with one part of AutoAttack."""
 
-from bater.adaptive.outside import outside_finder
-from bater.adaptive.run import finder_table
+from bater.attacks.adaptive.autoattack import autoattack_part
+from bater.attacks.adaptive.run import evasion_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths
@@ -11,8 +11,10 @@ from stages.runner import run
 
 def outside(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    finder, images = outside_finder(name, settings.adaptive, detector), settings.adaptive.images
-    finder_table(finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name))
+    finder, images = autoattack_part(name, settings.adaptive, detector), settings.adaptive.images
+    evasion_table(
+        finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name)
+    )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """BATer against PGD, with another number of passes."""
 
+from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.experiments.trials import judged, measure, with_detector
+from bater.evaluation.paper.trials import judged, measure, with_detector
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from bater.errors import listing
+from bater.core.errors import listing
+from bater.data.prepare import prepare as prepare_source
+from bater.data.readers.layouts import open_source
+from bater.data.readers.named import BUILT_IN
 from bater.settings import Settings
-from bater.sources.layouts import open_source
-from bater.sources.named import BUILT_IN
-from bater.sources.prepare import prepare as prepare_source
 from stages import paths
 from stages.inputs import link_images, unwatched_folders
 from stages.runner import run
@@ -24,7 +24,7 @@ def prepare(settings: Settings) -> None:
         )
     source = open_source(name, path)
     split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
-    sides = {"train": len(split.train), **Counter(split.test_sides.tolist())}
+    sides = {"train": len(split.train), **Counter(split.test_splits.tolist())}
     print(f"{name}: " + ", ".join(f"{count} {side}" for side, count in sides.items()))
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.experiments.proposition import proposition_table
+from bater.evaluation.paper.proposition import proposition_table
 from bater.networks.taps import resolve_layers
 from bater.settings import Settings
-from bater.tables import write_frame
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

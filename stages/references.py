@@ -1,13 +1,13 @@
 """Sample some training images of each class, and fit the PCA if there is one."""
 
-from bater.activations.references import choose_references, fit_projections
-from bater.activations.sampler import Sampler
-from bater.activations.store import sample_table
+from bater.core.tensors import write_tensors
 from bater.data.store import ImageTable
 from bater.detectors.sampling import sampled_layers, stored_summaries
+from bater.features.references import choose_references, fit_projections
+from bater.features.sampler import Sampler
+from bater.features.store import sample_table
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
-from bater.tensors import write_tensors
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

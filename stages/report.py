@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from bater.core.storage import parse_versioned
+from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
@@ -14,8 +16,6 @@ from bater.report.results import Results
 from bater.report.wording import headline
 from bater.report.write import write_report
 from bater.settings import Settings
-from bater.storage import parse_versioned
-from bater.tables import StoredTable
 from stages import paths
 from stages.runner import run
 

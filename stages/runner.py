@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from dvc.utils.serialize import load_yaml
 
-from bater.errors import InputError, is_out_of_memory
+from bater.core.errors import InputError, is_out_of_memory
 from bater.settings import parse_settings
 from stages import USUAL_GC_THRESHOLD
 

@@ -1,13 +1,13 @@
 """Pass one set of images through the network, and store the summaries that the detector declares."""
 
-from bater.activations.sampler import Sampler
-from bater.activations.store import sample_table
-from bater.activations.summaries import Raw
+from bater.core.tensors import read_tensors
 from bater.data.store import ImageTable
 from bater.detectors.sampling import sampled_layers, stored_summaries
+from bater.features.sampler import Sampler
+from bater.features.store import sample_table
+from bater.features.summaries import Raw
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
-from bater.tensors import read_tensors
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

@@ -1,7 +1,7 @@
 """Fit the posterior over the network's weights."""
 
+from bater.core.storage import versioned, write_json
 from bater.settings import Settings
-from bater.storage import versioned, write_json
 from stages import paths
 from stages.runner import run
 from stages.training import train_into

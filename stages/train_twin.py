@@ -7,7 +7,7 @@ from stages.training import train_into
 
 
 def train_twin(settings: Settings) -> None:
-    train_into(paths.TWIN, settings, settings.model.model_copy(update={"mode": "twin"}))
+    train_into(paths.BASELINE, settings, settings.model.model_copy(update={"mode": "twin"}))
 
 
 if __name__ == "__main__":

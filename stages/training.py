@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 
 import bater
+from bater.core.devices import resolve_device, seeded
 from bater.data.store import ImageTable
-from bater.devices import resolve_device, seeded
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
+from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
 from bater.training.start import build_classifier, initial_network, starts_trained
-from bater.training.team import Team, joined
 from stages import paths
 from stages.inputs import link, locate
 from stages.network import custom_network
@@ -42,7 +42,7 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
     return curve
 
 
-def _identity(settings: Settings, model: ModelSettings, device: torch.device, team: Team) -> str:
+def _identity(settings: Settings, model: ModelSettings, device: torch.device, team: ProcessGroup) -> str:
     """A digest of the parameters, the inputs and the code that shape the training."""
     library = Path(bater.__file__).parent
     code = [file for part in ("channels", "networks", "training") for file in (library / part).glob("*.py")]

@@ -1,7 +1,7 @@
 """Send the saved detector examples that were made on one of defences.compare."""
 
-from bater.adaptive.run import finder_table
-from bater.adaptive.transfer import transfer_finder
+from bater.attacks.adaptive.run import evasion_table
+from bater.attacks.adaptive.transfer import transfer_attack
 from bater.data.store import ImageTable
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
@@ -15,8 +15,10 @@ def transfer(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
     network = trained_network(settings, paths.defence_network(name))
     source = Ensemble.draw(network, detector.description.sample.passes, settings.seed)
-    finder, images = transfer_finder(name, source, settings.adaptive, detector), settings.adaptive.images
-    finder_table(finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name))
+    finder, images = transfer_attack(name, source, settings.adaptive, detector), settings.adaptive.images
+    evasion_table(
+        finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name)
+    )
 
 
 if __name__ == "__main__":

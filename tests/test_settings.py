@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from dvc.utils.serialize import load_yaml
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.settings import Settings, parse_settings
 
 ROOT = Path(__file__).parents[1]

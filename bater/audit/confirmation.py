@@ -8,8 +8,8 @@ from scipy import stats
 from bater.audit.diagnostics import effective_size, r_hat
 from bater.audit.objectives import Decision
 from bater.audit.posterior import Summary, WeightedPosterior, as_columns, summarised
-from bater.errors import InputError
-from bater.seeds import step_seed
+from bater.core.errors import InputError
+from bater.core.seeds import step_seed
 
 INTERVAL = (0.025, 0.975)
 MOST_R_HAT = 1.01

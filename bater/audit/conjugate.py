@@ -10,7 +10,7 @@ from scipy.special import digamma, gammaln
 
 from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, triangle, whitened
 from bater.audit.posterior import Draws
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 
 @dataclass(frozen=True)

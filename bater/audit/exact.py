@@ -8,8 +8,8 @@ from scipy.special import polygamma
 
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
 from bater.audit.linear import LinearPosterior, UnidentifiedError, whitened
-from bater.audit.local import Curved
-from bater.errors import InputError
+from bater.audit.local import QuadraticApproximation
+from bater.core.errors import InputError
 
 _HIGH_LEVERAGE = 0.99
 
@@ -23,11 +23,11 @@ class ExactKL:
         self.posterior, self.target = posterior, target
         self.under_target = target.expected_log_likelihood(posterior.design, posterior.outcome)
 
-    def at(self, weights: np.ndarray, seed: int = 0) -> Curved:
+    def at(self, weights: np.ndarray, seed: int = 0) -> QuadraticApproximation:
         return _LocalKL(self, self.posterior.exact(weights))
 
 
-class _LocalKL(Curved):
+class _LocalKL(QuadraticApproximation):
     """With a and b the shape and the rate, r the residuals and H the hat matrix, Cov(l_i, l_j) is
 
     (trigamma(a) - (r_i^2 + r_j^2) / b + a r_i^2 r_j^2 / b^2) / 4 + a r_i r_j H_ij / b + H_ij^2 / 2.
@@ -76,7 +76,7 @@ class Contrast:
         return LocalContrast(self, np.array(weights))
 
 
-class LocalContrast(Curved):
+class LocalContrast(QuadraticApproximation):
     value: float
 
     def __init__(self, objective: Contrast, weights: np.ndarray) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from bater.audit.posterior import as_columns
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

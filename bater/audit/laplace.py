@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 
 from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, whitened
 from bater.audit.posterior import Draws
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _MOST_DISTANCE_TO_MODE = 1e-4  # in posterior deviations
 

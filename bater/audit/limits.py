@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _BISECTIONS = 60
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bater.audit.posterior import WeightedPosterior
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 # A column is a mix of the earlier ones when less than this share of its length is its own.
 _LEAST_OWN_SHARE = 1e-9

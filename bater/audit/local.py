@@ -8,7 +8,7 @@ import numpy as np
 STEPS = (-1, 1)
 
 
-class Slope:
+class LinearApproximation:
     """`value` is to be made small. It is None where only its derivatives can be estimated."""
 
     def __init__(self, value: float | None, gradient: np.ndarray) -> None:
@@ -26,7 +26,7 @@ class Slope:
         return np.array([self.change(step) for step in STEPS])
 
 
-class Curved(Slope, ABC):
+class QuadraticApproximation(LinearApproximation, ABC):
     """The Hessian is rows x rows, so it is only ever applied."""
 
     @property
@@ -40,7 +40,7 @@ class Curved(Slope, ABC):
         return step * self.gradient + self.hessian_diagonal / 2
 
 
-Local_co = TypeVar("Local_co", bound=Slope, covariant=True)
+Local_co = TypeVar("Local_co", bound=LinearApproximation, covariant=True)
 
 
 class Objective(Protocol[Local_co]):

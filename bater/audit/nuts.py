@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bater.audit.posterior import Draws, WeightedPosterior
-from bater.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing
 
 try:
     import jax

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bater.audit.kernels import Kernel
-from bater.audit.local import Curved
+from bater.audit.local import QuadraticApproximation
 from bater.audit.posterior import Draws, Summary, WeightedPosterior, as_columns, summarised
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 MOST_KERNEL_DRAWS = 8000  # the kernel's matrix is draws x draws
 _CELLS_AT_ONCE = 2_000_000
 
 
-class _Sampled(Curved):
+class _Sampled(QuadraticApproximation):
     def __init__(
         self,
         value: float | None,
@@ -41,7 +41,7 @@ class _Sampled(Curved):
 
 def _squared_distance(
     value: float, witness: np.ndarray, gram_times: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
-) -> Curved:
+) -> QuadraticApproximation:
     """Between two mean embeddings. `witness` is each draw's inner product with their difference."""
     count = len(rows)
     pull = 2 * (witness - witness.mean()) / count
@@ -60,7 +60,7 @@ class ForwardKL:
         self.posterior = posterior
         _, self._under_target = posterior.centred_log_likelihood(target)
 
-    def at(self, weights: np.ndarray, seed: int) -> Curved:
+    def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
         rows, means = self.posterior.centred_log_likelihood(self.posterior.sample(weights, seed))
         return _Sampled(None, means - self._under_target, rows, lambda block: block / len(block))
 
@@ -73,7 +73,7 @@ class Moments:
         if not np.isfinite(self.target).all():
             raise InputError("The target holds NaN or infinite values.")
 
-    def at(self, weights: np.ndarray, seed: int) -> Curved:
+    def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
         draws = self.posterior.sample(weights, seed)
         values = as_columns(summarised(self.summary, draws))
         if self.target.shape not in ((), values.shape[1:]):
@@ -129,7 +129,7 @@ class MMD:
         self.target = _kernel_points(np.atleast_1d(np.asarray(target, np.float64)))
         self._within_target = kernel(self.target, self.target).mean()
 
-    def at(self, weights: np.ndarray, seed: int) -> Curved:
+    def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
         draws = self.posterior.sample(weights, seed)
         points = _kernel_points(summarised(self.summary, draws))
         if points.shape[1] != self.target.shape[1]:

@@ -7,20 +7,24 @@ from typing import Literal, Protocol
 import numpy as np
 
 from bater.audit.limits import Limits
-from bater.audit.local import STEPS, Curved, Objective, Slope
-from bater.errors import InputError
-from bater.seeds import step_seed
+from bater.audit.local import STEPS, LinearApproximation, Objective, QuadraticApproximation
+from bater.core.errors import InputError
+from bater.core.seeds import step_seed
 
 
 class Optimiser(Protocol):
-    def __call__(self, objective: Objective[Curved], limits: Limits, seed: int = 0) -> np.ndarray: ...
+    def __call__(
+        self, objective: Objective[QuadraticApproximation], limits: Limits, seed: int = 0
+    ) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class OneStep:
     """One gradient. The rows with the steepest usable slopes each move by one."""
 
-    def __call__(self, objective: Objective[Slope], limits: Limits, seed: int = 0) -> np.ndarray:
+    def __call__(
+        self, objective: Objective[LinearApproximation], limits: Limits, seed: int = 0
+    ) -> np.ndarray:
         weights = np.ones(limits.rows, int)
         gradient = objective.at(weights, step_seed(seed, "audit/one_step")).gradient
         usable = np.where(gradient > 0, limits.can_move(weights, -1), limits.can_move(weights, 1))
@@ -45,7 +49,9 @@ class ISCD:
         if self.order not in (1, 2) or self.extra_steps < 0:
             raise InputError("ISCD takes an order of 1 or 2, and no negative number of extra steps.")
 
-    def __call__(self, objective: Objective[Slope], limits: Limits, seed: int = 0) -> np.ndarray:
+    def __call__(
+        self, objective: Objective[LinearApproximation], limits: Limits, seed: int = 0
+    ) -> np.ndarray:
         weights = np.ones(limits.rows, int)
         best, lowest = weights, np.inf
         made: set[tuple[bytes, bytes]] = set()
@@ -61,11 +67,13 @@ class ISCD:
         return best
 
     def _guess(
-        self, objective: Objective[Slope], weights: np.ndarray, seed: int
+        self, objective: Objective[LinearApproximation], weights: np.ndarray, seed: int
     ) -> tuple[float | None, np.ndarray]:
         """A function of its own, so that one fit's draws are freed before the next are made."""
         local = objective.at(weights, seed)
-        return local.value, (local if self.order == 2 else Slope(local.value, local.gradient)).changes()
+        return local.value, (
+            local if self.order == 2 else LinearApproximation(local.value, local.gradient)
+        ).changes()
 
 
 def gainful_moves(promised: np.ndarray, limits: Limits, weights: np.ndarray) -> Iterator[np.ndarray]:

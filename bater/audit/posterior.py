@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bater.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing
 
 MOST_CELLS = 250_000_000  # draws x rows, held at once in float64
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bater.audit.limits import Limits
-from bater.audit.local import Curved, Objective
-from bater.errors import InputError
-from bater.seeds import step_seed
+from bater.audit.local import Objective, QuadraticApproximation
+from bater.core.errors import InputError
+from bater.core.seeds import step_seed
 
 # From the objective at some weights, those weights and the step's number, counted from 1, to new weights.
-Step = Callable[[Curved, np.ndarray, int], np.ndarray]
+Step = Callable[[QuadraticApproximation, np.ndarray, int], np.ndarray]
 
 _TINY = np.finfo(float).tiny
 _ADAM_DECAYS = (0.9, 0.999)
@@ -29,13 +29,17 @@ class RelaxAndRound(ABC):
     @abstractmethod
     def stepper(self, limits: Limits) -> Step: ...
 
-    def relaxed(self, objective: Objective[Curved], limits: Limits, seed: int = 0) -> np.ndarray:
+    def relaxed(
+        self, objective: Objective[QuadraticApproximation], limits: Limits, seed: int = 0
+    ) -> np.ndarray:
         weights, step = np.ones(limits.rows), self.stepper(limits)
         for number in range(1, self.steps + 1):
             weights = step(objective.at(weights, step_seed(seed, f"audit/relaxed/{number}")), weights, number)
         return weights
 
-    def __call__(self, objective: Objective[Curved], limits: Limits, seed: int = 0) -> np.ndarray:
+    def __call__(
+        self, objective: Objective[QuadraticApproximation], limits: Limits, seed: int = 0
+    ) -> np.ndarray:
         return limits.round(self.relaxed(objective, limits, seed))
 
 
@@ -49,7 +53,7 @@ class SGD(RelaxAndRound):
     def stepper(self, limits: Limits) -> Step:
         steepest = _TINY
 
-        def step(local: Curved, weights: np.ndarray, number: int) -> np.ndarray:
+        def step(local: QuadraticApproximation, weights: np.ndarray, number: int) -> np.ndarray:
             nonlocal steepest
             gradient = local.gradient * limits.free
             steepest = max(steepest, np.abs(gradient).max())
@@ -71,7 +75,7 @@ class Adam(RelaxAndRound):
     def stepper(self, limits: Limits) -> Step:
         moments, decays = np.zeros((2, limits.rows)), np.array(_ADAM_DECAYS)[:, None]
 
-        def step(local: Curved, weights: np.ndarray, number: int) -> np.ndarray:
+        def step(local: QuadraticApproximation, weights: np.ndarray, number: int) -> np.ndarray:
             moments[:] = decays * moments + (1 - decays) * [local.gradient, local.gradient**2]
             mean, square = moments / (1 - decays**number)
             scale = np.sqrt(square) + 1e-8 * np.sqrt(square.max()) + _TINY
@@ -89,13 +93,15 @@ class Newton(RelaxAndRound):
     steps: int = 12
 
     def stepper(self, limits: Limits) -> Step:
-        def step(local: Curved, weights: np.ndarray, number: int) -> np.ndarray:
+        def step(local: QuadraticApproximation, weights: np.ndarray, number: int) -> np.ndarray:
             goal = self._model_minimum(local, weights, limits)
             return limits.project(weights + self.damping * (goal - weights))
 
         return step
 
-    def _model_minimum(self, local: Curved, weights: np.ndarray, limits: Limits) -> np.ndarray:
+    def _model_minimum(
+        self, local: QuadraticApproximation, weights: np.ndarray, limits: Limits
+    ) -> np.ndarray:
         """By accelerated projected gradients, which need only products with the Hessian."""
         # The floor keeps the step finite where the model is flat.
         stiffness = max(_largest_curvature(local, limits), 1e-3 * np.abs(local.gradient).max(), _TINY)
@@ -107,7 +113,7 @@ class Newton(RelaxAndRound):
         return point
 
 
-def _largest_curvature(local: Curved, limits: Limits) -> float:
+def _largest_curvature(local: QuadraticApproximation, limits: Limits) -> float:
     """By power iteration, which falls short. Hence the margin."""
     vector, size = np.random.default_rng(0).standard_normal(limits.rows) * limits.free, 0.0
     for _ in range(_POWER_STEPS):

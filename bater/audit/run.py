@@ -7,14 +7,14 @@ import numpy as np
 
 from bater.audit.confirmation import Certificate, Estimate, certify, confirm
 from bater.audit.limits import Limits, deleted_rows, repeated_rows
-from bater.audit.local import Curved, Objective
+from bater.audit.local import Objective, QuadraticApproximation
 from bater.audit.objectives import Decision
 from bater.audit.optimisers import ISCD, Optimiser
 from bater.audit.posterior import Summary, WeightedPosterior
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 
-class PosteriorObjective(Objective[Curved], Protocol):
+class PosteriorObjective(Objective[QuadraticApproximation], Protocol):
     @property
     def posterior(self) -> WeightedPosterior: ...
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bater.audit.posterior import Summary, WeightedPosterior, summarised
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _BATCHES = 40
 

@@ -5,11 +5,11 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from bater.cli.scan import guarded
-from bater.errors import InputError
-from bater.scanning.destinations import require_results_file
-from bater.scanning.text import printable
-from bater.storage import replacing, write_json
+from bater.cli.scan import with_exit_codes
+from bater.core.errors import InputError
+from bater.core.storage import replacing, write_json
+from bater.core.text import printable
+from bater.deploy.destinations import require_results_file
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -78,7 +78,7 @@ def _condition(text: str) -> tuple[str, str]:
 
 
 def run(args: Namespace) -> int:
-    return guarded(_audit, args)
+    return with_exit_codes(_audit, args)
 
 
 def _audit(args: Namespace) -> int:

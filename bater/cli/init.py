@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.project import params, presets, repository, scaffold
 from bater.project.choices import Choice, choose
 from bater.project.images import place

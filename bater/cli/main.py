@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 EXIT_BAD_INPUT = 2
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.project import params, presets
 from bater.project.documents import flatten
 from bater.project.edits import editing

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from bater.cli.scan import add_shared_arguments, guarded
-from bater.errors import InputError, listing
-from bater.scanning.text import printable
+from bater.cli.scan import add_shared_arguments, with_exit_codes
+from bater.core.errors import InputError, listing
+from bater.core.text import printable
 
 # A broken table counts as one image, so this few are read before they are called too few.
 _FEW = 100
@@ -24,18 +24,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    return guarded(_recalibrate, args)
+    return with_exit_codes(_recalibrate, args)
 
 
 def _recalibrate(args: Namespace) -> int:
+    from bater.core.progress import progress_bar
+    from bater.deploy.destinations import require_writable
+    from bater.deploy.inputs import count_pictures, find_files
+    from bater.deploy.opening import open_detector
+    from bater.deploy.recalibration import score_clean
+    from bater.deploy.stream import Batch, read_batches
     from bater.detectors.calibration import Calibration
     from bater.detectors.folder import require_replaceable
-    from bater.progress import progress_bar
-    from bater.scanning.destinations import require_writable
-    from bater.scanning.inputs import count_pictures, find_files
-    from bater.scanning.opening import open_detector
-    from bater.scanning.recalibration import score_clean
-    from bater.scanning.stream import Batch, read_batches
     from bater.settings import calibration_images_needed, require_resolvable
 
     require_replaceable(args.out)

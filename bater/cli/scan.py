@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bater.errors import InputError, is_out_of_memory
-from bater.scanning.text import printable
+from bater.core.errors import InputError, is_out_of_memory
+from bater.core.text import printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,10 +46,10 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    return guarded(_scan, args)
+    return with_exit_codes(_scan, args)
 
 
-def guarded(command: Callable[[Namespace], int], args: Namespace) -> int:
+def with_exit_codes(command: Callable[[Namespace], int], args: Namespace) -> int:
     """Python exits with 1 on a crash, and that would read as a verdict."""
     try:
         return command(args)
@@ -85,14 +85,14 @@ def _abandon_output() -> None:
 
 
 def _scan(args: Namespace) -> int:
-    from bater.progress import progress_bar
-    from bater.scanning.destinations import require_results_file
-    from bater.scanning.inputs import count_pictures, find_files
-    from bater.scanning.opening import open_detector
-    from bater.scanning.results import print_table, writer_for
-    from bater.scanning.stream import scan_files
-    from bater.scanning.tally import Tally
-    from bater.storage import replacing
+    from bater.core.progress import progress_bar
+    from bater.core.storage import replacing
+    from bater.deploy.destinations import require_results_file
+    from bater.deploy.inputs import count_pictures, find_files
+    from bater.deploy.opening import open_detector
+    from bater.deploy.results import print_table, writer_for
+    from bater.deploy.stream import scan_files
+    from bater.deploy.tally import Tally
 
     if args.out is not None:
         write = writer_for(args.out)

@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from bater.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean
 from bater.project import graph, packaged
 from bater.project.fingerprints import write_fingerprints
 

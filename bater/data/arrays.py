@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 Images = torch.Tensor | np.ndarray
 

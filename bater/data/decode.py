@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 MAX_PIXELS = 64_000_000
 # Raster formats only: Pillow hands some others to outside programs.

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from bater.errors import InputError
-from bater.tables import StoredTable, rebatch, write_table
+from bater.core.errors import InputError
+from bater.core.tables import StoredTable, rebatch, write_table
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
 SHUFFLE_BYTES = 256 << 20
@@ -53,8 +53,8 @@ class ImageTable(StoredTable):
 
     def first(self, side: str, count: int = 0) -> np.ndarray:
         """Marks the first `count` rows of a side, or with 0 all of them."""
-        on_side = self.column("side") == side
-        return on_side & (on_side.cumsum() <= (count or len(self)))
+        in_split = self.column("side") == side
+        return in_split & (in_split.cumsum() <= (count or len(self)))
 
     def batches(self, size: int, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
         """The rows in order. `keep` holds one boolean for each row of the file."""

@@ -6,12 +6,12 @@ from bater.data.arrays import Images, to_unit_range
 from bater.data.store import CALIBRATION, ImageTable
 from bater.defences.predictive import Predictive
 from bater.detectors.calibration import Calibration
-from bater.detectors.guard import Guard
+from bater.detectors.defended import DefendedClassifier
 
 _BATCH = 128
 
 
-class MarginAlarm(Guard):
+class MarginAlarm(DefendedClassifier):
     """Flags the images whose two likeliest classes lie closest, at the rate `fpr` of clean ones."""
 
     def __init__(self, predictive: Predictive, clean: ImageTable, fpr: float, device: torch.device) -> None:

@@ -3,17 +3,17 @@
 import torch
 from torch.nn.functional import cross_entropy
 
-from bater.channels.build import build_channel
-from bater.channels.channel import Channel
+from bater.core.devices import seeded
+from bater.core.errors import InputError
 from bater.data.store import TRAIN, ImageTable
 from bater.defences.batches import first_images
 from bater.defences.predictive import Plain, Predictive
 from bater.defences.reactive import Purified
-from bater.devices import seeded
-from bater.errors import InputError
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
 from bater.settings.defences import DefenceSettings
+from bater.training.threat_models.base import ThreatModel
+from bater.training.threat_models.build import build_threat_model
 
 _LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 32, 0.01
 
@@ -27,14 +27,14 @@ def build_defence(
         raise InputError(f"{problem}.")
     predictors = Ensemble.draw(network, settings.draws, seed).passes
     with seeded(seed, "reactive", network.device):
-        channel = build_channel(settings.channel, network.spec).to(network.device)
+        channel = build_threat_model(settings.channel, network.spec).to(network.device)
         if list(channel.parameters()):
             learn(channel, network, *first_images(train, TRAIN, _LEARNING_IMAGES, network.device))
         stored = first_images(train, TRAIN, settings.stored, network.device)
         return Purified(predictors, channel, *stored, online=settings.predict == "onpure")
 
 
-def learn(channel: Channel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> None:
+def learn(channel: ThreatModel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> None:
     """Teach the channel's generators to fool a network that is already trained."""
     optimiser = torch.optim.Adam(channel.parameters(), _LEARNING_RATE, maximize=True)
     for rows in torch.randint(len(images), (_LEARNING_STEPS, _LEARNING_BATCH)):

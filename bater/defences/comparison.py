@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from bater.adaptive.run import adaptive_finder
-from bater.adaptive.tries import tries
+from bater.attacks.adaptive.attempts import tries
+from bater.attacks.adaptive.run import adaptive_attack
 from bater.attacks.budget import usable_budget
 from bater.data.store import EVALUATION, ImageTable
 from bater.defences.alarm import MarginAlarm
@@ -17,7 +17,7 @@ from bater.settings import Settings
 _BATCH = 1024
 
 
-def alarm_figures(
+def alarm_metrics(
     model: Predictive, clean: ImageTable, settings: Settings, device: torch.device
 ) -> dict[str, Any]:
     """An image evades if any of `adaptive.attacks` gets it past the alarm, on any of the model's surfaces."""
@@ -33,7 +33,7 @@ def alarm_figures(
     waiting = attacked.copy()
     for alarm in alarms:
         for name in adaptive.attacks:
-            finder = adaptive_finder(name, adaptive, alarm, clean)
+            finder = adaptive_attack(name, adaptive, alarm, clean)
             found = [
                 rows["evaded"].to_numpy()
                 for rows in tries(finder, shared, alarm, clean, waiting, settings.seed)

@@ -5,13 +5,13 @@ import copy
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from bater.channels.build import build_channel
 from bater.data.store import TRAIN, ImageTable
 from bater.defences.batches import first_images
 from bater.defences.predictive import Predictive
 from bater.networks.bayesian import BayesianNetwork
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss
+from bater.training.threat_models.build import build_threat_model
 
 
 def prediction_flops(model: Predictive, images: torch.Tensor) -> float:
@@ -24,7 +24,7 @@ def prediction_flops(model: Predictive, images: torch.Tensor) -> float:
 def training_flops(network: BayesianNetwork, train: ImageTable, settings: TrainSettings) -> float:
     """For all epochs, from the count for one batch."""
     images, labels = first_images(train, TRAIN, settings.batch_size, network.device)
-    channel = build_channel(settings.channel, network.spec).to(network.device)
+    channel = build_threat_model(settings.channel, network.spec).to(network.device)
     with FlopCounterMode(display=False) as counter:
         loss, _ = batch_loss(copy.deepcopy(network).requires_grad_(True), channel, images, labels, settings)
         if loss.requires_grad:

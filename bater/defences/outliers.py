@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from bater.core.errors import InputError
+from bater.core.seeds import step_rng
 from bater.data.decode import prepare_image
-from bater.errors import InputError
-from bater.seeds import step_rng
-from bater.sources import named
-from bater.sources.folders import folder_part, holds_images
-from bater.sources.layouts import open_source
-from bater.sources.source import Part
+from bater.data.readers import named
+from bater.data.readers.folders import folder_part, holds_images
+from bater.data.readers.layouts import open_source
+from bater.data.readers.source import Part
 
 
 def require_outliers(value: str, path: Path | None) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import torch
 
-from bater.channels.channel import Channel, Predictor
+from bater.core.errors import InputError
 from bater.defences.predictive import Predictive
-from bater.errors import InputError
+from bater.training.threat_models.base import Predictor, ThreatModel
 
 _STORED_AT_ONCE = 256
 # A softened attacker sees log weights that vary this much over the stored images, at most.
@@ -33,7 +33,7 @@ class Purified(Predictive):
     def __init__(
         self,
         predictors: Sequence[Predictor],
-        channel: Channel,
+        channel: ThreatModel,
         images: torch.Tensor,
         labels: torch.Tensor,
         online: bool,

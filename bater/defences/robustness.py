@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import torch
 
-from bater.defences.attacks import move_entropy, pgd, pgd_plus
+from bater.attacks.standard.l2_pgd import move_entropy, pgd, pgd_plus
+from bater.core.progress import progress_bar
 from bater.defences.predictive import Predictive
 from bater.evaluation.roc import rate
-from bater.progress import progress_bar
 from bater.settings.defences import ComparisonSettings
 
 CLEAN, SELECTIVE = "clean", "entropy"

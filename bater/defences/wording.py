@@ -1,12 +1,12 @@
 """A defence's settings in a few words, for the report."""
 
 from bater.settings.defences import DefenceSettings
-from bater.settings.training import ChannelSettings, TrainSettings
+from bater.settings.training import ThreatModelSettings, TrainSettings
 
 _NORMS = {"linf": "L∞", "l2": "L2"}
 
 
-def describe_channel(channel: ChannelSettings) -> str:
+def describe_threat_model(channel: ThreatModelSettings) -> str:
     if channel.kind == "mixture":
         total = sum(part.share for part in channel.parts)
         return " + ".join(f"{part.share / total:.0%} ({describe_channel(part)})" for part in channel.parts)

@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bater.activations.sampler import References, Sampler
-from bater.activations.store import SampleTable
-from bater.activations.summaries import Probe, Projections, Summary
 from bater.data.arrays import to_unit_range
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
@@ -17,6 +14,9 @@ from bater.detectors.folder import Description
 from bater.detectors.method import Method
 from bater.detectors.methods import method_named
 from bater.detectors.regression import Regression
+from bater.features.sampler import References, Sampler
+from bater.features.store import SampleTable
+from bater.features.summaries import Probe, Projections, Summary
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
 

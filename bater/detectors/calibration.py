@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.settings import require_resolvable
 
 

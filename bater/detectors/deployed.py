@@ -10,17 +10,17 @@ import torch
 from PIL import Image
 from torch import nn
 
-from bater.activations.sampler import References, Sampler
-from bater.activations.summaries import Projections
+from bater.core.devices import resolve_device
+from bater.core.errors import InputError
 from bater.data.arrays import Images, check_layout, to_unit_range
 from bater.data.decode import prepare_image
 from bater.detectors.calibration import Calibration
+from bater.detectors.defended import DefendedClassifier, Verdicts
 from bater.detectors.folder import Description, DetectorFolder, write_detector
-from bater.detectors.guard import Guard, Verdicts
 from bater.detectors.methods import method_named
 from bater.detectors.weights import ensemble_parts, read_ensemble
-from bater.devices import resolve_device
-from bater.errors import InputError
+from bater.features.sampler import References, Sampler
+from bater.features.summaries import Projections
 from bater.networks.catalogue import CUSTOM, NetworkSpec
 from bater.networks.ensemble import Ensemble
 from bater.settings import require_resolvable
@@ -28,7 +28,7 @@ from bater.settings import require_resolvable
 __all__ = ["Detector", "Verdicts", "load", "require_custom"]
 
 
-class Detector(Guard):
+class Detector(DefendedClassifier):
     """A classifier with its alarm. `bater.load` opens one.
 
     Images are N x C x H x W, as a tensor or an array, of floats in [0, 1] or of uint8.

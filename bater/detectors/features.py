@@ -9,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from bater.activations.sampler import Sample
-from bater.activations.store import SampleTable
-from bater.cluster import in_order
+from bater.core.cluster import in_order
+from bater.core.progress import counted
+from bater.core.tables import StoredTable, write_table
 from bater.data.store import CALIBRATION
 from bater.detectors.calibration import Calibration
 from bater.detectors.method import Method
 from bater.detectors.regression import Regression
-from bater.progress import counted
-from bater.tables import StoredTable, write_table
+from bater.features.sampler import Sample
+from bater.features.store import SampleTable
 
 
 def feature_table(

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from bater.core.errors import InputError, listing
 from bater.data.store import FIT
 from bater.detectors.features import FeatureTables
+from bater.detectors.heads import CLEAN, Rows, fit_heads, summed_odds
 from bater.detectors.method import is_of_channel, layer_of, option_of
 from bater.detectors.methods import method_named
-from bater.detectors.regression import Regression, Rule
-from bater.detectors.rules import CLEAN, Rows, fit_rules, summed_odds
-from bater.errors import InputError, listing
+from bater.detectors.regression import LogisticHead, Regression
 from bater.settings import DetectorSettings
 
 # Cross-validated AUCs closer than this are a tie, which goes to the fewer or the smaller layers.
@@ -29,7 +29,7 @@ def fitted_attacks(attacks: Iterable[str], settings: DetectorSettings) -> list[s
     return [attack for attack in attacks if attack not in settings.evaluation_only]
 
 
-class FittingSide:
+class FittingSplit:
     """The clean images of the fitting side, and the attacks on them that succeeded and may be seen.
 
     Where a method offers options, a side holds the features of one: by default the first.
@@ -62,8 +62,8 @@ class FittingSide:
         """As the paper fits its detectors. No such detector is deployed, so any attack may be seen."""
         return cls(tables.only(attack), settings.model_copy(update={"rules": "one", "evaluation_only": []}))
 
-    def with_option(self, option: str) -> "FittingSide":
-        return self if len(self.options) == 1 else FittingSide(self.tables, self.settings, option)
+    def with_option(self, option: str) -> "FittingSplit":
+        return self if len(self.options) == 1 else FittingSplit(self.tables, self.settings, option)
 
     def _rows(self, layers: Sequence[str]) -> tuple[list[str], Rows]:
         used = np.array([layer_of(name) in (*layers, "") for name in self.features])
@@ -74,8 +74,8 @@ class FittingSide:
     def regression(self, layers: Sequence[str]) -> Regression:
         names, rows = self._rows(layers)
         rules = [
-            Rule(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
-            for weights, bias in fit_rules(rows, self.settings.rules)
+            LogisticHead(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
+            for weights, bias in fit_heads(rows, self.settings.rules)
         ]
         return Regression(rules=rules)
 
@@ -88,7 +88,7 @@ class FittingSide:
         _, rows = self._rows(layers)
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
-            rules = fit_rules(rows[seen], self.settings.rules, tuned)
+            rules = fit_heads(rows[seen], self.settings.rules, tuned)
             scores[unseen] = summed_odds(rules, rows.values[unseen])
         return rows.aucs(scores)
 
@@ -106,7 +106,7 @@ def _options(features: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(option_of, features)))) or [""]
 
 
-def fit_regression(side: FittingSide) -> Regression:
+def fit_regression(side: FittingSplit) -> Regression:
     """On the layers that the settings name, or else on those that cross-validation prefers."""
     with threadpool_limits(1):  # the problems are tiny, and threads only add to their time
         if len(side.options) > 1 and side.attacks:
@@ -115,7 +115,7 @@ def fit_regression(side: FittingSide) -> Regression:
         return side.regression(_choose_layers(side))
 
 
-def _choose_layers(side: FittingSide) -> list[str]:
+def _choose_layers(side: FittingSplit) -> list[str]:
     sizes, settings = side.layer_sizes, side.settings
     if settings.layers or side.method.layer_choice == "all":
         return settings.layers or list(sizes)
@@ -142,7 +142,7 @@ def _choose_layers(side: FittingSide) -> list[str]:
     return next(list(layers) for layers in steps if side.cross_validated_auc(layers) >= best_auc - _TIE)
 
 
-def layer_ranking(side: FittingSide, regression: Regression) -> pd.DataFrame:
+def layer_ranking(side: FittingSplit, regression: Regression) -> pd.DataFrame:
     """Each candidate's cross-validated AUC on its own. It is missing where there is no choice to make."""
     layers, chosen = list(side.layer_sizes), side.layers_of(regression)
     ranked = bool(side.attacks) and side.method.layer_choice != "all"

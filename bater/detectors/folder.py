@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ConfigDict
 
+from bater.core.errors import InputError
+from bater.core.storage import parse_versioned, replacing, versioned, write_json
+from bater.core.tensors import read_tensors, write_tensors
 from bater.detectors.calibration import Calibration
 from bater.detectors.regression import Regression
-from bater.errors import InputError
 from bater.networks.catalogue import NetworkSpec
 from bater.settings import FeatureSettings, SampleSettings
-from bater.storage import parse_versioned, replacing, versioned, write_json
-from bater.tensors import read_tensors, write_tensors
 
 MANIFEST = "detector.json"
 PARTS = ("network", "draws", "references", "projections", "calibration", "probe")

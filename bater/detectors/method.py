@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 
 import torch
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Summary
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import nn
 
-from bater.activations.embedding import Embedding, spread_layers
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Summary
 from bater.detectors.method import Method
+from bater.features.embedding import Embedding, spread_layers
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Summary
 from bater.settings import SampleSettings
 
 # In units of the references' spread. Below it a distance is mostly rounding, and its logarithm unbounded.

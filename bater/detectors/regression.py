@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from bater.detectors.method import layer_of
 
 
-class Rule(BaseModel):
+class LogisticHead(BaseModel):
     """The log odds of an attack: bias + sum of weight x feature."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -30,7 +30,7 @@ class Regression(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    rules: list[Rule] = Field(min_length=1)
+    rules: list[LogisticHead] = Field(min_length=1)
 
     @property
     def features(self) -> list[str]:

@@ -1,7 +1,7 @@
 """What a run samples for its detector."""
 
-from bater.activations.summaries import Probe, Quantiles, Summary
 from bater.detectors.methods import method_named
+from bater.features.summaries import Probe, Quantiles, Summary
 from bater.networks.ensemble import Ensemble
 from bater.networks.taps import resolve_layers
 from bater.settings import DetectorSettings, SampleSettings

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
+from bater.core.errors import InputError, listing
 from bater.detectors.folder import DetectorFolder
-from bater.errors import InputError, listing
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
 from bater.networks.catalogue import build_body
 from bater.networks.classifier import Classifier, load_weights

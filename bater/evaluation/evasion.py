@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bater.core.seeds import step_rng
+from bater.core.tables import StoredTable
 from bater.evaluation.metrics import CLEAN
-from bater.evaluation.roc import Figures, detection_figures, rate, rounded
-from bater.seeds import step_rng
-from bater.tables import StoredTable
+from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
 
 ALL = "all"
 _CURVE_POINTS = 101
@@ -47,7 +47,7 @@ def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
-def evasion_figures(
+def evasion_metrics(
     attempts: pd.DataFrame, scores: pd.DataFrame, eps: float, resamples: int, seed: int
 ) -> dict[str, Any]:
     """The worst case, image by image, and each attack's own figures.
@@ -70,19 +70,19 @@ def evasion_figures(
         "eps": rounded(eps),
         "late": rounded((first > 0.5).mean()) if len(first) else None,
         **{
-            str(attack): _attack_figures(rows, clean, resamples, step_rng(seed, f"evasion/{attack}"))
+            str(attack): _attack_metrics(rows, clean, resamples, step_rng(seed, f"evasion/{attack}"))
             for attack, rows in attempts.groupby("attack", sort=False)
         },
     }
 
 
-def _attack_figures(
+def _attack_metrics(
     rows: pd.DataFrame, clean: pd.DataFrame, resamples: int, rng: np.random.Generator
-) -> Figures:
+) -> Metrics:
     wrong = rows["predicted"] != rows["label"]
     adversarial = rows[wrong & rows["source_correct"]]
     sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
-    detection = detection_figures(
+    detection = detection_metrics(
         clean["score"].to_numpy(), adversarial["score"].to_numpy(), sources, resamples, rng
     )
     return {

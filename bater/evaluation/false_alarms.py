@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from bater.evaluation.roc import Figures, rate, rounded
+from bater.evaluation.roc import Metrics, rate, rounded
 
 
-def harmless_figures(table: pd.DataFrame) -> dict[str, Figures]:
+def corruption_metrics(table: pd.DataFrame) -> dict[str, Metrics]:
     """For each change, the share of its images that are flagged and the share classified correctly."""
     return {
         str(change): {

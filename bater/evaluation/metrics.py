@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from bater.core.seeds import step_rng
 from bater.data.store import EVALUATION
 from bater.detectors.calibration import Calibration
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSide, fit_regression
+from bater.detectors.fitting import FittingSplit, fit_regression
 from bater.detectors.regression import Regression
-from bater.evaluation.roc import Figures, detection_figures, rate, rounded
-from bater.seeds import step_rng
+from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
 from bater.settings import DetectorSettings
 
 CLEAN = "clean"
@@ -52,17 +52,17 @@ def metrics(
             "n": len(clean),
             "n_calibration": len(calibration.scores),
         },
-        "detect": {attack: attack_figures(scores, attack, resamples, seed) for attack in attacks},
+        "detect": {attack: attack_metrics(scores, attack, resamples, seed) for attack in attacks},
     }
 
 
-def attack_figures(scores: pd.DataFrame, attack: str, resamples: int, seed: int) -> Figures:
+def attack_metrics(scores: pd.DataFrame, attack: str, resamples: int, seed: int) -> Metrics:
     clean, attacked = scores[scores["set"] == CLEAN], scores[scores["set"] == attack]
     tried, adversarial = attacked[attacked["source_correct"]], attacked[attacked["adversarial"]]
     sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
     rng = step_rng(seed, f"evaluate/{attack}")
     return {
-        **detection_figures(
+        **detection_metrics(
             clean["score"].to_numpy(), adversarial["score"].to_numpy(), sources, resamples, rng
         ),
         **rate("flagged", int(adversarial["flagged"].sum()), len(adversarial)),
@@ -77,7 +77,7 @@ def attack_figures(scores: pd.DataFrame, attack: str, resamples: int, seed: int)
 def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: int) -> pd.DataFrame:
     """The figures of each attack among the images of each true class."""
     return pd.DataFrame(
-        {"attack": attack, "label": label, **attack_figures(rows, attack, resamples, seed)}
+        {"attack": attack, "label": label, **attack_metrics(rows, attack, resamples, seed)}
         for label, rows in scores.groupby("label")
         for attack in attacks
     )
@@ -90,9 +90,9 @@ def single_attack_table(
     rows = []
     for attack in tables.attacked:
         own = tables.only(attack)
-        regression = fit_regression(FittingSide.for_one_attack(tables, settings, attack))
+        regression = fit_regression(FittingSplit.for_one_attack(tables, settings, attack))
         scores = score_table(own, regression, own.calibrate(regression, settings.fpr))
         rows.append(
-            {"attack": attack, "layers": regression.layers, **attack_figures(scores, attack, resamples, seed)}
+            {"attack": attack, "layers": regression.layers, **attack_metrics(scores, attack, resamples, seed)}
         )
     return pd.DataFrame(rows)

@@ -8,10 +8,10 @@ FIGURES = ("auc", *(f"tpr_at_{percent}" for percent in FPR_PERCENTS))
 CONFIDENCE = 0.95
 _RESAMPLES_AT_ONCE = 100
 
-Figures = dict[str, float | int | None]
+Metrics = dict[str, float | int | None]
 
 
-def weighted_figures(
+def weighted_metrics(
     clean: np.ndarray, attacked: np.ndarray, clean_weights: np.ndarray, attacked_weights: np.ndarray
 ) -> np.ndarray:
     """FIGURES for each row of weights.
@@ -33,9 +33,9 @@ def weighted_figures(
     return np.stack([(shares * outcome).sum(1) for outcome in outcomes], 1)
 
 
-def detection_figures(
+def detection_metrics(
     clean: np.ndarray, attacked: np.ndarray, sources: np.ndarray, resamples: int, rng: np.random.Generator
-) -> Figures:
+) -> Metrics:
     """Each figure with its `_low` and `_high`. `sources[i]` is the place in `clean` of attacked image i.
 
     A Bayesian bootstrap gives each source image a random weight, which its attacked copy shares. A plain
@@ -49,13 +49,13 @@ def detection_figures(
     clean, attacked = (
         np.nan_to_num(scores, nan=float(np.finfo(np.float32).max)) for scores in (clean, attacked)
     )
-    point = weighted_figures(clean, attacked, np.ones((1, len(clean))), np.ones((1, len(attacked))))[0]
+    point = weighted_metrics(clean, attacked, np.ones((1, len(clean))), np.ones((1, len(attacked))))[0]
     worst, best = [], []
     for start in range(0, resamples, _RESAMPLES_AT_ONCE):
         weights = rng.exponential(size=(min(_RESAMPLES_AT_ONCE, resamples - start), len(clean) + 2))
         both = weights[:, :-1], weights[:, [*sources, -1]]
-        worst.append(weighted_figures(np.append(clean, np.inf), np.append(attacked, -np.inf), *both))
-        best.append(weighted_figures(np.append(clean, -np.inf), np.append(attacked, np.inf), *both))
+        worst.append(weighted_metrics(np.append(clean, np.inf), np.append(attacked, -np.inf), *both))
+        best.append(weighted_metrics(np.append(clean, -np.inf), np.append(attacked, np.inf), *both))
     tail = (1 - CONFIDENCE) / 2
     low, high = np.quantile(np.concatenate(worst), tail, 0), np.quantile(np.concatenate(best), 1 - tail, 0)
     return {
@@ -65,7 +65,7 @@ def detection_figures(
     }
 
 
-def rate(name: str, hits: int, count: int) -> Figures:
+def rate(name: str, hits: int, count: int) -> Metrics:
     """A share with its Clopper-Pearson interval."""
     if not count:
         return dict.fromkeys([name, f"{name}_low", f"{name}_high"])

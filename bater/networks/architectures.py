@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from torch import nn
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from torch import nn
 from torch.func import functional_call
 
-from bater.errors import InputError, listing
+from bater.core.errors import InputError, listing
+from bater.core.storage import parse_versioned, replacing, versioned, write_json
+from bater.core.tensors import read_tensors, write_tensors
 from bater.networks.catalogue import NetworkSpec, build_body
 from bater.networks.classifier import Classifier, load_weights, set_weights
-from bater.storage import parse_versioned, replacing, versioned, write_json
-from bater.tensors import read_tensors, write_tensors
 
 Weights = Mapping[str, torch.Tensor]
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import nn
 
-from bater.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean
 from bater.networks.architectures import ARCHITECTURES
 from bater.settings import Mode
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import nn
 
-from bater.errors import InputError, listing
+from bater.core.errors import InputError, listing
 from bater.networks.catalogue import CUSTOM, NetworkSpec
 
 

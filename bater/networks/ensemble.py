@@ -8,11 +8,11 @@ from typing import Self
 import torch
 from torch import nn
 
-from bater.devices import repeatable_kernels
+from bater.core.devices import repeatable_kernels
+from bater.core.seeds import step_seed
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.classifier import Classifier
 from bater.networks.taps import layer_sizes, tapped
-from bater.seeds import step_seed
 
 # A CPU is fastest on batches that fit its cache, and a GPU on few large ones.
 _TAPPED_BYTES = {"cpu": 128 << 20, "cuda": 1 << 30}

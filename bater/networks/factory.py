@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import nn
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 
 def is_factory(name: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from bater.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing
 from bater.networks.classifier import Classifier
 
 MAX_CANDIDATES = 48

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from bater.core.errors import InputError, listing
 from bater.data.decode import decode
-from bater.errors import InputError, listing
+from bater.data.readers.layouts import open_source
+from bater.data.readers.source import Source
+from bater.data.splits import split_images
 from bater.project import presets
 from bater.settings import Settings, calibration_images_needed, parse_settings
-from bater.sources.layouts import open_source
-from bater.sources.source import Source
-from bater.sources.splits import split_images
 
 PHOTO_PRESET = "imagenet-pets"
 _NAME = "custom"

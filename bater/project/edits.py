@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-from bater.storage import replacing
+from bater.core.storage import replacing
 
 
 class Edits:

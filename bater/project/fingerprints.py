@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from bater.errors import InputError
+from bater.core.errors import InputError
+from bater.core.storage import replacing
 from bater.project import graph, packaged
-from bater.storage import replacing
 
 
 def fingerprints() -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.project import graph, ignores
 from bater.project.edits import Edits, numbered
 

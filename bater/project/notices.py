@@ -1,8 +1,8 @@
 """What `init` and `preset` both tell the user about the values that they wrote."""
 
+from bater.data.readers.named import BUILT_IN, DOWNLOADS
 from bater.project.images import Placement
 from bater.settings import Settings
-from bater.sources.named import BUILT_IN, DOWNLOADS
 
 
 def notices(settings: Settings, images: Placement | None, preset: str | None) -> list[str]:

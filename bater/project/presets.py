@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bater.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean
 from bater.project import packaged
 from bater.project.documents import overlay, read_plain
 

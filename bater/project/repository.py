@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.project.edits import Edits
 
 DVC_FILES = [".dvc/config", ".dvc/.gitignore"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bater.errors import InputError, listing
+from bater.core.errors import InputError, listing
 from bater.project import graph, ignores, packaged, params, presets, repository
 from bater.project.documents import overlay
 from bater.project.edits import Edits, editing

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bater.core.tables import StoredTable, column_matrix
 from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
-from bater.tables import StoredTable, column_matrix
 
 REFERENCES = "training references"  # no attack can have this name
 _BINS = 40

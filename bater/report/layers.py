@@ -8,9 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bater.activations.summaries import Quantiles
 from bater.detectors.method import layer_of
 from bater.evaluation.metrics import CLEAN
+from bater.features.summaries import Quantiles
 from bater.report.examples import evenly, some_attacks
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
-from bater.tables import StoredTable
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bater.report.wording import in_255ths, listed, percent, target, title, with_interval
-from bater.settings import ADAPTIVE_ATTACKS, OUTSIDE
+from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK
 
 MOST_EVASION = 0.2
 MOST_LATE = 0.01
@@ -20,8 +20,8 @@ WIDEST_INTERVAL = 0.3
 ALARM_ROOM = 2
 NOISE = "noise"
 # Where our attacks seldom fool the classifier, these must confirm that it is hard to fool.
-CONFIRMING = (f"{OUTSIDE}apgd_targeted", f"{OUTSIDE}square")
-_WITHOUT_GRADIENTS = ("gradient_free", f"{OUTSIDE}square")
+CONFIRMING = (f"{AUTOATTACK}apgd_targeted", f"{AUTOATTACK}square")
+_WITHOUT_GRADIENTS = ("gradient_free", f"{AUTOATTACK}square")
 
 Grade = Literal["good", "mixed", "bad", "unknown"]
 Metrics = Mapping[str, Any]

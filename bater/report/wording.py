@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from bater.settings import ADAPTIVE_ATTACKS, OUTSIDE, TRANSFER
+from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, TRANSFER
 
-NO_FIGURE = "n/a"
-_OUTSIDE_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "square": "Square"}
+NO_VALUE = "n/a"
+_AUTOATTACK_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "square": "Square"}
 _TITLES: dict[str, str] = {
     "clean": "clean",
     "cw": "C&W",
     **{name: name.replace("_", "-") for name in ADAPTIVE_ATTACKS},
-    **{OUTSIDE + name: text for name, text in _OUTSIDE_TITLES.items()},
+    **{AUTOATTACK + name: text for name, text in _AUTOATTACK_TITLES.items()},
 }
 _LONGEST_TITLE = 16
 
@@ -38,7 +38,7 @@ def listed(names: Sequence[str]) -> str:
 def percent(share: float | None) -> str:
     """Rounding never turns "nearly all" into all, nor "a few" into none."""
     if share is None or pd.isna(share):
-        return NO_FIGURE
+        return NO_VALUE
     if share in (0, 1):
         return f"{share:.0%}"
     text = f"{share:.1%}"
@@ -75,17 +75,17 @@ def target(share: float) -> str:
 
 def auc(value: float | None) -> str:
     if value is None or pd.isna(value):
-        return NO_FIGURE
+        return NO_VALUE
     return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def in_255ths(change: float | None) -> str:
     return (
-        NO_FIGURE
+        NO_VALUE
         if change is None or pd.isna(change)
         else f"{change * 255:.2f}".rstrip("0").rstrip(".") + "/255"
     )
 
 
 def number(value: float | None) -> str:
-    return NO_FIGURE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"
+    return NO_VALUE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bater.core.storage import replacing, write_text
 from bater.report.classes import classes_figure, networks_figure
 from bater.report.comparison import comparison_figure
 from bater.report.defences import defences_figure
@@ -15,7 +16,6 @@ from bater.report.roc import roc_figure
 from bater.report.scores import scores_figure
 from bater.report.style import house_style, png
 from bater.report.training import training_figure
-from bater.storage import replacing, write_text
 
 
 def draw_figures(results: Results) -> dict[str, bytes]:

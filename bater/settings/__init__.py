@@ -2,7 +2,7 @@
 
 from bater.settings.attacks import (
     ADAPTIVE_ATTACKS,
-    OUTSIDE,
+    AUTOATTACK,
     STANDARD_ATTACKS,
     TRANSFER,
     AdaptiveAttack,
@@ -42,8 +42,8 @@ from bater.settings.whole import Settings, parse_settings
 
 __all__ = [
     "ADAPTIVE_ATTACKS",
+    "AUTOATTACK",
     "MAX_SIDE",
-    "OUTSIDE",
     "STANDARD_ATTACKS",
     "TRANSFER",
     "AdaptiveAttack",

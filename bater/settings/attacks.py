@@ -9,7 +9,7 @@ from bater.settings.base import Count, CountOrZero, Distinct, NonNegative, Plain
 STANDARD_ATTACKS = ("fgsm", "pgd", "cw")
 AdaptiveAttack = Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]
 ADAPTIVE_ATTACKS: tuple[AdaptiveAttack, ...] = get_args(AdaptiveAttack)
-OUTSIDE, TRANSFER = "outside_", "transfer_"
+AUTOATTACK, TRANSFER = "outside_", "transfer_"
 
 
 def _attack_name(name: str) -> str:
@@ -90,5 +90,5 @@ class AdaptiveSettings(Section):
     @property
     def names(self) -> list[str]:
         """Of every attack that counts toward evasion."""
-        outside = [OUTSIDE + name for name in self.outside]
+        outside = [AUTOATTACK + name for name in self.outside]
         return [*self.attacks, *outside, *(TRANSFER + name for name in self.transfer_from)]

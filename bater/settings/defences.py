@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from bater.settings.base import Count, Distinct, OptionalText, PlainName, Positive, Section
-from bater.settings.training import ChannelSettings, TrainSettings
+from bater.settings.training import ThreatModelSettings, TrainSettings
 
 MOST_STORED_BYTES = 2 << 30
 
@@ -17,7 +17,7 @@ class DefenceSettings(Section):
     train: TrainSettings = TrainSettings()
     twin: bool = False
     predict: Literal["plain", "onpure", "offpure"] = "plain"
-    channel: ChannelSettings = ChannelSettings(kind="gaussian", noise=0.3)
+    channel: ThreatModelSettings = ThreatModelSettings(kind="gaussian", noise=0.3)
     draws: Annotated[int, Field(ge=1, le=256)] = 5
     stored: Count = 100
 
@@ -42,7 +42,7 @@ class DefenceSettings(Section):
         )
 
     @model_validator(mode="after")
-    def _channel_suits_the_prediction(self) -> Self:
+    def _threat_model_suits_the_prediction(self) -> Self:
         if self.predict == "plain" and (unused := self.model_fields_set & {"channel", "draws", "stored"}):
             raise ValueError(
                 f"{min(unused)} is for predict: onpure or offpure. A channel to train with goes under train"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.settings.base import (
     Count,
     CountOrZero,

@@ -10,7 +10,7 @@ _OF_AN_ATTACK = ("norm", "eps", "steps")
 _IDLE_KEYS = {"identity": _OF_AN_ATTACK, "gaussian": _OF_AN_ATTACK, "mixture": (*_OF_AN_ATTACK, "sees_label")}
 
 
-class ChannelSettings(Section):
+class ThreatModelSettings(Section):
     kind: Literal["identity", "gaussian", "one_step", "many_step", "generator", "mixture"] = "identity"
     norm: Norm = "linf"
     eps: NonNegative = 0.3
@@ -18,7 +18,7 @@ class ChannelSettings(Section):
     noise: NonNegative = 0.0
     sees_label: bool = True
     share: Positive = 1.0
-    parts: list["ChannelSettings"] = Field(default=[])
+    parts: list["ThreatModelSettings"] = Field(default=[])
 
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
@@ -42,7 +42,7 @@ class ChannelSettings(Section):
         return self
 
     @property
-    def leaves(self) -> list["ChannelSettings"]:
+    def leaves(self) -> list["ThreatModelSettings"]:
         return [leaf for part in self.parts for leaf in part.leaves] or [self]
 
     @property
@@ -62,7 +62,7 @@ class TrainSettings(Section):
     objective: Literal["surrogate", "channel_likelihood"] = "surrogate"
     channel_draws: Annotated[int, Field(ge=1, le=64)] = 1
     ramp: Annotated[float, Field(ge=0, le=1)] = 0.2
-    channel: ChannelSettings = ChannelSettings()
+    channel: ThreatModelSettings = ThreatModelSettings()
 
     def problem(self) -> str:
         """Why these values do not go together, if they do not."""
@@ -78,7 +78,7 @@ class TrainSettings(Section):
         return ""
 
     @model_validator(mode="after")
-    def _objective_suits_the_channel(self) -> Self:
+    def _objective_suits_the_threat_model(self) -> Self:
         if problem := self.problem():
             raise ValueError(problem)
         return self

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
-from bater.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean
 from bater.settings.attacks import AdaptiveSettings, AttackSettings
 from bater.settings.base import CountOrZero, Section, UnknownKeyError
 from bater.settings.data import DataSettings

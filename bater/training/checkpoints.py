@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from bater.errors import InputError
-from bater.tensors import read_tensors, write_tensors
+from bater.core.errors import InputError
+from bater.core.tensors import read_tensors, write_tensors
 
 Curve = list[list[float]]
 

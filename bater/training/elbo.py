@@ -12,20 +12,20 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import OneCycleLR
 
-from bater.channels.build import build_channel
-from bater.channels.channel import Channel
+from bater.core.devices import has_bfloat16, seeded
+from bater.core.errors import InputError
+from bater.core.progress import progress_bar
+from bater.core.seeds import step_rng
 from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
-from bater.devices import has_bfloat16, seeded
-from bater.errors import InputError
 from bater.networks.bayesian import BayesianNetwork, Weights, gaussian_parameters
-from bater.progress import progress_bar
-from bater.seeds import step_rng
 from bater.settings import TrainSettings
 from bater.training.augment import augment
 from bater.training.checkpoints import Checkpoints
+from bater.training.distributed import ALONE, ProcessGroup
 from bater.training.objectives import OBJECTIVES
-from bater.training.team import ALONE, Team
+from bater.training.threat_models.base import ThreatModel
+from bater.training.threat_models.build import build_threat_model
 
 _CURVE_POINTS = 60
 _CURVE_COLUMNS = ["epoch", "loss", "nll", "accuracy"]
@@ -38,7 +38,7 @@ def train(
     seed: int,
     prior_at_start: bool = False,
     checkpoints: Checkpoints | None = None,
-    team: Team = ALONE,
+    team: ProcessGroup = ALONE,
 ) -> pd.DataFrame:
     """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
 
@@ -59,7 +59,7 @@ def train(
     steps_an_epoch = math.ceil((len(data) - 1) / settings.batch_size)
     steps = steps_an_epoch * settings.epochs
     with seeded(seed, "channel"):
-        channel = build_channel(settings.channel, network.spec).to(device)
+        channel = build_threat_model(settings.channel, network.spec).to(device)
     learners = _Learners(network, channel, settings, prior_means, len(data))
     groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.requires_grad]},
@@ -106,7 +106,7 @@ class _Learners(nn.Module):
     def __init__(
         self,
         network: BayesianNetwork,
-        channel: Channel,
+        channel: ThreatModel,
         settings: TrainSettings,
         prior_means: Weights,
         images: int,
@@ -129,7 +129,7 @@ class _Learners(nn.Module):
 
 def batch_loss(
     network: BayesianNetwork,
-    channel: Channel,
+    channel: ThreatModel,
     images: torch.Tensor,
     labels: torch.Tensor,
     settings: TrainSettings,

@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from bater.errors import InputError
+from bater.core.errors import InputError
+from bater.core.tensors import read_tensors
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
 from bater.networks.catalogue import (
     CUSTOM,
@@ -18,7 +19,6 @@ from bater.networks.catalogue import (
 )
 from bater.networks.classifier import Classifier, load_weights
 from bater.settings import ModelSettings
-from bater.tensors import read_tensors
 
 _SMALLEST_SCALE = 1e-8
 

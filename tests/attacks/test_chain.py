@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from bater.attacks.target import AttackTarget
-from bater.attacks.winners import back_through_winners
+from bater.attacks.standard.target import AttackTarget
+from bater.attacks.standard.winners import back_through_winners
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.ensemble import log_predictive
 from tests.attacks.test_methods import DIRECTION, ZEROS, attack, linear

@@ -7,9 +7,9 @@ import foolbox
 import pytest
 import torch
 
-from bater.attacks.extra import ExtraAttack, build_method, foolbox_attacks
-from bater.devices import seeded
-from bater.errors import InputError
+from bater.attacks.standard.extra import ExtraAttack, build_method, foolbox_attacks
+from bater.core.devices import seeded
+from bater.core.errors import InputError
 from bater.settings import ExtraAttackSettings, parse_settings
 from tests.attacks.test_methods import DIRECTION, linear
 from tests.networks.small import SHAPE

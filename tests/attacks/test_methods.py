@@ -7,9 +7,9 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from bater.attacks.methods import make_attack, usable_budget
-from bater.attacks.stretch import stretch_to_hold
-from bater.attacks.target import AttackTarget
+from bater.attacks.standard.methods import make_attack, usable_budget
+from bater.attacks.standard.stretch import stretch_to_hold
+from bater.attacks.standard.target import AttackTarget
 from bater.networks.ensemble import Ensemble
 from bater.settings import AttackSettings
 from tests.networks.small import SHAPE, Residual, assert_same, snapshot, wrap

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from bater.attacks.run import attack_table, choose_targets
+from bater.attacks.standard.run import attack_table, choose_targets
 from bater.data.store import CALIBRATION, EVALUATION, FIT, ImageTable
 from bater.settings import AttackSettings
 from tests.networks.small import SHAPE, Residual, image_table, wrap

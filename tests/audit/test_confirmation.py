@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from bater.audit import Decision, Draws, ExactKL, Limits, WeightedPosterior, audit, confirm, influence
 from bater.audit.confirmation import certify
 from bater.audit.diagnostics import effective_size, r_hat
-from bater.errors import InputError
+from bater.core.errors import InputError
 from tests.audit.cases import linear, logistic, slope, textbook, tilted
 
 

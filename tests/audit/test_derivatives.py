@@ -20,7 +20,7 @@ from bater.audit import (
     influence,
 )
 from bater.audit.exact import Contrast
-from bater.errors import InputError
+from bater.core.errors import InputError
 from tests.audit.cases import (
     differences,
     hessian_of,

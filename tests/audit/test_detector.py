@@ -9,9 +9,9 @@ from bater.audit.detector.goal import Goal, target_images
 from bater.audit.detector.guide import promised_changes
 from bater.audit.detector.refit import FittingRows
 from bater.audit.detector.run import audit_detector
-from bater.detectors.fitting import FittingSide, fit_regression
-from bater.detectors.regression import Regression, Rule
-from bater.errors import InputError
+from bater.core.errors import InputError
+from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.detectors.regression import LogisticHead, Regression
 from bater.evaluation.metrics import score_table
 from bater.settings import AuditSettings, DetectorSettings
 from tests.detectors.synthetic import LAYER_SIZES, feature_tables
@@ -21,7 +21,7 @@ SETTINGS = DetectorSettings(rules="per_attack", layers=list(LAYER_SIZES))
 
 
 def fitted(tables, settings=SETTINGS):
-    return fit_regression(FittingSide(tables, settings))
+    return fit_regression(FittingSplit(tables, settings))
 
 
 def audited(target, settings=SETTINGS, saved=None, **limits):
@@ -122,7 +122,11 @@ def test_a_detector_that_saw_other_rows_is_refused():
         ("detection-3", {}, "no attack 'detection'"),
         ("near", {"budget": 500}, r"audit\.budget: A budget of 500 is impossible"),
         ("near", {"settings": DetectorSettings(rules="clean_only")}, "clean images only"),
-        ("near", {"saved": Regression(rules=[Rule(weights={"/other": 1}, bias=0)])}, "does not reproduce"),
+        (
+            "near",
+            {"saved": Regression(rules=[LogisticHead(weights={"/other": 1}, bias=0)])},
+            "does not reproduce",
+        ),
     ],
 )
 def test_what_cannot_be_audited_is_named(target, options, message):

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linprog
 
 from bater.audit import Limits
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 quickly = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 

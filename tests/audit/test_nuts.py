@@ -5,7 +5,7 @@ import pytest
 
 from bater.audit import ISCD, Limits, Moments, audit, influence
 from bater.audit.diagnostics import effective_size, r_hat
-from bater.errors import InputError
+from bater.core.errors import InputError
 from tests.audit.cases import PRIOR, differences, linear, slope, textbook
 
 numpyro = pytest.importorskip("numpyro")

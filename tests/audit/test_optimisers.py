@@ -19,8 +19,8 @@ from bater.audit import (
 )
 from bater.audit.exact import Contrast
 from bater.audit.frontier import frontier
-from bater.audit.local import Slope
-from bater.errors import InputError
+from bater.audit.local import LinearApproximation
+from bater.core.errors import InputError
 from tests.audit.cases import linear, slope, textbook, tilted
 from tests.audit.exhaustive import all_weights
 
@@ -120,7 +120,7 @@ class Overshooting:
 
     def at(self, weights, seed):
         stiffness, best = np.array([100, 1]), np.array([1.2, 2.0])
-        return Slope(stiffness @ (weights - best) ** 2, 2 * stiffness * (weights - best))
+        return LinearApproximation(stiffness @ (weights - best) ** 2, 2 * stiffness * (weights - best))
 
 
 def test_iscd_takes_back_a_bad_move_and_tries_another():

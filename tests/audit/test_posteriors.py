@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from bater.audit import ConjugateRegression, LaplaceLogistic, NormalInverseGamma
-from bater.errors import InputError
+from bater.core.errors import InputError
 from tests.audit.cases import linear, logistic, textbook, tilted, uneven_weights
 
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bater.core.tables import StoredTable, write_frame
 from bater.report.audit import audit_lines
-from bater.tables import StoredTable, write_frame
 from tests.audit.test_detector import audited
 from tests.report.runs import make_results
 from tests.report.test_page import page_of, text_of

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from bater.audit.table import cells, read_table, reading
 from bater.cli.main import main
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 ROWS = 40
 QUESTION = {"outcome": "gain", "predictors": "dose", "flip": "dose", "budget": 4}

@@ -14,10 +14,10 @@ from PIL import ExifTags, Image
 
 import bater
 from bater.cli.main import main
+from bater.core.tables import write_table
 from bater.data.store import ImageInfo, pixel_column, write_images
+from bater.deploy import stream
 from bater.detectors.deployed import Detector
-from bater.scanning import stream
-from bater.tables import write_table
 from tests.detectors import tiny
 from tests.detectors.tiny import CLASSES, noise, pictures
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from bater.core.errors import InputError
 from bater.data.arrays import check_layout, to_unit_range
-from bater.errors import InputError
 
 CPU = torch.device("cpu")
 SHAPE = (3, 8, 6)

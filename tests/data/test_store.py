@@ -2,10 +2,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from bater import tables
+from bater.core import tables
+from bater.core.errors import InputError
 from bater.data import store
 from bater.data.store import ImageInfo, ImageTable, pixel_column, write_images
-from bater.errors import InputError
 
 COUNT = 50
 SOURCES = np.arange(COUNT) * 3

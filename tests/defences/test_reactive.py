@@ -9,13 +9,13 @@ from scipy.stats import entropy, multivariate_normal, norm
 from torch import nn
 from torch.testing import assert_close
 
-from bater.channels.build import build_channel
-from bater.channels.channel import Gaussian
+from bater.core.errors import InputError
 from bater.defences.predictive import Plain
 from bater.defences.reactive import Purified
-from bater.errors import InputError
 from bater.networks.ensemble import Ensemble
-from bater.settings.training import ChannelSettings
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import Gaussian
+from bater.training.threat_models.build import build_threat_model
 from tests.networks.small import SHAPE, Residual, wrap
 
 BLUR = {"kind": "gaussian", "noise": 0.8}
@@ -29,7 +29,7 @@ CHANNELS = {
 
 def purified(name, online, stored=None):
     network = wrap(Residual(), log_std=-1.0)
-    channel = build_channel(ChannelSettings.model_validate(CHANNELS[name]), network.spec)
+    channel = build_threat_model(ThreatModelSettings.model_validate(CHANNELS[name]), network.spec)
     draws, stored = Ensemble.draw(network, 3, 0).passes, torch.rand(7, *SHAPE) if stored is None else stored
     return Purified(draws, channel, stored, torch.arange(len(stored)) % 3, online), draws, stored
 

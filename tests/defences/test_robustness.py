@@ -8,18 +8,18 @@ from scipy.special import expit
 from scipy.stats import bernoulli
 from torch import nn
 
-from bater.channels.channel import Gaussian
+from bater.core.errors import InputError
 from bater.data.store import CALIBRATION, EVALUATION, FIT
-from bater.defences.comparison import alarm_figures
+from bater.defences.comparison import alarm_metrics
 from bater.defences.cost import prediction_flops, training_flops
 from bater.defences.outliers import read_outliers, require_outliers
 from bater.defences.predictive import Plain
 from bater.defences.reactive import Purified
 from bater.defences.robustness import robustness_table, selective_hits
-from bater.errors import InputError
 from bater.networks.ensemble import Ensemble
 from bater.settings import TrainSettings, parse_settings
 from bater.settings.defences import ComparisonSettings
+from bater.training.threat_models.base import Gaussian
 from tests.networks.small import CPU, SHAPE, image_table, wrap
 
 SIZE = math.prod(SHAPE)
@@ -90,7 +90,7 @@ def test_an_image_evades_the_margin_alarm_if_it_can_cross_by_more_than_the_thres
     labels = torch.tensor([1] * 19 + [0] + [1] * 6)
     clean = image_table(tmp_path / "clean", pixels, labels, [CALIBRATION] * 19 + [FIT] + [EVALUATION] * 6)
     settings = parse_settings({"attack": {"eps": 0.2}, "adaptive": {"attacks": ["selective"], "restarts": 1}})
-    figures = alarm_figures(plain(), clean, settings, CPU)
+    figures = alarm_metrics(plain(), clean, settings, CPU)
     # The alarm covers 107 to 148, and the budget is 51. So all up to 157 evade, as does the clean mistake.
     assert (figures["clean_accuracy"], figures["fpr"], figures["evasion"]) == pytest.approx(
         (5 / 6, 1 / 6, 4 / 6), abs=1e-3

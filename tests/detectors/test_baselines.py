@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import bater
-from bater.activations.sampler import References, Sample, Sampler
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
 from bater.detectors.method import layer_of, option_of
 from bater.detectors.methods import method_named
-from bater.detectors.regression import Regression, Rule
+from bater.detectors.regression import LogisticHead, Regression
+from bater.features.sampler import References, Sample, Sampler
 from bater.networks.taps import resolve_layers
 from bater.settings import FeatureSettings, SampleSettings
 from tests.detectors.tiny import build_detector, floats, noise, pictures
@@ -53,7 +53,7 @@ def detector_of(name):
             "method": name,
             "sample": SETTINGS,
             "sampled_layers": layers,
-            "regression": Regression(rules=[Rule(weights=weights, bias=0.0)]),
+            "regression": Regression(rules=[LogisticHead(weights=weights, bias=0.0)]),
         }
     )
     references = References(LABELS, sampler(TRAIN).summaries)

@@ -12,12 +12,12 @@ from scipy.stats import kstest
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KernelDensity
 
-from bater.activations.embedding import MOST_LAYERS, MOST_WIDTH, ChannelMeans, Embedding, spread_layers
-from bater.activations.sampler import References, Sample
 from bater.detectors.methods import method_named
 from bater.detectors.methods.jtla import PRIOR_COUNT
 from bater.detectors.methods.kd import Uncertainty
 from bater.detectors.methods.odd import KINDS, SIZES, LogitShifts, noise_patterns
+from bater.features.embedding import MOST_LAYERS, MOST_WIDTH, ChannelMeans, Embedding, spread_layers
+from bater.features.sampler import References, Sample
 from bater.networks.architectures import vgg16
 from bater.settings import FeatureSettings
 from tests.detectors.tiny import SHAPE, build_detector, floats, pictures

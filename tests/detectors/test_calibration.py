@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import betabinom
 
+from bater.core.errors import InputError
 from bater.detectors.calibration import Calibration
-from bater.errors import InputError
 
 
 @pytest.mark.parametrize(("count", "fpr"), [(19, 0.05), (99, 0.01), (99, 0.29), (500, 0.05), (9, 0.99)])

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy.spatial.distance import mahalanobis
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import MOST_CHANNELS, Moments
 from bater.detectors.gaussians import LEAST_DEVIATION, SHRINKAGE, ClassGaussians
 from bater.detectors.methods.channels import Channels
+from bater.features.sampler import References, Sample
+from bater.features.summaries import MOST_CHANNELS, Moments
 from bater.settings import FeatureSettings
 
 

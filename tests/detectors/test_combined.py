@@ -5,9 +5,9 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 import bater
-from bater.activations.sampler import References, Sampler
-from bater.activations.views import VIEWS
 from bater.detectors.methods.combined import Combined
+from bater.features.sampler import References, Sampler
+from bater.features.transforms import TRANSFORMS
 from bater.networks.architectures import lenet, vgg16
 from bater.networks.taps import layer_sizes
 from bater.settings import FeatureSettings, SampleSettings
@@ -30,7 +30,7 @@ def test_the_features_of_the_prediction_are_those_of_a_naive_loop(mode):
         ]
         assert parts[0] == pytest.approx(entropy(each, axis=1).mean(), abs=1e-5)
         assert sum(parts) == pytest.approx(entropy(each.mean(0)), abs=1e-5)
-        for name, view in VIEWS.items():
+        for name, view in TRANSFORMS.items():
             seen = ensemble.passes[0](view(image))[0].numpy()
             expected = {
                 "doubt": np.delete(seen, predicted).max() - seen[predicted],

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 import bater
-from bater.errors import InputError
+from bater.core.errors import InputError
 from tests.detectors.tiny import CLASSES, Own, build_detector, floats, noise, pictures, trained_body
 
 VARIANTS = {

@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
+from bater.core.errors import InputError
 from bater.detectors.features import FeatureTables, mark_adversarial
-from bater.detectors.fitting import FittingSide, fit_regression, layer_ranking
-from bater.errors import InputError
+from bater.detectors.fitting import FittingSplit, fit_regression, layer_ranking
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 
 
 def fit(tables, **settings):
-    return fit_regression(FittingSide(tables, DetectorSettings(**{"max_share": 1} | settings)))
+    return fit_regression(FittingSplit(tables, DetectorSettings(**{"max_share": 1} | settings)))
 
 
 def test_only_a_changed_and_fooled_copy_of_a_correct_source_is_adversarial():
@@ -67,7 +67,7 @@ def test_a_rule_per_attack_recovers_the_likelihood_ratio_of_attacks_that_pull_op
     np.testing.assert_allclose(scores, np.log(ratio), atol=0.2)
 
     def cross_validated(rules):
-        return FittingSide(tables, DetectorSettings(rules=rules)).cross_validated_auc(("other",))
+        return FittingSplit(tables, DetectorSettings(rules=rules)).cross_validated_auc(("other",))
 
     # The chance that |N(2, 1)| exceeds |N(0, 1)|.
     above = norm.cdf(2**0.5)
@@ -100,7 +100,7 @@ def test_fitting_copes_with_almost_no_successful_attack(successes, rules):
     tables = feature_tables().only("quiet")
     rows = tables.attacked["quiet"]
     rows["adversarial"] &= rows["adversarial"].cumsum() <= successes
-    side = FittingSide(tables, DetectorSettings(rules=rules))
+    side = FittingSplit(tables, DetectorSettings(rules=rules))
     regression = fit_regression(side)
     assert regression.rules[0].weights["other/distance"] > 0
     assert layer_ranking(side, regression)["auc"].isna().all() == (successes == 0)

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 import bater
+from bater.core.errors import InputError
+from bater.core.tensors import read_tensors, write_tensors
 from bater.detectors import folder as stored
 from bater.detectors.folder import MANIFEST, PARTS
-from bater.errors import InputError
-from bater.tensors import read_tensors, write_tensors
 from tests.detectors.tiny import pictures
 
 FILES = [MANIFEST, *(f"{part}.safetensors" for part in PARTS)]

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from bater.activations.sampler import References, Sampler
-from bater.activations.summaries import by_pass
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
 from bater.detectors.folder import Description
 from bater.detectors.methods import method_named
-from bater.detectors.regression import Regression, Rule
+from bater.detectors.regression import LogisticHead, Regression
+from bater.features.sampler import References, Sampler
+from bater.features.summaries import by_pass
 from bater.networks.architectures import lenet
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
 from bater.networks.catalogue import CUSTOM, NetworkSpec
@@ -95,7 +95,7 @@ def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein",
         network=spec,
         sample=SampleSettings(passes=3, blocks=16, pca=pca),
         features=FeatureSettings(distance=distance),
-        regression=Regression(rules=[Rule(weights=weights, bias=-1.0)]),
+        regression=Regression(rules=[LogisticHead(weights=weights, bias=-1.0)]),
     )
     ensemble = Ensemble.draw(BayesianNetwork(Classifier(spec, body), log_stds), 3, seed=0)
     train = floats(pictures(60, seed=101))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bater.evaluation.evasion import evasion_curves, evasion_figures, read_attempts
+from bater.evaluation.evasion import evasion_curves, evasion_metrics, read_attempts
 
 EPS = 76 / 255
 BUDGETS = {"selective": 40, "gradient_free": 1000}
@@ -55,14 +55,14 @@ def test_the_worst_case_agrees_with_a_loop_over_images(attempts, scores):
                 shares.append(0)
         evaded += bool(shares)
         late += bool(shares) and min(shares) > 0.5
-    figures = evasion_figures(attempts, scores, EPS, 100, 0)
+    figures = evasion_metrics(attempts, scores, EPS, 100, 0)
     assert [figures[key] for key in ("evasion", "late", "n")] == pytest.approx([evaded / 80, late / 80, 80])
     assert figures["evasion_low"] < figures["evasion"] < figures["evasion_high"]
 
 
 @pytest.mark.parametrize("attack", BUDGETS)
 def test_each_attack_has_its_own_figures(attack, attempts, scores):
-    figures = evasion_figures(attempts, scores, EPS, 100, 0)[attack]
+    figures = evasion_metrics(attempts, scores, EPS, 100, 0)[attack]
     rows = attempts.query("attack == @attack")
     positives, clean = rows.query("predicted == 1 and source_correct")["score"], scores["score"][:120]
     auc = roc_auc_score([0] * 120 + [1] * len(positives), [*clean, *positives])
@@ -74,10 +74,10 @@ def test_each_attack_has_its_own_figures(attack, attempts, scores):
 
 def test_what_cannot_be_measured_is_null(attempts, scores):
     nothing = dict.fromkeys(["evasion", "evasion_low", "evasion_high", "late"])
-    assert evasion_figures(read_attempts({}), scores, 0.25, 100, 0) == {**nothing, "n": 0, "eps": 0.25}
+    assert evasion_metrics(read_attempts({}), scores, 0.25, 100, 0) == {**nothing, "n": 0, "eps": 0.25}
     assert list(evasion_curves(read_attempts({})).columns) == ["series", "share", "step", "evasion"]
     failed = attempts.assign(predicted=0, evaded=False, step=np.nan)
-    figures = json.loads(json.dumps(evasion_figures(failed, scores, EPS, 100, 0), allow_nan=False))
+    figures = json.loads(json.dumps(evasion_metrics(failed, scores, EPS, 100, 0), allow_nan=False))
     assert (figures["selective"]["auc"], figures["selective"]["evasion"]) == (None, 0)
 
 
@@ -93,12 +93,12 @@ def test_curves_count_the_images_that_had_evaded_by_each_point(attempts):
 
 
 def test_outside_attacks_count_and_what_they_alone_found_is_named(attempts, scores):
-    ours = evasion_figures(attempts, scores, EPS, 100, 0)
+    ours = evasion_metrics(attempts, scores, EPS, 100, 0)
     outside = attempts.query("attack == 'selective'").assign(attack="outside_fab", budget=0, step=np.nan)
     both = pd.concat([attempts, outside.assign(evaded=True)])
-    figures = evasion_figures(both, scores, EPS, 100, 0)
+    figures = evasion_metrics(both, scores, EPS, 100, 0)
     assert "missed" not in ours
     assert (figures["evasion"], figures["late"]) == (1, ours["late"])
     assert figures["missed"] == pytest.approx(1 - ours["evasion"])
-    assert evasion_figures(pd.concat([attempts, outside]), scores, EPS, 100, 0)["missed"] == 0
+    assert evasion_metrics(pd.concat([attempts, outside]), scores, EPS, 100, 0)["missed"] == 0
     pd.testing.assert_frame_equal(evasion_curves(both), evasion_curves(attempts))

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import auc, roc_auc_score
 
-from bater.detectors.regression import Regression, Rule
+from bater.detectors.regression import LogisticHead, Regression
 from bater.evaluation.curves import histogram_points, roc_points
 from bater.evaluation.metrics import metrics, score_table, single_attack_table
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 
-REGRESSION = Regression(rules=[Rule(weights={"other/distance": 2.0}, bias=-1.0)])
+REGRESSION = Regression(rules=[LogisticHead(weights={"other/distance": 2.0}, bias=-1.0)])
 
 
 def evaluate(tables):

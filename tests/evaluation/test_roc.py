@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from bater.evaluation.roc import detection_figures, rate, weighted_figures
+from bater.evaluation.roc import detection_metrics, rate, weighted_metrics
 
 
 def figures(clean, attacked, resamples=200):
-    return detection_figures(clean, attacked, np.arange(len(attacked)), resamples, np.random.default_rng(0))
+    return detection_metrics(clean, attacked, np.arange(len(attacked)), resamples, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 9])
@@ -21,7 +21,7 @@ def test_figures_are_scikit_learns_with_ties_and_weights(decimals, weighted):
         roc_auc_score(truth, scores, sample_weight=weights),
         *(tpr[fpr <= a].max() for a in (0.01, 0.05, 0.1)),
     ]
-    found = weighted_figures(scores[:300], scores[300:], weights[None, :300], weights[None, 300:])
+    found = weighted_metrics(scores[:300], scores[300:], weights[None, :300], weights[None, 300:])
     np.testing.assert_allclose(found[0], expected)
 
 

@@ -6,10 +6,10 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
-from bater.errors import InputError
+from bater.core.errors import InputError
+from bater.core.tensors import read_tensors, write_tensors
 from bater.networks.bayesian import gaussian_parameters, load_network
 from bater.networks.catalogue import NetworkSpec, build_body
-from bater.tensors import read_tensors, write_tensors
 from tests.networks.small import CLASSES, CPU, SHAPE, Residual, assert_same, snapshot, wrap
 
 

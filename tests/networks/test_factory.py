@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.networks.factory import call_factory, split_factory
 
 SOURCE = """

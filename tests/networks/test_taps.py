@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.networks.catalogue import NetworkSpec, build_body
 from bater.networks.ensemble import Ensemble
 from bater.networks.taps import MAX_CANDIDATES, layer_sizes, resolve_layers, tapped

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.project import presets
 from bater.project.choices import PHOTO_PRESET, choose
 from bater.settings import parse_settings, require_resolvable

@@ -25,7 +25,8 @@ def test_fingerprints_do_not_depend_on_the_place_or_on_bytecode(request):
 
 
 @pytest.mark.parametrize(
-    "file", ["stages/train.py", "bater/attacks/run.py", "bater/settings/base.py", "bater/cli/main.py"]
+    "file",
+    ["stages/train.py", "bater/attacks/standard/run.py", "bater/settings/base.py", "bater/cli/main.py"],
 )
 def test_a_change_reaches_exactly_the_stages_that_list_the_file(installed, file):
     before, digest = fingerprints(), graph.digest()

@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
 from bater.data.store import EVALUATION, FIT, ImageInfo, ImageTable, pixel_column, write_images
 from bater.detectors.calibration import Calibration
 from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.folder import Description
-from bater.detectors.regression import Regression, Rule
-from bater.evaluation.evasion import evasion_figures
-from bater.evaluation.metrics import attack_figures, metrics, score_table
+from bater.detectors.regression import LogisticHead, Regression
+from bater.evaluation.evasion import evasion_metrics
+from bater.evaluation.metrics import attack_metrics, metrics, score_table
 from bater.evaluation.roc import rate
 from bater.networks.catalogue import NetworkSpec
 from bater.report.results import Results
 from bater.settings import FeatureSettings, SampleSettings
-from bater.tables import StoredTable, matrix_column, write_frame, write_table
 
 LAYER = "relu<1>"
 QUANTILES, DISTANCE = f"{LAYER}/quantiles", f"{LAYER}/distance"
@@ -57,12 +57,12 @@ def make_results(
         images[name] = _images(folder / "images" / f"{name}.parquet", sources, pixels, info)
 
     distances = {name: folder / "distances" / f"{name}.parquet" for name in frames}
-    regression = Regression(rules=[Rule(weights={DISTANCE: 1.0}, bias=-3.0)])
+    regression = Regression(rules=[LogisticHead(weights={DISTANCE: 1.0}, bias=-3.0)])
     calibration = Calibration((rng.lognormal(size=99) - 3).astype(np.float32), 0.05)
     attacked = {name: mark_adversarial(frames[name], frames["clean"]) for name in successes}
     scores = score_table(FeatureTables(frames["clean"], attacked, {LAYER: 16}), regression, calibration)
     single = [
-        {"attack": name, "layers": [LAYER], **attack_figures(scores, name, 20, 1)} for name in successes
+        {"attack": name, "layers": [LAYER], **attack_metrics(scores, name, 20, 1)} for name in successes
     ]
     curve = [
         {"epoch": epoch + 1, "series": series, "value": 1 / (epoch + 2)}
@@ -114,7 +114,7 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
         name: {**rate("fpr", alarms, 200), "accuracy": 0.9}
         for name, alarms in {"noise": 190, "jpeg": 12, "blur": 60}.items()
     }
-    adaptive = evasion_figures(attempts, results.scores, 0.02, 20, 0)
+    adaptive = evasion_metrics(attempts, results.scores, 0.02, 20, 0)
     marked = {name: {**row, "fitted": int(place < 3)} for place, (name, row) in enumerate(detect.items())}
 
     def row(attack, **keys):

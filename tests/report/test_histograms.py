@@ -3,14 +3,14 @@ import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 
+from bater.core.tables import StoredTable, matrix_column, write_table
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.scores import draw_scores, score_edges
-from bater.tables import StoredTable, matrix_column, write_table
 from tests.report.runs import QUANTILES, make_results
 
 
 def test_streamed_histograms_match_a_naive_computation(tmp_path, monkeypatch):
-    monkeypatch.setattr("bater.tables._MOST_ROWS_IN_GROUP", 7)
+    monkeypatch.setattr("bater.core.tables._MOST_ROWS_IN_GROUP", 7)
     results = make_results(tmp_path)
     assert results.references.file.num_row_groups > 10
     clean = results.activations["clean"].read().to_pandas()

@@ -5,14 +5,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from bater.detectors.regression import Regression, Rule
+from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
+from bater.detectors.regression import LogisticHead, Regression
 from bater.report.layers import heaviest_feature, layers_figure, shown_layers
-from bater.tables import StoredTable, matrix_column, write_frame, write_table
 from tests.report.runs import LAYER
 
 
 def reading(results, weights, sampled=()):
-    changes = {"regression": Regression(rules=[Rule(weights=weights, bias=0)]), "sampled_layers": [*sampled]}
+    changes = {
+        "regression": Regression(rules=[LogisticHead(weights=weights, bias=0)]),
+        "sampled_layers": [*sampled],
+    }
     return replace(results, description=results.description.model_copy(update=changes))
 
 

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.networks.ensemble import Ensemble
 from bater.settings import TrainSettings
 from bater.training.elbo import train

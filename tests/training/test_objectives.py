@@ -6,10 +6,10 @@ import torch
 from scipy.stats import norm
 from torch import nn
 
-from bater.channels.build import build_channel
 from bater.networks.ensemble import Ensemble
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss, train
+from bater.training.threat_models.build import build_threat_model
 from tests.networks.small import SHAPE, Residual, image_table, wrap
 
 SIZE = math.prod(SHAPE)
@@ -18,7 +18,9 @@ SIZE = math.prod(SHAPE)
 def objective(name, network, channel, images, labels, draws):
     settings = TrainSettings.model_validate({"objective": name, "channel_draws": draws, "channel": channel})
     torch.manual_seed(1)
-    loss, _ = batch_loss(network, build_channel(settings.channel, network.spec), images, labels, settings)
+    loss, _ = batch_loss(
+        network, build_threat_model(settings.channel, network.spec), images, labels, settings
+    )
     return -loss.item()
 
 

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from torchvision.models import get_model, squeezenet1_1
 from torchvision.transforms.functional import normalize
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.networks.catalogue import usual_normalisation
 from bater.settings import ModelSettings
 from bater.training.start import build_classifier, initial_network

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from bater.errors import InputError
+from bater.core.errors import InputError
 from bater.settings import parse_settings
 from stages.check import check
 from tests.workflow.project import Project

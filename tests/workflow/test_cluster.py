@@ -11,10 +11,10 @@ import pytest
 import torch
 from PIL import Image
 
-from bater import cluster
-from bater.attacks import run as attack_run
+from bater.attacks.standard import run as attack_run
 from bater.cli.main import main
-from bater.errors import InputError
+from bater.core import cluster
+from bater.core.errors import InputError
 from tests.workflow.project import TINY, Project, call
 
 SHARDED = ("attack", "references", "sample", "features")

@@ -12,7 +12,7 @@ from safetensors.torch import save_model
 
 import bater
 import stages.fit
-from bater.adaptive import refit
+from bater.attacks.adaptive import refit
 from bater.cli.main import main
 from bater.data.store import FIT, ImageTable
 from tests.workflow.project import TINY, Project, call

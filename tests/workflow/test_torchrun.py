@@ -6,7 +6,7 @@ import pytest
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-from bater.training.team import Team
+from bater.training.distributed import ProcessGroup
 from tests.workflow.project import TINY, Project, call
 
 
@@ -34,7 +34,7 @@ def test_two_processes_train_the_network_that_one_does(tmp_path):
 @pytest.mark.parametrize(("count", "size"), [(33, 2), (3, 2), (128, 3), (8, 4), (5, 1)])
 def test_the_weighted_parts_average_to_the_batchs_mean(count, size):
     values = [number**2 for number in range(count)]
-    parts = [Team(rank, size).part(count) for rank in range(size)]
+    parts = [ProcessGroup(rank, size).part(count) for rank in range(size)]
     means = [weight * sum(values[rows]) / len(values[rows]) for rows, weight in parts]
     assert sum(means) / size == pytest.approx(sum(values) / count)
     assert min(len(values[rows]) for rows, _ in parts) >= 2

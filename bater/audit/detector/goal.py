@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.special import softmax
 
 from bater.audit.detector.refit import Refit
+from bater.core.errors import InputError, did_you_mean, listing
 from bater.data.store import CALIBRATION, EVALUATION
 from bater.detectors.features import FeatureTables
-from bater.errors import InputError, did_you_mean, listing
 from bater.settings.experiments import EVERY_ATTACK
 
 DROP_IN_POINTS = 10

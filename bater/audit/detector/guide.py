@@ -7,9 +7,9 @@ from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.exact import Contrast
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.local import STEPS
+from bater.detectors.heads import CLEAN
 from bater.detectors.method import is_of_channel
-from bater.detectors.regression import Rule
-from bater.detectors.rules import CLEAN
+from bater.detectors.regression import LogisticHead
 
 _FLAT_PRECISION = 1e-4
 
@@ -23,12 +23,12 @@ def promised_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> n
     promised = np.zeros((2, len(rows)))
     for rule, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
         seen = np.isin(kinds, [CLEAN, *attacks])
-        promised[:, seen] += _through_rule(rule, slope, values[seen], kinds[seen], refit.weights[seen])
+        promised[:, seen] += _through_head(rule, slope, values[seen], kinds[seen], refit.weights[seen])
     return promised
 
 
-def _through_rule(
-    rule: Rule, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
+def _through_head(
+    rule: LogisticHead, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     clean, coefficients = kinds == CLEAN, np.array(list(rule.weights.values()))
     centre, scale = values[clean].mean(0), values[clean].std(0)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bater.core.errors import InputError
 from bater.detectors.calibration import Calibration
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSide, fit_regression
+from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.detectors.heads import CLEAN
 from bater.detectors.regression import Regression
-from bater.detectors.rules import CLEAN
-from bater.errors import InputError
 from bater.settings import DetectorSettings
 
 # As a share of the scores' spread. Another CPU's rounding stays far below it.
@@ -31,7 +31,7 @@ class FittingRows:
 
     def __init__(self, tables: FeatureTables, settings: DetectorSettings) -> None:
         self.tables, self.settings = tables, settings
-        self.side = side = FittingSide(tables, settings)
+        self.side = side = FittingSplit(tables, settings)
         if not side.attacks:
             raise InputError(
                 "The audit needs a detector that was fitted on attacks, and this one saw clean images only."
@@ -52,7 +52,7 @@ class FittingRows:
             kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.side.kinds == kind])]
             for kind, rows in self.parts.items()
         }
-        side = FittingSide(replace(self.tables, clean=parts.pop(CLEAN), attacked=parts), self.settings)
+        side = FittingSplit(replace(self.tables, clean=parts.pop(CLEAN), attacked=parts), self.settings)
         regression = fit_regression(side)
         return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), side.attacks)
 

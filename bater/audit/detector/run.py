@@ -7,10 +7,10 @@ from bater.audit.detector.goal import Goal, target_images
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.detector.search import search
 from bater.audit.limits import Limits, deleted_rows, repeated_rows
+from bater.core.errors import InputError
 from bater.data.store import EVALUATION
 from bater.detectors.features import FeatureTables
 from bater.detectors.regression import Regression
-from bater.errors import InputError
 from bater.settings import AuditSettings, DetectorSettings
 
 

@@ -10,8 +10,8 @@ from bater.audit.detector.guide import promised_changes
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.limits import Limits
 from bater.audit.optimisers import gainful_moves
-from bater.detectors.rules import CLEAN, FOLDS
-from bater.progress import progress_bar
+from bater.core.progress import progress_bar
+from bater.detectors.heads import CLEAN, FOLDS
 
 _MOST_TRIES = 3  # refits for each step
 

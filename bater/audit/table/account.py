@@ -7,7 +7,7 @@ from typing import Any
 
 from bater.audit.table.cells import shown
 from bater.audit.table.flip import Flips, Refit
-from bater.storage import versioned
+from bater.core.storage import versioned
 
 _METHODS = {
     "linear": "Linear regression, flat prior, refitted in closed form",

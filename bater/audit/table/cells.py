@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bater.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing
 
 MOST_ROWS = 1_000_000
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
 from bater.audit.table.totals import summary_label, summary_notes
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100

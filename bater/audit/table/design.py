@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from bater.audit.linear import first_dependent, triangle
 from bater.audit.table.cells import folded, shown
 from bater.audit.table.variables import Categories
-from bater.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing
 
 MOST_COEFFICIENTS = 200
 MOST_CELLS = 20_000_000  # rows x coefficients

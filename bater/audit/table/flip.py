@@ -11,8 +11,8 @@ from bater.audit.frontier import frontier
 from bater.audit.limits import deleted_rows, repeated_rows
 from bater.audit.table.cells import shown
 from bater.audit.table.question import Problem
-from bater.errors import InputError
-from bater.progress import progress_bar
+from bater.core.errors import InputError
+from bater.core.progress import progress_bar
 
 _ROUNDING = 1e-9  # an estimate this small beside its scale has no sign
 

@@ -9,7 +9,7 @@ from bater.audit.table.numbers import read_numbers
 from bater.audit.table.reading import read_cells
 from bater.audit.table.totals import refuse_total
 from bater.audit.table.variables import missing_values
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 
 def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.DataFrame:

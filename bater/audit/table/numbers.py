@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bater.audit.table.cells import Cells, shown
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 _LARGEST = 1e100  # so that sums of squares stay finite
 _SPACES = " '\u2019\u00a0\u2009\u202f"  # and the other marks that only ever group thousands

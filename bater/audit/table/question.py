@@ -13,7 +13,7 @@ from bater.audit.linear import LinearPosterior
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
 from bater.audit.table.variables import Categories, missing_values, read_variables, rows_with
-from bater.errors import InputError, listing
+from bater.core.errors import InputError, listing
 
 MOST_BUDGET = 1000
 # Each unit of budget takes a few fits, each in proportion to rows x coefficients. These take some minutes.

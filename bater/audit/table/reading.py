@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from bater.audit.table.cells import Cells, position, require_few_rows, shown
 from bater.audit.table.delimited import read_delimited
-from bater.errors import InputError
+from bater.core.errors import InputError
 
 MOST_CSV_BYTES = 100_000_000
 _OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".dta", ".sav", ".gz", ".zip")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bater.audit.table.cells import Cells, folded
-from bater.errors import InputError, listing
+from bater.core.errors import InputError, listing
 
 _LABEL = re.compile(r"((grand |sub-? ?)?totals?|sum|mean|average|median):?")
 _WORD = re.compile(r"[^\W\d]{3}")

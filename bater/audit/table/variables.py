@@ -9,7 +9,7 @@ import pandas as pd
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.numbers import number, read_numbers
 from bater.audit.table.totals import refuse_total
-from bater.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", ".", "-", "?"}
 _STRAY_MARKS = " .,;:"

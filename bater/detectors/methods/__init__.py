@@ -3,8 +3,8 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
+from bater.core.errors import InputError, did_you_mean, listing
 from bater.detectors.method import Method
-from bater.errors import InputError, did_you_mean, listing
 
 
 def method_names() -> list[str]:

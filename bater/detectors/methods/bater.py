@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Quantiles, Summary
 from bater.detectors.method import Method
-from bater.distances import DistanceToClass
+from bater.features.distances import DistanceToClass
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Quantiles, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 

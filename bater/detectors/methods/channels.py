@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Moments, Summary
 from bater.detectors.gaussians import ClassGaussians
 from bater.detectors.methods.bater import Bater
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Moments, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 # Keeps each logarithm finite: at a tie between two classes, or on a class's very mean.

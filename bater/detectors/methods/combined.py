@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import torch
 
-from bater.activations.entropy import EntropyParts
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Quantiles, Summary, Textures
-from bater.activations.views import VIEWS, ViewLogits
 from bater.detectors.method import Method
 from bater.detectors.methods.bater import Bater
+from bater.features.entropy import EntropyParts
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Quantiles, Summary, Textures
+from bater.features.transforms import TRANSFORMS, TransformLogits
 from bater.settings import FeatureSettings, SampleSettings
 
 # An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
@@ -45,7 +45,7 @@ class Combined(Method):
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
-        return [*Bater.summaries(layers, settings), *map(Textures, layers), ViewLogits(), EntropyParts()]
+        return [*Bater.summaries(layers, settings), *map(Textures, layers), TransformLogits(), EntropyParts()]
 
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
         self.bater = Bater(references, layers, settings)
@@ -77,16 +77,16 @@ def _prediction_features(sample: Sample) -> dict[str, torch.Tensor]:
     features = {"/doubt": second - first, "/log_doubt": -(first - second + _LEAST).log()}
     expected, information = (sample.summaries[EntropyParts().column] + _LEAST_ENTROPY).log().T
     features |= {"/entropy_expected": expected, "/entropy_information": information}
-    logits = sample.summaries[f"/{ViewLogits.kind}"].unflatten(1, (1 + len(VIEWS), -1))
+    logits = sample.summaries[f"/{TransformLogits.kind}"].unflatten(1, (1 + len(TRANSFORMS), -1))
     own, viewed = logits[:, :1], logits[:, 1:]
-    predicted = sample.predicted.view(-1, 1, 1).expand(-1, len(VIEWS), 1)
+    predicted = sample.predicted.view(-1, 1, 1).expand(-1, len(TRANSFORMS), 1)
     measures = {
         "doubt": viewed.scatter(2, predicted, -torch.inf).amax(2) - viewed.gather(2, predicted)[..., 0],
         "change": ((viewed.softmax(2) - own.softmax(2)).abs().sum(2) + _LEAST).log(),
         "movement": ((viewed - own).norm(dim=2) + _LEAST).log(),
     }
     for what, values in measures.items():
-        features |= {f"/{view}_{what}": each for view, each in zip(VIEWS, values.unbind(1), strict=True)}
+        features |= {f"/{view}_{what}": each for view, each in zip(TRANSFORMS, values.unbind(1), strict=True)}
     return features
 
 

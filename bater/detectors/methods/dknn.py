@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from bater.activations.sampler import References, Sample
 from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
+from bater.features.sampler import References, Sample
 from bater.settings import FeatureSettings
 
 NEIGHBOURS = (75, 1, 3, 10, 25, 200)  # the authors' first, for when there is no attack to tune on

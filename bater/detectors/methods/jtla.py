@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import torch
 
-from bater.activations.embedding import Embedding
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Summary
 from bater.detectors.neighbours import NeighbourMethod, Votes, depths, embedding, straight_through
+from bater.features.embedding import Embedding
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Summary
 from bater.networks.ensemble import Ensemble, log_predictive
 from bater.settings import FeatureSettings, SampleSettings
 

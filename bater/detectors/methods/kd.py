@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import torch
 
-from bater.activations.embedding import Embedding
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Summary
 from bater.detectors.method import Method
 from bater.detectors.neighbours import Space, embedding
+from bater.features.embedding import Embedding
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Summary
 from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from bater.activations.sampler import References, Sample
 from bater.detectors.neighbours import NeighbourMethod, Space, embedding
+from bater.features.sampler import References, Sample
 from bater.settings import FeatureSettings
 
 # The values of k to try with each size of batch. The first row is the authors'.

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from bater.activations.embedding import ChannelMeans, spread_layers
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Summary
 from bater.detectors.method import Method
+from bater.features.embedding import ChannelMeans, spread_layers
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 # Added to the covariance's diagonal, as shares of its mean. The first is all but the authors' plain inverse.

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe, Summary
 from bater.detectors.method import Method
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe, Summary
 from bater.settings import FeatureSettings, SampleSettings
 
 

@@ -11,10 +11,10 @@ import torch
 from scipy.special import ndtri
 from torch.utils.checkpoint import checkpoint
 
-from bater.activations.sampler import References, Sample
-from bater.activations.summaries import Probe
+from bater.core.devices import repeatable_kernels
 from bater.detectors.method import Method
-from bater.devices import repeatable_kernels
+from bater.features.sampler import References, Sample
+from bater.features.summaries import Probe
 from bater.networks.ensemble import Ensemble
 from bater.settings import FeatureSettings, SampleSettings
 

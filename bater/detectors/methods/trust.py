@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from bater.activations.sampler import References, Sample
 from bater.detectors.neighbours import NeighbourMethod, Space, embedding
+from bater.features.sampler import References, Sample
 from bater.settings import FeatureSettings
 
 NEIGHBOURS = (2, 1, 5, 10, 20)

@@ -1,0 +1,82 @@
+"""AutoAttack's parts (Croce and Hein, arXiv 2003.01690), as torchattacks implements them.
+
+They check our own attacks. The deployed weight draws are fixed, so each gradient is exact, and already
+the average over them.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.functional import softsign
+
+from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.judgement import Judgement, score_unit
+from bater.attacks.adaptive.search import SAFETY
+from bater.attacks.ball import Ball
+from bater.attacks.standard.target import through_8_bits
+from bater.core.errors import InputError
+from bater.detectors.defended import DefendedClassifier
+from bater.settings import AUTOATTACK, AdaptiveSettings
+
+# The targeted loss scales by the third and fourth highest logits.
+_FEWEST_TARGETED_CLASSES = 4
+
+
+class EvasionLogits(nn.Module):
+    """For images of one class: logits that favour another exactly when the image evades.
+
+    The suite knows only classifiers. So while an image is misclassified, its own class leads by how far
+    the score is over the threshold, squashed into (-1, 1). While it is not, its class leads by 1 more
+    than it really does. Without that order, an alarm on thin margins would wall off the boundary.
+    """
+
+    def __init__(self, detector: DefendedClassifier, label: int, round_to_8_bits: bool) -> None:
+        super().__init__()
+        self.detector, self.label, self.round_to_8_bits = detector, label, round_to_8_bits
+        self.anchor = nn.Parameter(torch.empty(0, device=detector.device))  # the suite reads its device
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.clamp(0, 1)
+        images = through_8_bits(images) if self.round_to_8_bits else images
+        seen = Judgement(images, *self.detector.judge(images))
+        labels = torch.full((len(images),), self.label, device=images.device)
+        lead, calibration = seen.lead(labels), self.detector.calibration
+        over = (seen.score - calibration.threshold) / score_unit(calibration) + SAFETY
+        wanted_lead = torch.where(lead < -SAFETY, softsign(over).nan_to_num(1.0), lead + 1)
+        return seen.log_probabilities.scatter_add(1, labels[:, None], (wanted_lead - lead)[:, None].float())
+
+
+def require_torchattacks() -> Any:
+    try:
+        import torchattacks
+    except ImportError:
+        raise InputError(
+            "adaptive.outside needs torchattacks. Run `pip install --no-deps torchattacks==3.5.1`: "
+            "its own requirements would downgrade requests."
+        ) from None
+    return torchattacks
+
+
+def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedClassifier) -> EvasionAttack:
+    suite, classes = require_torchattacks(), len(detector.classes)
+    if name == "apgd_targeted" and classes < _FEWEST_TARGETED_CLASSES:
+        raise InputError(f"adaptive.outside: {name} needs four classes, and the data has {classes}.")
+    steps, among = settings.outside_steps, min(settings.outside_targets + 1, classes)
+    parts: dict[str, tuple[Any, dict[str, Any]]] = {
+        "apgd": (suite.APGD, {"steps": steps, "loss": "ce"}),
+        "apgd_targeted": (suite.APGDT, {"steps": steps, "n_classes": among}),
+        "fab": (suite.FAB, {"steps": steps, "n_classes": among, "multi_targeted": True}),
+        "square": (suite.Square, {"n_queries": settings.outside_queries}),
+    }
+    kind, options = parts[name]
+
+    def find(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+        found = ball.clean.clone()
+        for label in labels.unique().tolist() if ball.eps else []:
+            model, rows = EvasionLogits(detector, label, ball.round_to_8_bits).eval(), labels == label
+            attack = kind(model, norm="Linf", eps=ball.eps, seed=int(torch.randint(2**31, ())), **options)
+            found[rows] = attack(ball.clean[rows], labels[rows]).detach()
+        return ball.stored(found), torch.zeros_like(labels)
+
+    return EvasionAttack(AUTOATTACK + name, find)

@@ -1,0 +1,28 @@
+"""The adaptive attack of the BATer paper."""
+
+import torch
+from torch.nn.functional import softplus
+
+from bater.attacks.adaptive.attack import Attack, Attacker, Goal
+from bater.attacks.adaptive.judgement import Judgement, gradient
+
+# The usual length of PGD's path, in budgets: enough to cross the ball from any start.
+_PATH = 2.5
+
+
+class Joint(Attack):
+    """PGD on the classification loss plus `joint_weight` times the detector's loss.
+
+    Both are cross-entropies. It is left as published, with one weight for all images, so whichever loss
+    has the steeper gradient takes over.
+    """
+
+    def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
+        super().__init__(attacker, goal, run)
+        self.point = goal.ball.random()
+
+    def step(self, seen: Judgement, progress: float) -> torch.Tensor:
+        settings = self.attacker.settings
+        loss = seen.of(self.goal.labels) + settings.joint_weight * softplus(seen.score)
+        size = _PATH * self.goal.ball.eps / settings.steps
+        return self.point - size * gradient(loss, seen.images).sign()

@@ -1,0 +1,61 @@
+"""Attacking a detector on the fitting side, to give its next fit examples of an attacker who knows it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bater.attacks.adaptive.attempts import tries
+from bater.attacks.adaptive.run import adaptive_attack
+from bater.attacks.stored import stored_dtype
+from bater.data.store import FIT, ImageTable
+from bater.detectors.assembly import Assembly
+from bater.detectors.calibration import Calibration
+from bater.detectors.deployed import Detector
+from bater.detectors.features import FeatureTables
+from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.settings import AdaptiveSettings, calibration_images_needed
+
+# No attack under attack.extra can have this name, so it is free as a key among theirs.
+ATTACK = "selective"
+
+
+@dataclass(frozen=True)
+class Round:
+    """`tables` holds the examples of this round and of all before it."""
+
+    tables: FeatureTables
+    attacked: int
+    fooled: int
+    evaded: int
+
+
+def refit_rounds(tables: FeatureTables, assembly: Assembly, clean: ImageTable) -> Iterator[Round]:
+    """A mistake that was flagged is kept too, since on a hardened network very few evade."""
+    settings = assembly.settings
+    refit = settings.detector.refit
+    attacker = AdaptiveSettings(steps=refit.steps, restarts=refit.restarts)
+    chosen, found = clean.first(FIT, refit.images), []
+    for number in range(refit.rounds):
+        detector = _so_far(tables, assembly)
+        finder = replace(adaptive_attack(ATTACK, attacker, detector, clean), name=f"refit {number + 1}")
+        batches = []
+        for rows in tries(finder, settings.attack, detector, clean, chosen, settings.seed):
+            features = assembly.features(clean.pixels(rows, stored_dtype(settings.attack.round_to_8_bits)))
+            batches.append(rows.drop_columns("pixels").to_pandas().join(features))
+        attempts = pd.concat(batches, ignore_index=True)
+        fooled = attempts[attempts["source_correct"] & (attempts["predicted"] != attempts["label"])]
+        found.append(fooled.assign(adversarial=True))
+        tables = replace(tables, attacked={**tables.attacked, ATTACK: pd.concat(found, ignore_index=True)})
+        yield Round(tables, len(attempts), len(fooled), int(fooled["evaded"].sum()))
+
+
+def _so_far(tables: FeatureTables, assembly: Assembly) -> Detector:
+    """Its threshold comes from the fitting side: the calibration images must not shape the rules."""
+    settings = assembly.settings.detector
+    side = FittingSplit(tables, settings)
+    regression = fit_regression(side)
+    scores = regression.score_rows(side.tables.clean)
+    enough = np.repeat(scores, -(-calibration_images_needed(settings.fpr) // len(scores)))
+    return assembly.detector(regression, side.layers_of(regression), Calibration(enough, settings.fpr))

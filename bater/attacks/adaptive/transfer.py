@@ -1,0 +1,45 @@
+"""Examples that are made on another network, and then sent to the detector."""
+
+from functools import partial
+
+import torch
+from torch import nn
+
+from bater.attacks.adaptive.attack import Goal
+from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.search import Best
+from bater.attacks.ball import Ball
+from bater.attacks.pgd import Budget, ascend, odds_against
+from bater.detectors.defended import DefendedClassifier
+from bater.settings import TRANSFER, AdaptiveSettings
+
+
+def transfer_attack(
+    name: str, source: nn.Module, settings: AdaptiveSettings, detector: DefendedClassifier
+) -> EvasionAttack:
+    """PGD on `source`, which does not stop at its boundary. Run k aims at its k-th likeliest wrong class.
+
+    No gradient comes from the detector, so a detector that masks its own gains nothing here.
+    """
+
+    def odds_of(classes: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+        return -odds_against(source(images), classes)
+
+    @torch.no_grad()
+    def find(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+        best, rivals = (
+            Best(ball.clean, labels, detector.calibration),
+            Goal(ball, labels, source(ball.clean)).rivals,
+        )
+        rows = torch.arange(len(labels), device=labels.device)
+        rows = best.offer(rows, Judgement(ball.clean, *detector.judge(ball.clean)), 0, safety=0)
+        for run in range(settings.restarts):
+            if not len(rows):
+                break
+            own, aim = ball.only(rows), partial(odds_of, rivals[rows, run % rivals.shape[1]])
+            sent = own.stored(ascend(aim, own.clean, own.random(), Budget("linf", ball.eps), settings.steps))
+            rows = rows[best.offer(rows, Judgement(sent, *detector.judge(sent)), run + 1)]
+        return best.images, best.steps
+
+    return EvasionAttack(TRANSFER + name, find)

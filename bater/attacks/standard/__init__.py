@@ -1,0 +1,1 @@
+"""Attacks on the classifier by someone who does not know that there is a detector."""

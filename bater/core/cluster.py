@@ -1,0 +1,90 @@
+"""Working through shards in order, here or on a Ray cluster.
+
+The cluster is named in the environment and not in params.yaml: it changes no result, so DVC must not see it.
+"""
+
+import logging
+import os
+import socket
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from bater.core.errors import InputError
+
+VARIABLE = "BATER_CLUSTER"
+_RETRIES = 3
+_CONNECT_SECONDS = 10
+# Enough shards to keep each core busy, and few enough that memory does not grow with the data.
+_AHEAD_FOR_EACH_CORE = 2
+
+Shard = TypeVar("Shard")
+Result = TypeVar("Result")
+
+
+def in_order(work: Callable[[Shard], Result], shards: Iterable[Shard], on_gpu: bool) -> Iterator[Result]:
+    """`work` must depend on nothing but its shard, since one whose worker dies is done again."""
+    address = os.environ.get(VARIABLE, "").strip()
+    return _on_ray(_connect(address), work, shards, on_gpu) if address else map(work, shards)
+
+
+def _connect(address: str) -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError:
+        raise InputError(f"{VARIABLE} is set, and needs Ray. Run `pip install 'bater[cluster]'`.") from None
+    if not ray.is_initialized():
+        options: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
+        try:
+            if ":" in address:
+                # Ray itself waits minutes for a head that is down.
+                head = urlsplit(address if "//" in address else f"//{address}")
+                socket.create_connection((head.hostname, head.port or 0), _CONNECT_SECONDS).close()
+            ray.init(
+                address,
+                logging_level=logging.ERROR,
+                log_to_driver=False,  # standard output may be a scan's results
+                # The workers run this very code, which is the one that DVC hashed.
+                runtime_env={"py_modules": [str(Path(__file__).parent)], "excludes": ["__pycache__"]},
+                **options,
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"{VARIABLE} is {address}, and Ray cannot use it: {error}") from None
+    return ray
+
+
+def _on_ray(
+    ray: Any, work: Callable[[Shard], Result], shards: Iterable[Shard], on_gpu: bool
+) -> Iterator[Result]:
+    resources = ray.cluster_resources()
+    if on_gpu and not resources.get("GPU"):
+        raise InputError(f"The device is a GPU, and the cluster in {VARIABLE} has none. Set device to cpu.")
+    task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(_do)
+    stored, pending = ray.put(work), deque[Any]()
+    ahead = _AHEAD_FOR_EACH_CORE * max(1, int(resources.get("CPU", 1)))
+    try:
+        for shard in shards:
+            pending.append(task.remote([stored], shard))  # in a list, or Ray would unpack it for each shard
+            if len(pending) > ahead:
+                yield ray.get(pending.popleft())
+        while pending:
+            yield ray.get(pending.popleft())
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except ray.exceptions.RayError as error:
+        raise InputError(f"The cluster in {VARIABLE} could not finish a shard: {error}") from None
+
+
+def _do(stored: list[Any], shard: Any) -> Any:
+    return _unpacked(stored[0])(shard)
+
+
+@lru_cache(maxsize=1)
+def _unpacked(stored: Any) -> Any:
+    import ray
+
+    return ray.get(stored)

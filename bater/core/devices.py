@@ -1,0 +1,49 @@
+"""Choosing a device, and computing repeatably on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from bater.core.errors import InputError
+from bater.core.seeds import step_seed
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, but it is {name!r}.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs here.")
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has it. Emulated bfloat16 is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@contextmanager
+def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
+    """cuDNN otherwise picks kernels by timing and rounds convolutions to TF32, which moves scores."""
+    if device is not None and device.type == "cpu":  # setting the flags shows in one image's latency
+        yield
+        return
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+        yield
+
+
+@contextmanager
+def seeded(seed: int, step: str, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the global generators, which Foolbox and layer initialisers use, and restore them after."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), repeatable_kernels():
+        torch.manual_seed(step_seed(seed, step))
+        yield

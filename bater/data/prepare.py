@@ -1,0 +1,110 @@
+"""From a source to the two tables that the workflow starts from, without holding the images in memory."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from bater.core.errors import InputError, did_you_mean, listing
+from bater.core.progress import progress_bar
+from bater.data.decode import prepare_image
+from bater.data.readers.source import Source
+from bater.data.splits import Split, split_images
+from bater.data.store import TRAIN, ImageInfo, pixel_column, write_images
+from bater.settings import DataSettings
+
+_PIECE_BYTES = 8 << 20
+_MOST_FAILURES_SHOWN = 20
+
+
+def prepare(source: Source, name: str, settings: DataSettings, seed: int, train: Path, test: Path) -> Split:
+    classes = _chosen_classes(source.classes, settings.classes)
+    number = {class_name: label for label, class_name in enumerate(classes)}
+    labels = np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
+    held_out = np.repeat(
+        [part.held_out for part in source.parts], [len(part.labels) for part in source.parts]
+    )
+    split = split_images(labels, held_out, classes, settings, seed)
+
+    info = ImageInfo(name, classes, settings.shape)
+    train.parent.mkdir(parents=True, exist_ok=True)
+    # Sources are read in their own order and stored shuffled, so the pixels wait on disk in between.
+    with TemporaryFile(dir=train.parent) as scratch:
+        digests = _decode_into(scratch, source, np.concatenate([split.train, split.test]), settings.shape)
+        scratch.seek(0)
+        write_images(train, _rows(scratch, split.train, np.full(len(split.train), TRAIN), labels, info), info)
+        write_images(test, _rows(scratch, split.test, split.test_splits, labels, info), info)
+    if copies := np.isin(digests[len(split.train) :], digests[: len(split.train)]).sum():
+        print(
+            f"warning: {copies} held-out images are exact copies of training images. "
+            "They flatter the figures.",
+            file=sys.stderr,
+        )
+    return split
+
+
+def _chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
+    if missing := [name for name in wanted if name not in present]:
+        raise InputError(
+            f"data.classes names {listing(map(repr, missing))}, which the data does not have."
+            f"{did_you_mean(missing[0], present)} It has {listing(present)}."
+        )
+    classes = wanted or present
+    if repeated := sorted({name for name in classes if classes.count(name) > 1}):
+        raise InputError(f"The class {listing(map(repr, repeated))} is listed twice.")
+    if len(classes) < 2:
+        raise InputError(f"A classifier needs two classes or more. Found: {listing(classes) or 'none'}.")
+    return classes
+
+
+def _decode_into(
+    scratch: IO[bytes], source: Source, order: np.ndarray, shape: tuple[int, int, int]
+) -> np.ndarray:
+    """Write image `order[i]` at place i. Returns a digest for each place."""
+    places = np.full(sum(len(part.labels) for part in source.parts), -1)
+    places[order] = np.arange(len(order))
+    digests = np.empty(len(order), "S8")
+    failures = []
+    pictures = (picture for part in source.parts for picture in part.pictures())
+    with progress_bar("prepare", len(order)) as bar:
+        for place, (name, picture) in zip(places.tolist(), pictures, strict=True):
+            if place < 0:
+                continue
+            try:
+                pixels = prepare_image(picture, shape).tobytes()
+            except InputError as error:
+                failures.append(f"  {name}: {error}")
+                if len(failures) == _MOST_FAILURES_SHOWN:
+                    failures.append("  Reading stopped here, so there may be more.")
+                    break
+                continue
+            scratch.seek(place * len(pixels))
+            scratch.write(pixels)
+            digests[place] = hashlib.blake2b(pixels, digest_size=8).digest()
+            bar.update()
+    if failures:
+        raise InputError("\n".join(["Some images cannot be read. Repair or remove these first:", *failures]))
+    return digests
+
+
+def _rows(
+    scratch: IO[bytes], positions: np.ndarray, sides: np.ndarray, labels: np.ndarray, info: ImageInfo
+) -> Iterator[pa.Table]:
+    size = int(np.prod(info.shape))
+    step = max(1, _PIECE_BYTES // size)
+    for start in range(0, len(positions), step):
+        sources = positions[start : start + step]
+        pixels = np.frombuffer(scratch.read(len(sources) * size), np.uint8).reshape(-1, *info.shape)
+        yield pa.table(
+            {
+                "source": sources,
+                "side": sides[start : start + step],
+                "label": labels[sources],
+                "pixels": pixel_column(pixels),
+            }
+        )

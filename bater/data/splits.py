@@ -1,0 +1,82 @@
+"""Dealing images to the sides: train, calibration, fit and evaluation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bater.core.errors import InputError, listing
+from bater.core.seeds import step_rng
+from bater.data.store import CALIBRATION, EVALUATION, FIT
+from bater.settings import DataSettings
+
+# Two to fit and two to evaluate: with fewer, no figure is defined.
+_FEWEST_IN_A_SPLIT = 2
+
+
+@dataclass(frozen=True)
+class Split:
+    """Positions of images in the source. Any prefix of a side holds the classes in their proportions."""
+
+    train: np.ndarray
+    test: np.ndarray
+    test_splits: np.ndarray
+
+
+def stratified_order(positions: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle so that each class is spread evenly from the first place to the last."""
+    labels = labels[positions]
+    place = np.empty(len(positions))
+    # Drawn class by class, so that the order does not depend on how a layout interleaves the classes.
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        place[members] = (rng.permutation(len(members)) + rng.random(len(members))) / len(members)
+    return positions[np.argsort(place, kind="stable")]
+
+
+def split_images(
+    labels: np.ndarray, held_out: np.ndarray, classes: list[str], settings: DataSettings, seed: int
+) -> Split:
+    """`labels` is -1 for an image to leave out. `held_out` marks the user's own test and val images."""
+    used = labels >= 0
+    if not held_out[used].any() or held_out[used].all():
+        held_out = _hold_out(labels, classes, settings.holdout, step_rng(seed, "split/holdout"))
+    train = stratified_order(np.flatnonzero(used & ~held_out), labels, step_rng(seed, "split/train"))
+    test = stratified_order(np.flatnonzero(used & held_out), labels, step_rng(seed, "split/test"))
+    _require_every_class(labels[train], classes, "has no training images")
+    train, test = train[: settings.train_limit or None], test[: settings.test_limit or None]
+    _require_every_class(labels[train], classes, "has no training images within data.train_limit")
+    return Split(train, test, _held_out_splits(len(test), settings))
+
+
+def _hold_out(labels: np.ndarray, classes: list[str], share: float, rng: np.random.Generator) -> np.ndarray:
+    held_out = np.zeros(len(labels), bool)
+    for label, name in enumerate(classes):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        if len(members) < 2:
+            raise InputError(
+                f"Class {name!r} has {len(members)} of the 2 images that it needs, one to train on and "
+                "one to hold out. Add images, or list the classes to keep in data.classes."
+            )
+        held_out[members[: np.clip(round(share * len(members)), 1, len(members) - 1)]] = True
+    return held_out
+
+
+def _require_every_class(labels: np.ndarray, classes: list[str], problem: str) -> None:
+    missing = [repr(classes[label]) for label in np.setdiff1d(np.arange(len(classes)), labels)]
+    if missing:
+        raise InputError(
+            f"Class {listing(missing)} {problem}, so it would have no references. "
+            "Add images, or list the classes to keep in data.classes."
+        )
+
+
+def _held_out_splits(count: int, settings: DataSettings) -> np.ndarray:
+    rest = max(count - settings.calibration, 0)
+    fitting = round(rest * settings.fit_share)
+    if min(fitting, rest - fitting) < _FEWEST_IN_A_SPLIT:
+        raise InputError(
+            f"There are {count} held-out images, and data.calibration takes {settings.calibration}. "
+            f"That leaves {fitting} to fit the detector and {rest - fitting} to evaluate it. "
+            "Lower data.calibration, raise data.holdout or data.test_limit, or add images."
+        )
+    return np.repeat([CALIBRATION, FIT, EVALUATION], [settings.calibration, fitting, rest - fitting])

@@ -1,0 +1,29 @@
+"""Checking where output will go, before the slow work."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from bater.core.errors import InputError
+
+
+def require_writable(out: Path) -> None:
+    """Output is written beside its place and then renamed, so the folder above must take new entries."""
+    above = next(folder for folder in out.resolve().parents if folder.exists())
+    if not above.is_dir():
+        raise InputError(f"{out} cannot be written: {above} is not a folder.")
+    if not os.access(above, os.W_OK | os.X_OK):
+        raise InputError(f"{out} cannot be written: {above} is read-only.")
+
+
+def require_results_file(out: Path, inputs: Iterable[Path]) -> None:
+    require_writable(out)
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"{out} exists and is not a file.")
+    for file in inputs:
+        with suppress(OSError):  # the scan reports an input that is missing
+            if file.samefile(out):
+                raise InputError(f"{out} is one of the inputs. Write the results to another file.")

@@ -1,0 +1,100 @@
+"""The table of results: its columns, and writing it a piece at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from bater.core.errors import InputError
+from bater.core.storage import versioned
+from bater.core.tables import METADATA_KEY, rebatch
+from bater.core.text import inert, printable
+from bater.data.readers.huggingface import is_parquet, open_parquet
+
+SCHEMA = pa.schema(
+    {
+        "source": pa.string(),
+        "label": pa.int64(),
+        "class_name": pa.string(),
+        "confidence": pa.float32(),
+        "score": pa.float32(),
+        "p_value": pa.float64(),
+        "flagged": pa.bool_(),
+        "error": pa.string(),
+    }
+)
+_TEXT = [field.name for field in SCHEMA if field.type == pa.string()]
+_ROWS_IN_GROUP = 8192
+_WIDEST_PADDING = 80
+_NUMBER_FORMATS = {"confidence": ".4f", "score": ".3f", "p_value": ".3g"}
+
+Writer = Callable[[Path, Iterable[pa.Table]], None]
+
+
+def writer_for(out: Path) -> Writer:
+    writer = {".csv": write_csv, ".parquet": write_parquet}.get(out.suffix.lower())
+    if writer is None:
+        raise InputError(f"The file for the results must end in .csv or .parquet, but it is {out}.")
+    return writer
+
+
+def write_csv(path: Path, pieces: Iterable[pa.Table]) -> None:
+    # Arrow quotes all text, so a spreadsheet that splits at semicolons finds no formula either.
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    with path.open("wb") as file:
+        file.write(f"{','.join(SCHEMA.names)}\n".encode())
+        for rows in pieces:
+            text = {name: [cell and inert(cell) for cell in rows[name].to_pylist()] for name in _TEXT}
+            columns = {name: text.get(name, rows[name]) for name in SCHEMA.names}
+            pyarrow.csv.write_csv(pa.table(columns, SCHEMA), file, options)
+
+
+def write_parquet(path: Path, pieces: Iterable[pa.Table]) -> None:
+    schema = SCHEMA.with_metadata({METADATA_KEY: json.dumps(versioned({}))})
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for rows in rebatch(pieces, _ROWS_IN_GROUP):
+            writer.write_table(rows)
+
+
+def is_results_table(path: Path) -> bool:
+    """Whether an earlier scan wrote this Parquet file. Its columns have no room for an image."""
+    try:
+        return is_parquet(path) and path.is_file() and open_parquet(path).schema_arrow.equals(SCHEMA)
+    except (OSError, ValueError):
+        return False
+
+
+def print_table(stream: TextIO, pieces: Iterable[pa.Table]) -> None:
+    """Aligned columns. They widen when a later piece needs it, because no rows are held back."""
+    widths = [0] * len(SCHEMA)
+    encoding = stream.encoding or "utf-8"
+    for number, rows in enumerate(pieces):
+        lines = [] if number else [SCHEMA.names]
+        lines += [[_cell(name, value) for name, value in row.items()] for row in rows.to_pylist()]
+        widths = [
+            min(max(width, *map(len, cells)), _WIDEST_PADDING)
+            for width, *cells in zip(widths, *lines, strict=True)
+        ]
+        text = "".join(_line(cells, widths) for cells in lines)
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+
+
+def _cell(name: str, value: Any) -> str:
+    if value is None:
+        return "" if name == "error" else "-"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return printable(format(value, _NUMBER_FORMATS.get(name, "")))
+
+
+def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    padded = (
+        cell.rjust(width) if name in ("label", *_NUMBER_FORMATS) else cell.ljust(width)
+        for name, cell, width in zip(SCHEMA.names, cells, widths, strict=True)
+    )
+    return "  ".join(padded).rstrip() + "\n"

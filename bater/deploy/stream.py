@@ -1,0 +1,91 @@
+"""From files to verdicts, a batch at a time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from bater.core.cluster import in_order
+from bater.core.errors import InputError
+from bater.core.text import storable
+from bater.data.arrays import check_layout, to_unit_range
+from bater.data.decode import Picture, prepare_image
+from bater.deploy.inputs import Found, pictures
+from bater.deploy.results import SCHEMA
+from bater.detectors.deployed import Detector
+
+_MOST_IMAGES = 256
+_BATCH_BYTES = 64 << 20
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`sources` and `errors` have an entry for each input, and `images` for each one without an error."""
+
+    sources: list[str]
+    errors: list[str | None]
+    images: np.ndarray
+
+
+def read_batches(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[Batch]:
+    return (_decoded(shard, shape) for shard in _shards(files, shape))
+
+
+def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
+    size = max(1, min(_MOST_IMAGES, _BATCH_BYTES // (4 * math.prod(shape))))
+    found = chain.from_iterable(map(pictures, files))
+    while shard := list(islice(found, size)):
+        yield shard
+
+
+def _decoded(shard: list[Found], shape: tuple[int, int, int]) -> Batch:
+    images = []
+    errors: list[str | None] = []
+    for _, picture in shard:
+        try:
+            images.append(_pixels(picture, shape))
+            errors.append(None)
+        except InputError as error:
+            errors.append(storable(str(error)))
+    sources = [storable(source) for source, _ in shard]
+    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *shape))
+
+
+def _pixels(picture: Picture | InputError, shape: tuple[int, int, int]) -> np.ndarray:
+    """C x H x W floats, so that files and tables of either type can share a batch."""
+    if isinstance(picture, InputError):
+        raise picture
+    if isinstance(picture, np.ndarray):
+        check_layout(picture[None], picture.shape)
+        values = to_unit_range(picture, _CPU).numpy()
+        if values.shape == shape:  # not rounded to 8 bits, which can undo an attack
+            return values
+        picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
+    return to_unit_range(prepare_image(picture, shape), _CPU).numpy()
+
+
+def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
+    """Tables of results, with a row for each image and each unreadable input, in order."""
+    on_gpu = detector.device.type == "cuda"
+    return in_order(partial(_scanned, detector), _shards(files, detector.shape), on_gpu)
+
+
+def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
+    batch = _decoded(shard, detector.shape)
+    verdicts = detector.scan(batch.images)
+    read = np.array([error is None for error in batch.errors])
+    # Taking a null index gives a null, so an unreadable input has no label and no score.
+    places = pa.array(read.cumsum() - 1, mask=~read)
+    columns = {
+        name: pa.array(values, SCHEMA.field(name).type).take(places)
+        for name, values in vars(verdicts).items()
+    }
+    columns["flagged"] = columns["flagged"].fill_null(True)
+    return pa.table({"source": batch.sources, **columns, "error": batch.errors}, SCHEMA)

@@ -1,0 +1,82 @@
+"""Proposition 1 of the BATer paper, in numbers.
+
+It says that, to first order, noise that is symmetric about the mean weights does not shrink the distance
+between a layer's outputs for an image and for its attacked copy.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import norm
+
+from bater.core.seeds import step_seed
+from bater.data.arrays import to_unit_range
+from bater.evaluation.roc import CONFIDENCE
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.ensemble import Ensemble
+
+PAIRS = 8
+
+
+@torch.no_grad()
+def mirrored_draws(network: BayesianNetwork, scale: float, seed: int) -> Ensemble:
+    """Each draw beside its mirror image, so that even so few are symmetric."""
+    means = dict(zip(network.names, network.means(), strict=True))
+    generator = torch.Generator().manual_seed(step_seed(seed, "proposition"))
+    return Ensemble(
+        [
+            network.fixed({name: torch.lerp(mean, drawn[name], sign * scale) for name, mean in means.items()})
+            for drawn in [network.draw(generator) for _ in range(PAIRS)]
+            for sign in (1, -1)
+        ]
+    )
+
+
+@torch.no_grad()
+def output_distances(
+    ensemble: Ensemble, clean: np.ndarray, attacked: np.ndarray, layers: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """For each layer and image, the mean absolute difference of the outputs under the same weights."""
+    found: dict[str, list[torch.Tensor]] = {layer: [] for layer in layers}
+    size = ensemble.batch_size(layers)
+    for start in range(0, len(clean), size):
+        before, after = (
+            ensemble.observe(to_unit_range(images[start : start + size], ensemble.device), layers)[1]
+            for images in (clean, attacked)
+        )
+        for layer in layers:
+            found[layer].append((after[layer] - before[layer]).abs().flatten(1).mean(1))
+    return {layer: torch.cat(parts).double().cpu().numpy() for layer, parts in found.items()}
+
+
+def proposition_table(
+    network: BayesianNetwork,
+    clean: np.ndarray,
+    attacked: np.ndarray,
+    layers: Sequence[str],
+    scale: float,
+    seed: int,
+) -> pd.DataFrame:
+    """`ratio` is the mean distance under noise over that without. Its interval is over the images."""
+    noisy = output_distances(mirrored_draws(network, scale, seed), clean, attacked, layers)
+    plain = output_distances(Ensemble([network.fixed({})]), clean, attacked, layers)
+    rows = []
+    for layer in layers:
+        size = plain[layer].mean() or np.nan
+        ratio = noisy[layer].mean() / size
+        error = (noisy[layer] - ratio * plain[layer]).std() / size / np.sqrt(len(clean))
+        half = norm.ppf((1 + CONFIDENCE) / 2) * error
+        rows.append(
+            {
+                "scale": scale,
+                "layer": layer,
+                "ratio": ratio,
+                "ratio_low": ratio - half,
+                "ratio_high": ratio + half,
+                "holds": (noisy[layer] >= plain[layer] * (1 - 1e-5)).mean(),  # less float32's rounding
+                "n": len(clean),
+            }
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,99 @@
+"""Fitting and judging a detector that is not deployed, by the same steps as the one that is."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from bater.data.store import ImageTable
+from bater.detectors.features import FeatureTables, feature_table
+from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.detectors.methods import method_named
+from bater.detectors.sampling import sampled_layers, stored_summaries
+from bater.evaluation.metrics import CLEAN, attack_metrics, class_table, score_table
+from bater.features.references import choose_references, fit_projections
+from bater.features.sampler import Sampler
+from bater.features.store import SampleTable, sample_table
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.ensemble import Ensemble
+from bater.settings import DetectorSettings, Settings
+
+ALL_ATTACKS, ALL_CLASSES = "all", -1
+
+
+def with_detector(settings: Settings, name: str, passes: int | None = None) -> Settings:
+    """Another method chooses its own layers, and is not held to a share of the values for speed's sake."""
+    own: dict[str, Any] = {}
+    if name != settings.detector.name:
+        own = {"name": name, "layers": [], "max_share": 1.0}
+    sample = settings.sample.model_copy(update={"passes": passes or settings.sample.passes})
+    return settings.model_copy(
+        update={"detector": settings.detector.model_copy(update=own), "sample": sample}
+    )
+
+
+def measure(
+    network: BayesianNetwork, train: ImageTable, images: Mapping[str, ImageTable], settings: Settings
+) -> FeatureTables:
+    """The features of `images`, which holds "clean" and some attacks."""
+    ensemble = Ensemble.draw(network, settings.sample.passes, settings.seed)
+    layers = sampled_layers(ensemble, settings.detector)
+    projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
+    sampler = Sampler(
+        ensemble, stored_summaries(settings.detector.name, layers, settings.sample), projections
+    )
+    with TemporaryDirectory() as scratch:
+        sampled = Path(scratch, "references.sample")
+        chosen = choose_references(train.column("label"), settings.references.per_class)
+        sample_table(sampler, train, sampled, chosen)
+        stored = SampleTable(sampled)
+        columns = stored.summaries
+        references = stored.references(columns, ensemble.device)
+        method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
+        features = {name: Path(scratch, f"{name}.parquet") for name in images}
+        for name, table in images.items():
+            sample_table(sampler, table, sampled := features[name].with_suffix(".sample"))
+            feature_table(method, columns, SampleTable(sampled), ensemble.device, features[name])
+            sampled.unlink()
+        return FeatureTables.read(features.pop(CLEAN), features)
+
+
+def best_heads(tables: FeatureTables, settings: DetectorSettings) -> DetectorSettings:
+    """One regression or one for each attack, whichever cross-validation prefers."""
+
+    def cross_validated(candidate: DetectorSettings) -> float:
+        side = FittingSplit(tables, candidate)
+        return side.auc_of(fit_regression(side)) if side.attacks else 0.0
+
+    candidates = [settings.model_copy(update={"rules": rules}) for rules in ("one", "per_attack")]
+    return max(candidates, key=cross_validated)
+
+
+def judged(
+    tables: FeatureTables, settings: Settings, fitted_on: str = ALL_ATTACKS, by_class: bool = False
+) -> pd.DataFrame:
+    """A row for each attack of `tables`, and with `by_class` for each attack and class too."""
+    detector, resamples, seed = settings.detector, settings.evaluate.resamples, settings.seed
+    if fitted_on == ALL_ATTACKS:
+        regression = fit_regression(FittingSplit(tables, detector))
+    else:
+        regression = fit_regression(FittingSplit.for_one_attack(tables, detector, fitted_on))
+    scores = score_table(tables, regression, tables.calibrate(regression, detector.fpr))
+    attacks = list(tables.attacked)
+    rows = pd.DataFrame(
+        {"attack": attack, "label": ALL_CLASSES, **attack_metrics(scores, attack, resamples, seed)}
+        for attack in attacks
+    )
+    if by_class:
+        rows = pd.concat([rows, class_table(scores, attacks, resamples, seed)], ignore_index=True)
+    figures = rows.columns.drop(["attack", "label", "n_adversarial", "n_attacked"])
+    return rows.astype(dict.fromkeys(figures, float)).assign(
+        detector=detector.name,
+        network=settings.model.mode,
+        passes=settings.sample.passes,
+        fitted_on=fitted_on,
+        features=", ".join(regression.features),
+        accuracy=scores["source_correct"][scores["set"] == CLEAN].mean(),
+    )

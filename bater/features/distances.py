@@ -1,0 +1,80 @@
+"""Distances between samples of real numbers. Each row of a matrix is one sample, sorted."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from bater.features.quantiles import sort_rows
+
+_CACHED_VALUES = 1 << 20
+_KL_BINS = 32
+# Spread evenly over the bins, so that a value where a reference has none costs a finite amount.
+_KL_SMOOTHING = 1e-3
+
+
+def wasserstein(samples: torch.Tensor, references: torch.Tensor) -> torch.Tensor:
+    """The exact 1-Wasserstein distance from each of N samples to each of R references, as N x R.
+
+    It is the integral of the gap between two quantile functions, which for equal sizes is the mean
+    absolute difference of the sorted values.
+    """
+    size, (count, reference_size) = samples.shape[1], references.shape
+    if reference_size == size:
+        return _l1(samples, references) / size
+    if reference_size % size == 0:
+        # Each value of the sample faces `faced` values in a row of the reference.
+        faced = reference_size // size
+        interleaved = references.reshape(count, size, faced).transpose(1, 2).reshape(count * faced, size)
+        return _l1(samples, interleaved).view(len(samples), count, faced).mean(2) / size
+    # Both functions are constant between these steps, counted in units of 1 / (size x reference_size).
+    ends = torch.cat([torch.arange(1, size + 1) * reference_size, torch.arange(1, reference_size + 1) * size])
+    ends = ends.unique().to(samples.device)
+    widths = ends.diff(prepend=ends.new_zeros(1)).to(samples.dtype) / (size * reference_size)
+    own, other = (ends - 1) // reference_size, (ends - 1) // size
+    return _l1(samples[:, own] * widths, references[:, other] * widths)
+
+
+def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    """On a CPU, cdist does not use the vector units, and a piece that fits the cache takes half its time."""
+    step = _CACHED_VALUES // others.numel()
+    if rows.device.type != "cpu" or rows.requires_grad or not step:
+        return torch.cdist(rows, others, p=1)
+    return torch.cat([(piece[:, None] - others).abs_().sum(2) for piece in rows.split(step)])
+
+
+def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:
+    """Each row's share in each bin. A value is split between its two nearest bins, so it has a gradient."""
+    place = ((samples - low) * ((_KL_BINS - 1) / max(high - low, 1e-12))).clamp(0, _KL_BINS - 1)
+    below = place.detach().nan_to_num().floor().clamp(max=_KL_BINS - 2)
+    upper_share = place - below
+    counts = samples.new_zeros(len(samples), _KL_BINS)
+    counts = counts.scatter_add(1, below.long(), 1 - upper_share).scatter_add(
+        1, below.long() + 1, upper_share
+    )
+    return counts / samples.shape[1] * (1 - _KL_SMOOTHING) + _KL_SMOOTHING / _KL_BINS
+
+
+def _kl_to(references: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """KL(sample || reference) between histograms over the references' range."""
+    low, high = float(references.min()), float(references.max())
+    log_references = histograms(references, low, high).double().log()
+
+    def divergence(samples: torch.Tensor) -> torch.Tensor:
+        shares = histograms(samples, low, high).double()
+        return ((shares * shares.log()).sum(1, keepdim=True) - shares @ log_references.T).to(samples.dtype)
+
+    return divergence
+
+
+class DistanceToClass:
+    """From samples to one class's references: the nearest, the mean, or to all of them `pooled` as one."""
+
+    def __init__(self, references: torch.Tensor, distance: str, reduce: str) -> None:
+        if reduce == "pooled":
+            references = sort_rows(references.reshape(1, -1))
+        self.to_each = _kl_to(references) if distance == "kl" else partial(wasserstein, references=references)
+        self.reduce = torch.amin if reduce == "min" else torch.mean
+
+    def __call__(self, samples: torch.Tensor) -> torch.Tensor:
+        return self.reduce(self.to_each(samples), dim=1)

@@ -1,0 +1,64 @@
+"""A layer as one vector of bounded length, and which layers are worth one."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from bater.features.summaries import Projections, Summary
+
+MOST_LAYERS = 12
+# Of a wider layer, evenly spaced channels are kept.
+MOST_WIDTH = 2048
+_ACTIVATION = re.compile(r"relu|gelu|silu|act|pool", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Embedding(Summary):
+    """The mean over the passes, with each channel averaged over the finest grid that fits in `room` values.
+
+    The channels are the first axis of a C x H x W output, and the last axis of any other.
+    """
+
+    kind = "embedding"
+    room: ClassVar[int] = 1024
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        values = outputs.mean(1)
+        if values.ndim != 4:  # as a picture one position wide
+            channels = values.shape[-1] if values.ndim > 1 else 1
+            values = values.reshape(len(values), -1, 1, channels).movedim(-1, 1)
+        values = values[:, :: math.ceil(values.shape[1] / MOST_WIDTH)]
+        channels, height, width = values.shape[1:]
+        cells = max(1, self.room // channels)
+        columns = min(width, max(math.isqrt(cells), cells // height))
+        window = math.ceil(height / (cells // columns)), math.ceil(width / columns)
+        # Not adaptive pooling, whose gradient is not repeatable on a GPU.
+        return nn.functional.avg_pool2d(values, window, ceil_mode=True).flatten(1)
+
+
+@dataclass(frozen=True)
+class ChannelMeans(Embedding):
+    """Each channel's mean over all passes and positions."""
+
+    kind = "means"
+    room = 1
+
+
+def spread_layers(candidates: Sequence[str]) -> list[str]:
+    """At most MOST_LAYERS, from the first to the last hidden layer and the logits.
+
+    Of a deep network, the outputs of activations and poolings, as far as their names tell.
+    """
+    if len(candidates) <= MOST_LAYERS:
+        return list(candidates)
+    *early, last_hidden, logits = candidates
+    activations = [layer for layer in early if _ACTIVATION.search(layer.rpartition(".")[2])]
+    pool = [*(activations if len(activations) >= MOST_LAYERS // 2 else early), last_hidden]
+    places = np.linspace(0, len(pool) - 1, min(len(pool), MOST_LAYERS - 1)).round().astype(int)
+    return [*(pool[place] for place in places), logits]

@@ -1,0 +1,60 @@
+"""Passing images through the ensemble, and keeping the summaries that a detector declared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from bater.features.summaries import Probe, Projections, Summary
+from bater.networks.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row an image in each tensor."""
+
+    log_probabilities: torch.Tensor
+    summaries: dict[str, torch.Tensor]
+
+    @property
+    def predicted(self) -> torch.Tensor:
+        return self.log_probabilities.argmax(1)
+
+
+@dataclass(frozen=True)
+class References:
+    """Summaries of training images, with their true labels."""
+
+    labels: torch.Tensor
+    summaries: dict[str, torch.Tensor]
+
+    def by_class(self, column: str) -> list[torch.Tensor]:
+        return [self.summaries[column][self.labels == label] for label in range(int(self.labels.max()) + 1)]
+
+
+class Sampler:
+    def __init__(
+        self, ensemble: Ensemble, summaries: Sequence[Summary | Probe], projections: Projections
+    ) -> None:
+        self.ensemble = ensemble
+        self.summaries = list(dict.fromkeys(summaries))
+        self.projections = {name: value.to(ensemble.device) for name, value in projections.items()}
+        self.layers = list(
+            dict.fromkeys(summary.layer for summary in summaries if isinstance(summary, Summary))
+        )
+        self.batch_size = ensemble.batch_size(self.layers)
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands
+        # them back after every pass, and touching fresh pages takes longer than the sorting.
+        torch.empty(31 << 20, dtype=torch.uint8)
+
+    def __call__(self, images: torch.Tensor) -> Sample:
+        log_probabilities, logits, outputs = self.ensemble.observe_passes(images, self.layers)
+        kept = {
+            summary.column: (
+                summary(images, self.ensemble, logits)
+                if isinstance(summary, Probe)
+                else summary(outputs[summary.layer], self.projections)
+            )
+            for summary in self.summaries
+        }
+        return Sample(log_probabilities, kept)

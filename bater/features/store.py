@@ -1,0 +1,75 @@
+"""Samples in Parquet: an image's own columns, its prediction, and one column of lists for each summary."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from bater.core.cluster import in_order
+from bater.core.progress import counted
+from bater.core.tables import StoredTable, column_matrix, matrix_column, rebatch, write_table
+from bater.data.arrays import to_unit_range
+from bater.data.store import ImageTable
+from bater.features.sampler import References, Sample, Sampler
+
+_ROWS_AT_ONCE = 512
+_BYTES_AT_ONCE = 64 << 20
+
+
+def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarray | None = None) -> None:
+    """Sample every image, or those that `keep` marks."""
+    info, device = images.info, sampler.ensemble.device
+
+    def sampled(rows: pa.Table) -> pa.Table:
+        with torch.no_grad():
+            sample = sampler(to_unit_range(info.pixels(rows), device))
+        return _with_sample(rows.drop_columns("pixels"), sample)
+
+    pieces = in_order(sampled, images.batches(sampler.batch_size, keep), device.type == "cuda")
+    total = len(images) if keep is None else int(keep.sum())
+    metadata = {
+        "classes": images.info.classes,
+        "passes": len(sampler.ensemble.members),
+        "layer_sizes": {layer: sampler.ensemble.layer_sizes[layer] for layer in sampler.layers},
+    }
+    write_table(out, counted(pieces, f"sample {out.stem}", total), metadata)
+
+
+def _with_sample(rows: pa.Table, sample: Sample) -> pa.Table:
+    rows = rows.append_column("predicted", pa.array(sample.predicted.cpu().numpy()))
+    rows = rows.append_column("confidence", pa.array(sample.log_probabilities.amax(1).exp().cpu().numpy()))
+    for column, values in {"log_probabilities": sample.log_probabilities, **sample.summaries}.items():
+        rows = rows.append_column(column, matrix_column(values.cpu().numpy()))
+    return rows
+
+
+class SampleTable(StoredTable):
+    @property
+    def layer_sizes(self) -> dict[str, int]:
+        return self.metadata["layer_sizes"]
+
+    @property
+    def summaries(self) -> list[str]:
+        return [column for column in self.columns if "/" in column]
+
+    def samples(self, columns: Sequence[str], device: torch.device) -> Iterator[tuple[pa.Table, Sample]]:
+        """A batch at a time: the columns that hold one value an image, and the named summaries."""
+        schema = self.file.schema_arrow
+        plain = [field.name for field in schema if not pa.types.is_fixed_size_list(field.type)]
+        row_bytes = 4 * sum(schema.field(column).type.list_size for column in ["log_probabilities", *columns])
+        size = max(1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // row_bytes))
+        for rows in rebatch(self.groups([*plain, "log_probabilities", *columns]), size):
+            summaries = {column: _tensor(rows[column], device) for column in columns}
+            yield rows.select(plain), Sample(_tensor(rows["log_probabilities"], device), summaries)
+
+    def references(self, columns: Sequence[str], device: torch.device) -> References:
+        labels = torch.tensor(self.read(["label"])["label"].to_numpy(), device=device)
+        return References(
+            labels, {column: _tensor(self.read([column])[column], device) for column in columns}
+        )
+
+
+def _tensor(column: pa.ChunkedArray, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(column_matrix(column)).to(device)

@@ -1,0 +1,122 @@
+"""What a detector may ask to keep of a layer. Each summary maps N x passes x ... to an N x K matrix."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from bater.features.quantiles import block_means, sort_rows
+from bater.networks.ensemble import Ensemble
+
+# For each projected layer, "<layer>/centre" and "<layer>/axes".
+Projections = Mapping[str, torch.Tensor]
+
+# Of a wider layer, evenly spaced channels are kept: their covariance grows with the square of their number.
+MOST_CHANNELS = 512
+# Likewise, since each of these channels gets weights of its own in the regression.
+MOST_TEXTURES = 64
+# The square root has no gradient at zero.
+_LEAST_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Summary(ABC):
+    kind: ClassVar[str]
+    layer: str
+
+    @property
+    def column(self) -> str:
+        return f"{self.layer}/{self.kind}"
+
+    @abstractmethod
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True)
+class Probe(ABC):
+    """A summary of no one layer. It may run the classifier again, on changed copies of the images."""
+
+    kind: ClassVar[str]
+
+    @property
+    def column(self) -> str:
+        return f"/{self.kind}"
+
+    @abstractmethod
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        """`logits` are those of the images themselves, as passes x N x classes."""
+
+
+@dataclass(frozen=True)
+class Quantiles(Summary):
+    """All values of all passes as one sorted sample, averaged in `blocks`. With 0 blocks, in full."""
+
+    kind = "quantiles"
+    blocks: int
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        if f"{self.layer}/axes" in projections:
+            centred = by_pass(outputs) - projections[f"{self.layer}/centre"]
+            outputs = centred @ projections[f"{self.layer}/axes"]
+        elif outputs.ndim == 5 and not outputs.is_contiguous():
+            outputs = outputs.movedim(2, -1)  # the order is about to be lost, so take it as it lies in memory
+        return block_means(sort_rows(outputs.flatten(1)), self.blocks)
+
+
+@dataclass(frozen=True)
+class Moments(Summary):
+    """Each channel's mean, then its deviation, over all passes and positions.
+
+    The channels are the first axis of a C x H x W output, and the last axis of any other.
+    """
+
+    kind = "moments"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        values = outputs.movedim(2, -1) if outputs.ndim == 5 else outputs
+        channels = values.shape[-1] if values.ndim > 2 else 1
+        values = values.reshape(len(values), -1, channels)[..., :: math.ceil(channels / MOST_CHANNELS)]
+        mean = values.mean(1, keepdim=True)
+        deviation = ((values - mean).square().mean(1) + _LEAST_VARIANCE).sqrt()
+        return torch.cat([mean[:, 0], deviation], 1)
+
+
+@dataclass(frozen=True)
+class Textures(Summary):
+    """Of the mean over the passes: each channel's mean, then its deviation, then its roughness.
+
+    Roughness is the mean absolute step from a position to the next, down and across. An output that is no
+    picture counts as one that is a single position wide.
+    """
+
+    kind = "textures"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        if outputs.ndim == 5:
+            values = outputs.movedim(2, -1)
+        else:
+            values = outputs.reshape(*outputs.shape[:2], -1, 1, outputs.shape[-1] if outputs.ndim > 2 else 1)
+        values = values[..., :: math.ceil(values.shape[-1] / MOST_TEXTURES)].mean(1)
+        positions = values.flatten(1, 2)
+        mean = positions.mean(1, keepdim=True)
+        deviation = ((positions - mean).square().mean(1) + _LEAST_VARIANCE).sqrt()
+        down, across = (values.diff(dim=axis).abs().flatten(1, 2).sum(1) for axis in (1, 2))
+        return torch.cat([mean[:, 0], deviation, (down + across) / positions.shape[1]], 1)
+
+
+@dataclass(frozen=True)
+class Raw(Summary):
+    """Every value, pass after pass."""
+
+    kind = "raw"
+
+    def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        return outputs.flatten(1)
+
+
+def by_pass(outputs: torch.Tensor) -> torch.Tensor:
+    """N x passes x values."""
+    return outputs.flatten(2) if outputs.ndim > 2 else outputs.unsqueeze(2)

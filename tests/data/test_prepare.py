@@ -1,0 +1,149 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from bater.core.errors import InputError
+from bater.data.prepare import prepare
+from bater.data.readers import prepare as prepare_module
+from bater.data.readers.layouts import read_path
+from bater.data.store import ImageTable
+from bater.settings import DataSettings
+from tests.data.readers.builders import NAMES, toy, write_cifar, write_folders, write_idx, write_parquet
+
+DIGITS = ["0", "1", "2"]
+
+
+def prepared(path, out, seed=0, **settings):
+    settings = DataSettings(**{"size": [6, 5], "calibration": 2, "fit_share": 0.5, **settings})
+    paths = out / "train.parquet", out / "test.parquet"
+    prepare(read_path(path), "toy", settings, seed, *paths)
+    return [ImageTable(path) for path in paths]
+
+
+def written(layout, root, splits):
+    root.mkdir()
+    if layout == "cifar":
+        train, test = ((np.stack([images] * 3, -1), labels) for images, labels in splits.values())
+        write_cifar(root, train, test, DIGITS)
+        return root
+    for split, (images, labels) in splits.items():
+        if layout == "folders":
+            write_folders(root / split, images, labels, DIGITS)
+        elif layout == "parquet":
+            write_parquet(root / f"{split}.parquet", images, labels, DIGITS)
+        elif layout == "npz":
+            np.savez(root / f"{split}.npz", x=images, y=labels)
+        else:
+            write_idx(root, split, images, labels, layout.removeprefix("idx"))
+    return root
+
+
+@pytest.mark.parametrize("in_class_order", [True, False])
+@pytest.mark.parametrize("names", [["train"], ["train", "test"]])
+def test_every_layout_gives_the_same_tables(tmp_path, names, in_class_order):
+    splits = {name: toy(15, (32, 32), seed=seed) for seed, name in enumerate(names)}
+    if in_class_order:
+        splits = {name: (images, np.sort(labels)) for name, (images, labels) in splits.items()}
+    # `source` counts in the layout's own order, and folders hold their images class by class.
+    columns = ["side", "label", "pixels"] + ["source"] * in_class_order
+    found = {}
+    for layout in ["npz", "folders", "parquet", "idx", "idx.gz"] + ["cifar"] * ("test" in names):
+        tables = prepared(written(layout, tmp_path / layout, splits), tmp_path / f"{layout}-out")
+        found[layout] = [(table.info, table.read(columns).to_pydict()) for table in tables]
+        assert found[layout] == found["npz"], layout
+
+
+@pytest.mark.parametrize("classes", [2, 143])
+def test_each_row_holds_its_own_image_and_class(tmp_path, monkeypatch, capsys, classes):
+    monkeypatch.setattr(prepare_module, "_PIECE_BYTES", 1000)
+    images, labels = toy(classes * 10, (6, 5, 3), classes)
+    names = [f"猫 {classes - label}" for label in range(classes)]
+    np.savez(tmp_path / "all.npz", x=images, y=labels, classes=names)
+    train, test = prepared(tmp_path / "all.npz", tmp_path / "out", channels=3)
+    for table, each in ((train, 6), (test, 4)):
+        sources = table.column("source")
+        assert (table.info.name, table.info.classes) == ("toy", names)
+        assert np.bincount(table.column("label")).tolist() == [each] * classes
+        np.testing.assert_array_equal(table.column("label"), labels[sources])
+        np.testing.assert_array_equal(table.pixels(table.read()), images[sources].transpose(0, 3, 1, 2))
+    assert sorted([*train.column("source"), *test.column("source")]) == list(range(len(images)))
+    assert set(train.column("side")) == {"train"}
+    rest = 2 * classes - 1
+    assert test.column("side").tolist() == ["calibration"] * 2 + ["fit"] * rest + ["evaluation"] * rest
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_folders(tmp_path / "photos", *toy(30))
+    return tmp_path / "photos"
+
+
+def test_the_same_seed_gives_the_same_bytes(tmp_path, photos):
+    def files(out, seed):
+        prepared(photos, tmp_path / out, seed)
+        return {path.name: path.read_bytes() for path in (tmp_path / out).iterdir()}
+
+    assert files("a", 0) == files("b", 0) != files("c", 1)
+
+
+def test_chosen_classes_keep_their_order_and_others_are_not_decoded(tmp_path, photos):
+    (photos / "bee/broken.png").touch()
+    train, _ = prepared(photos, tmp_path / "out", classes=["cow", "ant"])
+    assert (train.info.classes, len(train)) == (["cow", "ant"], 12)
+    class_of = {pixels.tobytes(): NAMES[label] for pixels, label in zip(*toy(30), strict=True)}
+    for row in train.read().to_pylist():
+        assert class_of[row["pixels"]] == train.info.classes[row["label"]]
+
+
+@pytest.mark.parametrize(
+    ("classes", "cause"),
+    [
+        (["ant", "cows"], "'cows'.*Did you mean 'cow'"),
+        (["ant", "bee", "ant"], "'ant' is listed twice"),
+        (["ant"], "two classes or more. Found: ant"),
+        ([], "'empty' has 0 of the 2 images"),
+    ],
+)
+def test_a_class_that_cannot_be_used_is_named(tmp_path, photos, classes, cause):
+    (photos / "empty").mkdir()
+    with pytest.raises(InputError, match=cause):
+        prepared(photos, tmp_path / "out", classes=classes)
+
+
+@pytest.mark.parametrize("count", [2, 25])
+def test_broken_images_are_listed_and_nothing_is_written(tmp_path, photos, count):
+    for number in range(count):
+        (photos / f"bee/broken {number}.png").touch()
+    with pytest.raises(InputError) as refusal:
+        prepared(photos, tmp_path / "out")
+    assert str(refusal.value).count(".png: empty") == min(count, 20)
+    assert ("may be more" in str(refusal.value)) == (count > 20)
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_held_out_copies_of_training_images_are_counted(tmp_path, capsys):
+    images, labels = toy(18)
+    splits = {"train": (images[:12], labels[:12]), "test": (images[9:], labels[9:])}
+    prepared(written("npz", tmp_path / "in", splits), tmp_path / "out")
+    assert "3 held-out images are exact copies" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("layout", ["folders", "parquet", "npz", "idx.gz"])
+def test_peak_memory_does_not_grow_with_the_pixels(tmp_path, monkeypatch, layout):
+    side = 128
+    monkeypatch.setattr(prepare_module, "_PIECE_BYTES", 4 * side**2)
+    monkeypatch.setattr("bater.core.tables._ROW_GROUP_BYTES", 4 * side**2)
+
+    def peak(count):
+        root = written(layout, tmp_path / str(count), {"train": toy(count, (side, side))})
+        tracemalloc.start()
+        try:
+            prepared(root, tmp_path / "out", size=side)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(15)  # imports and caches fill here
+    assert peak(450) - peak(150) < 0.15 * 300 * side**2

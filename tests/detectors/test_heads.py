@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import zscore
+
+from bater.detectors.heads import CLEAN, Rows, fit_heads, summed_odds
+
+CHANNELS = 60
+
+
+def rows(plain_shift, channel_shift, count=150):
+    """One plain feature, then many of channels."""
+    values = np.random.default_rng(0).normal(3, 2, (2 * count, 1 + CHANNELS))
+    values[count:] += 2 * np.array([plain_shift, *[channel_shift] * CHANNELS])
+    kinds, sources = np.repeat([CLEAN, "attack"], count), np.tile(np.arange(count), 2)
+    return Rows(values, kinds, sources, np.arange(1 + CHANNELS) > 0)
+
+
+def test_channels_that_say_nothing_get_next_to_no_weight_and_those_that_do_get_it():
+    ((idle, _),) = fit_heads(rows(2, 0), "one")
+    ((telling, _),) = fit_heads(rows(0, 0.3), "one")
+    assert idle[0] == pytest.approx(1, abs=0.25)  # the shift over the variance
+    assert np.linalg.norm(idle[1:]) < 0.1
+    assert telling[1:].mean() == pytest.approx(0.15, abs=0.06)
+
+
+def test_the_clean_only_score_is_the_soft_maximum_of_the_plain_features_z_scores():
+    values = np.random.default_rng(0).normal([1, -5, 0], [2, 0.1, 1], (50, 3))
+    clean = Rows(values, np.full(50, CLEAN), np.arange(50), np.array([False, False, True]))
+    scores = summed_odds(fit_heads(clean, "clean_only"), values)
+    np.testing.assert_allclose(scores, logsumexp(zscore(values[:, :2]), 1))
+
+
+def test_a_rule_from_four_successes_does_not_learn_their_accidents():
+    rng, shift, spreads = np.random.default_rng(0), np.array([2.0, *[0.0] * 11]), []
+    for _ in range(20):
+        values = np.concatenate([rng.normal(size=(300, 12)), rng.normal(shift, size=(4, 12))])
+        few = Rows(values, np.repeat([CLEAN, "attack"], [300, 4]), np.arange(304), np.zeros(12, bool))
+        ((weights, _),) = fit_heads(few, "per_attack")
+        spreads.append(np.linalg.norm(weights))
+        assert weights @ shift > 0
+    # The true log odds have weights of length 2. Longer ones would drown the other rules' odds.
+    assert max(spreads) < 2
