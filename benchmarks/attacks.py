@@ -11,7 +11,8 @@ from typing import Any
 import foolbox
 import torch
 
-from bater.attacks.standard.methods import keep_source_if_black, make_attack
+from bater.attacks.standard.attack import keep_source_if_black
+from bater.attacks.standard.methods import make_attack
 from bater.core.devices import seeded
 from bater.data.store import EVALUATION, ImageTable
 from bater.defences.batches import first_images

@@ -4,7 +4,8 @@ This reruns on every change to params.yaml. Its output is constant, so nothing r
 """
 
 from bater.attacks.adaptive.autoattack import require_torchattacks
-from bater.attacks.standard.extra import build_method
+from bater.attacks.adaptive.methods import attack_named
+from bater.attacks.standard.methods import make_attack
 from bater.core.devices import resolve_device
 from bater.core.storage import versioned, write_json
 from bater.data.readers.layouts import open_source, require_available
@@ -28,8 +29,10 @@ def check(settings: Settings) -> None:
     method_named(settings.detector.name)
     for name in settings.experiments.detectors:
         method_named(name, "experiments.detectors")
-    for name, extra in settings.attack.extra.items():
-        build_method(name, extra, settings.attack.round_to_8_bits)
+    for name in settings.attack.extra:
+        make_attack(name, settings.attack)
+    for name in settings.adaptive.attacks:
+        attack_named(name)
     require_available(data.name, images := link_images(data.path))
     require_outliers(settings.defences.outliers, link_outliers(settings.defences.outliers))
     if settings.adaptive.outside:

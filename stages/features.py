@@ -14,9 +14,7 @@ def features(settings: Settings, name: str) -> None:
     stored = SampleTable(paths.REFERENCES)
     references = stored.references(stored.summaries, device)
     method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
-    feature_table(
-        method, stored.summaries, SampleTable(paths.activations(name)), device, paths.distances(name)
-    )
+    feature_table(method, SampleTable(paths.activations(name)), device, paths.distances(name))
 
 
 if __name__ == "__main__":

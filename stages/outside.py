@@ -1,7 +1,7 @@
 """Attack the saved detector with one part of AutoAttack."""
 
+from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.autoattack import autoattack_part
-from bater.attacks.adaptive.run import evasion_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths
@@ -11,9 +11,9 @@ from stages.runner import run
 
 def outside(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    finder, images = autoattack_part(name, settings.adaptive, detector), settings.adaptive.images
+    attack, images = autoattack_part(name, settings.adaptive, detector), settings.adaptive.images
     evasion_table(
-        finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name)
+        attack, images, settings.attack, detector, clean, settings.seed, paths.adaptive(attack.name)
     )
 
 

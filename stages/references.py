@@ -18,15 +18,9 @@ def references(settings: Settings) -> None:
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
     layers = sampled_layers(ensemble, settings.detector)
     projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
-    sampler = Sampler(
-        ensemble, stored_summaries(settings.detector.name, layers, settings.sample), projections
-    )
-    sample_table(
-        sampler,
-        train,
-        paths.REFERENCES,
-        choose_references(train.column("label"), settings.references.per_class),
-    )
+    summaries = stored_summaries(settings.detector.name, layers, settings.sample, of_references=True)
+    chosen = choose_references(train.column("label"), settings.references.per_class)
+    sample_table(Sampler(ensemble, summaries, projections), train, paths.REFERENCES, chosen)
     write_tensors(paths.PROJECTIONS, projections)
 
 

@@ -1,6 +1,6 @@
 """Send the saved detector examples that were made on one of defences.compare."""
 
-from bater.attacks.adaptive.run import evasion_table
+from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.transfer import transfer_attack
 from bater.data.store import ImageTable
 from bater.networks.ensemble import Ensemble
@@ -15,9 +15,9 @@ def transfer(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
     network = trained_network(settings, paths.defence_network(name))
     source = Ensemble.draw(network, detector.description.sample.passes, settings.seed)
-    finder, images = transfer_attack(name, source, settings.adaptive, detector), settings.adaptive.images
+    attack, images = transfer_attack(name, source, settings.adaptive, detector), settings.adaptive.images
     evasion_table(
-        finder, images, settings.attack, detector, clean, settings.seed, paths.adaptive(finder.name)
+        attack, images, settings.attack, detector, clean, settings.seed, paths.adaptive(attack.name)
     )
 
 

@@ -1,1 +1,1 @@
-"""Attacks through Foolbox, on a network with noisy weights."""
+"""Attacks. `standard` ones ignore the detector, `adaptive` ones know it, and both run through `runner`."""

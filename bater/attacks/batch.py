@@ -1,19 +1,16 @@
-"""State that shrinks as images evade."""
+"""State of an attack on a batch, from which finished images can be dropped."""
 
 import copy
 from typing import Self
 
 import torch
 
-from bater.core.gradients import dot, spread
-
-__all__ = ["PerImage", "dot", "spread"]
-
 
 class PerImage:
-    """Every tensor attribute has one row an image, as has every attribute of this type."""
+    """An object in which every tensor attribute, and every PerImage attribute, has one row an image."""
 
     def only(self, rows: torch.Tensor) -> Self:
+        """A copy that holds just these rows."""
         kept = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, torch.Tensor):

@@ -1,63 +1,60 @@
-"""Projected gradient ascent within an L-inf or L2 budget."""
+"""Projected gradient ascent within a Ball. Every gradient attack that is not Foolbox's steps through here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
 
 import torch
 
-from bater.core.gradients import gradient, spread, unit
-from bater.settings.base import Norm
+from bater.attacks.ball import Ball
+from bater.attacks.batch import PerImage
+from bater.attacks.gradients import Objective, gradient_at, unit
 
-Objective = Callable[[torch.Tensor], torch.Tensor]
+# The summed length of all steps, in units of eps: enough to cross the ball from any start.
+PATH_LENGTH = 2.5
 
-# The length of the whole path, in budgets: enough to cross the ball from any start.
-_PATH = 2.5
-
-
-@dataclass(frozen=True)
-class Budget:
-    norm: Norm
-    eps: float
-
-    def steepest(self, gradients: torch.Tensor) -> torch.Tensor:
-        """The change of size eps that gains most, to first order."""
-        return self.eps * (gradients.sign() if self.norm == "linf" else unit(gradients))
-
-    def project(self, clean: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-        change = images - clean
-        if self.norm == "linf":
-            return (clean + change.clamp(-self.eps, self.eps)).clamp(0, 1)
-        lengths = spread(change.flatten(1).norm(dim=1))
-        return (clean + change * (self.eps / lengths.clamp(min=max(self.eps, 1e-12)))).clamp(0, 1)
-
-    def random(self, clean: torch.Tensor) -> torch.Tensor:
-        if self.norm == "linf":
-            return self.project(clean, clean + self.eps * (2 * torch.rand_like(clean) - 1))
-        radii = self.eps * torch.rand_like(clean[:, :1, :1, :1])
-        return self.project(clean, clean + radii * unit(torch.randn_like(clean)))
+# Adam's step sizes, in units of eps. Long first steps find a basin, and short last ones settle in it.
+_FIRST_STEP, _LAST_STEP = 0.5, 0.02
+_MOMENTUM, _SQUARE_MOMENTUM = 0.6, 0.99
+# As a share of an image's mean gradient size. A pixel with far less than this is hardly moved.
+_FLOOR = 0.01
+_TINY = 1e-12
 
 
-def odds_against(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """log (1 - p) / p for each label. It climbs the way the NLL does, and never rounds to a flat 0."""
-    others = logits.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
-    return others - logits.gather(1, labels[:, None])[:, 0]
+def steepest_step(ball: Ball, point: torch.Tensor, gradients: torch.Tensor, length: float) -> torch.Tensor:
+    """The point after one uphill step of `length` in the ball's norm, projected into the ball."""
+    if ball.norm == "l2":  # under linf, a blocked pixel takes no length from the others
+        gradients = ball.unblocked(point, gradients)
+    return ball.project(point + length * ball.steepest(gradients))
 
 
-def slope(objective: Objective, images: torch.Tensor) -> torch.Tensor:
-    with torch.enable_grad():
-        images = images.detach().requires_grad_().view_as(images)  # the FLOP counter cannot follow a leaf
-        return gradient(objective(images), images)
-
-
-def ascend(
-    objective: Objective, clean: torch.Tensor, start: torch.Tensor, budget: Budget, steps: int
-) -> torch.Tensor:
-    """Steps shrink evenly: long first ones cross the ball, and short last ones settle."""
+def ascend(objective: Objective, ball: Ball, start: torch.Tensor, steps: int) -> torch.Tensor:
+    """The last iterate of PGD that raises `objective`. The step length falls linearly."""
     point = start
     for step in range(steps):
-        gradients = slope(objective, point)
-        if budget.norm == "l2":  # a pixel that is pressed against black or white would use up length
-            gradients = gradients.masked_fill(torch.where(gradients > 0, point >= 1, point <= 0), 0)
-        size = _PATH * 2 * (steps - step) / (steps * (steps + 1))
-        point = budget.project(clean, point + size * budget.steepest(gradients))
+        share = PATH_LENGTH * 2 * (steps - step) / (steps * (steps + 1))
+        point = steepest_step(ball, point, gradient_at(objective, point), share * ball.eps)
     return point
+
+
+class AdamSteps(PerImage):
+    """Projected Adam on gradients of unit length, with a cosine schedule.
+
+    At unit length neither of two losses can drown the other, and the momentum blends them when they
+    alternate.
+    """
+
+    def __init__(self, ball: Ball) -> None:
+        self.ball = ball
+        self.steps = 0
+        self.mean = torch.zeros_like(ball.clean)
+        self.square = torch.zeros_like(ball.clean)
+
+    def __call__(self, point: torch.Tensor, gradients: torch.Tensor, progress: float) -> torch.Tensor:
+        """The point after one uphill step. `progress` runs from 0 to 1 over the attack."""
+        direction = unit(self.ball.unblocked(point, gradients))
+        self.steps += 1
+        self.mean = self.mean.lerp(direction, max(1 - _MOMENTUM, 1 / self.steps))
+        self.square = self.square.lerp(direction.square(), max(1 - _SQUARE_MOMENTUM, 1 / self.steps))
+        typical = self.square.sqrt()
+        scale = typical + _FLOOR * typical.mean((1, 2, 3), keepdim=True) + _TINY
+        share = _LAST_STEP + (_FIRST_STEP - _LAST_STEP) * (1 + math.cos(math.pi * progress)) / 2
+        return self.ball.project(point + share * self.ball.eps * self.mean / scale)

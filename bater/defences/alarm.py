@@ -7,6 +7,7 @@ from bater.data.store import CALIBRATION, ImageTable
 from bater.defences.predictive import Predictive
 from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
+from bater.networks.margins import margin
 
 _BATCH = 128
 
@@ -34,5 +35,4 @@ class MarginAlarm(DefendedClassifier):
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         batches = to_unit_range(images, self.device).split(_BATCH)
         log_probabilities = torch.cat([self.predictive(batch) for batch in batches])
-        first, second = log_probabilities.topk(2).values.T
-        return log_probabilities, second - first
+        return log_probabilities, -margin(log_probabilities)

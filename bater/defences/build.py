@@ -13,7 +13,7 @@ from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
 from bater.settings.defences import DefenceSettings
 from bater.training.threat_models.base import ThreatModel
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.kinds import build_threat_model
 
 _LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 32, 0.01
 

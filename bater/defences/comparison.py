@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bater.attacks.adaptive.attempts import tries
+from bater.attacks.adaptive.attempts import attempts
 from bater.attacks.adaptive.run import adaptive_attack
 from bater.attacks.budget import usable_budget
 from bater.data.store import EVALUATION, ImageTable
@@ -33,10 +33,10 @@ def alarm_metrics(
     waiting = attacked.copy()
     for alarm in alarms:
         for name in adaptive.attacks:
-            finder = adaptive_attack(name, adaptive, alarm, clean)
+            attack = adaptive_attack(name, adaptive, alarm, clean)
             found = [
                 rows["evaded"].to_numpy()
-                for rows in tries(finder, shared, alarm, clean, waiting, settings.seed)
+                for rows in attempts(attack, shared, alarm, clean, waiting, settings.seed)
             ]
             waiting[waiting] = ~np.concatenate([np.zeros(0, bool), *found])
     return {

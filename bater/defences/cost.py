@@ -11,7 +11,7 @@ from bater.defences.predictive import Predictive
 from bater.networks.bayesian import BayesianNetwork
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.kinds import build_threat_model
 
 
 def prediction_flops(model: Predictive, images: torch.Tensor) -> float:

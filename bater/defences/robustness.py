@@ -11,6 +11,7 @@ from bater.attacks.standard.l2_pgd import move_entropy, pgd, pgd_plus
 from bater.core.progress import progress_bar
 from bater.defences.predictive import Predictive
 from bater.evaluation.roc import rate
+from bater.networks.margins import margin
 from bater.settings.defences import ComparisonSettings
 
 CLEAN, SELECTIVE = "clean", "entropy"
@@ -33,7 +34,9 @@ def robustness_table(
     with progress_bar("L2 attacks", len(settings.eps), "budget") as bar:
         for eps in sorted(settings.eps):
             for name, attack in ATTACKS.items():
-                attacked = _worst(model, partial(attack, eps=eps, steps=steps), _harm, images, labels)
+                attacked = _worst(
+                    model, partial(attack, eps=eps, steps=steps), _negative_margin, images, labels
+                )
                 rows.append({"attack": name, "eps": eps, **_figures(model, attacked, labels)})
             if outliers is not None:
                 unsure, sure = (
@@ -74,11 +77,8 @@ def _figures(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> d
     }
 
 
-def _harm(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The lead of the best wrong class."""
-    log_probabilities = model(images)
-    wrong = log_probabilities.scatter(1, labels[:, None], -torch.inf).amax(1)
-    return wrong - log_probabilities.gather(1, labels[:, None])[:, 0]
+def _negative_margin(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return -margin(model(images), labels)
 
 
 def _entropy_moved(

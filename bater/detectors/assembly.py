@@ -60,5 +60,6 @@ class Assembly:
         return list(method_named(self.settings.detector.name).summaries(layers, self.settings.sample))
 
     def _references(self, layers: list[str]) -> References:
-        columns = [summary.column for summary in self._summaries(layers)]
+        read = method_named(self.settings.detector.name).reference_summaries(layers, self.settings.sample)
+        columns = [summary.column for summary in read]
         return self.references.references(columns, self.ensemble.device)

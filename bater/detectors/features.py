@@ -1,6 +1,6 @@
 """Feature tables: an image's own columns and its prediction, then one column for each feature."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,11 +18,13 @@ from bater.detectors.method import Method
 from bater.detectors.regression import Regression
 from bater.features.sampler import Sample
 from bater.features.store import SampleTable
+from bater.features.summaries import Raw
 
 
-def feature_table(
-    method: Method, columns: Sequence[str], samples: SampleTable, device: torch.device, out: Path
-) -> None:
+def feature_table(method: Method, samples: SampleTable, device: torch.device, out: Path) -> None:
+    """Write to `out` the method's features of each sampled image."""
+    columns = [column for column in samples.summaries if not column.endswith(f"/{Raw.kind}")]
+
     def measured(shard: tuple[pa.Table, Sample]) -> pa.Table:
         rows, sample = shard
         for name, values in method.features(sample).items():

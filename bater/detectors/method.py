@@ -25,7 +25,14 @@ class Method(ABC):
     @staticmethod
     @abstractmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> Sequence[Summary | Probe]:
-        """What `sample` must keep, of images and references alike."""
+        """What `features` reads of each image, and the `sample` stage must therefore store."""
+
+    @classmethod
+    def reference_summaries(
+        cls, layers: Sequence[str], settings: SampleSettings
+    ) -> Sequence[Summary | Probe]:
+        """Those of `summaries` that the constructor reads of the references. Only these are stored."""
+        return cls.summaries(layers, settings)
 
     @abstractmethod
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None: ...

@@ -13,12 +13,16 @@ def sampled_layers(ensemble: Ensemble, settings: DetectorSettings) -> list[str]:
     return layers if settings.layers else method_named(settings.name).wanted_layers(sizes)
 
 
-def stored_summaries(method: str, layers: list[str], settings: SampleSettings) -> list[Summary | Probe]:
-    """The method's own, and for a layer of which it keeps nothing, the quantiles that the report draws.
+def stored_summaries(
+    method: str, layers: list[str], settings: SampleSettings, of_references: bool = False
+) -> list[Summary | Probe]:
+    """What the method reads of images, or of references, and the quantiles that the report draws.
 
-    Where it keeps no quantiles at all, the first and the last layer get them too.
+    Those are added for each layer of which the method reads nothing. If it reads no quantiles at all, they
+    are added for the first and the last layer too.
     """
-    own = list(method_named(method).summaries(layers, settings))
+    kind = method_named(method)
+    own = list((kind.reference_summaries if of_references else kind.summaries)(layers, settings))
     read = {summary.layer for summary in own if isinstance(summary, Summary)}
     ends = [] if any(isinstance(summary, Quantiles) for summary in own) else [layers[0], layers[-1]]
     return own + [Quantiles(layer, settings.blocks) for layer in layers if layer in ends or layer not in read]

@@ -1,14 +1,14 @@
 """The attacks, those that ignore the detector and those that know it."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from bater.settings.base import Count, CountOrZero, Distinct, NonNegative, PlainName, Positive, Section
 
 STANDARD_ATTACKS = ("fgsm", "pgd", "cw")
-AdaptiveAttack = Literal["joint", "selective", "orthogonal", "matching", "gradient_free"]
-ADAPTIVE_ATTACKS: tuple[AdaptiveAttack, ...] = get_args(AdaptiveAttack)
+ADAPTIVE_ATTACKS = ("joint", "selective", "orthogonal", "matching", "gradient_free")
+# Prefixes of the names of further attacks that count toward evasion.
 AUTOATTACK, TRANSFER = "outside_", "transfer_"
 
 
@@ -45,7 +45,9 @@ class CwSettings(Section):
 class ExtraAttackSettings(Section):
     unknown_key_advice = " Foolbox's arguments go under options."
 
-    foolbox: str
+    # A file in bater/attacks/standard/methods/.
+    method: PlainName = "foolbox"
+    foolbox: str = ""
     options: dict[str, bool | int | float | str] = Field(default={})
     eps: Positive | None = None
     images: CountOrZero = 0
@@ -58,6 +60,16 @@ class ExtraAttackSettings(Section):
         if not isinstance(values, dict | cls):
             raise ValueError("write an attack as {foolbox: CLASS}")
         return values
+
+    @model_validator(mode="after")
+    def _names_one_attack(self) -> Self:
+        if self.method in STANDARD_ATTACKS:
+            raise ValueError(f"{self.method} always runs. For a second one, name its class under foolbox")
+        if (self.method == "foolbox") != bool(self.foolbox):
+            raise ValueError(
+                "name either a class of Foolbox under foolbox, or a file of your own under method"
+            )
+        return self
 
 
 class AttackSettings(Section):
@@ -73,9 +85,17 @@ class AttackSettings(Section):
     def names(self) -> list[str]:
         return [*STANDARD_ATTACKS, *self.extra]
 
+    def of(self, name: str) -> FgsmSettings | PgdSettings | CwSettings | ExtraAttackSettings:
+        """The section of one of `names`."""
+        return getattr(self, name) if name in STANDARD_ATTACKS else self.extra[name]
+
+    def method_of(self, name: str) -> str:
+        """The file that implements one of `names`."""
+        return name if name in STANDARD_ATTACKS else self.extra[name].method
+
 
 class AdaptiveSettings(Section):
-    attacks: Annotated[list[AdaptiveAttack], Distinct] = Field(default=list(ADAPTIVE_ATTACKS))
+    attacks: Annotated[list[PlainName], Distinct] = Field(default=list(ADAPTIVE_ATTACKS))
     images: CountOrZero = 100
     steps: Count = 30
     restarts: Count = 3
@@ -89,6 +109,6 @@ class AdaptiveSettings(Section):
 
     @property
     def names(self) -> list[str]:
-        """Of every attack that counts toward evasion."""
+        """The names of all attacks that count toward evasion."""
         outside = [AUTOATTACK + name for name in self.outside]
         return [*self.attacks, *outside, *(TRANSFER + name for name in self.transfer_from)]

@@ -46,6 +46,11 @@ class ThreatModelSettings(Section):
         return [leaf for part in self.parts for leaf in part.leaves] or [self]
 
     @property
+    def kinds(self) -> set[str]:
+        """Its own kind, and that of each part at any depth."""
+        return {self.kind}.union(*(part.kinds for part in self.parts))
+
+    @property
     def uses_label(self) -> bool:
         return any(leaf.sees_label and leaf.kind not in ("identity", "gaussian") for leaf in self.leaves)
 

@@ -25,7 +25,7 @@ from bater.training.checkpoints import Checkpoints
 from bater.training.distributed import ALONE, ProcessGroup
 from bater.training.objectives import OBJECTIVES
 from bater.training.threat_models.base import ThreatModel
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.kinds import build_threat_model
 
 _CURVE_POINTS = 60
 _CURVE_COLUMNS = ["epoch", "loss", "nll", "accuracy"]

@@ -4,13 +4,15 @@ import inspect
 import re
 
 import foolbox
+import numpy as np
 import pytest
 import torch
 
-from bater.attacks.standard.extra import ExtraAttack, build_method, foolbox_attacks
+from bater.attacks.standard.methods import make_attack
+from bater.attacks.standard.methods.foolbox import build_method, foolbox_attacks
 from bater.core.devices import seeded
 from bater.core.errors import InputError
-from bater.settings import ExtraAttackSettings, parse_settings
+from bater.settings import AttackSettings, ExtraAttackSettings, parse_settings
 from tests.attacks.test_methods import DIRECTION, linear
 from tests.networks.small import SHAPE
 
@@ -24,11 +26,13 @@ QUICK = {
     "initial_gradient_eval_steps": 5,
 }
 KINDS = sorted({kind.__name__: kind for kind in foolbox_attacks().values()}.items())
-KINDS.remove(("BinarizationRefinementAttack", foolbox.attacks.BinarizationRefinementAttack))
+# One takes only a network that thresholds its input, and the others need numba, which is no dependency.
+KINDS = [(name, kind) for name, kind in KINDS if not re.search("BinarizationRefinement|BrendelBethge", name)]
 
 
 def run(foolbox_name, log_std=-20.0, rounded=True, **own):
-    attack = ExtraAttack("x", ExtraAttackSettings(foolbox=foolbox_name, **own), rounded, OTHERS)
+    extra = {"x": ExtraAttackSettings(foolbox=foolbox_name, **own)}
+    attack = make_attack("x", AttackSettings(extra=extra, round_to_8_bits=rounded), OTHERS)
     network = linear(1.0, log_std)
     with seeded(0, "test"):
         attacked = attack(network, GREY, ZEROS)
@@ -37,8 +41,6 @@ def run(foolbox_name, log_std=-20.0, rounded=True, **own):
 
 @pytest.mark.parametrize(("name", "kind"), KINDS)
 def test_each_attack_returns_8_bit_images_inside_its_budget(name, kind):
-    if "BrendelBethge" in name:
-        pytest.importorskip("numba")
     options = {key: value for key, value in QUICK.items() if key in inspect.signature(kind).parameters}
     eps = 0.1 if issubclass(kind, foolbox.attacks.base.FixedEpsilonAttack) else None
     attacked, _ = run(name, options=options, eps=eps, draws=1)
@@ -110,3 +112,15 @@ def test_a_mistake_is_named_by_its_key(own, message):
 def test_a_name_that_would_clash_or_leave_its_folder_is_refused(name):
     with pytest.raises(InputError, match=re.escape(f"attack.extra.{name}: ")):
         parse_settings({"attack": {"extra": {name: {"foolbox": "EADAttack"}}}})
+
+
+def test_an_attack_that_needs_a_missing_library_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(foolbox.attacks.brendel_bethge, "NUMBA_IMPORT_ERROR", ImportError("no numba"))
+    with pytest.raises(InputError, match=r"attack\.extra\.x.*numba"):
+        build_method("x", ExtraAttackSettings(foolbox="L2BrendelBethgeAttack"))
+
+
+def test_numpys_global_generator_is_left_as_it_was():
+    np.random.seed(1)
+    run("PointwiseAttack", draws=1)
+    assert np.random.random() == np.random.RandomState(1).random()

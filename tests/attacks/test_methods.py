@@ -7,7 +7,8 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from bater.attacks.standard.methods import make_attack, usable_budget
+from bater.attacks.budget import usable_budget
+from bater.attacks.standard.methods import make_attack
 from bater.attacks.standard.stretch import stretch_to_hold
 from bater.attacks.standard.target import AttackTarget
 from bater.networks.ensemble import Ensemble

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bater.core.errors import InputError
+from bater.data import prepare as prepare_module
 from bater.data.prepare import prepare
-from bater.data.readers import prepare as prepare_module
 from bater.data.readers.layouts import read_path
 from bater.data.store import ImageTable
 from bater.settings import DataSettings

@@ -14,8 +14,8 @@ from bater.defences.predictive import Plain
 from bater.defences.reactive import Purified
 from bater.networks.ensemble import Ensemble
 from bater.settings.training import ThreatModelSettings
-from bater.training.threat_models.base import Gaussian
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.base import NoisyThreatModel
+from bater.training.threat_models.kinds import build_threat_model
 from tests.networks.small import SHAPE, Residual, wrap
 
 BLUR = {"kind": "gaussian", "noise": 0.8}
@@ -63,7 +63,7 @@ def test_both_rules_and_their_entropy_match_a_double_loop(name, online):
         np.testing.assert_allclose(model.entropy_parts(received[None])[0], parts, atol=1e-5)
 
 
-class Shift(Gaussian):
+class Shift(NoisyThreatModel):
     """received = clean + the draw's slope + noise, so the received image says something of the draw."""
 
     def centres(self, predictor, images, labels, strength):
@@ -99,7 +99,7 @@ def test_both_rules_match_the_exact_linear_gaussian_answer(online):
 def test_nothing_underflows_in_784_dimensions(noise, online):
     network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(784, 3)), shape=(1, 28, 28))
     ensemble, stored = Ensemble.draw(network, 5, 0), torch.rand(100, 1, 28, 28).round()
-    model = Purified(ensemble.passes, Gaussian(noise), stored, torch.zeros(100), online)
+    model = Purified(ensemble.passes, NoisyThreatModel(noise), stored, torch.zeros(100), online)
     received = (stored[:4] - 0.45).abs().requires_grad_()
     assert norm.pdf((received - stored[:4]).detach().flatten(1), scale=noise).prod(1).max() == 0
     for surface in model.surfaces():
@@ -126,7 +126,7 @@ def test_foolbox_attacks_it():
     stored = torch.stack([torch.full(SHAPE, 0.3), torch.full(SHAPE, 0.7)])
     model = Purified(
         [lambda x: 20 * (x.mean((1, 2, 3))[:, None] - 0.5) * torch.tensor([-1, 1])],
-        Gaussian(0.5),
+        NoisyThreatModel(0.5),
         stored,
         torch.zeros(2),
         True,
@@ -139,7 +139,7 @@ def test_foolbox_attacks_it():
 
 def test_a_channel_without_noise_is_refused():
     with pytest.raises(InputError, match="noise"):
-        Purified([nn.Flatten()], Gaussian(0.0), torch.rand(2, *SHAPE), torch.zeros(2), True)
+        Purified([nn.Flatten()], NoisyThreatModel(0.0), torch.rand(2, *SHAPE), torch.zeros(2), True)
 
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin"])

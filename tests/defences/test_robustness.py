@@ -19,7 +19,7 @@ from bater.defences.robustness import robustness_table, selective_hits
 from bater.networks.ensemble import Ensemble
 from bater.settings import TrainSettings, parse_settings
 from bater.settings.defences import ComparisonSettings
-from bater.training.threat_models.base import Gaussian
+from bater.training.threat_models.base import NoisyThreatModel
 from tests.networks.small import CPU, SHAPE, image_table, wrap
 
 SIZE = math.prod(SHAPE)
@@ -74,7 +74,9 @@ def test_a_tie_in_entropy_goes_to_the_earlier_image():
 
 def test_the_attack_is_not_stopped_by_a_reactive_rule_whose_gradient_vanishes():
     stored, labels = flat([0.3, 0.7]), torch.arange(2)
-    model = Purified(Ensemble.draw(by_brightness(), 1, 0).passes, Gaussian(0.01), stored, labels, True)
+    model = Purified(
+        Ensemble.draw(by_brightness(), 1, 0).passes, NoisyThreatModel(0.01), stored, labels, True
+    )
     point = stored.clone().requires_grad_()
     assert not torch.autograd.grad(model(point)[:, 0].sum(), point)[0].any()
     midpoint = 0.2 * math.sqrt(SIZE)

@@ -9,7 +9,7 @@ from torch import nn
 from bater.networks.ensemble import Ensemble
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss, train
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.kinds import build_threat_model
 from tests.networks.small import SHAPE, Residual, image_table, wrap
 
 SIZE = math.prod(SHAPE)

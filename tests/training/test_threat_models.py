@@ -4,10 +4,12 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from bater.attacks.pgd import Budget, ascend, odds_against
+from bater.attacks.ball import Ball
+from bater.attacks.pgd import ascend
 from bater.defences.build import learn
+from bater.networks.margins import log_odds
 from bater.settings.training import ThreatModelSettings
-from bater.training.threat_models.build import build_threat_model
+from bater.training.threat_models.kinds import build_threat_model
 from tests.networks.small import SHAPE, wrap
 
 SIZE = torch.Size(SHAPE).numel()
@@ -94,11 +96,11 @@ def test_the_odds_against_a_label_keep_their_slope_where_the_probability_rounds_
     logits, labels = torch.tensor([[0.3, -1.0, 2.0], [200.0, 0.0, 0.0]]), torch.tensor([1, 0])
     probability = logits.softmax(1)[0, 1]
     expected = torch.stack([((1 - probability) / probability).log(), torch.tensor(2.0).log() - 200])
-    assert_close(odds_against(logits, labels), expected)
+    assert_close(-log_odds(logits, labels), expected)
 
 
 def test_an_l2_ascent_spends_nothing_on_pixels_that_cannot_move():
     clean = torch.tensor([1.0, 0.0]).view(1, 1, 1, 2)
     gain = torch.tensor([100.0, 1.0])
-    found = ascend(lambda point: point.flatten(1) @ gain, clean, clean, Budget("l2", 0.5), 5)
+    found = ascend(lambda point: point.flatten(1) @ gain, Ball(clean, 0.5, norm="l2"), clean, 5)
     assert_close(found.flatten(), torch.tensor([1.0, 0.5]))

@@ -1,91 +1,95 @@
-"""A table of an attack's best try at each clean image, with the deployed verdict on it."""
+"""Tables of an adaptive attack's best attempt at each clean image, with the deployed verdict on it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from tqdm import tqdm
 
 from bater.attacks.ball import Ball
-from bater.attacks.stored import as_stored, change_sizes, stored_dtype
-from bater.core.devices import seeded
+from bater.attacks.rounding import as_stored
+from bater.attacks.runner import AttackRunner
 from bater.core.progress import progress_bar
-from bater.data.arrays import to_unit_range
-from bater.data.store import ImageTable, pixel_column, write_images
+from bater.data.store import EVALUATION, ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.settings import AttackSettings
 
+# Called with the number of steps that are done.
 OnStep = Callable[[int], object]
 
 
 @dataclass(frozen=True)
 class EvasionAttack:
-    """`find` returns an image for each of a batch, and the step of `budget` that gave it.
+    """An attack on one detector, ready to run on a batch.
 
-    An attack that does not tell its steps has a budget of 0.
+    `run(ball, labels, on_step)` returns the best image in each ball, and the step that found it. `budget` is
+    the most steps that it takes, or 0 if it does not tell its steps.
     """
 
     name: str
-    find: Callable[[Ball, torch.Tensor, OnStep], tuple[torch.Tensor, torch.Tensor]]
+    run: Callable[[Ball, torch.Tensor, OnStep], tuple[torch.Tensor, torch.Tensor]]
     budget: int = 0
 
 
-def tries(
-    finder: EvasionAttack,
-    shared: AttackSettings,
+def attempts(
+    attack: EvasionAttack,
+    settings: AttackSettings,
     detector: DefendedClassifier,
     clean: ImageTable,
     chosen: np.ndarray,
     seed: int,
 ) -> Iterator[pa.Table]:
-    steps, batches = max(1, finder.budget), -(-int(chosen.sum()) // shared.batch_size)
+    """Batches of the attacked rows that `chosen` marks, with the verdict on each and whether it `evaded`."""
+    steps, batches = max(1, attack.budget), -(-int(chosen.sum()) // settings.batch_size)
     # By steps, since one batch often holds all the images.
-    with progress_bar(f"adaptive {finder.name}", batches * steps, "step") as bar:
-        for number, rows in enumerate(clean.batches(shared.batch_size, chosen)):
-            advance = partial(_advance, bar, number * steps)
-            with seeded(seed, f"adaptive/{finder.name}/{number}", detector.device):
-                attacked = _attack_rows(finder, detector, shared, rows, clean.pixels(rows), advance)
-            advance(steps)
-            yield attacked
+    with progress_bar(f"adaptive {attack.name}", batches * steps, "step") as bar:
+
+        def attack_batch(images: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, dict[str, Any]]:
+            ball, before = Ball(images, settings.eps, settings.round_to_8_bits), bar.n
+            found, found_at = attack.run(ball, labels, lambda step: bar.update(before + step - bar.n))
+            bar.update(before + steps - bar.n)
+            return found, _verdict_columns(detector, ball, labels, found, found_at, attack.budget)
+
+        runner = AttackRunner(clean, settings, seed, detector.device)
+        yield from runner.batches(attack_batch, chosen, f"adaptive/{attack.name}")
 
 
-def write_attempts(out: Path, pieces: Iterator[pa.Table], shared: AttackSettings, clean: ImageTable) -> None:
-    write_images(out, pieces, replace(clean.info, dtype=stored_dtype(shared.round_to_8_bits)))
-
-
-def _advance(bar: tqdm, before: int, step: int) -> None:
-    bar.update(before + step - bar.n)
-
-
-def _attack_rows(
-    finder: EvasionAttack,
+def evasion_table(
+    attack: EvasionAttack,
+    images: int,
+    settings: AttackSettings,
     detector: DefendedClassifier,
-    shared: AttackSettings,
-    rows: pa.Table,
-    pixels: np.ndarray,
-    on_step: OnStep,
-) -> pa.Table:
-    labels, device = rows["label"].to_numpy(), detector.device
-    ball = Ball(to_unit_range(pixels, device), shared.eps, shared.round_to_8_bits)
-    images, steps = finder.find(ball, torch.tensor(labels, dtype=torch.int64, device=device), on_step)
-    stored = as_stored(images, shared.round_to_8_bits)
-    verdicts = detector.scan(stored)
-    evaded = (verdicts.label != labels) & ~verdicts.flagged
-    columns = {
-        **change_sizes(ball.clean, images),
+    clean: ImageTable,
+    seed: int,
+    out: Path,
+) -> None:
+    """Write to `out` the attempts at the first `images` of the evaluation split, or with 0 at all."""
+    batches = attempts(attack, settings, detector, clean, clean.first(EVALUATION, images), seed)
+    AttackRunner(clean, settings, seed, detector.device).write(out, batches)
+
+
+def _verdict_columns(
+    detector: DefendedClassifier,
+    ball: Ball,
+    labels: torch.Tensor,
+    found: torch.Tensor,
+    found_at: torch.Tensor,
+    budget: int,
+) -> dict[str, Any]:
+    true = labels.cpu().numpy()
+    verdicts = detector.scan(as_stored(found, ball.round_to_8_bits))
+    evaded = (verdicts.label != true) & ~verdicts.flagged
+    return {
         "predicted": verdicts.label,
         "confidence": verdicts.confidence,
         "score": verdicts.score,
         "p_value": verdicts.p_value,
         "flagged": verdicts.flagged,
         "evaded": evaded,
-        "source_correct": detector.scan(pixels).label == labels,
-        "step": pa.array(steps.cpu().numpy(), mask=~evaded | (finder.budget == 0)),
-        "budget": np.full(len(rows), finder.budget),
-        "pixels": pixel_column(stored),
+        "source_correct": detector.scan(ball.clean).label == true,
+        "step": pa.array(found_at.cpu().numpy(), mask=~evaded | (budget == 0)),
+        "budget": np.full(len(true), budget),
     }
-    return pa.table({**{name: rows[name] for name in rows.column_names if name != "pixels"}, **columns})

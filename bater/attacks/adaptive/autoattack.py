@@ -14,7 +14,7 @@ from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
 from bater.attacks.adaptive.judgement import Judgement, score_unit
 from bater.attacks.adaptive.search import SAFETY
 from bater.attacks.ball import Ball
-from bater.attacks.standard.target import through_8_bits
+from bater.attacks.rounding import through_8_bits
 from bater.core.errors import InputError
 from bater.detectors.defended import DefendedClassifier
 from bater.settings import AUTOATTACK, AdaptiveSettings
@@ -26,7 +26,7 @@ _FEWEST_TARGETED_CLASSES = 4
 class EvasionLogits(nn.Module):
     """For images of one class: logits that favour another exactly when the image evades.
 
-    The suite knows only classifiers. So while an image is misclassified, its own class leads by how far
+    AutoAttack knows only classifiers. So while an image is misclassified, its own class leads by how far
     the score is over the threshold, squashed into (-1, 1). While it is not, its class leads by 1 more
     than it really does. Without that order, an alarm on thin margins would wall off the boundary.
     """
@@ -34,17 +34,19 @@ class EvasionLogits(nn.Module):
     def __init__(self, detector: DefendedClassifier, label: int, round_to_8_bits: bool) -> None:
         super().__init__()
         self.detector, self.label, self.round_to_8_bits = detector, label, round_to_8_bits
-        self.anchor = nn.Parameter(torch.empty(0, device=detector.device))  # the suite reads its device
+        self.anchor = nn.Parameter(torch.empty(0, device=detector.device))  # torchattacks reads its device
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         images = images.clamp(0, 1)
         images = through_8_bits(images) if self.round_to_8_bits else images
         seen = Judgement(images, *self.detector.judge(images))
         labels = torch.full((len(images),), self.label, device=images.device)
-        lead, calibration = seen.lead(labels), self.detector.calibration
+        margin, calibration = seen.margin(labels), self.detector.calibration
         over = (seen.score - calibration.threshold) / score_unit(calibration) + SAFETY
-        wanted_lead = torch.where(lead < -SAFETY, softsign(over).nan_to_num(1.0), lead + 1)
-        return seen.log_probabilities.scatter_add(1, labels[:, None], (wanted_lead - lead)[:, None].float())
+        wanted_margin = torch.where(margin < -SAFETY, softsign(over).nan_to_num(1.0), margin + 1)
+        return seen.log_probabilities.scatter_add(
+            1, labels[:, None], (wanted_margin - margin)[:, None].float()
+        )
 
 
 def require_torchattacks() -> Any:
@@ -59,19 +61,19 @@ def require_torchattacks() -> Any:
 
 
 def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedClassifier) -> EvasionAttack:
-    suite, classes = require_torchattacks(), len(detector.classes)
+    library, classes = require_torchattacks(), len(detector.classes)
     if name == "apgd_targeted" and classes < _FEWEST_TARGETED_CLASSES:
         raise InputError(f"adaptive.outside: {name} needs four classes, and the data has {classes}.")
     steps, among = settings.outside_steps, min(settings.outside_targets + 1, classes)
     parts: dict[str, tuple[Any, dict[str, Any]]] = {
-        "apgd": (suite.APGD, {"steps": steps, "loss": "ce"}),
-        "apgd_targeted": (suite.APGDT, {"steps": steps, "n_classes": among}),
-        "fab": (suite.FAB, {"steps": steps, "n_classes": among, "multi_targeted": True}),
-        "square": (suite.Square, {"n_queries": settings.outside_queries}),
+        "apgd": (library.APGD, {"steps": steps, "loss": "ce"}),
+        "apgd_targeted": (library.APGDT, {"steps": steps, "n_classes": among}),
+        "fab": (library.FAB, {"steps": steps, "n_classes": among, "multi_targeted": True}),
+        "square": (library.Square, {"n_queries": settings.outside_queries}),
     }
     kind, options = parts[name]
 
-    def find(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
         found = ball.clean.clone()
         for label in labels.unique().tolist() if ball.eps else []:
             model, rows = EvasionLogits(detector, label, ball.round_to_8_bits).eval(), labels == label
@@ -79,4 +81,4 @@ def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedCla
             found[rows] = attack(ball.clean[rows], labels[rows]).detach()
         return ball.stored(found), torch.zeros_like(labels)
 
-    return EvasionAttack(AUTOATTACK + name, find)
+    return EvasionAttack(AUTOATTACK + name, run)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bater.attacks.ball import Ball
-from bater.attacks.batch import spread
+from bater.attacks.gradients import per_image
 from bater.data.arrays import to_unit_range
 from bater.data.store import FIT, ImageTable
 from bater.detectors.defended import DefendedClassifier
@@ -48,4 +48,4 @@ class Guides:
         choices = (~other).sum(1).clamp(max=among)
         place = (torch.rand(len(classes), device=classes.device) * choices).long()
         found = self.images[order.gather(1, place[:, None])[:, 0]]
-        return torch.where(spread(choices > 0), found, ball.random())
+        return torch.where(per_image(choices > 0), found, ball.random())

@@ -1,20 +1,23 @@
 """The loop that every adaptive attack runs in."""
 
-from collections.abc import Callable
-
 import torch
 
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal
+from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.guides import Guides
 from bater.attacks.adaptive.judgement import Judgement, score_unit
 from bater.attacks.ball import Ball
-from bater.attacks.batch import spread
+from bater.attacks.gradients import per_image
+from bater.data.store import ImageTable
 from bater.detectors.calibration import Calibration
+from bater.detectors.defended import DefendedClassifier
+from bater.settings import AdaptiveSettings
 
 # In another batch an image's sums are rounded otherwise, which must not undo an evasion.
 SAFETY = 1e-3
 
 
-class Best:
+class BestIterates:
     """For each image, the misclassified iterate of the lowest score, or else the last one, and its step."""
 
     def __init__(self, clean: torch.Tensor, labels: torch.Tensor, calibration: Calibration) -> None:
@@ -27,17 +30,26 @@ class Best:
     @torch.no_grad()
     def offer(self, rows: torch.Tensor, seen: Judgement, step: int, safety: float = SAFETY) -> torch.Tensor:
         """Keep what is better. Returns the places in `rows` of the images that have yet to evade."""
-        wrong = seen.lead(self._labels[rows]) < -safety
-        scores, before = torch.where(wrong, seen.suspicion, torch.inf), self._scores[rows]
+        wrong = seen.margin(self._labels[rows]) < -safety
+        scores, before = torch.where(wrong, seen.finite_score, torch.inf), self._scores[rows]
         better = (scores < before) | before.isinf()
-        self.images[rows] = torch.where(spread(better), seen.images, self.images[rows])
+        self.images[rows] = torch.where(per_image(better), seen.images, self.images[rows])
         self.steps[rows] = torch.where(better, step, self.steps[rows])
         self._scores[rows] = scores.minimum(before)
         return (scores > self._threshold - safety * self._unit).nonzero()[:, 0]
 
 
-def budget(kind: type[Attack], attacker: Attacker) -> int:
-    return attacker.settings.restarts * kind.length(attacker.settings)
+def searching_attack(
+    name: str, kind: type[Attack], settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
+) -> EvasionAttack:
+    """`search` with attacks of this kind, and with guides from the fitting split of `clean`."""
+    attacker = Attacker(detector, Guides.from_fitting_split(detector, clean), settings)
+
+    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+        best = search(kind, attacker, ball, labels, on_step)
+        return best.images, best.steps
+
+    return EvasionAttack(name, run, settings.restarts * kind.length(settings))
 
 
 def search(
@@ -45,11 +57,11 @@ def search(
     attacker: Attacker,
     ball: Ball,
     labels: torch.Tensor,
-    on_step: Callable[[int], object] = lambda step: None,
-) -> Best:
+    on_step: OnStep = lambda step: None,
+) -> BestIterates:
     """Attack one batch. A step is one judged iterate, and the clean image is step 0."""
     detector, length = attacker.detector, kind.length(attacker.settings)
-    best = Best(ball.clean, labels, detector.calibration)
+    best = BestIterates(ball.clean, labels, detector.calibration)
     with torch.no_grad():
         clean = Judgement(ball.clean, *detector.judge(ball.clean))
     rows = best.offer(torch.arange(len(labels), device=labels.device), clean, 0, safety=0)

@@ -8,10 +8,11 @@ from torch import nn
 from bater.attacks.adaptive.attack import Goal
 from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
 from bater.attacks.adaptive.judgement import Judgement
-from bater.attacks.adaptive.search import Best
+from bater.attacks.adaptive.search import BestIterates
 from bater.attacks.ball import Ball
-from bater.attacks.pgd import Budget, ascend, odds_against
+from bater.attacks.pgd import ascend
 from bater.detectors.defended import DefendedClassifier
+from bater.networks.margins import log_odds
 from bater.settings import TRANSFER, AdaptiveSettings
 
 
@@ -24,12 +25,12 @@ def transfer_attack(
     """
 
     def odds_of(classes: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-        return -odds_against(source(images), classes)
+        return log_odds(source(images), classes)
 
     @torch.no_grad()
-    def find(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+    def run_batch(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
         best, rivals = (
-            Best(ball.clean, labels, detector.calibration),
+            BestIterates(ball.clean, labels, detector.calibration),
             Goal(ball, labels, source(ball.clean)).rivals,
         )
         rows = torch.arange(len(labels), device=labels.device)
@@ -37,9 +38,9 @@ def transfer_attack(
         for run in range(settings.restarts):
             if not len(rows):
                 break
-            own, aim = ball.only(rows), partial(odds_of, rivals[rows, run % rivals.shape[1]])
-            sent = own.stored(ascend(aim, own.clean, own.random(), Budget("linf", ball.eps), settings.steps))
+            own, objective = ball.only(rows), partial(odds_of, rivals[rows, run % rivals.shape[1]])
+            sent = own.stored(ascend(objective, own, own.random(), settings.steps))
             rows = rows[best.offer(rows, Judgement(sent, *detector.judge(sent)), run + 1)]
         return best.images, best.steps
 
-    return EvasionAttack(TRANSFER + name, find)
+    return EvasionAttack(TRANSFER + name, run_batch)

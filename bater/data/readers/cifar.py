@@ -13,7 +13,7 @@ import numpy as np
 
 from bater.core.errors import InputError
 from bater.data.decode import Picture
-from bater.data.readers.source import Part, Source, numbered
+from bater.data.readers.source import Part, Reader, Source, common_folder, numbered
 
 META_FILE = "batches.meta"
 
@@ -79,3 +79,10 @@ def _pictures(path: Path, count: int) -> Iterator[tuple[str, Picture]]:
         count, 3 * 32 * 32, order="F" if data.by_column else "C"
     )
     return numbered(path, rows.reshape(count, 3, 32, 32).transpose(0, 2, 3, 1))
+
+
+READER = Reader(
+    "torchvision's CIFAR-10 folder",
+    lambda file: file.name == META_FILE,
+    lambda files, root: read_cifar(common_folder(files)),
+)

@@ -11,7 +11,15 @@ import pyarrow.parquet as pq
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import Picture
-from bater.data.readers.source import Part, Source, is_held_out, is_split_name, numbered, numbered_classes
+from bater.data.readers.source import (
+    Part,
+    Reader,
+    Source,
+    is_held_out,
+    is_split_name,
+    numbered,
+    numbered_classes,
+)
 
 _IMAGE_NAMES = ("image", "img")
 _LABEL_NAMES = ("label", "labels", "fine_label", "class", "target")
@@ -102,3 +110,6 @@ def parquet_pictures(path: Path) -> Iterator[bytes]:
 
 def _named_pictures(path: Path) -> Iterator[tuple[str, Picture]]:
     return numbered(path, parquet_pictures(path))
+
+
+READER = Reader("Hugging Face Parquet", is_parquet, read_parquet, single_file=True)

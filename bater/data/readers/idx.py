@@ -12,7 +12,15 @@ import numpy as np
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import MAX_PIXELS, Picture
-from bater.data.readers.source import Part, Source, is_held_out, numbered, numbered_classes
+from bater.data.readers.source import (
+    Part,
+    Reader,
+    Source,
+    common_folder,
+    is_held_out,
+    numbered,
+    numbered_classes,
+)
 
 _NAME = re.compile(r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 _UNSIGNED_BYTES = b"\x00\x00\x08"
@@ -23,19 +31,18 @@ def is_idx(path: Path) -> bool:
 
 
 def read_idx(files: list[Path]) -> Source:
+    folder = common_folder(files)
     # torchvision keeps each file both packed and unpacked. Either will do.
     found = {
         (match["split"], match["kind"].lower()): path for path in files if (match := _NAME.match(path.name))
     }
     if len(sets := sorted({split.rpartition("-")[0] for split, _ in found} - {""})) > 1:
-        raise InputError(
-            f"{files[0].parent} holds several data sets: {listing(sets)}. Give one a folder of its own."
-        )
+        raise InputError(f"{folder} holds several data sets: {listing(sets)}. Give one a folder of its own.")
     parts = []
     for split in sorted({split for split, _ in found}, key=lambda split: (_is_test(split), split)):
         for kind in ("images", "labels"):
             if (split, kind) not in found:
-                raise InputError(f"{files[0].parent} has no IDX file of {kind} for {split!r}.")
+                raise InputError(f"{folder} has no IDX file of {kind} for {split!r}.")
         labels = [str(label) for label in _items(found[split, "labels"], axes=1)]
         parts.append(Part(_is_test(split), labels, partial(_pictures, found[split, "images"], len(labels))))
     return Source(numbered_classes(parts), parts)
@@ -71,3 +78,6 @@ def _items(path: Path, axes: int, count: int | None = None) -> Iterator[np.ndarr
                 raise ValueError(f"it goes on after its {length} items")
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+
+
+READER = Reader("IDX files", is_idx, lambda files, root: read_idx(files))

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.data.files import entries
-from bater.data.readers import named
-from bater.data.readers.cifar import META_FILE, read_cifar
+from bater.data.readers import cifar, huggingface, idx, named, npz
 from bater.data.readers.folders import read_folders
-from bater.data.readers.huggingface import is_parquet, read_parquet
-from bater.data.readers.idx import is_idx, read_idx
-from bater.data.readers.npz import is_npz, read_npz
 from bater.data.readers.source import Source
 
-_LAYOUTS = "class folders of images, Hugging Face Parquet, .npz, IDX files, or torchvision's CIFAR-10 folder"
+# The first that claims a file reads the data set. If none does, it is taken for class folders.
+READERS = [cifar.READER, idx.READER, huggingface.READER, npz.READER]
+
+_LAYOUTS = ", ".join(["class folders of images", *(reader.description for reader in READERS)])
 
 
 def require_available(name: str, path: Path | None) -> None:
@@ -58,21 +57,14 @@ def read_path(path: Path) -> Source:
 
 def _read_layout(path: Path) -> Source:
     if path.is_file():
-        if is_parquet(path):
-            return read_parquet([path], path.parent)
-        if is_npz(path):
-            return read_npz([path])
+        for reader in READERS:
+            if reader.single_file and reader.claims(path):
+                return reader.read([path], path.parent)
         raise InputError(f"data.path is the file {path}. It takes {_LAYOUTS}. Unpack an archive first.")
     files = _files_near_top(path)
-    if cifar := [file for file in files if file.name == META_FILE]:
-        return read_cifar(_one_folder(cifar))
-    if idx := [file for file in files if is_idx(file)]:
-        _one_folder(idx)
-        return read_idx(idx)
-    if tables := [file for file in files if is_parquet(file)]:
-        return read_parquet(tables, path)
-    if archives := [file for file in files if is_npz(file)]:
-        return read_npz(archives)
+    for reader in READERS:
+        if claimed := list(filter(reader.claims, files)):
+            return reader.read(claimed, path)
     source = read_folders(path)
     if not any(part.labels for part in source.parts):
         raise InputError(f"data.path is {path}, which holds no images. It takes {_LAYOUTS}.")
@@ -80,18 +72,11 @@ def _read_layout(path: Path) -> Source:
 
 
 def _files_near_top(folder: Path, depth: int = 2) -> list[Path]:
-    """Downloads nest their files a little, as in MNIST/raw/ and data/train/."""
+    """The files that any reader claims. Downloads nest them a little, as in MNIST/raw/ and data/train/."""
     files = []
     for path in entries(folder):
-        if is_idx(path) or is_parquet(path) or is_npz(path) or path.name == META_FILE:
+        if any(reader.claims(path) for reader in READERS):
             files += _files_near_top(path, depth - 1) if path.is_dir() else [path]
         elif depth > 0 and path.is_dir():
             files += _files_near_top(path, depth - 1)
     return files
-
-
-def _one_folder(files: list[Path]) -> Path:
-    folders = sorted({file.parent for file in files})
-    if len(folders) > 1:
-        raise InputError(f"data.path holds several data sets: {listing(folders)}. Set it to one of them.")
-    return folders[0]

@@ -13,7 +13,15 @@ import numpy as np
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import MAX_PIXELS, Picture
-from bater.data.readers.source import Part, Source, is_held_out, is_split_name, numbered, numbered_classes
+from bater.data.readers.source import (
+    Part,
+    Reader,
+    Source,
+    is_held_out,
+    is_split_name,
+    numbered,
+    numbered_classes,
+)
 
 _IMAGE_WORDS = {"x", "image", "images", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
@@ -152,3 +160,6 @@ def _as_picture(values: np.ndarray) -> np.ndarray:
         )
         raise ValueError(f"values span [{low:g}, {high:g}] and look {cause}. Save uint8, or floats in [0, 1]")
     return np.ascontiguousarray(np.rint(values * 255.0) if top == 1 else values, np.uint8)
+
+
+READER = Reader(".npz", is_npz, lambda files, root: read_npz(files), single_file=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from bater.core.errors import InputError, listing
 from bater.data.decode import Picture
 
 _TRAIN_NAMES = ("train", "training")
@@ -22,6 +24,29 @@ class Part:
 class Source:
     classes: list[str]
     parts: list[Part]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A layout of data sets, which `description` names in messages.
+
+    `claims(file)` tells by a file's name whether it belongs to the layout. `read(files, root)` gets the
+    claimed files in the folder `root`, and raises an InputError for a bad one. With `single_file`,
+    data.path may also be one such file.
+    """
+
+    description: str
+    claims: Callable[[Path], bool]
+    read: Callable[[list[Path], Path], Source]
+    single_file: bool = False
+
+
+def common_folder(files: list[Path]) -> Path:
+    """The one folder that holds all the files. Files in several folders raise an InputError."""
+    folders = sorted({file.parent for file in files})
+    if len(folders) > 1:
+        raise InputError(f"data.path holds several data sets: {listing(folders)}. Set it to one of them.")
+    return folders[0]
 
 
 def is_split_name(name: str) -> bool:

@@ -8,6 +8,7 @@ from bater.detectors.gaussians import ClassGaussians
 from bater.detectors.methods.bater import Bater
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Moments, Summary
+from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
 # Keeps each logarithm finite: at a tie between two classes, or on a class's very mean.
@@ -39,10 +40,10 @@ class Channels(Bater):
             distances = (gaussians(sample.summaries[f"{layer}/{Moments.kind}"]) + _LEAST).log()
             own = features[f"{layer}/own"] = distances.gather(1, predicted)[:, 0]
             features[f"{layer}/rival"] = own - distances.scatter(1, predicted, torch.inf).amin(1)
-        first, second = sample.log_probabilities.topk(2).values.T
+        lead = margin(sample.log_probabilities)
         # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
-        features["/margin"] = first - second
-        features["/log_margin"] = (first - second + _LEAST).log()
+        features["/margin"] = lead
+        features["/log_margin"] = (lead + _LEAST).log()
         return features
 
 

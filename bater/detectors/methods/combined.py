@@ -11,6 +11,7 @@ from bater.features.entropy import EntropyParts
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Probe, Quantiles, Summary, Textures
 from bater.features.transforms import TRANSFORMS, TransformLogits
+from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
 # An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
@@ -47,6 +48,10 @@ class Combined(Method):
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
         return [*Bater.summaries(layers, settings), *map(Textures, layers), TransformLogits(), EntropyParts()]
 
+    @classmethod
+    def reference_summaries(cls, layers: Sequence[str], settings: SampleSettings) -> list[Summary]:
+        return Bater.summaries(layers, settings)
+
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
         self.bater = Bater(references, layers, settings)
         self.floors = {
@@ -72,16 +77,16 @@ class Combined(Method):
 
 
 def _prediction_features(sample: Sample) -> dict[str, torch.Tensor]:
-    first, second = sample.log_probabilities.topk(2).values.T
+    lead = margin(sample.log_probabilities)
     # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
-    features = {"/doubt": second - first, "/log_doubt": -(first - second + _LEAST).log()}
+    features = {"/doubt": -lead, "/log_doubt": -(lead + _LEAST).log()}
     expected, information = (sample.summaries[EntropyParts().column] + _LEAST_ENTROPY).log().T
     features |= {"/entropy_expected": expected, "/entropy_information": information}
     logits = sample.summaries[f"/{TransformLogits.kind}"].unflatten(1, (1 + len(TRANSFORMS), -1))
     own, viewed = logits[:, :1], logits[:, 1:]
-    predicted = sample.predicted.view(-1, 1, 1).expand(-1, len(TRANSFORMS), 1)
+    predicted = sample.predicted[:, None].expand(-1, len(TRANSFORMS))
     measures = {
-        "doubt": viewed.scatter(2, predicted, -torch.inf).amax(2) - viewed.gather(2, predicted)[..., 0],
+        "doubt": -margin(viewed, predicted),
         "change": ((viewed.softmax(2) - own.softmax(2)).abs().sum(2) + _LEAST).log(),
         "movement": ((viewed - own).norm(dim=2) + _LEAST).log(),
     }

@@ -47,6 +47,10 @@ class KernelDensity(Method):
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
         return [*(Embedding(layer) for layer in layers), Uncertainty()]
 
+    @classmethod
+    def reference_summaries(cls, layers: Sequence[str], settings: SampleSettings) -> list[Summary]:
+        return [Embedding(layer) for layer in layers]
+
     def __init__(self, references: References, layers: Sequence[str], settings: FeatureSettings) -> None:
         self.labels = references.labels
         self.spaces = {layer: Space(embedding(references, layer)) for layer in layers}

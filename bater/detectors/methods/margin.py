@@ -7,6 +7,7 @@ import torch
 from bater.detectors.method import Method
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Probe, Summary
+from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
 
@@ -31,8 +32,7 @@ class Margin(Method):
         pass
 
     def features(self, sample: Sample) -> dict[str, torch.Tensor]:
-        first, second = sample.log_probabilities.topk(2).values.T
-        return {"/doubt": second - first}
+        return {"/doubt": -margin(sample.log_probabilities)}
 
 
 METHOD = Margin

@@ -41,21 +41,23 @@ def measure(
     ensemble = Ensemble.draw(network, settings.sample.passes, settings.seed)
     layers = sampled_layers(ensemble, settings.detector)
     projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
-    sampler = Sampler(
-        ensemble, stored_summaries(settings.detector.name, layers, settings.sample), projections
+    sampler, reference_sampler = (
+        Sampler(
+            ensemble, stored_summaries(settings.detector.name, layers, settings.sample, each), projections
+        )
+        for each in (False, True)
     )
     with TemporaryDirectory() as scratch:
         sampled = Path(scratch, "references.sample")
         chosen = choose_references(train.column("label"), settings.references.per_class)
-        sample_table(sampler, train, sampled, chosen)
+        sample_table(reference_sampler, train, sampled, chosen)
         stored = SampleTable(sampled)
-        columns = stored.summaries
-        references = stored.references(columns, ensemble.device)
+        references = stored.references(stored.summaries, ensemble.device)
         method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
         features = {name: Path(scratch, f"{name}.parquet") for name in images}
         for name, table in images.items():
             sample_table(sampler, table, sampled := features[name].with_suffix(".sample"))
-            feature_table(method, columns, SampleTable(sampled), ensemble.device, features[name])
+            feature_table(method, SampleTable(sampled), ensemble.device, features[name])
             sampled.unlink()
         return FeatureTables.read(features.pop(CLEAN), features)
 

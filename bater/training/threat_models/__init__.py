@@ -1,1 +1,4 @@
-"""Channels: how a clean image becomes the one that is received."""
+"""Threat models: how a clean training image becomes the one that the network receives.
+
+params.yaml calls a threat model a `channel`, as Arce, Naveiro and Rios Insua do.
+"""

@@ -1,4 +1,4 @@
-"""What every channel p(received | clean, weights) provides."""
+"""What every threat model p(received | clean, weights) provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Component:
 
 
 class ThreatModel(nn.Module, ABC):
-    """Its parameters, if it has any, are an adversary's: training raises the loss in them."""
+    """A distribution over received images. Training raises the loss in its parameters, if it has any."""
 
     @abstractmethod
     def forward(
@@ -41,10 +41,11 @@ class NoisyThreatModel(ThreatModel):
         super().__init__()
         self.noise = noise
 
-    @abstractmethod
     def centres(
         self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
-    ) -> torch.Tensor: ...
+    ) -> torch.Tensor:
+        """The images before the noise: the clean ones, unless a subclass attacks them."""
+        return images
 
     def forward(
         self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float = 1.0
@@ -56,12 +57,3 @@ class NoisyThreatModel(ThreatModel):
 
     def components(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> list[Component]:
         return [Component(1.0, self.centres(predictor, images, labels, 1.0), self.noise)]
-
-
-class Gaussian(NoisyThreatModel):
-    """With no noise, the identity."""
-
-    def centres(
-        self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
-    ) -> torch.Tensor:
-        return images

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from bater.attacks.adaptive.guides import Guides
-from bater.attacks.adaptive.run import ATTACKS, adaptive_table
+from bater.attacks.adaptive.methods import attack_names
+from bater.attacks.adaptive.run import adaptive_table
 from bater.data.store import CALIBRATION, EVALUATION, FIT, ImageTable
 from bater.evaluation.evasion import read_attempts
 from bater.settings import ADAPTIVE_ATTACKS, AdaptiveSettings, AttackSettings
@@ -36,11 +37,11 @@ def attack(detector, tmp_path):
     return attack
 
 
-def test_the_settings_name_the_same_attacks():
-    assert tuple(ATTACKS) == ADAPTIVE_ATTACKS
+def test_each_default_attack_has_a_file():
+    assert set(ADAPTIVE_ATTACKS) <= set(attack_names())
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", attack_names())
 @pytest.mark.parametrize("rounded", [True, False])
 def test_the_table_holds_the_verdicts_on_its_own_pixels(name, rounded, attack, detector):
     rows, pixels = attack(name, eps=0.31, round_to_8_bits=rounded)
@@ -59,7 +60,7 @@ def test_the_table_holds_the_verdicts_on_its_own_pixels(name, rounded, attack, d
     assert set(rows["budget"]) == {18 if name == "gradient_free" else 12}
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", attack_names())
 def test_with_no_budget_only_a_clean_mistake_evades(name, attack):
     rows, pixels = attack(name, images=0, eps=0.003)
     np.testing.assert_array_equal(pixels, PIXELS[CHOSEN])

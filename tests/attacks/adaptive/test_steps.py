@@ -4,11 +4,11 @@ import torch
 
 from bater.attacks.adaptive.attack import Goal
 from bater.attacks.adaptive.guides import Guides
-from bater.attacks.adaptive.joint import Joint
 from bater.attacks.adaptive.judgement import Judgement
-from bater.attacks.adaptive.matching import Matching
-from bater.attacks.adaptive.orthogonal import Orthogonal
-from bater.attacks.adaptive.selective import Selective
+from bater.attacks.adaptive.methods.joint import Joint
+from bater.attacks.adaptive.methods.matching import Matching
+from bater.attacks.adaptive.methods.orthogonal import Orthogonal
+from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.ball import Ball
 from tests.attacks.adaptive.linear import SHAPE, Linear, attacker, goal, halves
 

@@ -1,12 +1,12 @@
-"""The quick gradient against autograd, and PGD that leaves finished images."""
+"""The hand-written backward pass against autograd, and PGD that leaves finished images."""
 
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
+from bater.attacks.standard.pooled_convolution import pooled_convolution_gradient
 from bater.attacks.standard.target import AttackTarget
-from bater.attacks.standard.winners import back_through_winners
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.ensemble import log_predictive
 from tests.attacks.test_methods import DIRECTION, ZEROS, attack, linear
@@ -33,7 +33,12 @@ def test_outputs_and_gradients_are_autograds(name, shape, width, mode, weights):
                 nn.init.normal_(values)
             nn.init.uniform_(layer.running_var, 0.1, 0.5)
     network = wrap(body, mode=mode, shape=shape, name=name, mean=[0.4], std=[0.3]).double()
-    target, images = AttackTarget(network, 2), torch.rand(4, *shape, dtype=torch.float64).requires_grad_()
+    target, images = (
+        AttackTarget(network, 2, hinge_loss=True),
+        torch.rand(4, *shape, dtype=torch.float64).requires_grad_(),
+    )
+
+    assert target.own_backward
 
     def plain(images):
         return log_predictive(torch.stack([target.predictor(images) for _ in range(target.draws)]))
@@ -55,7 +60,63 @@ def test_the_look_up_is_the_gradient_of_a_pooled_convolution(channels, side, siz
     gradients = torch.randn(outputs.shape).relu()
     gradients[2] = gradients[0, :, 0, 0] = 0  # squares with nothing to look up, first and last
     (expected,) = torch.autograd.grad(outputs, inputs, gradients)
-    assert_close(back_through_winners(gradients, places, weight, *size), expected, rtol=1e-4, atol=1e-4)
+    assert_close(
+        pooled_convolution_gradient(gradients, places, weight, *size), expected, rtol=1e-4, atol=1e-4
+    )
+
+
+def lenet_with(**layers):
+    body = ARCHITECTURES["lenet"]((1, 28, 28), 3, 0.25)
+    for name, layer in layers.items():
+        setattr(body, name, layer)
+    body.dense = nn.Linear(body[:7](torch.rand(2, 1, 28, 28)).shape[1], 125)
+    return wrap(body, mode="twin", shape=(1, 28, 28), name="lenet")
+
+
+def hooked():
+    layer = nn.ReLU()
+    layer.register_forward_hook(lambda module, inputs, output: output.square())
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("layers", "handled"),
+    [
+        ({}, True),
+        ({"conv1": nn.Conv2d(1, 5, 5, bias=False)}, True),
+        ({"conv1": nn.Conv2d(1, 5, 5, padding=2)}, True),
+        ({"conv1": nn.Conv2d(1, 5, 4)}, True),
+        *(
+            ({"conv1": nn.Conv2d(1, 5, 5, padding=2, padding_mode=mode)}, False)
+            for mode in ("reflect", "replicate", "circular")
+        ),
+        ({"conv1": nn.Conv2d(1, 5, 5, padding="same")}, False),
+        ({"conv1": nn.Conv2d(1, 5, 5, padding=(1, 2))}, False),
+        ({"conv1": nn.Conv2d(1, 5, (3, 5))}, False),
+        ({"conv1": nn.Conv2d(1, 5, 3, stride=2)}, False),
+        ({"conv1": nn.Conv2d(1, 5, 3, dilation=2)}, False),
+        ({"conv2": nn.Conv2d(5, 10, 5, groups=5)}, False),
+        ({"pool1": nn.MaxPool2d(3, 2)}, False),
+        ({"pool1": nn.MaxPool2d(2, padding=1)}, False),
+        ({"pool2": nn.MaxPool2d(2, ceil_mode=True)}, False),
+        ({"pool1": nn.AvgPool2d(2)}, False),
+        ({"relu1": nn.BatchNorm2d(5, track_running_stats=False)}, False),
+        ({"relu2": nn.GELU()}, False),
+        ({"relu3": hooked()}, False),
+    ],
+    ids=str,
+)
+def test_a_layer_that_it_does_not_handle_goes_to_autograd(layers, handled):
+    network, images = lenet_with(**layers), torch.rand(3, 1, 28, 28).requires_grad_()
+    target = AttackTarget(network, 1)
+    found = [target(images), network(images).log_softmax(1)]
+    assert target.own_backward == handled
+    assert_close(*(torch.autograd.grad(each[:, 0].sum(), images) for each in found), rtol=1e-3, atol=1e-6)
+
+
+def test_vgg16_leaves_pgd_to_autograd_which_is_faster_there():
+    network = wrap(ARCHITECTURES["vgg16"]((3, 32, 32), 3, 0.1), shape=(3, 32, 32), name="vgg16")
+    assert not AttackTarget(network, 1).own_backward
 
 
 def test_a_draw_keeps_the_layout_of_a_filter_over_one_channel():

@@ -1,6 +1,8 @@
 """Any attack of Foolbox, by its name there."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, get_args
 
 import foolbox
@@ -11,16 +13,17 @@ from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.brendel_bethge import BrendelBethgeAttack
 
 from bater.attacks.budget import usable_budget
-from bater.attacks.standard.methods import Attack, keep_source_if_black
+from bater.attacks.rounding import to_8_bits
+from bater.attacks.standard.attack import Attack, keep_source_if_black
 from bater.attacks.standard.stretch import stretch_to_hold
-from bater.attacks.standard.target import AttackTarget, to_8_bits
+from bater.attacks.standard.target import AttackTarget
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
-from bater.settings import ExtraAttackSettings
+from bater.settings import AttackSettings, ExtraAttackSettings
 
 # These walk along the decision boundary from a misclassified image, so the boundary must stay where it is.
-_WALKERS = (
+_DECISION_BASED = (
     attacks.BoundaryAttack,
     attacks.HopSkipJumpAttack,
     attacks.PointwiseAttack,
@@ -81,7 +84,7 @@ def build_method(name: str, own: ExtraAttackSettings, round_to_8_bits: bool = Tr
 
 
 def _require_like(key: str, value: object, annotation: object) -> None:
-    """Foolbox would only fail once it runs, which is after training."""
+    """Refuse an option of the wrong type or sign now. Foolbox would only fail once it runs."""
     allowed: dict[object, tuple[type, ...]] = {int: (int,), float: (int, float), bool: (bool,)}
     kinds = allowed.get(next(iter(get_args(annotation)), annotation))  # Optional[float] counts as float
     if kinds and type(value) not in kinds:
@@ -92,27 +95,36 @@ def _require_like(key: str, value: object, annotation: object) -> None:
         raise InputError(f"{key} must be at least {least}, but it is {value}.")
 
 
-class ExtraAttack(Attack):
-    """`others` are clean images, for the attacks that start from one of another class."""
+@contextmanager
+def _numpy_seeded() -> Iterator[None]:
+    """Seed NumPy's global generator, which some attacks draw from, and restore it after."""
+    state = np.random.get_state()
+    np.random.seed(int(torch.randint(2**31, ())))
+    try:
+        yield
+    finally:
+        np.random.set_state(state)
 
-    def __init__(
-        self, name: str, own: ExtraAttackSettings, round_to_8_bits: bool, others: torch.Tensor
-    ) -> None:
-        super().__init__(own.draws, own.images, round_to_8_bits)
-        self.name = name
-        self.method = build_method(name, own, round_to_8_bits)
+
+class FoolboxAttack(Attack):
+    """The attack of `foolbox.attacks` that an entry of attack.extra names."""
+
+    def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
+        super().__init__(name, settings, others)
+        own = settings.extra[name]
+        self.method = build_method(name, own, self.round_to_8_bits)
         self.minimises = own.eps is None
+        self.hinge_loss = isinstance(self.method, attacks.L2CarliniWagnerAttack | attacks.EADAttack)
         self.hold = own.hold
-        self.others = others
         self.eps = own.eps
         if own.eps is not None and self.method.distance is foolbox.distances.linf:
-            self.eps = usable_budget(own.eps, round_to_8_bits)
+            self.eps = usable_budget(own.eps, self.round_to_8_bits)
 
     def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        np.random.seed(int(torch.randint(2**31, ())))  # some attacks draw from NumPy's global generator
-        search = self._walk if isinstance(self.method, _WALKERS) else super().__call__
+        search = self._walk if isinstance(self.method, _DECISION_BASED) else super().__call__
         try:
-            attacked = search(network, images, labels)
+            with _numpy_seeded():
+                attacked = search(network, images, labels)
         except (AssertionError, ValueError) as error:
             raise InputError(f"attack.extra.{self.name}: Foolbox stopped with {error!r}") from error
         if not self.minimises or not self.hold:
@@ -151,3 +163,6 @@ class ExtraAttack(Attack):
             attacked[able] = self.method.run(model, images[able], labels[able], starting_points=starts)
         attacked = attacked.detach().clamp(0, 1)
         return to_8_bits(attacked) if self.round_to_8_bits else attacked
+
+
+ATTACK = FoolboxAttack

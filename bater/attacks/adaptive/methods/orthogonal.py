@@ -2,10 +2,8 @@
 
 import torch
 
-from bater.attacks.adaptive.descent import unit
-from bater.attacks.adaptive.judgement import gradient
-from bater.attacks.adaptive.selective import Selective
-from bater.attacks.batch import dot, spread
+from bater.attacks.adaptive.methods.selective import Selective
+from bater.attacks.gradients import dot, gradient, per_image, unit
 
 # Such steps never trade spare margin for a lower score, so the rest of a run is plainly selective.
 _ORTHOGONAL_SHARE = 0.6
@@ -28,7 +26,10 @@ class Orthogonal(Selective):
     ) -> torch.Tensor:
         if progress >= _ORTHOGONAL_SHARE:
             return super().direction(images, fooling, hiding, wrong, progress)
-        to_fool, to_hide = unit(gradient(fooling, images, again=True)), unit(gradient(hiding, images))
-        active = torch.where(spread(wrong), to_hide, to_fool)
-        other = torch.where(spread(wrong), to_fool, to_hide)
+        to_fool, to_hide = unit(gradient(fooling, images, retain_graph=True)), unit(gradient(hiding, images))
+        active = torch.where(per_image(wrong), to_hide, to_fool)
+        other = torch.where(per_image(wrong), to_fool, to_hide)
         return active - dot(active, other).clamp(max=0) * other
+
+
+ATTACK = Orthogonal

@@ -4,10 +4,9 @@ import torch
 from torch.nn.functional import softplus
 
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.judgement import Judgement, gradient
-
-# The usual length of PGD's path, in budgets: enough to cross the ball from any start.
-_PATH = 2.5
+from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.gradients import gradient
+from bater.attacks.pgd import PATH_LENGTH, steepest_step
 
 
 class Joint(Attack):
@@ -23,6 +22,9 @@ class Joint(Attack):
 
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
         settings = self.attacker.settings
-        loss = seen.of(self.goal.labels) + settings.joint_weight * softplus(seen.score)
-        size = _PATH * self.goal.ball.eps / settings.steps
-        return self.point - size * gradient(loss, seen.images).sign()
+        loss = seen.log_probability(self.goal.labels) + settings.joint_weight * softplus(seen.score)
+        length = PATH_LENGTH * self.goal.ball.eps / settings.steps
+        return steepest_step(self.goal.ball, self.point, -gradient(loss, seen.images), length)
+
+
+ATTACK = Joint

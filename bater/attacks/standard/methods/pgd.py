@@ -1,4 +1,4 @@
-"""Foolbox's PGD, leaving each image alone once it is surely misclassified."""
+"""Projected gradient descent (Madry et al., arXiv 1706.06083), as Foolbox implements it."""
 
 import math
 from collections.abc import Callable
@@ -7,9 +7,12 @@ import eagerpy
 import foolbox
 import torch
 
+from bater.attacks.standard.attack import LinfAttack
+from bater.settings import AttackSettings
 
-class FinishingPgd(foolbox.attacks.LinfPGD):
-    """An image is finished when a step's fresh draws give its label less than `stop_below`."""
+
+class EarlyStoppingPgd(foolbox.attacks.LinfPGD):
+    """PGD that leaves an image alone once a step's fresh draws give its label less than `stop_below`."""
 
     def __init__(self, stop_below: float, rel_stepsize: float, steps: int) -> None:
         super().__init__(rel_stepsize=rel_stepsize, steps=steps)
@@ -31,3 +34,18 @@ class FinishingPgd(foolbox.attacks.LinfPGD):
             return eagerpy.astensor(-own[unfinished].sum())
 
         return loss
+
+
+class Pgd(LinfAttack):
+    def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
+        super().__init__(name, settings, others)
+        own = settings.pgd
+        # The step size is always given, since Foolbox's own is only eps / 30.
+        self.method = (
+            EarlyStoppingPgd(own.stop_below, own.relative_step, own.steps)
+            if own.stop_below
+            else foolbox.attacks.LinfPGD(rel_stepsize=own.relative_step, steps=own.steps)
+        )
+
+
+ATTACK = Pgd

@@ -2,8 +2,9 @@
 
 import torch
 
-from bater.attacks.adaptive.judgement import Judgement, gradient
-from bater.attacks.adaptive.selective import Selective
+from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.methods.selective import Selective
+from bater.attacks.gradients import gradient
 
 _MATCHING_SHARE = 0.2
 _LEAST_GAP = 1e-12
@@ -28,7 +29,7 @@ class Matching(Selective):
         if progress >= _MATCHING_SHARE:
             return super().step(seen, progress)
         loss = (self.weights * self.gaps(seen.images)).sum(1)
-        return self.descent(self.point, gradient(loss, seen.images), progress)
+        return self.adam(self.point, -gradient(loss, seen.images), progress)
 
     def gaps(self, images: torch.Tensor) -> torch.Tensor:
         """N x features: the squared distances to the guide's."""
@@ -41,3 +42,6 @@ class Matching(Selective):
         log_probabilities, outputs = self.attacker.detector.observe(images)
         centred = log_probabilities - log_probabilities.mean(1, keepdim=True)
         return [centred, *(output.mean(1).reshape(len(images), -1) for output in outputs.values())]
+
+
+ATTACK = Matching

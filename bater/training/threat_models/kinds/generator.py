@@ -1,9 +1,10 @@
-"""A channel that learns its attack."""
+"""A threat model that learns its attack."""
 
 import torch
 from torch import nn
 
-from bater.attacks.pgd import Budget
+from bater.attacks.ball import Ball
+from bater.networks.catalogue import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import NoisyThreatModel, Predictor
 
@@ -32,5 +33,9 @@ class Generator(NoisyThreatModel):
         hidden = self.first(torch.cat([2 * images - 1, torch.randn_like(images[:, :1])], 1))
         if self.of_label is not None:
             hidden = hidden + self.of_label(labels)[..., None, None]
-        budget = Budget(self.settings.norm, strength * self.settings.eps)
-        return budget.project(images, images + budget.eps * self.rest(hidden).float())
+        ball = Ball(images, strength * self.settings.eps, norm=self.settings.norm)
+        return ball.project(images + ball.eps * self.rest(hidden).float())
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> Generator:
+    return Generator(settings, spec.shape[0], len(spec.classes))

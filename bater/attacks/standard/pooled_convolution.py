@@ -1,4 +1,4 @@
-"""The gradient through a convolution and its 2 x 2 pooling, from the winner of each square alone.
+"""The gradient through a convolution and its 2 x 2 pooling, from each square's maximum, its winner.
 
 A square's gradient is a weighted sum of filters, each moved to its winner's corner: a table look-up. The
 squares' patches overlap by whole cells of 2 x 2 pixels, so adding them up is a second look-up.
@@ -15,10 +15,13 @@ from torch.nn import functional
 _SHORTEST_SKIPPED_PATCH = 256
 
 
-def back_through_winners(
+def pooled_convolution_gradient(
     gradients: torch.Tensor, places: torch.Tensor, weight: torch.Tensor, height: int, width: int
 ) -> torch.Tensor:
-    """For an input of this height and width, and a filter with an odd side. `places` are `max_pool2d`'s."""
+    """The gradient of the convolution's input, N x C x `height` x `width`, from that of the pooled output.
+
+    The filters are square with an odd side, and `places` are the indices that `max_pool2d` returned.
+    """
     count, filters, rows, columns = gradients.shape
     _, channels, side, _ = weight.shape
     line, reach = width - side + 1, (side + 1) // 2
@@ -51,9 +54,10 @@ def _table(weight: torch.Tensor, line: int) -> torch.Tensor:
 
 
 def _weighted_sums(table: torch.Tensor, winners: torch.Tensor, gradients: torch.Tensor) -> torch.Tensor:
-    """One for each row of `winners`. The ReLU that follows the pooling zeroes about half of the gradients."""
+    """For each row of `winners`, the sum of those rows of `table`, weighted by the gradients."""
     starts = torch.arange(0, winners.numel(), winners.shape[1])
     winners, gradients = winners.flatten(), gradients.flatten()
+    # The ReLU that follows the pooling zeroes about half of the gradients.
     if table.shape[1] >= _SHORTEST_SKIPPED_PATCH:
         kept = torch.from_numpy(np.flatnonzero(gradients.numpy() != 0))  # six times as fast as PyTorch's
         winners, gradients = winners.index_select(0, kept), gradients.index_select(0, kept)
@@ -63,7 +67,7 @@ def _weighted_sums(table: torch.Tensor, winners: torch.Tensor, gradients: torch.
 
 @lru_cache
 def _shifts(filters: int, rows: int, columns: int, line: int) -> torch.Tensor:
-    """From a winner's place to its row of the table."""
+    """What to add to a winner's index to get its row of the table."""
     firsts = 2 * (torch.arange(rows)[:, None] * line + torch.arange(columns))
     return torch.arange(filters) * (line + 2) - firsts[..., None]
 

@@ -6,7 +6,7 @@ import torch
 
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal
 from bater.attacks.adaptive.judgement import Judgement
-from bater.attacks.batch import spread
+from bater.attacks.gradients import per_image
 from bater.settings import AdaptiveSettings
 
 # A square's side, as a share of the image's.
@@ -35,9 +35,9 @@ class GradientFree(Attack):
         return settings.queries
 
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        shortfall, score = (seen.lead(self.goal.labels) + _SAFELY_WRONG).clamp(min=0), seen.suspicion
+        shortfall, score = (seen.margin(self.goal.labels) + _SAFELY_WRONG).clamp(min=0), seen.finite_score
         better = (shortfall < self.shortfall) | ((shortfall == self.shortfall) & (score <= self.score))
-        self.held = torch.where(spread(better), seen.images, self.held)
+        self.held = torch.where(per_image(better), seen.images, self.held)
         self.shortfall = torch.where(better, shortfall, self.shortfall)
         self.score = torch.where(better, score, self.score)
         return self._proposal(_FIRST_SIDE * (_LAST_SIDE / _FIRST_SIDE) ** progress)
@@ -49,11 +49,11 @@ class GradientFree(Attack):
         rows, columns = (_spans(count, length, side, device) for length in (height, width))
         square = rows[:, None, :, None] & columns[:, None, None, :]
         up = torch.rand(count, channels, 1, 1, device=device) < 0.5
-        restore = spread(torch.rand(count, device=device) < _RESTORING)
+        restore = per_image(torch.rand(count, device=device) < _RESTORING)
         fill = torch.where(restore, ball.clean, torch.where(up, ball.high, ball.low))
         # A square that changes nothing would waste a query.
         changes = (square & (ball.stored(fill) != self.held)).flatten(1).any(1)
-        fill = torch.where(spread(changes), fill, torch.where(up, ball.low, ball.high))
+        fill = torch.where(per_image(changes), fill, torch.where(up, ball.low, ball.high))
         return torch.where(square, fill, self.held)
 
 
@@ -61,3 +61,6 @@ def _spans(count: int, length: int, side: int, device: torch.device) -> torch.Te
     """count x length: `side` places in a row, about a random centre. They may hang over an end."""
     offsets = torch.arange(length, device=device) - torch.randint(length, (count, 1), device=device)
     return (offsets >= -(side // 2)) & (offsets < side - side // 2)
+
+
+ATTACK = GradientFree

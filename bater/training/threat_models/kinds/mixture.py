@@ -1,4 +1,4 @@
-"""A channel that sends each image through one of several."""
+"""A threat model that sends each image through one of several."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,10 @@ from dataclasses import replace
 import torch
 from torch import nn
 
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import Component, Predictor, ThreatModel
+from bater.training.threat_models.kinds import build_threat_model
 
 
 class Mixture(ThreatModel):
@@ -32,3 +35,8 @@ class Mixture(ThreatModel):
             for part, share in zip(self.parts, self.shares, strict=True)
             for component in part.components(predictor, images, labels)
         ]
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> Mixture:
+    parts = [build_threat_model(part, spec) for part in settings.parts]
+    return Mixture(parts, [part.share for part in settings.parts])

@@ -3,8 +3,9 @@
 import torch
 
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.descent import Descent
-from bater.attacks.adaptive.judgement import Judgement, gradient, score_unit
+from bater.attacks.adaptive.judgement import Judgement, score_unit
+from bater.attacks.gradients import gradient
+from bater.attacks.pgd import AdamSteps
 
 # In log probability. It is small, so that the score, not the attack, decides which margin is best.
 _SAFELY_WRONG = 0.05
@@ -12,14 +13,14 @@ _TIE_BREAK = 1e-6
 
 
 class Selective(Attack):
-    """Each image steps on one loss: the target's lead until it is misclassified, and then the score.
+    """Each image steps on one loss: the target's margin until it is misclassified, and then the score.
 
     The first run starts from the clean image, and each later one as near to a guide as the budget allows.
     """
 
     def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
         super().__init__(attacker, goal, run)
-        self.descent = Descent(goal.ball)
+        self.adam = AdamSteps(goal.ball)
         self.unit = score_unit(attacker.detector.calibration)
         self.point = self.start()
 
@@ -27,12 +28,12 @@ class Selective(Attack):
         return self.goal.ball.project(self.guide()) if self.run else self.goal.ball.clean
 
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        fooling = -seen.lead(self.target)
+        fooling = -seen.margin(self.target)
         # Where the score is flat, as one made of counts is, the way on is deeper into the target class.
         hiding = seen.score / self.unit + _TIE_BREAK * fooling
-        wrong = seen.lead(self.goal.labels) < -_SAFELY_WRONG
+        wrong = seen.margin(self.goal.labels) < -_SAFELY_WRONG
         direction = self.direction(seen.images, fooling, hiding, wrong, progress)
-        return self.descent(self.point, direction, progress)
+        return self.adam(self.point, -direction, progress)
 
     def direction(
         self,
@@ -42,4 +43,8 @@ class Selective(Attack):
         wrong: torch.Tensor,
         progress: float,
     ) -> torch.Tensor:
+        """The gradient to descend: that of `hiding` for the images that are `wrong`, else of `fooling`."""
         return gradient(torch.where(wrong, hiding, fooling), images)
+
+
+ATTACK = Selective

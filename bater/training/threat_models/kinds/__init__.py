@@ -1,0 +1,12 @@
+"""The threat models, one a file. The file's name is the value of `kind`, and it defines `build`."""
+
+from bater.core.registry import Registry
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import ThreatModel
+
+_KINDS = Registry(__name__, "build")
+
+
+def build_threat_model(settings: ThreatModelSettings, spec: NetworkSpec) -> ThreatModel:
+    return _KINDS.load(settings.kind, "channel.kind")(settings, spec)

@@ -1,0 +1,9 @@
+"""Gaussian noise on the clean image."""
+
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import NoisyThreatModel
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> NoisyThreatModel:
+    return NoisyThreatModel(settings.noise)

@@ -1,0 +1,9 @@
+"""No threat: the network receives the clean image."""
+
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import NoisyThreatModel
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> NoisyThreatModel:
+    return NoisyThreatModel(0.0)

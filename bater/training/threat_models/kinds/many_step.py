@@ -1,0 +1,21 @@
+"""PGD from a random start."""
+
+import torch
+
+from bater.attacks.pgd import ascend
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import Predictor
+from bater.training.threat_models.gradient_based import GradientThreatModel
+
+
+class ManyStep(GradientThreatModel):
+    def centres(
+        self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
+    ) -> torch.Tensor:
+        ball = self.ball(images, strength)
+        return ascend(self.loss(predictor, images, labels), ball, ball.random(), self.settings.steps)
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> ManyStep:
+    return ManyStep(settings)

@@ -1,0 +1,24 @@
+"""FGSM, or its L2 form."""
+
+import torch
+
+from bater.attacks.gradients import gradient_at
+from bater.networks.catalogue import NetworkSpec
+from bater.settings.training import ThreatModelSettings
+from bater.training.threat_models.base import Predictor
+from bater.training.threat_models.gradient_based import GradientThreatModel
+
+
+class OneStep(GradientThreatModel):
+    def centres(
+        self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
+    ) -> torch.Tensor:
+        ball, gradients = (
+            self.ball(images, strength),
+            gradient_at(self.loss(predictor, images, labels), images),
+        )
+        return (images + ball.eps * ball.steepest(gradients)).clamp(0, 1)
+
+
+def build(settings: ThreatModelSettings, spec: NetworkSpec) -> OneStep:
+    return OneStep(settings)
