@@ -5,7 +5,18 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A parameter, file or array is unusable. The message names the cause."""
+    """A parameter, file or array that the caller gave cannot be used. The message names the cause.
+
+    It is a subclass of `ValueError`.
+
+    Example:
+        ```python
+        try:
+            images = detector.read([uploaded_bytes])
+        except bater.InputError as error:
+            print(f"Rejected: {error}")
+        ```
+    """
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""A classifier with an alarm: all that a user, or an attacker, needs of one."""
+"""The interface of a classifier with a detector, as users and attacks see it, and its verdicts."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -12,7 +12,21 @@ from bater.detectors.calibration import Calibration
 
 @dataclass(frozen=True)
 class Verdicts:
-    """NumPy arrays with one entry an image."""
+    """The results of `Detector.scan` for N images. Each field is a NumPy array of shape (N,), in input order.
+
+    `len(verdicts)` is N.
+
+    Attributes:
+        label: The predicted class, as an index into `Detector.classes`. int64.
+        class_name: The name of the predicted class. An object array of `str`.
+        confidence: The classifier's probability for the predicted class. float32.
+        score: The detector's score. Higher is more suspect. float32.
+        p_value: (1 + k) / (1 + n), where k of the n clean calibration images score at least as high as this
+            image. A score that is NaN or infinite gets the smallest value, 1 / (1 + n). It is not the
+            probability that the image is clean. float64.
+        flagged: Whether the image is flagged as adversarial, which it is where `p_value` is at most
+            `Detector.fpr`. bool.
+    """
 
     label: np.ndarray
     class_name: np.ndarray
@@ -26,30 +40,72 @@ class Verdicts:
 
 
 class DefendedClassifier(ABC):
+    """A classifier with a calibrated detection score. `scan` and `score` are built on a subclass's `judge`.
+    """
+
     calibration: Calibration
 
     @property
     @abstractmethod
-    def classes(self) -> list[str]: ...
+    def classes(self) -> list[str]:
+        """The class names, in the order of the labels."""
 
     @property
     @abstractmethod
-    def device(self) -> torch.device: ...
+    def device(self) -> torch.device:
+        """The device that the networks run on."""
 
     @abstractmethod
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
-        """The log probabilities and the scores, for the cost of one. Both are differentiable."""
+        """The log probabilities, N x classes, and the N scores. Both are differentiable in the images."""
 
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         """The log probabilities, and the outputs of the layers that the score reads."""
         return self.judge(images)[0], {}
 
     def score(self, images: Images) -> torch.Tensor:
-        """Higher is more suspect. Differentiable in the images."""
+        """Compute the detection score of each image. Higher is more suspect.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1].
+
+        Returns:
+            The scores, a float32 tensor of shape (N,) on `device`. Gradients flow back to a float tensor
+            of images, so an attack can optimise against the score.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+
+        Example:
+            ```python
+            images = torch.rand(8, *detector.shape, requires_grad=True)
+            (gradient,) = torch.autograd.grad(detector.score(images).sum(), images)
+            ```
+        """
         return self.judge(images)[1]
 
     @torch.no_grad()
     def scan(self, images: Images) -> Verdicts:
+        """Classify each image, and flag those that look adversarial.
+
+        An image's verdict does not depend on the other images in the batch, up to float rounding.
+        No gradients are recorded.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1]. N may be 0.
+
+        Returns:
+            The label, class name, confidence, score, p-value and flag of each image.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+
+        Example:
+            ```python
+            verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
+            print(verdicts.class_name[~verdicts.flagged])
+            ```
+        """
         log_probabilities, scores = self.judge(images)
         log_confidence, label, score = (each.cpu().numpy() for each in (*log_probabilities.max(1), scores))
         return Verdicts(

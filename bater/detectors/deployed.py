@@ -1,4 +1,4 @@
-"""The detector that users run."""
+"""`Detector`, the fitted detector that users run, and `load`, which opens a saved one."""
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
@@ -29,9 +29,28 @@ __all__ = ["Detector", "Verdicts", "load", "require_custom"]
 
 
 class Detector(DefendedClassifier):
-    """A classifier with its alarm. `bater.load` opens one.
+    """An image classifier together with a calibrated detector of adversarial images.
 
-    Images are N x C x H x W, as a tensor or an array, of floats in [0, 1] or of uint8.
+    Get one from `bater.load`, not from the constructor. Images are plain pixels, N x C x H x W, where
+    C x H x W is `shape`. Do not normalise them: the network does that itself.
+
+    Attributes:
+        classifier: The classifier alone, as a frozen `torch.nn.Module` that stays in eval mode, for use
+            with libraries such as Foolbox and ART. It maps a float32 tensor in [0, 1] on `device`,
+            N x C x H x W, to log probabilities, N x classes, and does not check its input. It averages the
+            softmax over the saved weight draws. With `model.mode: unchanged` it gives the prediction of
+            the user's own network instead.
+        calibration: The scores of the clean calibration images, which turn a score into a p-value.
+            `calibration.scores` holds them as a NumPy array in rising order, and a score above the float
+            `calibration.threshold` is flagged. `calibration.p_values(scores)` and
+            `calibration.flagged(scores)` take and return NumPy arrays.
+
+    Example:
+        ```python
+        detector = bater.load("models/detector")
+        verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
+        print(verdicts.class_name, verdicts.p_value, verdicts.flagged)
+        ```
     """
 
     def __init__(
@@ -54,23 +73,45 @@ class Detector(DefendedClassifier):
 
     @property
     def classes(self) -> list[str]:
+        """The class names. Label i is the class `classes[i]`."""
         return self.description.network.classes
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Channels, height and width."""
+        """The shape of one input image: channels, height and width."""
         return self.description.network.shape
 
     @property
     def device(self) -> torch.device:
+        """The device that the networks run on, and that returned tensors are on."""
         return self.classifier.device
 
     @property
     def fpr(self) -> float:
+        """The target false positive rate: an image is flagged where its p-value is at most this.
+
+        It bounds the expected share of clean images that are flagged, provided that they come from the same
+        distribution as the calibration images. `recalibrate` changes it.
+        """
         return self.calibration.fpr
 
     def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
-        """Image files, their bytes or Pillow images as a uint8 batch, prepared as in training."""
+        """Decode image files into a batch, with the preprocessing that the training images had.
+
+        Each image is turned upright by its EXIF tag, laid on white where it is transparent, converted to
+        grey or RGB, and then scaled and centre-cropped to `shape`.
+
+        Args:
+            files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
+                needs no list, and gives a batch of one.
+
+        Returns:
+            A uint8 array, N x C x H x W, in the order of `files`.
+
+        Raises:
+            InputError: A file is missing, damaged, in an unsupported format, too large, or has several
+                frames. The message names its path, or else its position in `files`.
+        """
         images = []
         for number, file in enumerate(
             [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
@@ -85,11 +126,34 @@ class Detector(DefendedClassifier):
         return np.array(images, np.uint8).reshape(-1, *self.shape)
 
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
-        """What `classifier` and `score` return, for the cost of one. Both are differentiable."""
+        """Compute the classifier's output and the detection score together, for the cost of the score.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1].
+
+        Returns:
+            The log probabilities, N x classes, and the scores, of shape (N,). Both are float32 tensors on
+            `device`, and gradients flow from both back to a float tensor of images.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+        """
         log_probabilities, scores = zip(*self._batches(images), strict=True)
         return torch.cat(log_probabilities), torch.cat(scores)
 
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """Run the classifier, and return the activations of the layers that the detector reads as well.
+
+        It serves attacks on those activations. Unlike `judge`, it does not check or convert the images,
+        and runs them all as one batch.
+
+        Args:
+            images: A float32 tensor in [0, 1] on `device`, N x C x H x W.
+
+        Returns:
+            The log probabilities, N x classes, and a dictionary from each layer's name to its outputs,
+            N x passes x the layer's own shape. A pass is one weight draw. All are differentiable.
+        """
         return self.classifier.observe(images, self.description.layers)
 
     def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
@@ -106,7 +170,28 @@ class Detector(DefendedClassifier):
             yield sample.log_probabilities, scores
 
     def recalibrate(self, images: Images, fpr: float | None = None) -> Self:
-        """Set the threshold from these clean images, which nothing may have been trained or fitted on."""
+        """Replace the calibration scores, and so the threshold, with those of new clean images.
+
+        The detector is changed in place, and its files are not: call `save` to keep the result.
+
+        Args:
+            images: Clean images like those that will be scanned, as a tensor or NumPy array,
+                N x C x H x W, of uint8 or of floats in [0, 1]. None of them may have been used to train
+                the network or to fit the detector. N must be at least 1 / fpr - 1.
+            fpr: The new target false positive rate, strictly between 0 and 1. By default the current one.
+
+        Returns:
+            This detector.
+
+        Raises:
+            InputError: `fpr` is out of range, there are too few images for it, `scan` refuses the images,
+                or one of them gets a score that is NaN or infinite.
+
+        Example:
+            ```python
+            detector.recalibrate(clean_images, fpr=0.01).save("my-detector")
+            ```
+        """
         check_layout(images, self.shape)
         fpr = self.fpr if fpr is None else fpr
         require_resolvable(fpr, len(images), "fpr")
@@ -114,6 +199,17 @@ class Detector(DefendedClassifier):
         return self
 
     def save(self, folder: str | PathLike[str]) -> None:
+        """Write the detector to a folder that `bater.load` opens: `detector.json` and safetensors files.
+
+        The folder holds the weights, the weight draws, the references and the calibration scores, but no
+        code. It appears whole or not at all.
+
+        Args:
+            folder: Where to save. It is created if need be, and a detector that it holds is replaced.
+
+        Raises:
+            InputError: `folder` is a file, or holds something that is no part of a detector.
+        """
         parts = {
             **ensemble_parts(self.classifier),
             "references": {"labels": self._references.labels, **self._references.summaries},
@@ -125,10 +221,30 @@ class Detector(DefendedClassifier):
 def load(
     folder: str | PathLike[str], network: nn.Module | None = None, device: str | torch.device = "auto"
 ) -> Detector:
-    """Open a saved detector. No code is run from its files.
+    """Open a saved detector. Its files are checked against their checksums, and no code is run from them.
 
-    A detector for a custom network needs an instance as `network`. It is copied, and the copy gets the
-    saved weights.
+    Args:
+        folder: A folder that the workflow or `Detector.save` wrote, such as `models/detector`.
+        network: An instance of the network, if the detector was fitted for a custom one (`model.name` was
+            `FILE.py:FUNCTION`). It is copied, and the copy gets the saved weights. Leave it out for any
+            other detector.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"` or a `torch.device`. `"auto"` takes a GPU if there is one.
+
+    Returns:
+        The detector, on that device.
+
+    Raises:
+        InputError: The folder holds no detector, or a damaged one, or one in a newer format. Or `network`
+            is missing, is not wanted, or differs from the network that the detector was fitted for.
+            Or the device is unknown or absent.
+
+    Example:
+        ```python
+        import bater
+
+        detector = bater.load("models/detector", device="cpu")
+        verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
+        ```
     """
     stored = DetectorFolder(Path(folder))
     target = resolve_device(device)
@@ -146,6 +262,9 @@ def load(
 
 
 def require_custom(spec: NetworkSpec) -> None:
-    """Ignoring the caller's network would let them believe that it gives the labels."""
+    """Refuse a caller's network unless the detector was fitted for a custom one.
+
+    Ignoring it would let the caller believe that their network gives the labels.
+    """
     if spec.name != CUSTOM:
         raise InputError(f"This detector holds its own network, {spec.name!r}. Do not pass one in.")
