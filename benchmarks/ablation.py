@@ -1,4 +1,7 @@
-"""The combined detector less each part, and with each other lead, cross-validated on the fitting side."""
+"""Cross-validated AUC of the combined detector without each part, and with each candidate feature added.
+
+Only the fitting split is used.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from bater.detectors.features import FeatureTables
 from bater.detectors.fitting import FittingSplit, fit_regression, fitted_attacks
 from bater.evaluation.paper.trials import measure
 from bater.settings import DetectorSettings
-from benchmarks.leads import Leads
+from benchmarks.leads import WithCandidates
 from benchmarks.variants import changed_settings, fitting_split_only
 from stages import paths
 from stages.network import trained_network
@@ -20,25 +23,26 @@ from stages.network import trained_network
 PARTS = {
     "the margin": "^/(log_)?doubt",
     "the entropy": "^/entropy",
-    "all views": "^/(contrast|shift|smooth|shrink)",
-    **{f"the {view} view": f"^/{view}" for view in ("contrast", "shift", "smooth", "shrink")},
+    "all input transforms": "^/(contrast|shift|smooth|shrink)",
+    **{f"the {name} transform": f"^/{name}" for name in ("contrast", "shift", "smooth", "shrink")},
     "the textures": r"\[",
     "BATer's distance": "log_distance",
 }
-LEADS = ("channel_wasserstein", "neighbours")
+CANDIDATES = ("channel_wasserstein", "neighbours")
 
 
 def variants(features: list[str]) -> Iterator[tuple[str, list[str]]]:
-    own = [name for name in features if "lead_" not in name]
+    """Yield the name of each variant of the detector, with the features that it keeps."""
+    own = [name for name in features if "candidate_" not in name]
     yield "as it is", own
     for part, pattern in PARTS.items():
-        yield f"less {part}", [name for name in own if not re.search(pattern, name)]
-    for lead in LEADS:
-        yield f"with {lead}", own + [name for name in features if f"lead_{lead}" in name]
+        yield f"without {part}", [name for name in own if not re.search(pattern, name)]
+    for candidate in CANDIDATES:
+        yield f"with {candidate}", own + [name for name in features if f"candidate_{candidate}" in name]
 
 
 def clean_only_auc(tables: FeatureTables, settings: DetectorSettings) -> float:
-    """The mean over the attacks, none of which it has seen."""
+    """The mean AUC over the attacks of a detector that was fitted on clean images only."""
     regression = fit_regression(FittingSplit(tables, settings.model_copy(update={"rules": "clean_only"})))
     clean = regression.score_rows(tables.clean)
     attacked = [regression.score_rows(rows.query("adversarial")) for rows in tables.attacked.values()]
@@ -48,7 +52,7 @@ def clean_only_auc(tables: FeatureTables, settings: DetectorSettings) -> float:
 def main() -> None:
     settings = changed_settings({"detector.name": "combined", "detector.layers": "auto"})
     sets = ["clean", *fitted_attacks(settings.attack.names, settings.detector)]
-    with fitting_split_only(sets), patch("bater.detectors.methods.combined.METHOD", Leads):
+    with fitting_split_only(sets), patch("bater.detectors.methods.combined.METHOD", WithCandidates):
         images = {name: ImageTable(paths.images(name)) for name in sets}
         tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
     for name, kept in variants(tables.features):

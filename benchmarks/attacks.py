@@ -35,6 +35,7 @@ OURS: dict[str, dict[str, dict[str, Any]]] = {
 
 
 def stock(name: str, settings: AttackSettings, network: BayesianNetwork) -> Attack:
+    """Foolbox's own PGD or C&W with the same settings, averaged over weight draws."""
     own = getattr(settings, name)
     model = foolbox.models.ExpectationOverTransformationWrapper(
         foolbox.PyTorchModel(network, bounds=(0, 1), device=network.device), own.draws

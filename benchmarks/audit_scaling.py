@@ -27,7 +27,7 @@ TIMINGS = 3
 
 
 def cases(rows: int, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
-    """A trial with heavy tails and no effect."""
+    """Yield each audit to time, by name, on a simulated trial with heavy tails and no treatment effect."""
     rng = np.random.default_rng(0)
     treatment, profit = rng.integers(2, size=rows), 100 * rng.standard_t(3, rows)
     design, table = np.column_stack([np.ones(rows), treatment]), folder / f"{rows}.csv"

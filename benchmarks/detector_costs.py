@@ -1,4 +1,4 @@
-"""Each detector beside the bare passes, in batches and for one image. Needs the `benchmarks` extra."""
+"""Each detector's time against the bare passes, by batch and by image. Needs the `benchmarks` extra."""
 
 import argparse
 from collections.abc import Callable
@@ -24,25 +24,27 @@ BARE = "bare passes"
 
 
 def plain_bater(ensemble: Ensemble) -> bater.Detector:
-    """With the layers that this project's fitting side chooses. Its threshold is of no use but for timing."""
+    """BATer as published, with layers chosen on the fitting split. Its threshold is only good for timing."""
     settings = changed_settings(AS_PUBLISHED | {"device": "cpu"})
     with fitting_split_only():
         sample_all(settings)
         tables = feature_tables(settings)
         regression = fit_regression(FittingSplit(tables, settings.detector))
-        calibration = Calibration(regression.score_rows(tables.side(FIT).clean), 0.5)
+        calibration = Calibration(regression.score_rows(tables.split(FIT).clean), 0.5)
         assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), {}, settings)
         return assembly.detector(regression, regression.layers, calibration)
 
 
-def outside_scan(ensemble: Ensemble, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
-    """The same passes give the label, and the tool reads the layer that it was tuned to."""
-    view = trial.view
+def library_scan(ensemble: Ensemble, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
+    """A scan with another library's detector, which reads its layer from the classifier's own passes."""
+    readout = trial.readout
 
     def scan(images: torch.Tensor) -> object:
-        outputs = ensemble.observe(images, [view.layer])[1][view.layer]
+        outputs = ensemble.observe(images, [readout.layer])[1][readout.layer]
         return score(
-            POOLINGS[view.pooling](view.layer)(outputs if view.passes == "mean" else outputs[:, :1], {})
+            POOLINGS[readout.pooling](readout.layer)(
+                outputs if readout.passes == "mean" else outputs[:, :1], {}
+            )
         )
 
     return scan
@@ -60,7 +62,7 @@ def main() -> None:
     for detector in (plain_bater(ensemble), own):
         scans[f"`{detector.description.method}` ({', '.join(detector.description.layers)})"] = detector.scan
     for name, (trial, score) in tune_all(ensemble, paths.ATTACKS, settings, TUNING_IMAGES).items():
-        scans[f"{name} ({trial.view.layer})"] = outside_scan(ensemble, trial, score)
+        scans[f"{name} ({trial.readout.layer})"] = library_scan(ensemble, trial, score)
 
     images, _ = first_images(ImageTable(paths.images("clean")), EVALUATION, BATCH, ensemble.device)
     many, one = (

@@ -1,4 +1,4 @@
-"""The combined detector with the ideas that were tried beside it. Each one's features start with `lead_`."""
+"""Candidate features that were tried for the combined detector. Their names start with `candidate_`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ LEAST = 1e-4
 
 @dataclass(frozen=True)
 class ChannelQuantiles(Summary):
+    """16 quantiles of each channel of a layer's output, averaged over the passes first."""
+
     kind = "channel_quantiles"
 
     def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
@@ -25,7 +27,9 @@ class ChannelQuantiles(Summary):
         return block_means(sort_rows(channels), 16).reshape(len(outputs), -1)
 
 
-class Leads(Combined):
+class WithCandidates(Combined):
+    """The combined detector plus per-channel Wasserstein distances and nearest-neighbour distances."""
+
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
         return [*Combined.wanted_layers(candidates), list(candidates)[len(candidates) * 5 // 9]]
@@ -48,7 +52,9 @@ class Leads(Combined):
         apart = self.space(embedding(sample, self.middle))
         own, rival = (apart.masked_fill(mask, torch.inf).amin(1) for mask in (others, ~others))
         return super().features(sample) | {
-            "/lead_channel_wasserstein": (by_channel.masked_fill(others, torch.inf).amin(1) + LEAST).log(),
-            "/lead_neighbours_own": (own + LEAST).log(),
-            "/lead_neighbours_rival": ((own + LEAST) / (rival + LEAST)).log(),
+            "/candidate_channel_wasserstein": (
+                by_channel.masked_fill(others, torch.inf).amin(1) + LEAST
+            ).log(),
+            "/candidate_neighbours_own": (own + LEAST).log(),
+            "/candidate_neighbours_rival": ((own + LEAST) / (rival + LEAST)).log(),
         }

@@ -1,9 +1,9 @@
-"""BATer's options, each changed alone and judged by cross-validated AUC on the fitting side."""
+"""BATer's options, each changed alone and judged by cross-validated AUC on the fitting split."""
 
 from bater.detectors.fitting import FittingSplit, fit_regression
 from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_split_only, sample_all
 
-CHANGES = [
+CHANGES: list[dict[str, object]] = [
     {},
     {"detector.selection": "greedy"},
     {"detector.selection": "ranked"},
@@ -33,9 +33,9 @@ def main() -> None:
             if sampled != (settings.sample, settings.references):
                 sample_all(settings)
                 sampled = settings.sample, settings.references
-            side = FittingSplit(feature_tables(settings), settings.detector)
-            layers = fit_regression(side).layers
-            aucs = ", ".join(f"{name} {auc:.4f}" for name, auc in side.aucs_by_attack(layers).items())
+            split = FittingSplit(feature_tables(settings), settings.detector)
+            layers = fit_regression(split).layers
+            aucs = ", ".join(f"{name} {auc:.4f}" for name, auc in split.aucs_by_attack(layers).items())
             print(f"{changes or 'as set'}: {aucs} ({', '.join(layers)})", flush=True)
 
 

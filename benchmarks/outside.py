@@ -1,6 +1,6 @@
 """Detectors from other libraries, on this project's network and images. Needs the `benchmarks` extra.
 
-Each is tuned on the fitting side, by its mean AUC over the attacks that our detector may be fitted on:
+Each is tuned on the fitting split, by its mean AUC over the attacks that our detector may be fitted on:
 first the layer and its pooling, then each other option in turn. The sign is tuned throughout.
 """
 
@@ -50,8 +50,8 @@ POOLINGS = {"channels": ChannelMeans, "grid": Embedding, "none": Whole}
 
 
 @dataclass(frozen=True)
-class View:
-    """What a detector is shown of the network."""
+class Readout:
+    """The activations that a detector is given: their layer, their pooling and the passes used."""
 
     layer: str
     pooling: str
@@ -60,8 +60,10 @@ class View:
 
 @dataclass(frozen=True)
 class Observed:
+    """A set of images: a row for each, and their activations under each readout."""
+
     rows: pd.DataFrame
-    values: dict[View, torch.Tensor]
+    values: dict[Readout, torch.Tensor]
 
 
 def mahalanobis(known: torch.Tensor, labels: torch.Tensor) -> Scorer:
@@ -104,6 +106,8 @@ def subset_scanning(known: torch.Tensor, labels: torch.Tensor, scoring_function:
 
 @dataclass(frozen=True)
 class Tool:
+    """Another library's detector, with the poolings and options to search over."""
+
     fit: Callable[..., Scorer]
     poolings: tuple[str, ...]
     options: Mapping[str, Sequence[Any]]  # the search starts from the first of each
@@ -125,98 +129,101 @@ TOOLS = {
 
 
 @torch.no_grad()
-def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, views: Iterable[View]) -> Observed:
-    values: dict[View, list[torch.Tensor]] = {view: [] for view in views}
-    layers = list(dict.fromkeys(view.layer for view in values))
+def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, readouts: Iterable[Readout]) -> Observed:
+    values: dict[Readout, list[torch.Tensor]] = {readout: [] for readout in readouts}
+    layers = list(dict.fromkeys(readout.layer for readout in values))
     rows = []
     for batch in table.batches(ensemble.batch_size(layers), keep):
         prediction, outputs = ensemble.observe(to_unit_range(table.pixels(batch), ensemble.device), layers)
         rows.append(batch.drop_columns("pixels").to_pandas().assign(predicted=prediction.argmax(1).cpu()))
-        for view, parts in values.items():
-            passes = outputs[view.layer] if view.passes == "mean" else outputs[view.layer][:, :1]
-            parts.append(POOLINGS[view.pooling](view.layer)(passes, {}).cpu())
+        for readout, parts in values.items():
+            passes = outputs[readout.layer] if readout.passes == "mean" else outputs[readout.layer][:, :1]
+            parts.append(POOLINGS[readout.pooling](readout.layer)(passes, {}).cpu())
     return Observed(
-        pd.concat(rows, ignore_index=True), {view: torch.cat(values.pop(view)) for view in [*values]}
+        pd.concat(rows, ignore_index=True), {readout: torch.cat(values.pop(readout)) for readout in [*values]}
     )
 
 
 def observe_split(
-    ensemble: Ensemble, attacks: Sequence[str], side: str, most: int, views: Sequence[View]
+    ensemble: Ensemble, attacks: Sequence[str], split: str, most: int, readouts: Sequence[Readout]
 ) -> tuple[Observed, dict[str, Observed]]:
-    """The first clean images of a side, and of each attack's first images those that succeeded."""
+    """Observe a split's first `most` clean images, and the successes among each attack's first `most`."""
     tables = {name: ImageTable(paths.images(name)) for name in ("clean", *attacks)}
-    keep = {}
-    for name, table in tables.items():
-        in_split = table.column("side") == side
-        keep[name] = in_split & (in_split.cumsum() <= (most or len(table)))
+    keep = {name: table.first(split, most) for name, table in tables.items()}
     for name in attacks:  # an attacked image is judged beside its source
         keep["clean"] |= np.isin(tables["clean"].column("source"), tables[name].column("source")[keep[name]])
-    clean = observe(ensemble, tables["clean"], keep["clean"], views)
+    clean = observe(ensemble, tables["clean"], keep["clean"], readouts)
     attacked = {}
     for name in (name for name in attacks if keep[name].any()):
-        seen = observe(ensemble, tables[name], keep[name], views)
+        seen = observe(ensemble, tables[name], keep[name], readouts)
         fooled = mark_adversarial(seen.rows, clean.rows)["adversarial"].to_numpy(copy=True)
         if fooled.any():
-            attacked[name] = Observed(seen.rows[fooled], {view: seen.values[view][fooled] for view in views})
+            attacked[name] = Observed(
+                seen.rows[fooled], {readout: seen.values[readout][fooled] for readout in readouts}
+            )
     return clean, attacked
 
 
 @dataclass(frozen=True)
 class Trial:
-    view: View
+    """One configuration of a detector, with its mean AUC on the fitting split."""
+
+    readout: Readout
     options: dict[str, Any]
     sign: int
     auc: float
 
 
-def views_of(tool: Tool, layers: Sequence[str]) -> list[View]:
-    return [View(*choice) for choice in product(layers, tool.poolings, ("mean", "first"))]
+def readouts_of(tool: Tool, layers: Sequence[str]) -> list[Readout]:
+    return [Readout(*choice) for choice in product(layers, tool.poolings, ("mean", "first"))]
 
 
 def tune(tool: Tool, known: Observed, clean: Observed, attacked: Sequence[Observed]) -> tuple[Trial, Scorer]:
     labels = torch.tensor(known.rows["label"].to_numpy(), dtype=torch.long)
 
-    def attempt(view: View, options: dict[str, Any]) -> Trial:
+    def attempt(readout: Readout, options: dict[str, Any]) -> Trial:
         try:
-            score = tool.fit(known.values[view], labels, **options)
+            score = tool.fit(known.values[readout], labels, **options)
         except ValueError as error:
-            print(f"  it cannot be fitted on {view}: {error}")
-            return Trial(view, options, 1, 0.0)
-        negatives, *by_attack = (score(images.values[view]) for images in (clean, *attacked))
+            print(f"  it cannot be fitted on {readout}: {error}")
+            return Trial(readout, options, 1, 0.0)
+        negatives, *by_attack = (score(images.values[readout]) for images in (clean, *attacked))
         auc = fmean(
             roc_auc_score(
                 np.repeat([0, 1], [len(negatives), len(positives)]), np.append(negatives, positives)
             )
             for positives in by_attack
         )
-        return Trial(view, options, 1 if auc >= 0.5 else -1, max(auc, 1 - auc))
+        return Trial(readout, options, 1 if auc >= 0.5 else -1, max(auc, 1 - auc))
 
     def best_of(*trials: Trial) -> Trial:
         return max(trials, key=lambda trial: trial.auc)
 
     first = {name: values[0] for name, values in tool.options.items()}
-    best = best_of(*(attempt(view, first) for view in known.values if view.passes == "mean"))
-    best = best_of(best, attempt(replace(best.view, passes="first"), first))
+    best = best_of(*(attempt(readout, first) for readout in known.values if readout.passes == "mean"))
+    best = best_of(best, attempt(replace(best.readout, passes="first"), first))
     for name, values in tool.options.items():
-        best = best_of(best, *(attempt(best.view, best.options | {name: value}) for value in values[1:]))
-    return best, tool.fit(known.values[best.view], labels, **best.options)
+        best = best_of(best, *(attempt(best.readout, best.options | {name: value}) for value in values[1:]))
+    return best, tool.fit(known.values[best.readout], labels, **best.options)
 
 
 def tune_all(
     ensemble: Ensemble, attacks: Sequence[str], settings: Settings, most: int
 ) -> dict[str, tuple[Trial, Scorer]]:
     layers = spread_layers(resolve_layers(ensemble.passes[0], []))
-    views = list(dict.fromkeys(view for tool in TOOLS.values() for view in views_of(tool, layers)))
-    clean, attacked = observe_split(ensemble, attacks, FIT, most, views)
+    readouts = list(
+        dict.fromkeys(readout for tool in TOOLS.values() for readout in readouts_of(tool, layers))
+    )
+    clean, attacked = observe_split(ensemble, attacks, FIT, most, readouts)
     if not attacked:
-        raise SystemExit("No attack succeeded on the fitting side, so there is nothing to tune on.")
+        raise SystemExit("No attack succeeded on the fitting split, so there is nothing to tune on.")
     train = ImageTable(paths.images("train"))
     references = choose_references(train.column("label"), settings.references.per_class)
     tuned = {}
     for name, tool in TOOLS.items():
         print(f"Tuning {name}", flush=True)
         keep = references & (references.cumsum() <= (tool.most_known or len(train)))
-        known = observe(ensemble, train, keep, views_of(tool, layers))
+        known = observe(ensemble, train, keep, readouts_of(tool, layers))
         tuned[name] = tune(tool, known, clean, list(attacked.values()))
     return tuned
 
@@ -224,17 +231,17 @@ def tune_all(
 def evaluate(
     trial: Trial, score: Scorer, clean: Observed, attacked: Mapping[str, Observed], settings: Settings
 ) -> dict[str, Any]:
-    negatives = trial.sign * score(clean.values[trial.view])
+    negatives = trial.sign * score(clean.values[trial.readout])
     detect: dict[str, Any] = {}
     for name, images in attacked.items():
         sources = pd.Index(clean.rows["source"]).get_indexer(pd.Index(images.rows["source"]))
-        positives = trial.sign * score(images.values[trial.view])
+        positives = trial.sign * score(images.values[trial.readout])
         rng = step_rng(settings.seed, f"outside/{name}")
-        figures = detection_metrics(negatives, positives, sources, settings.evaluate.resamples, rng)
-        detect[name] = figures | {"n_adversarial": len(positives)}
-    aucs = [figures["auc"] for figures in detect.values()]
+        metrics = detection_metrics(negatives, positives, sources, settings.evaluate.resamples, rng)
+        detect[name] = metrics | {"n_adversarial": len(positives)}
+    aucs = [metrics["auc"] for metrics in detect.values()]
     return {
-        "chosen": {**vars(trial.view), **trial.options, "sign": trial.sign},
+        "chosen": {**vars(trial.readout), **trial.options, "sign": trial.sign},
         "fit_auc": round(trial.auc, 6),
         "n_clean": len(negatives),
         "detect": detect,
@@ -245,7 +252,7 @@ def evaluate(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, help="a JSON file for the figures")
+    parser.add_argument("--out", type=Path, help="a JSON file for the results")
     parser.add_argument("--images", type=int, default=2000, help="of each set, to evaluate on; 0 for all")
     parser.add_argument("--fit-images", type=int, default=300, help="of each set, to tune on; 0 for all")
     arguments = parser.parse_args()
@@ -254,15 +261,15 @@ def main() -> None:
     attacks = list(json.loads(paths.METRICS.read_text())["detect"])
     fitted_on = [name for name in attacks if name not in settings.detector.evaluation_only]
     tuned = tune_all(ensemble, fitted_on, settings, arguments.fit_images)
-    views = [trial.view for trial, _ in tuned.values()]
-    clean, attacked = observe_split(ensemble, attacks, EVALUATION, arguments.images, views)
+    readouts = [trial.readout for trial, _ in tuned.values()]
+    clean, attacked = observe_split(ensemble, attacks, EVALUATION, arguments.images, readouts)
     results = {}
     for name, (trial, score) in tuned.items():
         result = results[name] = evaluate(trial, score, clean, attacked, settings)
         print(f"{name}: mean AUC {result['mean_auc']}, worst {result['worst_auc']}, with {result['chosen']}")
-        for attack, figures in result["detect"].items():
+        for attack, metrics in result["detect"].items():
             line = "  {attack}: {auc:.4f} ({auc_low:.4f} to {auc_high:.4f}), {n_adversarial} images"
-            print(line.format(attack=attack, **figures))
+            print(line.format(attack=attack, **metrics))
     if arguments.out:
         write_json(arguments.out, results)
 

@@ -1,4 +1,4 @@
-"""The time of an onPure prediction with each channel, against a plain prediction of the same network."""
+"""The time of an onPure prediction with each threat model, against a plain prediction of the same network."""
 
 from functools import partial
 
@@ -15,11 +15,11 @@ from stages.network import trained_network
 
 BATCH, ROUNDS = 128, 31
 _NOISY = {"noise": 0.3, "norm": "l2", "eps": 2.0}
-CHANNELS = {
+THREAT_MODELS = {
     "gaussian": {"kind": "gaussian", "noise": 0.3},
     **{kind: {"kind": kind, **_NOISY} for kind in ("one_step", "many_step", "generator")},
 }
-CHANNELS["mixture"] = {"kind": "mixture", "parts": list(CHANNELS.values())}
+THREAT_MODELS["mixture"] = {"kind": "mixture", "parts": list(THREAT_MODELS.values())}
 
 
 def main() -> None:
@@ -29,9 +29,9 @@ def main() -> None:
     images, _ = first_images(ImageTable(paths.images("clean")), EVALUATION, BATCH, network.device)
     # One pass is the cheapest that a plain prediction can be.
     plain = build_defence(DefenceSettings(), network, train, 1, settings.seed)
-    print(f"| channel | set-up, in plain batches | one image | a batch of {BATCH} |\n|---|---|---|---|")
-    for name, channel in CHANNELS.items():
-        defence = DefenceSettings.model_validate({"predict": "onpure", "channel": channel})
+    print(f"| threat model | set-up, in plain batches | one image | a batch of {BATCH} |\n|---|---|---|---|")
+    for name, threat_model in THREAT_MODELS.items():
+        defence = DefenceSettings.model_validate({"predict": "onpure", "channel": threat_model})
         build = partial(build_defence, defence, network, train, 1, settings.seed)
         purified, set_up = build(), seconds(build)
         ratios = []

@@ -13,8 +13,8 @@ from benchmarks.timing import Usage, run_python
 from stages import paths
 
 MOST_TIME, MOST_MEMORY, START_UP_IMAGES = 11, 1.3, 2
-SCAN = ["-m", "bater", "scan", paths.images("clean"), "--out", "verdicts.parquet"]
-STEPS = {
+SCAN: list[str | Path] = ["-m", "bater", "scan", paths.images("clean"), "--out", "verdicts.parquet"]
+STEPS: dict[str, list[str | Path]] = {
     "attack": ["-m", "stages.attack", "fgsm"],
     "sample": ["-m", "stages.sample", "clean"],
     "features": ["-m", "stages.features", "clean"],
@@ -23,7 +23,7 @@ STEPS = {
 
 
 def measure(count: int) -> dict[str, Usage]:
-    """In a scratch project whose held-out images are this one's, repeated."""
+    """Each step's time and memory in a scratch project, on evaluation images repeated up to `count`."""
     clean = ImageTable(paths.images("clean"))
     rows = next(clean.batches(1000, clean.column("side") == EVALUATION))
     source = rows.schema.get_field_index("source")

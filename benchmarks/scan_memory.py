@@ -36,7 +36,7 @@ def noise_images(detector: Path) -> list[bytes]:
 
 
 def cases(root: Path, encoded: list[bytes], count: int) -> Iterator[tuple[str, list[str | Path]]]:
-    """Each kind of input with another kind of output, so that all are covered."""
+    """Write `count` images in each input layout, and yield scan arguments that cover every kind of output."""
     nested, flat, table = root / "nested", root / "flat", root / "images.parquet"
     flat.mkdir()
     for number, image in enumerate(islice(cycle(encoded), count)):
@@ -54,7 +54,7 @@ def cases(root: Path, encoded: list[bytes], count: int) -> Iterator[tuple[str, l
 
 
 def measure(arguments: list[str | Path], count: int) -> tuple[float, float]:
-    """Peak resident MiB, and CPU seconds."""
+    """The peak resident MiB and the CPU seconds of one `bater scan`."""
     usage = run_python(["-m", "bater", "scan", *arguments], codes=(0, 1))
     if f"{count:,} scanned" not in usage.messages:
         raise SystemExit(f"The scan failed:\n{usage.messages}")

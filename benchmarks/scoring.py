@@ -19,9 +19,10 @@ IMAGES, SCIPY_IMAGES, BATCH, ROUNDS = 1024, 4, 128, 15
 
 
 def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> tuple[np.ndarray, float]:
-    """Scores from the detector's own reference images, and the seconds an image that SciPy took."""
+    """BATer's scores as SciPy computes them from the same reference images, and its seconds per image."""
     regression, train = detector.description.regression, ImageTable(paths.images("train"))
-    sampler = Sampler(detector.classifier, [Quantiles(layer, blocks) for layer in regression.layers], {})
+    summaries = [Quantiles(layer, blocks) for layer in regression.layers]
+    sampler = Sampler(detector.classifier, summaries, {})
     labels = train.column("label")
     is_reference = choose_references(labels, changed_settings({}).references.per_class)
     sample, scores, spent = sampler(images), [], 0.0
@@ -29,7 +30,7 @@ def scipy_loop(detector: bater.Detector, images: torch.Tensor, blocks: int) -> t
         batches = train.batches(sampler.batch_size, is_reference & (labels == label))
         references = [sampler(torch.tensor(train.pixels(rows)) / 255).summaries for rows in batches]
         start, features = time.process_time(), {}
-        for summary in sampler.summaries:
+        for summary in summaries:
             own = sample.summaries[summary.column][image].numpy()
             each = [
                 wasserstein_distance(own, row)

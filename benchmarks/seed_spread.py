@@ -20,9 +20,12 @@ LEAST_TOLERANCE, LEAST_UNDER_STRESS = 0.003, 0.2
 
 
 def tolerance(key: str, runs: list[dict[str, float]]) -> float:
-    """Five seeds can agree by chance, so it is never less than the width of the figure's own interval."""
-    figure = key.removesuffix("_low").removesuffix("_high")
-    width = max(run.get(f"{figure}_high", 0) - run.get(f"{figure}_low", 0) for run in runs)
+    """How far a metric may differ between machines, from its spread over the seeds.
+
+    Five seeds can agree by chance, so it is never less than the width of the metric's own interval.
+    """
+    metric = key.removesuffix("_low").removesuffix("_high")
+    width = max(run.get(f"{metric}_high", 0) - run.get(f"{metric}_low", 0) for run in runs)
     measured = key.startswith(("adaptive.", "harmless.")) and key not in ("adaptive.n", "adaptive.eps")
     spread = DEVIATIONS * statistics.stdev(run[key] for run in runs)
     return round(max(spread, width, LEAST_UNDER_STRESS if measured else LEAST_TOLERANCE), 4)

@@ -1,4 +1,4 @@
-"""How far distances between block means depart from the exact ones, on the fitting side."""
+"""How far distances between block means depart from the exact ones, on the fitting split."""
 
 import numpy as np
 import pandas as pd

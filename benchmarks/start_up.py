@@ -20,6 +20,7 @@ ROUNDS = 3
 
 
 def least(*arguments: str) -> float:
+    """The least CPU seconds of a few runs of Python with these arguments."""
     return min(run_python(arguments).cpu_seconds for _ in range(ROUNDS))
 
 

@@ -12,14 +12,14 @@ from tempfile import TemporaryFile
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """Of CPU time, which other programs on the machine move far less than they move the clock."""
+    """The CPU seconds of one call. Other programs on the machine disturb those far less than wall time."""
     start = time.process_time()
     work()
     return time.process_time() - start
 
 
 def in_turns(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each one's median. They take turns, so that a busy moment slows all alike."""
+    """The median CPU seconds of each function. They take turns, so that a busy moment slows all alike."""
     times = [{name: seconds(work) for name, work in works.items()} for _ in range(rounds)]
     return {name: statistics.median(each[name] for each in times) for name in works}
 
@@ -32,7 +32,10 @@ class Usage:
 
 
 def run_python(arguments: Sequence[str | Path], folder: Path = Path(), codes: Sequence[int] = (0,)) -> Usage:
-    """On Linux the peak is at least this process's own memory, so call it before importing PyTorch."""
+    """Run Python in a child process and return its usage. Exits unless the child's code is in `codes`.
+
+    On Linux the child's peak memory is at least this process's own, so call this before importing PyTorch.
+    """
     with TemporaryFile("w+") as log:
         process = subprocess.Popen(
             [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, stderr=log

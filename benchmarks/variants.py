@@ -1,4 +1,4 @@
-"""The feature tables of the fitting side under other settings. The evaluation side is never read."""
+"""The feature tables of the fitting split under other settings. The evaluation split is never read."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,12 +22,13 @@ AS_PUBLISHED = {"detector.name": "bater", "detector.rules": "one"}
 
 
 def changed_settings(changes: Mapping[str, Any]) -> Settings:
+    """The settings of params.yaml with some values replaced, given by dotted keys."""
     return parse_settings(unflatten({**flatten(load_yaml("params.yaml")), **changes}))
 
 
 @contextlib.contextmanager
 def fitting_split_only(sets: Sequence[str] = SETS) -> Iterator[None]:
-    """Work in a scratch project that has this one's network and training images."""
+    """Work in a scratch project with this one's network, training images and fitting split."""
     with TemporaryDirectory() as scratch:
         for name in sets:
             table = ImageTable(paths.images(name))

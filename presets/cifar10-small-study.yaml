@@ -1,4 +1,4 @@
-# cifar10-small's detector beside every baseline, and under other budgets.
+# The cifar10-small preset's detector beside every baseline detector, and under other attack budgets.
 data:
   name: cifar10
   size: [32, 32]

@@ -1,4 +1,4 @@
-# CIFAR-10 with VGG16 at a quarter of its width. It fits 2 cores.
+# CIFAR-10 with VGG16 at a quarter of its width. It is small enough for 2 CPU cores.
 data:
   name: cifar10
   size: [32, 32]

@@ -1,4 +1,5 @@
-# Ten defences side by side, on a tenth of MNIST. Needs Fashion-MNIST too.
+# Ten defences side by side, on a tenth of MNIST. Needs Fashion-MNIST too, as outliers.
+# `channel` sets the threat model, and `twin: true` trains the deterministic baseline.
 data:
   name: mnist
   train_limit: 6000

@@ -1,4 +1,5 @@
-# The paper's experiments on MNIST: BATer as published, and no rounding. It is meant for a GPU.
+# The paper's experiments on MNIST: BATer as published, with attacked images not rounded to 8 bits.
+# It is meant for a GPU.
 data:
   name: mnist
 train:

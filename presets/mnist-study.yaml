@@ -1,4 +1,4 @@
-# mnist's detector against unseen attacks and every baseline.
+# The mnist preset's detector against attacks that it was not fitted on, beside every baseline detector.
 data:
   name: mnist
 train:

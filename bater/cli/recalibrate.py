@@ -9,14 +9,19 @@ from bater.cli.scan import add_shared_arguments, with_exit_codes
 from bater.core.errors import InputError, listing
 from bater.core.text import printable
 
-# A broken table counts as one image, so this few are read before they are called too few.
+# A broken table counts as one image. So up to this many inputs are read first, and the error then names
+# the broken table and does not just say that there are too few images.
 _FEW = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_shared_arguments(parser)
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="where to save it; may be --detector's folder"
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where to save the recalibrated detector; may be --detector's folder",
     )
     parser.add_argument(
         "--fpr", type=float, metavar="X", help="share of clean images to flag (default: the detector's own)"

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_shared_arguments(parser: ArgumentParser) -> None:
+    """Add the arguments that `scan` and `recalibrate` have in common."""
     parser.add_argument(
         "images", nargs="+", type=Path, metavar="IMAGES", help="image files, folders and Parquet files"
     )
@@ -41,7 +42,11 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="the detector's folder (default: %(default)s)",
     )
-    parser.add_argument("--network", metavar="FILE.py:FUNCTION", help="builds a custom network")
+    parser.add_argument(
+        "--network",
+        metavar="FILE.py:FUNCTION",
+        help="the function that builds the network, if it is a custom one",
+    )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: %(default)s)")
 
 
@@ -50,7 +55,7 @@ def run(args: Namespace) -> int:
 
 
 def with_exit_codes(command: Callable[[Namespace], int], args: Namespace) -> int:
-    """Python exits with 1 on a crash, and that would read as a verdict."""
+    """Run a command, and turn a failure into EXIT_FAILED. Python's own code, 1, would mean "flagged"."""
     try:
         return command(args)
     except BrokenPipeError:

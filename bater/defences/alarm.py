@@ -13,7 +13,7 @@ _BATCH = 128
 
 
 class MarginAlarm(DefendedClassifier):
-    """Flags the images whose two likeliest classes lie closest, at the rate `fpr` of clean ones."""
+    """Flags the images whose two likeliest classes lie closest, at a false-alarm rate of `fpr`."""
 
     def __init__(self, predictive: Predictive, clean: ImageTable, fpr: float, device: torch.device) -> None:
         self.predictive = predictive

@@ -7,8 +7,8 @@ from bater.data.store import ImageTable
 
 
 def first_images(
-    table: ImageTable, side: str, count: int, device: torch.device
+    table: ImageTable, split: str, count: int, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """With their labels. The tables are shuffled, so this is a random sample."""
-    rows = next(table.batches(count, table.first(side, count)))
+    """The first `count` images of a split and their labels: a random sample, as the tables are shuffled."""
+    rows = next(table.batches(count, table.first(split, count)))
     return to_unit_range(table.pixels(rows), device), torch.tensor(rows["label"].to_numpy(), device=device)

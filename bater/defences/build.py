@@ -21,24 +21,27 @@ _LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 
 def build_defence(
     settings: DefenceSettings, network: BayesianNetwork, train: ImageTable, passes: int, seed: int
 ) -> Predictive:
+    """The predictive distribution that `settings.predict` names: plain, onPure or offPure."""
     if settings.predict == "plain":
         return Plain(Ensemble.draw(network, passes, seed))
     if problem := settings.problem(train.info.shape):
         raise InputError(f"{problem}.")
     predictors = Ensemble.draw(network, settings.draws, seed).passes
     with seeded(seed, "reactive", network.device):
-        channel = build_threat_model(settings.channel, network.spec).to(network.device)
-        if list(channel.parameters()):
-            learn(channel, network, *first_images(train, TRAIN, _LEARNING_IMAGES, network.device))
+        threat_model = build_threat_model(settings.channel, network.spec).to(network.device)
+        if list(threat_model.parameters()):
+            learn(threat_model, network, *first_images(train, TRAIN, _LEARNING_IMAGES, network.device))
         stored = first_images(train, TRAIN, settings.stored, network.device)
-        return Purified(predictors, channel, *stored, online=settings.predict == "onpure")
+        return Purified(predictors, threat_model, *stored, online=settings.predict == "onpure")
 
 
-def learn(channel: ThreatModel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> None:
-    """Teach the channel's generators to fool a network that is already trained."""
-    optimiser = torch.optim.Adam(channel.parameters(), _LEARNING_RATE, maximize=True)
+def learn(
+    threat_model: ThreatModel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor
+) -> None:
+    """Teach the threat model's generators to fool a network that is already trained."""
+    optimiser = torch.optim.Adam(threat_model.parameters(), _LEARNING_RATE, maximize=True)
     for rows in torch.randint(len(images), (_LEARNING_STEPS, _LEARNING_BATCH)):
-        loss = cross_entropy(network(channel(network, images[rows], labels[rows])), labels[rows])
+        loss = cross_entropy(network(threat_model(network, images[rows], labels[rows])), labels[rows])
         if loss.requires_grad:  # a mixture may have sent no image through a generator
             optimiser.zero_grad()
             loss.backward()

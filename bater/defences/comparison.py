@@ -20,7 +20,11 @@ _BATCH = 1024
 def alarm_metrics(
     model: Predictive, clean: ImageTable, settings: Settings, device: torch.device
 ) -> dict[str, Any]:
-    """An image evades if any of `adaptive.attacks` gets it past the alarm, on any of the model's surfaces."""
+    """A defence's clean accuracy, false-alarm rate and evasion rate under the margin alarm.
+
+    An image evades if any of `adaptive.attacks` gets it past the alarm, with the gradients of any of
+    `model.surfaces()`.
+    """
     alarms = [MarginAlarm(surface, clean, settings.detector.fpr, device) for surface in model.surfaces()]
     correct = flagged = count = 0
     for rows in clean.batches(_BATCH, clean.first(EVALUATION)):

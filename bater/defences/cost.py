@@ -15,18 +15,20 @@ from bater.training.threat_models.kinds import build_threat_model
 
 
 def prediction_flops(model: Predictive, images: torch.Tensor) -> float:
-    """For one image, in matrix products and convolutions."""
+    """The operations in the matrix products and convolutions of one image's prediction."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         model(images[:1])
     return float(counter.get_total_flops())
 
 
 def training_flops(network: BayesianNetwork, train: ImageTable, settings: TrainSettings) -> float:
-    """For all epochs, from the count for one batch."""
+    """The operations in all epochs of training, extrapolated from one batch."""
     images, labels = first_images(train, TRAIN, settings.batch_size, network.device)
-    channel = build_threat_model(settings.channel, network.spec).to(network.device)
+    threat_model = build_threat_model(settings.channel, network.spec).to(network.device)
     with FlopCounterMode(display=False) as counter:
-        loss, _ = batch_loss(copy.deepcopy(network).requires_grad_(True), channel, images, labels, settings)
+        loss, _ = batch_loss(
+            copy.deepcopy(network).requires_grad_(True), threat_model, images, labels, settings
+        )
         if loss.requires_grad:
             loss.backward()
     return counter.get_total_flops() / len(images) * len(train) * settings.epochs

@@ -1,4 +1,4 @@
-"""Images of no class, for selective prediction."""
+"""Out-of-distribution images, which belong to none of the classes, for selective prediction."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from bater.data.readers.source import Part
 
 
 def require_outliers(value: str, path: Path | None) -> None:
+    """Raise InputError if `defences.outliers` names a path that is missing or cannot be opened."""
     if path is not None and not path.exists():
         raise InputError(
             f"defences.outliers is {value}, which does not exist. It takes a path, in any layout that "
@@ -35,7 +36,7 @@ def _last_part(name: str, path: Path | None) -> Part:
 def read_outliers(
     name: str, path: Path | None, count: int, shape: tuple[int, int, int], seed: int
 ) -> np.ndarray:
-    """A random `count` of the set's last part, which is its test split if it has one."""
+    """`count` random images from the data set's last part, which is its test split if it has one."""
     require_outliers(name, path)
     part = _last_part(name, path)
     if len(part.labels) < count:

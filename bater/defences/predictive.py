@@ -11,26 +11,27 @@ from bater.networks.uncertainty import entropy_parts
 
 
 class Predictive(nn.Module, ABC):
-    """Images in [0, 1] -> log predictive probabilities. It is differentiable, and fits Foolbox."""
+    """A differentiable map from images in [0, 1] to log predictive probabilities. Foolbox can wrap it."""
 
     @abstractmethod
     def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each draw's log probabilities, draws x N x classes, and its log share of them, draws x N."""
+        """Each draw's log probabilities, draws x N x classes, and its log mixture weight, draws x N."""
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         log_probabilities, log_shares = self.draws(images)
         return (log_shares[..., None] + log_probabilities).logsumexp(0).to(images.dtype)
 
     def entropy_parts(self, images: torch.Tensor) -> torch.Tensor:
+        """Each image's expected entropy and mutual information, N x 2. They sum to its entropy."""
         return entropy_parts(*self.draws(images))
 
     def surfaces(self) -> list["Predictive"]:
-        """What an attacker should try. All give the same outputs, and they differ in their gradients."""
+        """The versions of this model to attack. All give the same outputs, but their gradients differ."""
         return [self]
 
 
 class Plain(Predictive):
-    """The network on the image as it is received."""
+    """Predicts with the network on the image as it is received, with equal weight on each draw."""
 
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from bater.defences.predictive import Predictive
 from bater.training.threat_models.base import Predictor, ThreatModel
 
 _STORED_AT_ONCE = 256
-# A softened attacker sees log weights that vary this much over the stored images, at most.
+# For the softened gradient, the largest standard deviation of the log weights over the stored images.
 _SOFT_DEVIATION = 4.0
 
 
@@ -33,7 +33,7 @@ class Purified(Predictive):
     def __init__(
         self,
         predictors: Sequence[Predictor],
-        channel: ThreatModel,
+        threat_model: ThreatModel,
         images: torch.Tensor,
         labels: torch.Tensor,
         online: bool,
@@ -43,13 +43,13 @@ class Purified(Predictive):
         pieces = list(zip(images.split(_STORED_AT_ONCE), labels.split(_STORED_AT_ONCE), strict=True))
         centres, probabilities = [], []
         for predictor in predictors:
-            made = [channel.components(predictor, *piece) for piece in pieces]
+            made = [threat_model.components(predictor, *piece) for piece in pieces]
             centres.append(torch.cat([torch.stack([c.centres.flatten(1) for c in each]) for each in made], 1))
             probabilities.append(torch.cat([predictor(piece).double().softmax(1) for piece, _ in pieces]))
         parts = made[0]
         if not all(part.noise for part in parts):
-            raise InputError("Reactive prediction needs a channel with noise in each of its parts.")
-        if all(torch.equal(each, centres[0]) for each in centres):  # the channel ignores the weights
+            raise InputError("Reactive prediction needs a threat model with noise in each of its parts.")
+        if all(torch.equal(each, centres[0]) for each in centres):  # the threat model ignores the weights
             centres = centres[:1]
         # In float64: a squared distance is a difference of large terms, and small noise magnifies its error.
         self.register_buffer("centres", torch.stack(centres).double())  # draws x parts x stored x pixels
@@ -62,7 +62,10 @@ class Purified(Predictive):
         self.eval()
 
     def log_weights(self, images: torch.Tensor) -> torch.Tensor:
-        """log a, up to a constant, as draws x N x stored. Where all draws agree, the first axis is 1."""
+        """log p(received | stored image, draw) up to a constant, as draws x N x stored.
+
+        The first axis has length 1 where the threat model does not depend on the draw.
+        """
         received = images.flatten(1).double()
         products = (received @ self.centres.flatten(0, 2).T).unflatten(1, self.centres.shape[:3])
         closeness = products - received.square().sum(1).view(-1, 1, 1, 1) / 2
@@ -86,9 +89,9 @@ class Purified(Predictive):
         return each, torch.full_like(each[..., 0], -math.log(len(each)))
 
     def surfaces(self) -> list[Predictive]:
-        """One stored image takes nearly all the weight, which hides the way to the next from a gradient.
+        """This model, and a copy with the same outputs but the gradient of flatter weights.
 
-        So there is a second surface, with the gradient of flatter weights.
+        One stored image takes nearly all the weight, so the exact gradient does not lead to any other.
         """
         softened = copy.copy(self)
         softened.soft = True

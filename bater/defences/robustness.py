@@ -27,8 +27,11 @@ def robustness_table(
     outliers: torch.Tensor | None,
     settings: ComparisonSettings,
 ) -> pd.DataFrame:
-    """A row for each attack and eps. Of a model's surfaces, the worst result counts, image by image."""
-    steps, rows = settings.steps, [{"attack": CLEAN, "eps": 0.0, **_figures(model, images, labels)}]
+    """A row of metrics for each attack and eps. For each image, the worst of `model.surfaces()` counts."""
+    steps, rows = (
+        settings.steps,
+        [{"attack": CLEAN, "eps": 0.0, **_prediction_metrics(model, images, labels)}],
+    )
     if outliers is not None:
         rows[0] |= _selective(model, images, labels, outliers)
     with progress_bar("L2 attacks", len(settings.eps), "budget") as bar:
@@ -37,20 +40,22 @@ def robustness_table(
                 attacked = _worst(
                     model, partial(attack, eps=eps, steps=steps), _negative_margin, images, labels
                 )
-                rows.append({"attack": name, "eps": eps, **_figures(model, attacked, labels)})
+                rows.append({"attack": name, "eps": eps, **_prediction_metrics(model, attacked, labels)})
             if outliers is not None:
                 unsure, sure = (
                     _entropy_moved(model, each, sign, eps, steps)
                     for each, sign in ((images, 1), (outliers, -1))
                 )
-                figures = _figures(model, unsure, labels) | _selective(model, unsure, labels, sure)
-                rows.append({"attack": SELECTIVE, "eps": eps, **figures})
+                measured = _prediction_metrics(model, unsure, labels) | _selective(
+                    model, unsure, labels, sure
+                )
+                rows.append({"attack": SELECTIVE, "eps": eps, **measured})
             bar.update()
     return pd.DataFrame(rows).assign(n=len(images), steps=steps)
 
 
 def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int, int]:
-    """How many are correct in the half with the lowest entropy, and how many that half holds."""
+    """The number of correct predictions in the half with the lowest entropy, and the size of that half."""
     kept = entropies.argsort(stable=True)[: len(entropies) // 2]
     return int(correct[kept].sum()), len(kept)
 
@@ -58,7 +63,10 @@ def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int,
 def _selective(
     model: Predictive, images: torch.Tensor, labels: torch.Tensor, outliers: torch.Tensor
 ) -> dict[str, Any]:
-    """An outlier has no correct label. They come first, so that a tie does not flatter the defence."""
+    """The accuracy on the lower-entropy half of the images and outliers together.
+
+    An outlier always counts as wrong. The outliers come first, so that a tie does not favour the defence.
+    """
     correct = _batched(model, images).argmax(1) == labels
     entropies = _batched(model.entropy_parts, torch.cat([outliers, images])).sum(1)
     return rate(
@@ -66,7 +74,7 @@ def _selective(
     )
 
 
-def _figures(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
+def _prediction_metrics(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
     log_probabilities = _batched(model, images)
     expected, information = _batched(model.entropy_parts, images).mean(0).tolist()
     return {
@@ -99,7 +107,7 @@ def _worst(
     images: torch.Tensor,
     *labels: torch.Tensor,
 ) -> torch.Tensor:
-    """The most harmful of each surface's result and the clean image."""
+    """For each image, the most harmful of the clean image and the attack's result on each surface."""
 
     def of_batch(clean: torch.Tensor, *own_labels: torch.Tensor) -> torch.Tensor:
         tried = torch.stack([clean, *(attack(surface, clean, *own_labels) for surface in model.surfaces())])

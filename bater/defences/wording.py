@@ -4,29 +4,39 @@ from bater.settings.defences import DefenceSettings
 from bater.settings.training import ThreatModelSettings, TrainSettings
 
 _NORMS = {"linf": "L∞", "l2": "L2"}
+_OBJECTIVES = {
+    "surrogate": "the mean log-likelihood of the label over perturbed copies of each image",
+    "channel_likelihood": "the log of the label's mean likelihood over perturbed copies of each image",
+}
 
 
-def describe_threat_model(channel: ThreatModelSettings) -> str:
-    if channel.kind == "mixture":
-        total = sum(part.share for part in channel.parts)
+def describe_threat_model(threat_model: ThreatModelSettings) -> str:
+    if threat_model.kind == "mixture":
+        total = sum(part.share for part in threat_model.parts)
         return " + ".join(
-            f"{part.share / total:.0%} ({describe_threat_model(part)})" for part in channel.parts
+            f"{part.share / total:.0%} ({describe_threat_model(part)})" for part in threat_model.parts
         )
-    if channel.kind in ("identity", "gaussian"):
-        return f"Gaussian noise {channel.noise:g}" if channel.noise else "clean images"
-    attack = {"one_step": "one step", "many_step": f"{channel.steps} steps", "generator": "a generator"}
-    noise = f", noise {channel.noise:g}" if channel.noise else ""
-    label = "" if channel.sees_label else ", blind to the label"
-    return f"{attack[channel.kind]} at {_NORMS[channel.norm]} {channel.eps:g}{noise}{label}"
+    if threat_model.kind in ("identity", "gaussian"):
+        return f"Gaussian noise {threat_model.noise:g}" if threat_model.noise else "clean images"
+    attack = {
+        "one_step": "a one-step attack",
+        "many_step": f"{threat_model.steps}-step PGD",
+        "generator": "a learned attack",
+    }.get(threat_model.kind, threat_model.kind)
+    noise = f", noise {threat_model.noise:g}" if threat_model.noise else ""
+    label = "" if threat_model.sees_label else ", without access to the label"
+    return f"{attack} at {_NORMS[threat_model.norm]} {threat_model.eps:g}{noise}{label}"
 
 
-def describe(defence: DefenceSettings, train: TrainSettings, twin: bool) -> str:
-    objective = "" if train.channel.kind == "identity" else f", by the {train.objective.replace('_', ' ')}"
-    text = f"{'Twin' if twin else 'Network'} trained on {describe_threat_model(train.channel)}{objective}."
+def describe(defence: DefenceSettings, train: TrainSettings, deterministic: bool) -> str:
+    """A sentence or two on how a defence's network was trained and how it predicts."""
+    objective = "" if train.channel.kind == "identity" else f", maximising {_OBJECTIVES[train.objective]}"
+    network = "Deterministic baseline" if deterministic else "Network"
+    text = f"{network} trained on {describe_threat_model(train.channel)}{objective}."
     if defence.predict == "plain":
         return text
-    rule = {"onpure": "onPure", "offpure": "offPure"}[defence.predict]
+    method = {"onpure": "onPure", "offpure": "offPure"}[defence.predict]
     return (
-        f"{text} {rule} with {defence.draws} draws and {defence.stored:,} stored images, "
+        f"{text} {method} with {defence.draws} draws and {defence.stored:,} stored images, "
         f"assuming {describe_threat_model(defence.channel)}."
     )

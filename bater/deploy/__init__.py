@@ -1,1 +1,1 @@
-"""Putting a detector in front of files, in memory that does not grow with their number."""
+"""Running a detector on files, in memory that does not grow with their number."""

@@ -9,7 +9,7 @@ from bater.core.errors import InputError
 
 
 def require_writable(out: Path) -> None:
-    """Output is written beside its place and then renamed, so the folder above must take new entries."""
+    """Raise InputError unless the folder above `out` is writable: output is written there, then renamed."""
     above = next(folder for folder in out.resolve().parents if folder.exists())
     if not above.is_dir():
         raise InputError(f"{out} cannot be written: {above} is not a folder.")
@@ -18,6 +18,7 @@ def require_writable(out: Path) -> None:
 
 
 def require_results_file(out: Path, inputs: Iterable[Path]) -> None:
+    """Raise InputError if `out` is not writable, is not a regular file, or is one of the inputs."""
     require_writable(out)
     if not out.exists():
         return

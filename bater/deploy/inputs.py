@@ -18,7 +18,10 @@ Found = tuple[str, Picture | InputError]
 
 
 def find_files(paths: Sequence[Path], ignore: Path | None = None) -> Iterator[Path]:
-    """A path that is named is always tried. In a folder, notes and earlier results are not."""
+    """Yield the files to scan: each named file, and the files in each named folder.
+
+    In a folder, text files, earlier results and the file `ignore` are skipped.
+    """
     for path in paths:
         if not _holds(path.is_dir):
             yield path
@@ -26,13 +29,16 @@ def find_files(paths: Sequence[Path], ignore: Path | None = None) -> Iterator[Pa
         for file in walk(path):
             if ignore is not None and file.name == ignore.name and file.parent.samefile(ignore.parent):
                 continue
-            # A link that leads nowhere or a folder that cannot be listed is no note, whatever its name.
+            # A broken link or a folder that cannot be listed is reported, even if named like a text file.
             if not ((is_text(file) and _holds(file.is_file)) or is_results_table(file)):
                 yield file
 
 
 def _holds(test: Callable[[], bool]) -> bool:
-    """A path that cannot be looked at gets its row from the image reader, and must not end the scan."""
+    """The result of a test on a path, or False on OSError.
+
+    An inaccessible path must not end the scan: the image reader reports it in a row of its own.
+    """
     try:
         return test()
     except OSError:
@@ -40,7 +46,7 @@ def _holds(test: Callable[[], bool]) -> bool:
 
 
 def count_pictures(paths: Sequence[Path]) -> int:
-    """How many rows a scan will give, without decoding anything. To find none is an error."""
+    """How many rows a scan will give, without decoding anything. Raises InputError if there are none."""
     if not (count := sum(map(_count, find_files(paths)))):
         raise InputError(f"No images were found in {listing(paths)}.")
     return count
@@ -59,6 +65,7 @@ def _is_table(file: Path) -> bool:
 
 
 def pictures(file: Path) -> Iterator[Found]:
+    """Yield each picture in an image file or Parquet table, or the error that stopped it, with its source."""
     if not _is_table(file):
         yield str(file), file.absolute()  # a cluster's worker has another working folder
         return

@@ -10,7 +10,7 @@ from bater.networks.factory import call_factory, split_factory
 
 
 def open_detector(folder: Path, factory: str | None, device: str) -> Detector:
-    """`factory` is FILE.py:FUNCTION."""
+    """Load a saved detector. For a custom network, `factory` names what builds it, as FILE.py:FUNCTION."""
     if factory is None:
         return load(folder, device=device)
     spec = DetectorFolder(folder).description.network

@@ -1,4 +1,4 @@
-"""Scoring the user's clean images for a new threshold, and signs that they will not serve."""
+"""Scoring the user's clean images for a new threshold, and warning if they seem unsuitable."""
 
 import hashlib
 from array import array
@@ -22,10 +22,13 @@ _CHANCE = 1e-3
 
 @dataclass(frozen=True)
 class CleanScores:
+    """The scores of the user's clean images, and how many of those images repeat an earlier one."""
+
     scores: np.ndarray
     duplicates: int
 
     def warnings(self, old: Calibration, new: Calibration) -> list[str]:
+        """Warnings of duplicates, and of scores far above or below those that set the old threshold."""
         found = []
         count, flagged = len(self.scores), int(old.flagged(self.scores).sum())
         if self.duplicates:
@@ -51,7 +54,10 @@ class CleanScores:
 
 
 def score_clean(detector: Detector, batches: Iterable[Batch]) -> CleanScores:
-    """Keeps a score and a digest of each image. Any unreadable input is an error, which names them."""
+    """Score the images and count duplicates, keeping only a score and a digest of each.
+
+    Raises InputError, naming the inputs, if any cannot be read.
+    """
     scores, digests, unreadable = array("f"), bytearray(), Unreadable()
     for batch in batches:
         for source, error in zip(batch.sources, batch.errors, strict=True):

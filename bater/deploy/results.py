@@ -36,6 +36,7 @@ Writer = Callable[[Path, Iterable[pa.Table]], None]
 
 
 def writer_for(out: Path) -> Writer:
+    """The function that writes results in the format of `out`, chosen by its suffix."""
     writer = {".csv": write_csv, ".parquet": write_parquet}.get(out.suffix.lower())
     if writer is None:
         raise InputError(f"The file for the results must end in .csv or .parquet, but it is {out}.")
@@ -69,7 +70,7 @@ def is_results_table(path: Path) -> bool:
 
 
 def print_table(stream: TextIO, pieces: Iterable[pa.Table]) -> None:
-    """Aligned columns. They widen when a later piece needs it, because no rows are held back."""
+    """Print results in aligned columns as they arrive. A column widens when a later piece needs it."""
     widths = [0] * len(SCHEMA)
     encoding = stream.encoding or "utf-8"
     for number, rows in enumerate(pieces):

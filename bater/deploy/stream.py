@@ -27,7 +27,10 @@ _CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Batch:
-    """`sources` and `errors` have an entry for each input, and `images` for each one without an error."""
+    """A batch of decoded inputs.
+
+    `sources` and `errors` have an entry for each input, and `images` for each one without an error.
+    """
 
     sources: list[str]
     errors: list[str | None]
@@ -59,7 +62,7 @@ def _decoded(shard: list[Found], shape: tuple[int, int, int]) -> Batch:
 
 
 def _pixels(picture: Picture | InputError, shape: tuple[int, int, int]) -> np.ndarray:
-    """C x H x W floats, so that files and tables of either type can share a batch."""
+    """A picture as C x H x W floats, so that files and tables of either type can share a batch."""
     if isinstance(picture, InputError):
         raise picture
     if isinstance(picture, np.ndarray):

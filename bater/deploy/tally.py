@@ -11,7 +11,7 @@ _MOST_NAMED = 20
 
 @dataclass
 class Unreadable:
-    """Counts all, and names the first few."""
+    """The number of inputs that could not be read, with the name and error of the first few."""
 
     count: int = 0
     named: list[str] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Unreadable:
 
 @dataclass
 class Tally:
-    """`scanned` and `flagged` count the images that were read."""
+    """The running totals of a scan. `scanned` and `flagged` count only the images that could be read."""
 
     scanned: int = 0
     flagged: int = 0

@@ -1,1 +1,1 @@
-"""Figures about a detector, on images that it was not fitted on."""
+"""A detector's metrics, measured on images that it was not fitted on."""

@@ -1,4 +1,4 @@
-"""Changes that an honest image may go through, and the detector's verdicts on the changed images."""
+"""Benign corruptions (noise, JPEG, blur, brightness), and the detector's verdicts on the corrupted images."""
 
 from io import BytesIO
 
@@ -21,17 +21,14 @@ _BATCH_SIZE = 256
 def corruption_table(
     detector: Detector, clean: ImageTable, eps: float, round_to_8_bits: bool, images: int, seed: int
 ) -> pd.DataFrame:
-    """One row for each change and each of the first `images` evaluation images, or with 0 all of them."""
-    chosen = clean.column("side") == EVALUATION
-    if images:
-        chosen &= chosen.cumsum() <= images
+    """A verdict for each corruption of each of the first `images` evaluation images. 0 means all images."""
     size, rng = usable_budget(eps, round_to_8_bits), step_rng(seed, "harmless/noise")
     frames = []
-    for rows in clean.batches(_BATCH_SIZE, chosen):
-        for change, pixels in corrupted_copies(clean.pixels(rows), size, rng).items():
+    for rows in clean.batches(_BATCH_SIZE, clean.first(EVALUATION, images)):
+        for corruption, pixels in corrupted_copies(clean.pixels(rows), size, rng).items():
             verdicts = detector.scan(pixels)
             columns = {
-                "change": change,
+                "change": corruption,
                 "source": rows["source"].to_numpy(),
                 "label": rows["label"].to_numpy(),
                 "predicted": verdicts.label,
@@ -43,7 +40,10 @@ def corruption_table(
 
 
 def corrupted_copies(pixels: np.ndarray, noise: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """N x C x H x W of uint8, in and out. `noise` is on the scale of [0, 1]."""
+    """A copy of the images under each corruption, by name. All are N x C x H x W of uint8.
+
+    `noise` is how far the random noise moves each pixel value, on the scale of [0, 1].
+    """
     values = pixels.astype(np.float32)
     signs = np.where(rng.random(pixels.shape, np.float32) < 0.5, np.float32(-1), np.float32(1))
     return {

@@ -21,6 +21,7 @@ def counted_scores(scores: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def roc_points(scores: pd.DataFrame) -> Points:
+    """Points on the ROC curve of each attack that succeeded at least once."""
     by_set = counted_scores(scores)
     clean = by_set.pop(CLEAN)
     points = []
@@ -34,7 +35,7 @@ def roc_points(scores: pd.DataFrame) -> Points:
 
 
 def histogram_points(scores: pd.DataFrame) -> Points:
-    """Over asinh(score), because blatant attacks score far above the range where the alarm is decided."""
+    """Each set's histogram of asinh(score), since blatant attacks score far above the threshold."""
     by_set = {name: np.arcsinh(values.astype(float)) for name, values in counted_scores(scores).items()}
     edges = np.histogram_bin_edges(np.concatenate(list(by_set.values())), _BINS)
     return [

@@ -50,22 +50,22 @@ def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
 def evasion_metrics(
     attempts: pd.DataFrame, scores: pd.DataFrame, eps: float, resamples: int, seed: int
 ) -> dict[str, Any]:
-    """The worst case, image by image, and each attack's own figures.
+    """Evasion under the worst attack for each image, and each attack's own metrics.
 
     An attacker may also send the clean image, or the result of any other attack that stays within eps.
     `late` is the share of all images that only evaded in the last half of an attack's budget.
-    Where outside or transferred attacks ran, `missed` is the share that they alone got past.
+    Where AutoAttack or transfer attacks ran, `missed` is the share that they alone got past.
     """
     first = _first_shares(attempts)
     passed = (scores["predicted"] != scores["label"]) & ~scores["flagged"]
     otherwise = scores["source"][passed & (scores["linf"] <= eps + _LINF_SLACK)]
     first = first.mask(first.index.isin(otherwise), 0.0)
-    checks = attempts[attempts["budget"] == 0]
-    missed = first.isna() & first.index.isin(checks["source"][checks["evaded"]])
+    cross_checks = attempts[attempts["budget"] == 0]
+    missed = first.isna() & first.index.isin(cross_checks["source"][cross_checks["evaded"]])
     clean = scores[scores["set"] == CLEAN]
     return {
         **rate("evasion", int((first.notna() | missed).sum()), len(first)),
-        **({"missed": rounded(missed.mean())} if len(checks) else {}),
+        **({"missed": rounded(missed.mean())} if len(cross_checks) else {}),
         "n": len(first),
         "eps": rounded(eps),
         "late": rounded((first > 0.5).mean()) if len(first) else None,
@@ -93,13 +93,13 @@ def _attack_metrics(
 
 
 def _first_shares(attempts: pd.DataFrame) -> pd.Series:
-    """By source: the least share of its budget after which any attack had evaded, or NaN."""
+    """For each source image, the least share of its steps after which any attack had evaded, or NaN."""
     return (attempts["step"].astype(float) / attempts["budget"]).groupby(attempts["source"]).min()
 
 
 def evasion_curves(attempts: pd.DataFrame) -> pd.DataFrame:
     """Evasion as the budget is spent, for each attack, and for the adaptive attacks together as "all"."""
-    attempts = attempts[attempts["budget"] > 0]  # the others do not tell their steps
+    attempts = attempts[attempts["budget"] > 0]  # AutoAttack and transfer attacks record no steps
     points: list[tuple[str, float, int | None, float]] = []
     for attack, rows in attempts.groupby("attack", sort=False):
         budget, first = int(rows["budget"].max()), rows["step"].astype(float)

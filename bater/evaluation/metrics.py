@@ -1,4 +1,4 @@
-"""The figures about a detector, from the evaluation side alone."""
+"""A detector's metrics, from the evaluation split alone."""
 
 from typing import Any
 
@@ -17,11 +17,11 @@ CLEAN = "clean"
 
 
 def score_table(tables: FeatureTables, regression: Regression, calibration: Calibration) -> pd.DataFrame:
-    """Every image of the evaluation side with its verdict. `set` is "clean" or the attack's name."""
-    side = tables.side(EVALUATION)
-    correct = side.clean["predicted"] == side.clean["label"]
-    clean = side.clean.assign(linf=0.0, l2=0.0, source_correct=correct, adversarial=False)
-    rows = pd.concat([part.assign(set=name) for name, part in {CLEAN: clean, **side.attacked}.items()])
+    """Every image of the evaluation split with its verdict. `set` is "clean" or the attack's name."""
+    split = tables.split(EVALUATION)
+    correct = split.clean["predicted"] == split.clean["label"]
+    clean = split.clean.assign(linf=0.0, l2=0.0, source_correct=correct, adversarial=False)
+    rows = pd.concat([part.assign(set=name) for name, part in {CLEAN: clean, **split.attacked}.items()])
     scores = regression.score_rows(rows)
     kept = [
         "set",
@@ -44,6 +44,7 @@ def score_table(tables: FeatureTables, regression: Regression, calibration: Cali
 def metrics(
     scores: pd.DataFrame, attacks: list[str], calibration: Calibration, resamples: int, seed: int
 ) -> dict[str, Any]:
+    """The `model`, `clean` and `detect` sections of metrics.json, from the rows of `score_table`."""
     clean = scores[scores["set"] == CLEAN]
     return {
         "model": rate("accuracy", int(clean["source_correct"].sum()), len(clean)),
@@ -57,6 +58,7 @@ def metrics(
 
 
 def attack_metrics(scores: pd.DataFrame, attack: str, resamples: int, seed: int) -> Metrics:
+    """One attack's success rate and size, and how well its successes are detected."""
     clean, attacked = scores[scores["set"] == CLEAN], scores[scores["set"] == attack]
     tried, adversarial = attacked[attacked["source_correct"]], attacked[attacked["adversarial"]]
     sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
@@ -75,7 +77,7 @@ def attack_metrics(scores: pd.DataFrame, attack: str, resamples: int, seed: int)
 
 
 def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: int) -> pd.DataFrame:
-    """The figures of each attack among the images of each true class."""
+    """The metrics of each attack among the images of each true class."""
     return pd.DataFrame(
         {"attack": attack, "label": label, **attack_metrics(rows, attack, resamples, seed)}
         for label, rows in scores.groupby("label")
@@ -86,7 +88,7 @@ def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: 
 def single_attack_table(
     tables: FeatureTables, settings: DetectorSettings, resamples: int, seed: int
 ) -> pd.DataFrame:
-    """As in the paper: for each attack, a detector that is fitted for it alone. None of them is deployed."""
+    """For each attack, the metrics of a detector fitted on it alone, as in the paper. None is deployed."""
     rows = []
     for attack in tables.attacked:
         own = tables.only(attack)

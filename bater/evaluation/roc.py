@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 FPR_PERCENTS = (1, 5, 10)
-FIGURES = ("auc", *(f"tpr_at_{percent}" for percent in FPR_PERCENTS))
+DETECTION_METRICS = ("auc", *(f"tpr_at_{percent}" for percent in FPR_PERCENTS))
 CONFIDENCE = 0.95
 _RESAMPLES_AT_ONCE = 100
 
@@ -14,7 +14,7 @@ Metrics = dict[str, float | int | None]
 def weighted_metrics(
     clean: np.ndarray, attacked: np.ndarray, clean_weights: np.ndarray, attacked_weights: np.ndarray
 ) -> np.ndarray:
-    """FIGURES for each row of weights.
+    """DETECTION_METRICS under each row of image weights, as rows x metrics.
 
     An attacked image is detected at a false-alarm rate if at most that share of the clean images scores
     as high. In the AUC a tie counts half.
@@ -23,7 +23,7 @@ def weighted_metrics(
     below = np.pad(clean_weights[:, order].cumsum(1), ((0, 0), (1, 0)))
     below /= below[:, -1:]
     lower, lower_or_tied = (
-        below[:, np.searchsorted(clean[order], attacked, side)] for side in ("left", "right")
+        below[:, np.searchsorted(clean[order], attacked, edge)] for edge in ("left", "right")
     )
     shares = attacked_weights / attacked_weights.sum(1, keepdims=True)
     outcomes = [
@@ -36,7 +36,9 @@ def weighted_metrics(
 def detection_metrics(
     clean: np.ndarray, attacked: np.ndarray, sources: np.ndarray, resamples: int, rng: np.random.Generator
 ) -> Metrics:
-    """Each figure with its `_low` and `_high`. `sources[i]` is the place in `clean` of attacked image i.
+    """DETECTION_METRICS from the scores, each with the `_low` and `_high` ends of its interval.
+
+    `sources[i]` is the index in `clean` of the source of attacked image i.
 
     A Bayesian bootstrap gives each source image a random weight, which its attacked copy shares. A plain
     bootstrap of twenty successes in twenty would claim certainty, so each bound adds one imagined clean
@@ -44,7 +46,7 @@ def detection_metrics(
     Clopper-Pearson interval.
     """
     if not len(attacked):
-        return {f"{name}{end}": None for name in FIGURES for end in ("", "_low", "_high")}
+        return {f"{name}{end}": None for name in DETECTION_METRICS for end in ("", "_low", "_high")}
     # A score that is not a number raises the alarm, so it ranks highest.
     clean, attacked = (
         np.nan_to_num(scores, nan=float(np.finfo(np.float32).max)) for scores in (clean, attacked)
@@ -60,13 +62,13 @@ def detection_metrics(
     low, high = np.quantile(np.concatenate(worst), tail, 0), np.quantile(np.concatenate(best), 1 - tail, 0)
     return {
         f"{name}{end}": rounded(values[i])
-        for i, name in enumerate(FIGURES)
+        for i, name in enumerate(DETECTION_METRICS)
         for end, values in (("", point), ("_low", low), ("_high", high))
     }
 
 
 def rate(name: str, hits: int, count: int) -> Metrics:
-    """A share with its Clopper-Pearson interval."""
+    """The share hits / count under `name`, with its Clopper-Pearson interval under `_low` and `_high`."""
     if not count:
         return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
     low, high = binomtest(hits, count).proportion_ci(CONFIDENCE)
@@ -74,4 +76,5 @@ def rate(name: str, hits: int, count: int) -> Metrics:
 
 
 def rounded(value: float) -> float | None:
+    """The value to six decimals, or None where it is not finite, since JSON has no NaN."""
     return round(float(value), 6) if np.isfinite(value) else None

@@ -1,1 +1,1 @@
-"""Pictures and the page that holds them."""
+"""The HTML report and its figures."""

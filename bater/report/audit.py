@@ -10,7 +10,7 @@ from bater.settings.experiments import EVERY_ATTACK
 
 
 def audit_rows(results: Results) -> list[dict[Hashable, Any]]:
-    """Empty where no audit was run."""
+    """One row of the page's table for each poisoning audit, or none if no audit was run."""
     if not results.ran("audits"):
         return []
     return [
@@ -26,7 +26,7 @@ def audit_rows(results: Results) -> list[dict[Hashable, Any]]:
 
 
 def audit_lines(results: Results) -> list[str]:
-    """For the terminal."""
+    """One line for the terminal on each poisoning audit."""
     return [
         f"poisoning, {row['title']}: "
         + (

@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from bater.report.intervals import AUC, auc_panels, draw_ranked, draw_rows
 from bater.report.results import Results
 from bater.report.style import INK, class_label, line_style
-from bater.report.wording import short_title
+from bater.report.wording import network_title, short_title
 
 MOST_NAMED = 20
 WEAKEST = 5
 
 
 def classes_figure(results: Results) -> Figure:
+    """The deployed detector's AUC for each class, with a panel for each attack."""
     rows = results.by_class
     panels = [
         (short_title(name), rows[rows["attack"] == name], line_style(name, results.attacks)["color"])
@@ -24,8 +25,9 @@ def classes_figure(results: Results) -> Figure:
 
 
 def networks_figure(results: Results) -> Figure:
+    """The AUC for each class, with a panel each for the network and its deterministic baseline."""
     rows = results.experiments["networks"].groupby("network", sort=False)
-    return _figure(results, [(f"{name} network", own, INK) for name, own in rows])
+    return _figure(results, [(f"{network_title(str(name))} network", own, INK) for name, own in rows])
 
 
 def _figure(results: Results, panels: list[tuple[str, pd.DataFrame, str]]) -> Figure:
@@ -44,7 +46,11 @@ def _figure(results: Results, panels: list[tuple[str, pd.DataFrame, str]]) -> Fi
 
 
 def weakest_classes(results: Results) -> list[dict[Any, Any]]:
-    """By the interval's upper end, so that a class with one unlucky image does not head the list."""
+    """The pairs of class and attack with the lowest AUC.
+
+    They are ranked by the interval's upper end, so that a class with one unlucky image does not head the
+    list.
+    """
     if results.by_class.empty:
         return []
     known = results.by_class.dropna(subset="auc").sort_values(["auc_high", "auc"], kind="stable")

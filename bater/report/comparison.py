@@ -18,7 +18,7 @@ def deployed_name(results: Results) -> str:
 
 
 def compared(results: Results) -> dict[str, pd.DataFrame]:
-    """By detector, its AUC on each attack. The highest mean comes first, whoever has it."""
+    """Each detector's AUC on each attack. The highest mean comes first, whether it is deployed or not."""
     rows = results.experiments["detectors"]
     frames = {deployed_name(results): pd.DataFrame.from_dict(dict(results.metrics["detect"]), orient="index")}
     for name, own in rows[rows["fitted_on"] == ALL].groupby("detector", sort=False):
@@ -31,6 +31,7 @@ def compared(results: Results) -> dict[str, pd.DataFrame]:
 
 
 def comparison_rows(results: Results) -> list[dict[str, Any]]:
+    """A table row for each detector, with its mean AUC, its worst AUC and its AUC on each attack."""
     rows = []
     for name, aucs in compared(results).items():
         known = aucs.dropna(subset="auc").sort_values("auc", kind="stable")
@@ -48,7 +49,7 @@ def comparison_rows(results: Results) -> list[dict[str, Any]]:
 
 
 def transfer_tables(results: Results) -> dict[str, dict[str, list[dict[Any, Any]]]]:
-    """By detector and by the one attack that it was fitted on, its AUC on each attack."""
+    """The AUC on each attack, keyed by detector and then by the one attack that it was fitted on."""
     rows = results.experiments["detectors"]
     return {
         str(name): {
@@ -67,7 +68,7 @@ def comparison_figure(results: Results) -> Figure:
         rows = pd.DataFrame([own.loc[attack] for own in aucs.values()])
         colour = line_style(attack, results.attacks)["color"]
         axes.axhspan(
-            *(list(aucs).index(deployed) + side for side in (-0.5, 0.5)), color=INK, alpha=0.08, lw=0
+            *(list(aucs).index(deployed) + edge for edge in (-0.5, 0.5)), color=INK, alpha=0.08, lw=0
         )
         draw_rows(axes, rows, colour)
     return figure

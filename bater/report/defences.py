@@ -11,7 +11,7 @@ from bater.report.style import WIDTH, line_style, log_ticks
 from bater.report.wording import percent
 
 CLEAN = "clean"
-# The attack, the figure and the title of each panel.
+# The attack, the metric and the title of each panel.
 _PANELS = (
     ("pgd", "accuracy", "Accuracy under PGD"),
     ("pgd_plus", "accuracy", "Accuracy under PGD+"),
@@ -20,12 +20,15 @@ _PANELS = (
     ("pgd_plus", "nll", "NLL under PGD+"),
 )
 _MOST_IN_A_COLUMN = 10
-# Of the way from chance to full accuracy.
+# A defence is near chance if it gets less than this share of the way from chance to full accuracy.
 _LEAST_LEARNT = 0.1
 
 
 def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
-    """Each of `defences` has its clean figures, and under `attacked` those at each attack and eps."""
+    """The data for the page's tables of defences.
+
+    Each entry of `defences` holds the clean metrics, and under `attacked` those for each attack and eps.
+    """
     defences = []
     for _, own in rows.groupby("defence", sort=False):
         clean, *attacked = own.sort_values("eps", kind="stable").to_dict("records")
@@ -34,7 +37,10 @@ def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def near_chance(results: Results) -> list[str]:
-    """The defences whose training collapsed. A constant answer is hard to attack, so it may look the best."""
+    """The defences whose clean accuracy is near chance, because their training collapsed.
+
+    A constant prediction is hard to attack, so such a defence may look like the best.
+    """
     if not results.ran("defences"):
         return []
     rows, chance = results.experiments["defences"], 1 / len(results.description.network.classes)
@@ -42,7 +48,7 @@ def near_chance(results: Results) -> list[str]:
 
 
 def defence_lines(results: Results) -> list[str]:
-    """For the terminal."""
+    """One line for the terminal on each defence, with its clean accuracy and its evasion rate."""
     if not results.ran("defences"):
         return []
     return [

@@ -1,4 +1,4 @@
-"""Evasion as the attackers spend their steps."""
+"""The plot of the evasion rate against the steps that the adaptive attacks have taken."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from bater.report.results import Results
 from bater.report.style import INK, MUTED, WIDTH, line_style
 from bater.report.wording import percent, title
 
-# The axis ends at the first of these that holds the curves, or a hardened network's would show no rise.
+# The axis ends at the first of these that holds the curves, so that a small rise is visible too.
 _TOPS = (0.05, 0.2)
 
 

@@ -1,4 +1,4 @@
-"""Which images are shown. Fixed rules choose them, so that none is picked for looking good."""
+"""Choosing the images to show, by fixed criteria, so that none is picked for looking good."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from bater.report.results import Results
 
 
 def some_attacks(results: Results, most: int) -> list[str]:
-    """For a figure with no room for all: the least caught, the most caught, and evenly between them."""
+    """Up to `most` attacks for a small figure: the least caught, the most caught, and some between."""
     if len(results.attacks) <= most:
         return results.attacks
     caught = {name: row["flagged"] for name, row in results.metrics["detect"].items() if row["n_adversarial"]}
@@ -17,7 +17,7 @@ def some_attacks(results: Results, most: int) -> list[str]:
 
 
 def evenly(names: list[str], most: int) -> list[str]:
-    """The first, the last, and at equal steps between them."""
+    """Up to `most` of the names: the first, the last, and others at equal steps between them."""
     return [names[round(place)] for place in np.linspace(0, len(names) - 1, min(most, len(names)))]
 
 
@@ -30,9 +30,10 @@ def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def typical_source(scores: pd.DataFrame) -> int:
-    """Of the clean images on which the most attacks succeeded, the median by its best-hidden attack.
+    """The id of a typical clean image, for the overview.
 
-    Clean images that are misclassified or flagged are shown only if there is no other.
+    Among the images on which the most attacks succeeded, it is the median by the score of its best-hidden
+    attack. A clean image that is misclassified or flagged is chosen only if there is no other.
     """
     clean, attacked = scores[scores["set"] == CLEAN].set_index("source"), scores[scores["set"] != CLEAN]
     successes = attacked[attacked["adversarial"]].groupby("source")["score"]

@@ -11,7 +11,7 @@ EVERY_CLASS = -1
 
 
 def experiment_tables(results: Results) -> dict[str, Any]:
-    """Under the name of each experiment that was run."""
+    """The table of each experiment that was run, keyed by the experiment's name."""
     shapes = {
         "networks": lambda rows: rows[rows["label"] == EVERY_CLASS].to_dict("records"),
         "passes": lambda rows: rows.sort_values("passes").to_dict("records"),

@@ -14,7 +14,7 @@ from bater.report.results import Results
 from bater.report.style import INK, MUTED, WIDTH, class_label, fitting_size, line_style
 from bater.report.wording import in_255ths, short_title
 
-# In a row. With more attacks than _MOST_WIDE, two strips share each row.
+# EXAMPLES fill one row. With more attacks than _MOST_WIDE, two strips share each row.
 EXAMPLES, _MOST_WIDE = 4, 3
 # In inches.
 _MARGIN, _PICTURE, _GAP = 0.2, 0.73, 0.02
@@ -23,6 +23,8 @@ _KEY, _HEADING, _STRIP = 0.4, 0.34, 1.2
 
 @dataclass(frozen=True)
 class Strip:
+    """A heading and a few example images from one set, which is "clean" or an attack's name."""
+
     set: str
     heading: str
     examples: pd.DataFrame
@@ -37,6 +39,8 @@ def _columns(attacks: list[str]) -> int:
 
 
 def strips(results: Results) -> list[Strip]:
+    """A strip each for every attack's caught and missed images, and one for the false alarms."""
+
     def strip(name: str, heading: str, flagged: bool) -> Strip:
         counted = results.counted[name]
         rows = counted[counted["flagged"] == flagged]
@@ -58,7 +62,11 @@ def strips(results: Results) -> list[Strip]:
 
 
 def evading_strips(results: Results) -> list[Strip]:
-    """Clean mistakes count as evasion too, but they show nothing of the attack."""
+    """A strip of images that evaded the detector, for each adaptive attack.
+
+    Images that were misclassified to begin with are counted but not shown, as they show nothing of the
+    attack.
+    """
     shown = []
     for attack in results.adaptive_images:
         rows = results.attempts[results.attempts["attack"] == attack]

@@ -21,7 +21,7 @@ class Selection:
     keep: np.ndarray
 
     def values(self, column: str) -> Iterator[np.ndarray]:
-        """A column of lists as matrices, a piece at a time. Rows that hold NaN or infinity are left out."""
+        """Yield the selected rows of a list column as matrices, without rows that hold NaN or infinity."""
         start = 0
         for rows in self.table.groups([column]):
             values = column_matrix(rows[column])[self.keep[start : start + len(rows)]]
@@ -30,7 +30,7 @@ class Selection:
                 yield finite
 
     def mean(self, column: str) -> np.ndarray | None:
-        """The mean row, if there is any row."""
+        """The mean of a list column over the selected rows, or None if there are none."""
         total, count = np.zeros(1), 0
         for values in self.values(column):
             total, count = total + values.sum(0, np.float64), count + len(values)
@@ -38,13 +38,13 @@ class Selection:
 
 
 def shown_class(results: Results) -> int:
-    """The class that the most successful attacks were taken for, or with none, the most clean images."""
+    """The class most often predicted for successful attacks, or for clean images if no attack succeeded."""
     predicted = results.scores.loc[results.scores["adversarial"], "predicted"]
     return int(np.bincount(predicted if len(predicted) else results.counted[CLEAN]["predicted"]).argmax())
 
 
 def class_selections(results: Results, label: int) -> dict[str, Selection]:
-    """The references of a class, then the counted images of each set that were taken for that class."""
+    """The reference images of a class, then each set's counted images that were predicted as that class."""
     references = results.references
     selections = {REFERENCES: Selection(references, references.read(["label"])["label"].to_numpy() == label)}
     for name, rows in results.counted.items():
@@ -56,7 +56,10 @@ def class_selections(results: Results, label: int) -> dict[str, Selection]:
 def value_histograms(
     selections: Mapping[str, Selection], column: str
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Shared edges, and each selection's counts. Every stored quantile stands for an equal share."""
+    """Bin edges shared by all selections, and each selection's counts in those bins.
+
+    The stored quantiles are counted, since each stands for an equal share of the layer's values.
+    """
     ends = [
         float(end)
         for selection in selections.values()

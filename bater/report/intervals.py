@@ -17,11 +17,11 @@ _ROW, _ABOVE, _BELOW, _BETWEEN, _LETTER, _FOOT = 0.2, 0.35, 0.3, 0.22, 0.085, 0.
 
 
 def auc_panels(
-    titles: Sequence[str], labels: Sequence[str], lowest: float, side: str = ""
+    titles: Sequence[str], labels: Sequence[str], lowest: float, y_label: str = ""
 ) -> tuple[Figure, list[Axes]]:
-    """A panel for each title, with a row for each label, or without labels a height of 0 to 1.
+    """An empty panel for each title, with a row for each label. Without labels, y runs from 0 to 1.
 
-    Placed by hand, as a layout engine takes seconds over a dozen panels.
+    The panels are placed by hand, as a layout engine takes seconds over a dozen of them.
     """
     lines = -(-len(titles) // _MOST_COLUMNS)
     columns = -(-len(titles) // lines)
@@ -29,7 +29,7 @@ def auc_panels(
     width, height = (WIDTH - left) / columns, _ROW * max(len(labels) or 8, 3)
     total = lines * (_ABOVE + height + _BELOW) + _FOOT
     figure, panels = Figure((WIDTH, total)), []
-    # Guessing is always in sight, so that a small gap does not look like a large one.
+    # The chance level is always in sight, so that a small gap does not look like a large one.
     start = float(np.fmin(lowest, 0.5)) - 0.03
     for place, text in enumerate(titles):
         line, column = divmod(place, columns)
@@ -42,9 +42,9 @@ def auc_panels(
         axes.axvline(0.5, color=MUTED, linewidth=0.8, linestyle=":")
         axes.axvline(1, color=SHADE, linewidth=0.8)
         panels.append(axes)
-    figure.text(0.5, 0.1 / total, "AUC, with its interval. The dotted line is guessing.", ha="center")
-    if side:
-        figure.text(0.015, 0.5, side, rotation=90, va="center")
+    figure.text(0.5, 0.1 / total, "AUC, with its interval. The dotted line is chance.", ha="center")
+    if y_label:
+        figure.text(0.015, 0.5, y_label, rotation=90, va="center")
     return figure, panels
 
 
@@ -54,7 +54,7 @@ def _say_if_empty(axes: Axes, rows: pd.DataFrame) -> None:
 
 
 def draw_rows(axes: Axes, rows: pd.DataFrame, colour: str) -> None:
-    """One row for each of the panel's labels. A missing figure leaves its row empty."""
+    """Draw one AUC with its interval on each row of the panel. A missing AUC leaves its row empty."""
     places = np.arange(len(rows))
     _say_if_empty(axes, rows)
     axes.hlines(places, rows["auc_low"], rows["auc_high"], color=colour, linewidth=2)
@@ -62,7 +62,7 @@ def draw_rows(axes: Axes, rows: pd.DataFrame, colour: str) -> None:
 
 
 def draw_ranked(axes: Axes, rows: pd.DataFrame, colour: str) -> None:
-    """For more rows than can be named: the lowest AUC at the top, and the intervals as a band."""
+    """Draw more AUCs than can be labelled: as a curve with the lowest on top, and the intervals as a band."""
     ranked = rows.dropna(subset="auc").sort_values("auc", ascending=False, kind="stable")
     _say_if_empty(axes, rows)
     if len(ranked):

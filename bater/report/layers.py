@@ -1,4 +1,4 @@
-"""For some layers: their values, the shift of those, and a feature that the detector makes of them."""
+"""The figure of some layers' activations, their shift from the references, and their main feature."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ _WIDE_SPAN = 8
 
 
 def shown_layers(results: Results) -> list[str]:
-    """Of the layers with stored quantiles, first those that the detector reads. Too many are thinned out."""
+    """Up to MOST_LAYERS of the layers with stored quantiles, those that the detector reads first."""
     ending = f"/{Quantiles.kind}"
     stored = [layer_of(column) for column in results.references.columns if column.endswith(ending)]
     read = evenly([layer for layer in stored if layer in results.description.layers], MOST_LAYERS)
@@ -43,7 +43,7 @@ def heaviest_feature(results: Results, layer: str) -> str | None:
     deviations = results.distances[CLEAN].read(features).to_pandas().std()
     return max(
         features,
-        key=lambda name: deviations[name] * max(abs(rule.weights.get(name, 0)) for rule in regression.rules),
+        key=lambda name: deviations[name] * max(abs(head.weights.get(name, 0)) for head in regression.rules),
     )
 
 
@@ -114,7 +114,7 @@ def _draw_values(axes: Axes, results: Results, selections: dict[str, Selection],
 
 
 def _draw_shift(axes: Axes, results: Results, selections: dict[str, Selection], column: str) -> None:
-    """Mean sorted values less the references'. It shows gaps too small to see in a histogram."""
+    """Plot each set's mean quantiles minus the references', to show gaps too small for a histogram."""
     means = {name: selection.mean(column) for name, selection in selections.items()}
     if (references := means.pop(REFERENCES)) is None:
         say(axes, "none: the class has no references")

@@ -1,4 +1,4 @@
-"""The whole story in one small picture: an image, its attacked copies, and where the alarm lies."""
+"""The overview figure: one image, its attacked copies, and the scores beside the alarm's threshold."""
 
 from typing import Any
 
@@ -49,6 +49,7 @@ def overview_figure(results: Results) -> Figure:
 
 
 def overview_png(results: Results) -> bytes:
+    """The overview at the best quality that stays under MOST_BYTES, or else at the lowest."""
     figure = overview_figure(results)
     for dpi, palette in _QUALITIES:
         if len(data := png(figure, dpi, palette)) < MOST_BYTES:
@@ -57,13 +58,13 @@ def overview_png(results: Results) -> bytes:
 
 
 def shown_copies(results: Results) -> list[dict[Any, Any]]:
-    """A typical clean image, its copies, and the best try of the attackers who know the detector."""
+    """The rows of a typical clean image, of its attacked copies, and of the best adaptive attempt on it."""
     scores = results.scores[results.scores["set"].isin([CLEAN, *some_attacks(results, MOST_ATTACKS)])]
-    tries = results.attempts[results.attempts["attack"].isin(list(results.adaptive_images))]
-    source = typical_source(scores[scores["source"].isin(tries["source"])] if len(tries) else scores)
-    tries = tries[tries["source"] == source]
-    tries = tries.assign(set=tries["attack"], adversarial=tries["predicted"] != tries["label"])
-    best = tries.sort_values(["adversarial", "score"], ascending=[False, True], kind="stable").head(1)
+    attempts = results.attempts[results.attempts["attack"].isin(list(results.adaptive_images))]
+    source = typical_source(scores[scores["source"].isin(attempts["source"])] if len(attempts) else scores)
+    attempts = attempts[attempts["source"] == source]
+    attempts = attempts.assign(set=attempts["attack"], adversarial=attempts["predicted"] != attempts["label"])
+    best = attempts.sort_values(["adversarial", "score"], ascending=[False, True], kind="stable").head(1)
     return [*scores[scores["source"] == source].to_dict("records"), *best.to_dict("records")]
 
 

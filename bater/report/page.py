@@ -22,6 +22,7 @@ FEW_SUCCESSES = 100
 
 
 def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
+    """The report's HTML, with `figures`, which are PNG bytes by name, embedded in it."""
     environment = Environment(
         loader=PackageLoader("bater.report"),
         autoescape=True,
@@ -32,6 +33,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
     environment.filters.update(
         auc=wording.auc,
         in_255ths=wording.in_255ths,
+        network_title=wording.network_title,
         number=wording.number,
         percent=wording.percent,
         target=wording.target,
@@ -48,10 +50,10 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         fpr=results.calibration.fpr,
         data=results.images[CLEAN].info.name,
         verdict=verdict.verdict(results.metrics, results.calibration.fpr),
-        rules=verdict,
+        criteria=verdict,
         adaptive=adaptive if adaptive.get("evasion") is not None else None,
         adaptive_attacks=verdict.adaptive_attacks(adaptive),
-        harmless=results.metrics.get("harmless", {}),
+        corruptions=results.metrics.get("harmless", {}),
         flagged={name: int(rows["flagged"].sum()) for name, rows in results.counted.items()},
         colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},

@@ -12,7 +12,7 @@ from bater.report.style import SHADE
 
 
 def read_pictures(table: ImageTable, sources: Iterable[int]) -> dict[int, np.ndarray]:
-    """By source, each H x W x 3 in [0, 1]."""
+    """The table's images for the given source ids, keyed by id, each H x W x 3 in [0, 1]."""
     pictures = {}
     for source, pixels in table.with_sources(sources).items():
         unit = pixels / 255 if pixels.dtype == np.uint8 else pixels.astype(float).clip(0, 1)
@@ -21,12 +21,13 @@ def read_pictures(table: ImageTable, sources: Iterable[int]) -> dict[int, np.nda
 
 
 def stretched_change(source: np.ndarray, attacked: np.ndarray) -> np.ndarray:
-    """Mid-grey is no change, and the largest change is black or white."""
+    """The perturbation as an image: mid-grey is no change, and the largest change is black or white."""
     change = attacked - source
     return 0.5 + change / (2 * np.abs(change).max() or 1)
 
 
 def sheet(figure: Figure) -> Axes:
+    """Invisible axes over the whole figure, measured in inches from its top left corner."""
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0), autoscale_on=False)
     axes.set_axis_off()
@@ -34,7 +35,7 @@ def sheet(figure: Figure) -> Axes:
 
 
 def draw_picture(axes: Axes, picture: np.ndarray, left: float, top: float, size: float) -> None:
-    """In the middle of a square of `size` inches."""
+    """Draw the picture centred in a square of `size` inches, whose top left corner is at (left, top)."""
     height, width = size * np.array(picture.shape[:2]) / max(picture.shape[:2])
     left, top = left + (size - width) / 2, top + (size - height) / 2
     axes.imshow(

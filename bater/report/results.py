@@ -17,7 +17,10 @@ from bater.evaluation.metrics import CLEAN
 
 @dataclass(frozen=True)
 class Results:
-    """The large tables stay on disk. Their mappings are keyed by "clean" or an attack's name."""
+    """The outputs of a finished run.
+
+    The large tables stay on disk, in mappings that are keyed by "clean" or an attack's name.
+    """
 
     description: Description
     calibration: Calibration
@@ -39,6 +42,7 @@ class Results:
 
     @property
     def attacks(self) -> list[str]:
+        """The names of the off-the-shelf attacks, which do not know the detector."""
         return list(self.metrics["detect"])
 
     @property

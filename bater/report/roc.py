@@ -27,19 +27,19 @@ def roc_figure(results: Results) -> Figure:
 
     handles = []
     for attack in results.attacks:
-        figures, style = results.metrics["detect"][attack], line_style(attack, results.attacks)
+        measured, style = results.metrics["detect"][attack], line_style(attack, results.attacks)
         if attack not in by_set:
             handles.append(Line2D([], [], label=f"{short_title(attack)}: none succeeded", **style))
             continue
-        label = f"{short_title(attack)}: AUC {auc(figures['auc'])}, n = {figures['n_adversarial']:,}"
+        label = f"{short_title(attack)}: AUC {auc(measured['auc'])}, n = {measured['n_adversarial']:,}"
         handles.append(Line2D([], [], label=label, **style))
         is_attack = np.repeat([0, 1], [len(clean), len(by_set[attack])])
         fpr, tpr, _ = roc_curve(is_attack, np.concatenate([clean, by_set[attack]]))
         for axes in panels:
             axes.plot(fpr, tpr, **style)
-            alarm = results.metrics["clean"]["fpr"], figures["flagged"]
+            alarm = results.metrics["clean"]["fpr"], measured["flagged"]
             axes.plot(*alarm, "o", color=style["color"], markeredgecolor=INK, zorder=3)
-    handles.append(Line2D([], [], color=SHADE, label="guessing"))
+    handles.append(Line2D([], [], color=SHADE, label="chance"))
     handles.append(Line2D([], [], color=INK, marker="o", fillstyle="none", ls="", label="the deployed alarm"))
 
     whole.set(title="All thresholds", xlim=(-0.02, 1), ylim=(0, 1.03), ylabel="successful attacks flagged")

@@ -19,7 +19,7 @@ _MOST_TICKS = 9
 
 
 def score_edges(scores: np.ndarray, threshold: float) -> np.ndarray:
-    """Even steps of asinh(score). One edge is the threshold, so no bar mixes the two verdicts."""
+    """Bin edges, even in asinh(score). One is the threshold, so no bin mixes flagged and passed images."""
     offsets = np.arcsinh(np.append(scores.astype(float), threshold)) - np.arcsinh(threshold)
     step = np.ptp(offsets) / _BINS or 0.1
     steps = np.arange(np.floor(offsets.min() / step) - 1, np.ceil(offsets.max() / step) + 2)
@@ -30,7 +30,7 @@ def score_edges(scores: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def draw_scores(axes: Axes, results: Results, attacks: Sequence[str] | None = None) -> None:
-    """The clean images and some attacks, or else all, over one another."""
+    """Overlay the score histograms of the clean images and of `attacks`, by default all of them."""
     sets, threshold = (
         [CLEAN, *(results.attacks if attacks is None else attacks)],
         results.calibration.threshold,
@@ -43,16 +43,18 @@ def draw_scores(axes: Axes, results: Results, attacks: Sequence[str] | None = No
 
 
 def _draw_scale(axes: Axes, edges: np.ndarray, threshold: float) -> None:
-    """An asinh axis, because blatant attacks score far above the range where the alarm is decided."""
+    """Mark the threshold on an asinh axis, which is needed because blatant attacks score far above it."""
     axes.set_xscale("function", functions=(np.arcsinh, np.sinh))
     ticks = _ticks(edges[0], edges[-1])
     axes.set_xticks(ticks, [f"{tick:g}".replace("-", "\N{MINUS SIGN}") for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlim(edges[0], edges[-1])
     axes.axvline(threshold, color=INK, linewidth=1.2)
-    for text, side, shift in (("← passes", "right", -4), ("alarm →", "left", 4)):
+    for text, alignment, shift in (("← passes", "right", -4), ("alarm →", "left", 4)):
         place = (threshold, 1)
-        axes.annotate(text, place, (shift, 0), ("data", "axes fraction"), "offset points", ha=side, va="top")
+        axes.annotate(
+            text, place, (shift, 0), ("data", "axes fraction"), "offset points", ha=alignment, va="top"
+        )
 
 
 def _ticks(low: float, high: float) -> list[float]:
@@ -64,7 +66,7 @@ def _ticks(low: float, high: float) -> list[float]:
 
 
 def scores_figure(results: Results) -> Figure:
-    """A row for each set, each scaled to its own highest bar."""
+    """A histogram of scores for each set, each on its own row and scaled to its own highest bar."""
     by_set, threshold = counted_scores(results.scores), results.calibration.threshold
     edges = score_edges(np.concatenate([np.empty(0), *by_set.values()]), threshold)
     figure = Figure((WIDTH, 1 + 0.5 * len(results.counted)), layout="constrained")

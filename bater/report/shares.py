@@ -14,7 +14,7 @@ from bater.report.wording import short_title, target
 def draw_shares(
     axes: Axes, by_set: Mapping[str, np.ndarray], edges: np.ndarray, attacks: Sequence[str]
 ) -> None:
-    """Each set as shares of its own size, so that a few dozen attacks show beside thousands of images."""
+    """Draw each set's histogram as shares of its size, so that a few attacks show beside many images."""
     for name, values in by_set.items():
         if len(values):
             shares, style = np.histogram(values, edges)[0] / len(values), line_style(name, attacks)

@@ -1,4 +1,4 @@
-"""The look that all figures share, and their way into PNG bytes."""
+"""The style that all figures share, and their encoding as PNG."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -50,11 +50,12 @@ _SETTINGS = {
 
 
 def house_style() -> AbstractContextManager[None]:
-    """Draw and encode inside this. It also shuts out the user's matplotlibrc."""
+    """The context in which to draw and encode figures. It also overrides the user's matplotlibrc."""
     return matplotlib.style.context(["default", _SETTINGS])
 
 
 def line_style(name: str, attacks: Sequence[str]) -> dict[str, Any]:
+    """The colour, dashes and width of the clean set's line, or of an attack's by its place in `attacks`."""
     if name == CLEAN:
         return {"color": _CLEAN_COLOUR, "linestyle": "-", "linewidth": 1.6}
     place = attacks.index(name)
@@ -66,7 +67,10 @@ def line_style(name: str, attacks: Sequence[str]) -> dict[str, Any]:
 
 
 def class_label(classes: Sequence[str], label: int) -> str:
-    """A name that is too long, or that the font cannot draw, goes by its number. The page has the key."""
+    """A class's name for a figure, or its number if the name is too long or the font cannot draw it.
+
+    The page lists the classes that are shown by number.
+    """
     name = classes[label]
     if not name.strip() or not name.isprintable() or not set(map(ord, name)) <= _drawable():
         return f"#{label}"
@@ -86,27 +90,27 @@ def fitting_size(text: str, inches: float, largest: float) -> float:
 
 
 def log_ticks(axis: Axis, as_percent: bool = False, between: Sequence[float] = (1,)) -> None:
-    """Matplotlib's own labels for a log axis are mathtext, which is off."""
+    """Label a log axis in plain text. Matplotlib's own labels need mathtext, which is turned off."""
     axis.set_major_locator(LogLocator(subs=between, numticks=12))
     axis.set_major_formatter(FuncFormatter(lambda at, _: f"{at * 100:g}%" if as_percent else f"{at:g}"))
     axis.set_minor_formatter(NullFormatter())
 
 
 def say(axes: Axes, text: str) -> None:
-    """In place of a plot that has nothing to show."""
+    """Show a message in place of a plot that has no data."""
     axes.set_axis_off()
     axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=MUTED)
 
 
 def notice(text: str) -> Figure:
-    """In place of a figure that has nothing to show."""
+    """A figure that holds only a message, to stand in for one that has no data."""
     figure = Figure((WIDTH, 0.8))
     say(figure.subplots(), text)
     return figure
 
 
 def png(figure: Figure, dpi: int = DPI, palette: bool = False) -> bytes:
-    """Through Pillow, which adds no date and no version."""
+    """Encode a figure as PNG with Pillow, which adds no date or version, so that the bytes are repeatable."""
     figure.set_dpi(dpi)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

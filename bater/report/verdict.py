@@ -1,6 +1,7 @@
-"""Should this detector be deployed? Fixed rules answer from the metrics.
+"""Whether the detector should be deployed, decided from the metrics by fixed criteria.
 
-A yes needs the worse end of an interval, and a plain no the better end, so a few images earn neither.
+A yes must hold at the worse end of an interval, and a plain no at the better end. So a run on few images
+earns neither.
 """
 
 from collections.abc import Mapping
@@ -10,16 +11,19 @@ from typing import Any, Literal
 from bater.report.wording import in_255ths, listed, percent, target, title, with_interval
 from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK
 
+# The largest shares of images that may evade: in all, only in the last half of the attacks' steps,
+# and only under AutoAttack or transfer attacks.
 MOST_EVASION = 0.2
 MOST_LATE = 0.01
 MOST_MISSED = 0.02
 # Shares of images: what counts as reliably, and as most of the time.
 RELIABLY, MOSTLY = 0.8, 0.5
+# A wider interval of the detection rate means too few successful attacks to judge.
 WIDEST_INTERVAL = 0.3
-# Alarms on honest images may reach this multiple of the target.
+# Alarms on benign images may reach this multiple of the target.
 ALARM_ROOM = 2
 NOISE = "noise"
-# Where our attacks seldom fool the classifier, these must confirm that it is hard to fool.
+# Where the adaptive attacks seldom fool the classifier, these must confirm that it is hard to fool.
 CONFIRMING = (f"{AUTOATTACK}apgd_targeted", f"{AUTOATTACK}square")
 _WITHOUT_GRADIENTS = ("gradient_free", f"{AUTOATTACK}square")
 
@@ -29,6 +33,8 @@ Metrics = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Finding:
+    """The answer to one question about the detector, with its grade and the results behind it."""
+
     grade: Grade
     answer: str
     evidence: str
@@ -36,6 +42,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The findings on five questions, and the overall grade and answer that follow from them.
+
+    `informed`: does the detector stop an attacker who knows it? `off_the_shelf`: does it catch attacks on the
+    classifier alone? `unseen`: and those that it was not fitted on? `noise`: does it detect more than random
+    noise? `alarms`: does it leave benign images alone?
+    """
+
     informed: Finding
     off_the_shelf: Finding
     unseen: Finding
@@ -60,12 +73,15 @@ class Verdict:
         if self.informed.grade == "unknown":
             return "unknown", "Not as a defence, on this evidence: an attacker who knows it may get past it."
         if any(part.grade != "good" for part in (self.off_the_shelf, self.unseen, self.noise, self.alarms)):
-            return "mixed", "Only with care: it held against attackers who know it, but other doubts remain."
+            return (
+                "mixed",
+                "Only with care: it held against attackers who know it, but not every test passed.",
+            )
         return "good", "Yes, as one safeguard among others: it passed every test here."
 
     @property
     def advice(self) -> str:
-        """What it is still good for, and at what price."""
+        """A few sentences on what the detector is still good for, and on its drawbacks."""
         uses = {
             "good": "It is useful against the off-the-shelf attacks that were tried.",
             "mixed": "It is of some use against off-the-shelf attacks.",
@@ -75,13 +91,13 @@ class Verdict:
             self.unseen.grade == "bad" and "It missed the attacks that it was not fitted on.",
             self.noise.grade == "bad" and "It may be no more than a noise detector.",
             self.noise.grade == "mixed" and "Random noise sets it off too.",
-            self.alarms.grade == "bad" and "Expect many alarms on honest images.",
+            self.alarms.grade == "bad" and "Expect many alarms on benign images.",
         ]
         return " ".join(sentence for sentence in sentences if sentence)
 
 
 def verdict(metrics: Metrics, fpr: float) -> Verdict:
-    """`fpr` is the share of false alarms that was aimed for."""
+    """Judge a run by its metrics. `fpr` is the false-alarm rate that was aimed for."""
     unseen = {name: row for name, row in metrics["detect"].items() if is_unseen(row)}
     return Verdict(
         informed=_informed(metrics.get("adaptive", {})),
@@ -94,11 +110,13 @@ def verdict(metrics: Metrics, fpr: float) -> Verdict:
     )
 
 
-def is_unseen(figures: Metrics) -> bool:
-    return figures.get("fitted") == 0
+def is_unseen(measured: Metrics) -> bool:
+    """Whether an attack's metrics say that the detector was not fitted on it."""
+    return measured.get("fitted") == 0
 
 
 def adaptive_attacks(adaptive: Metrics) -> dict[str, Metrics]:
+    """Each attack's own metrics from the `adaptive` section, without the totals."""
     return {name: row for name, row in adaptive.items() if isinstance(row, Mapping)}
 
 
@@ -120,15 +138,15 @@ def _informed(adaptive: Metrics) -> Finding:
         return Finding("bad", "No.", evidence)
     if adaptive["evasion"] > MOST_EVASION:
         return Finding("bad", "Probably not.", evidence)
-    if doubt := _doubt(adaptive):
-        return Finding("unknown", f"Cannot tell: {doubt}.", evidence)
+    if reason := _reason_to_distrust(adaptive):
+        return Finding("unknown", f"Cannot tell: {reason}.", evidence)
     if _seldom_fooled(adaptive):
         evidence += " The classifier itself was seldom fooled, so the credit is mostly its own."
     return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
 
 
-def _doubt(adaptive: Metrics) -> str | None:
-    """Why low evasion cannot be believed. A weak attack makes any detector look safe."""
+def _reason_to_distrust(adaptive: Metrics) -> str | None:
+    """Why a low evasion rate cannot be believed, or None. A weak attack makes any detector look safe."""
     attacks = adaptive_attacks(adaptive)
     if is_unsettled(adaptive):
         return "the attacks had not converged"
@@ -137,11 +155,11 @@ def _doubt(adaptive: Metrics) -> str | None:
     if absent := [title(name) for name in ADAPTIVE_ATTACKS if name not in attacks]:
         return f"{listed(absent)} did not run"
     if adaptive.get("missed", 0) > MOST_MISSED:
-        return f"outside or transferred attacks found {percent(adaptive['missed'])} that ours missed"
+        return f"AutoAttack or transfer attacks found {percent(adaptive['missed'])} that the others missed"
     if _seldom_fooled(adaptive) and not all(name in attacks for name in CONFIRMING):
-        return "the attacks seldom fooled the classifier, and no outside suite confirmed that it is robust"
-    blind = max(attacks.pop(name)["evasion"] for name in _WITHOUT_GRADIENTS if name in attacks)
-    if blind > max(row["evasion"] for row in attacks.values()):
+        return "the attacks seldom fooled the classifier, and AutoAttack has not confirmed that it is robust"
+    gradient_free = max(attacks.pop(name)["evasion"] for name in _WITHOUT_GRADIENTS if name in attacks)
+    if gradient_free > max(row["evasion"] for row in attacks.values()):
         return "a gradient-free attack did best, so the gradients may be masked"
     return None
 
@@ -150,11 +168,11 @@ def _seldom_fooled(adaptive: Metrics) -> bool:
     return all(row["robust_accuracy"] > MOSTLY for row in adaptive_attacks(adaptive).values())
 
 
-def catch_grade(figures: Metrics) -> Grade:
-    """Of one off-the-shelf attack."""
-    if not figures["n_adversarial"]:
+def catch_grade(measured: Metrics) -> Grade:
+    """Grade how reliably one off-the-shelf attack is caught, by the interval of its detection rate."""
+    if not measured["n_adversarial"]:
         return "unknown"
-    low, high = figures["flagged_low"], figures["flagged_high"]
+    low, high = measured["flagged_low"], measured["flagged_high"]
     if low >= RELIABLY:
         return "good"
     if high < MOSTLY:
@@ -219,18 +237,18 @@ def _noise(metrics: Metrics) -> Finding:
 
 
 def _alarms(metrics: Metrics, fpr: float) -> Finding:
-    changes = {name: row for name, row in metrics.get("harmless", {}).items() if name != NOISE}
+    corruptions = {name: row for name, row in metrics.get("harmless", {}).items() if name != NOISE}
     evidence = (
         f"Clean images: {with_interval(metrics['clean'], 'fpr')} flagged, for a target of {target(fpr)}."
     )
-    if changes:
-        worst = max(changes, key=lambda name: changes[name]["fpr"])
-        evidence += f" Worst harmless change: {worst}, {with_interval(changes[worst], 'fpr')}."
-    rows = [metrics["clean"], *changes.values()]
+    if corruptions:
+        worst = max(corruptions, key=lambda name: corruptions[name]["fpr"])
+        evidence += f" Worst benign corruption: {worst}, {with_interval(corruptions[worst], 'fpr')}."
+    rows = [metrics["clean"], *corruptions.values()]
     if any(row["fpr_low"] > ALARM_ROOM * fpr for row in rows):
         return Finding("bad", "No.", evidence)
-    if not changes:
-        return Finding("unknown", "Not measured on changed images.", evidence)
+    if not corruptions:
+        return Finding("unknown", "Not measured on corrupted images.", evidence)
     if any(row["fpr_high"] > ALARM_ROOM * fpr for row in rows):
         return Finding("unknown", f"Cannot tell: alarms may pass {target(ALARM_ROOM * fpr)}.", evidence)
     return Finding("good", "Yes.", evidence)

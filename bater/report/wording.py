@@ -19,24 +19,30 @@ _LONGEST_TITLE = 16
 
 
 def title(name: str) -> str:
-    """Of the clean set or an attack."""
+    """The display name of the clean set or an attack. A name that has no title is shown in capitals."""
     if name.startswith(TRANSFER):
         return f"transfer from {name.removeprefix(TRANSFER)}"
     return _TITLES.get(name, name.upper())
 
 
+def network_title(mode: str) -> str:
+    """A value of `model.mode` as the report shows it."""
+    return {"bayesian": "Bayesian", "twin": "deterministic baseline"}.get(mode, mode)
+
+
 def short_title(name: str) -> str:
-    """For a figure. Long names tend to differ at one end, so the middle goes."""
+    """The title, shortened for a figure. The middle is cut, as long names tend to differ at one end."""
     text = title(name)
     return text if len(text) <= _LONGEST_TITLE else f"{text[:8]}…{text[9 - _LONGEST_TITLE :]}"
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as in a sentence: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def percent(share: float | None) -> str:
-    """Rounding never turns "nearly all" into all, nor "a few" into none."""
+    """A share as a percentage. Rounding never turns "nearly all" into 100%, nor "a few" into 0%."""
     if share is None or pd.isna(share):
         return NO_VALUE
     if share in (0, 1):
@@ -45,12 +51,13 @@ def percent(share: float | None) -> str:
     return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
 
 
-def with_interval(figures: Mapping[str, Any], share: str) -> str:
-    return "{} ({} to {})".format(*(percent(figures[share + end]) for end in ("", "_low", "_high")))
+def with_interval(metrics: Mapping[str, Any], share: str) -> str:
+    """The metric named `share` with its interval, as in "5.0% (4.1% to 6.0%)"."""
+    return "{} ({} to {})".format(*(percent(metrics[share + end]) for end in ("", "_low", "_high")))
 
 
 def headline(metrics: Mapping[str, Any]) -> str:
-    """The figures that matter most, for the terminal."""
+    """The main results, as a few lines for the terminal."""
     lines = [
         f"accuracy: {percent(metrics['model']['accuracy'])}",
         f"false alarms: {percent(metrics['clean']['fpr'])} of {metrics['clean']['n']:,} clean images",
@@ -69,17 +76,19 @@ def headline(metrics: Mapping[str, Any]) -> str:
 
 
 def target(share: float) -> str:
-    """A share that was set and not measured, so it is exact."""
+    """A configured share as a percentage. It is exact, so it gets no fixed number of decimals."""
     return f"{share * 100:g}%"
 
 
 def auc(value: float | None) -> str:
+    """An AUC to three decimals, never rounded up to 1."""
     if value is None or pd.isna(value):
         return NO_VALUE
     return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def in_255ths(change: float | None) -> str:
+    """A change on the scale of [0, 1] in 8-bit levels, as in "8/255"."""
     return (
         NO_VALUE
         if change is None or pd.isna(change)
@@ -88,4 +97,5 @@ def in_255ths(change: float | None) -> str:
 
 
 def number(value: float | None) -> str:
+    """A number to three significant digits."""
     return NO_VALUE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"

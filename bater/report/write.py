@@ -19,6 +19,7 @@ from bater.report.training import training_figure
 
 
 def draw_figures(results: Results) -> dict[str, bytes]:
+    """The PNG bytes of every figure that the run has data for, by name."""
     optional = {
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
@@ -40,6 +41,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
 
 
 def write_report(results: Results, folder: Path, page: Path) -> None:
+    """Replace `folder` with one that holds the figures, and write the HTML report to `page`."""
     figures = draw_figures(results)
     text = render_page(results, figures)
     with replacing(folder) as partial:

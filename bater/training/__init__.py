@@ -1,1 +1,1 @@
-"""Fitting a posterior by the ELBO."""
+"""Fitting a posterior over the weights by maximising the evidence lower bound (ELBO)."""

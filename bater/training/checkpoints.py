@@ -1,4 +1,4 @@
-"""The state of an unfinished training, so that it can go on after a kill."""
+"""Checkpoints of an unfinished training, so that it can resume after an interruption."""
 
 import time
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ Curve = list[list[float]]
 
 @dataclass
 class Checkpoints:
-    """`identity` names all that the training depends on. A checkpoint of any other is never taken up."""
+    """Saves and restores the state of one training in one file.
+
+    `identity` names all that the training depends on. A checkpoint with another identity is never resumed.
+    """
 
     path: Path
     identity: str
@@ -25,6 +28,7 @@ class Checkpoints:
         self._last = time.monotonic()
 
     def offer(self, step: int, learners: nn.Module, optimiser: torch.optim.Optimizer, curve: Curve) -> None:
+        """Save a checkpoint, unless the last one is less than `every_seconds` old."""
         if time.monotonic() - self._last < self.every_seconds:
             return
         state = {
@@ -42,7 +46,7 @@ class Checkpoints:
         self._last = time.monotonic()
 
     def resume(self, learners: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Curve]:
-        """Restore the weights, the optimiser and the generators. Returns the steps done and their curve."""
+        """Restore the weights, optimiser and random state. Returns the steps done and their curve."""
         try:
             state = read_tensors(self.path)
         except InputError:  # there is none, or it is damaged

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts to train one network. Without it, a team is one process."""
+"""Data-parallel training in the processes that `torchrun` starts."""
 
 import os
 from collections.abc import Iterator
@@ -11,27 +11,30 @@ from torch.nn.parallel import DistributedDataParallel
 
 from bater.core.devices import resolve_device
 
-# Batch norm cannot train on fewer.
+# Batch norm cannot train on fewer images in one process.
 _FEWEST_IMAGES = 2
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's rank among those that train one network. Without `torchrun` there is only one."""
+
     rank: int = 0
     size: int = 1
 
     @property
     def leads(self) -> bool:
+        """Whether this is the process that shows progress and writes files."""
         return self.rank == 0
 
     def part(self, count: int) -> tuple[slice, float]:
-        """This process's rows of a batch, and the weight that makes the team's mean that of the batch."""
+        """This process's rows of a batch, and the weight that makes the group's mean that of the batch."""
         if count < _FEWEST_IMAGES * self.size:
             return slice(None), 1.0
         return slice(self.rank, None, self.size), len(range(self.rank, count, self.size)) * self.size / count
 
     def synchronised(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the team."""
+        """The module, with its gradients averaged over the group."""
         # A mixture may send no image through its generator, and some networks have heads that take no part.
         return module if self.size == 1 else DistributedDataParallel(module, find_unused_parameters=True)
 
@@ -46,7 +49,7 @@ ALONE = ProcessGroup()
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[tuple[ProcessGroup, torch.device]]:
-    """The team, and this process's own device: each takes the GPU of its rank."""
+    """Join the process group, and yield it with this process's device: on CUDA, the GPU of its local rank."""
     if not distributed.is_torchelastic_launched():
         yield ALONE, device
         return

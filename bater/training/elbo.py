@@ -38,14 +38,14 @@ def train(
     seed: int,
     prior_at_start: bool = False,
     checkpoints: Checkpoints | None = None,
-    team: ProcessGroup = ALONE,
+    group: ProcessGroup = ALONE,
 ) -> pd.DataFrame:
     """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
 
-    The NLL is that of `settings.objective`, on the images as `settings.channel` delivers them.
+    The NLL is that of `settings.objective`, on images perturbed by the threat model `settings.channel`.
     The prior is centred on zero, or with `prior_at_start` on the weights that the network starts from.
-    In unchanged mode only the deviations learn: means and batch statistics stay as they are.
-    A `team` splits each batch between its processes.
+    In unchanged mode only the standard deviations learn: means and batch statistics stay as they are.
+    Each batch is divided among the processes of `group`.
     """
     device = network.device
     unchanged = network.spec.mode == "unchanged"
@@ -59,26 +59,26 @@ def train(
     steps_an_epoch = math.ceil((len(data) - 1) / settings.batch_size)
     steps = steps_an_epoch * settings.epochs
     with seeded(seed, "channel"):
-        channel = build_threat_model(settings.channel, network.spec).to(device)
-    learners = _Learners(network, channel, settings, prior_means, len(data))
-    groups: list[dict[str, Any]] = [
+        threat_model = build_threat_model(settings.channel, network.spec).to(device)
+    learners = _Learners(network, threat_model, settings, prior_means, len(data))
+    parameter_groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.requires_grad]},
-        {"params": list(channel.parameters()), "maximize": True},
+        {"params": list(threat_model.parameters()), "maximize": True},
     ]
-    optimiser = torch.optim.Adam(groups, settings.lr, fused=True)
-    losses = team.synchronised(learners)
+    optimiser = torch.optim.Adam(parameter_groups, settings.lr, fused=True)
+    losses = group.synchronised(learners)
 
     task = "fit the noise (weights frozen)" if unchanged else "train"
     window = []
-    with seeded(seed, "train", device), progress_bar(task, steps, "step", hidden=not team.leads) as bar:
+    with seeded(seed, "train", device), progress_bar(task, steps, "step", hidden=not group.leads) as bar:
         done, curve = checkpoints.resume(learners, optimiser) if checkpoints else (0, [])
         schedule = _one_cycle(optimiser, settings.lr, steps, done)
-        if done and team.leads:
+        if done and group.leads:
             bar.write(f"resuming from a checkpoint at step {done} of {steps}")
             bar.update(done)
         for step, (images, labels) in enumerate(_batches(data, settings, seed, device, done), done + 1):
             strength = min(1.0, step / max(1.0, settings.ramp * steps))
-            rows, weight = team.part(len(images))
+            rows, weight = group.part(len(images))
             loss, nll, accuracy = losses(images[rows], labels[rows], strength, weight)
             optimiser.zero_grad()
             loss.backward()
@@ -87,13 +87,13 @@ def train(
 
             window.append(torch.stack([loss, nll, accuracy]).detach())
             if step % math.ceil(steps / _CURVE_POINTS) == 0 or step == steps:
-                point = team.mean(torch.stack(window).mean(0)).tolist()
+                point = group.mean(torch.stack(window).mean(0)).tolist()
                 if not math.isfinite(point[0]):
                     raise InputError(f"Training diverged by step {step}. Lower train.lr.")
                 curve.append([step / steps_an_epoch, *point])
                 window.clear()
                 bar.set_postfix(nll=f"{point[1]:.3f}", accuracy=f"{point[2]:.3f}", refresh=False)
-                if checkpoints and team.leads:
+                if checkpoints and group.leads:
                     checkpoints.offer(step, learners, optimiser, curve)
             bar.update()
     network.eval().requires_grad_(False).zero_grad()
@@ -101,18 +101,18 @@ def train(
 
 
 class _Learners(nn.Module):
-    """All that learns, as one module whose output is the loss, which is what DDP needs."""
+    """The network and the threat model as one module that outputs the loss, which is what DDP needs."""
 
     def __init__(
         self,
         network: BayesianNetwork,
-        channel: ThreatModel,
+        threat_model: ThreatModel,
         settings: TrainSettings,
         prior_means: Weights,
         images: int,
     ) -> None:
         super().__init__()
-        self.network, self.channel = network, channel
+        self.network, self.threat_model = network, threat_model
         self.settings, self.prior_means, self.images = settings, prior_means, images
         self.in_bfloat16 = settings.mixed_precision and has_bfloat16(network.device)
 
@@ -122,25 +122,25 @@ class _Learners(nn.Module):
         """The loss, the NLL and the accuracy. `weight` scales what depends on the images."""
         settings = self.settings
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            nll, accuracy = batch_loss(self.network, self.channel, images, labels, settings, strength)
+            nll, accuracy = batch_loss(self.network, self.threat_model, images, labels, settings, strength)
         penalty = settings.kl_weight * self.network.kl(self.prior_means, settings.prior_std) / self.images
         return weight * nll + penalty, weight * nll, weight * accuracy
 
 
 def batch_loss(
     network: BayesianNetwork,
-    channel: ThreatModel,
+    threat_model: ThreatModel,
     images: torch.Tensor,
     labels: torch.Tensor,
     settings: TrainSettings,
     strength: float = 1.0,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The objective's mean, negated, and the accuracy on the received images, under one weight draw."""
+    """The negated mean objective and the accuracy on a perturbed batch, under one weight draw."""
     drawn = network.draw()
     images, labels = images.repeat(settings.channel_draws, 1, 1, 1), labels.repeat(settings.channel_draws)
-    # The channel attacks this very draw. In eval mode, so that its steps leave the batch statistics alone.
+    # The threat model attacks this same draw, in eval mode so that it leaves the batch statistics alone.
     training, frozen = network.training, {name: weight.detach() for name, weight in drawn.items()}
-    received = channel(partial(network.eval().under, frozen), images, labels, strength)
+    received = threat_model(partial(network.eval().under, frozen), images, labels, strength)
     logits = network.train(training).under(drawn, received)
     # GoogLeNet and Inception add auxiliary outputs while they train.
     logits = (logits[0] if isinstance(logits, tuple) else logits).float()

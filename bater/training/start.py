@@ -39,6 +39,7 @@ def build_classifier(
 
 
 def _outputs(classifier: Classifier) -> int:
+    """The number of logits, after checking that the network runs on the images and returns logits."""
     shape = " x ".join(map(str, classifier.spec.shape))
     try:
         with torch.no_grad():
@@ -55,6 +56,7 @@ def _outputs(classifier: Classifier) -> int:
 
 
 def require_safetensors(path: Path) -> None:
+    """Raise InputError if the weights file is missing, or has the suffix of a pickle."""
     if not path.is_file():
         raise InputError(f"model.weights is {path}, which is not a file.")
     if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
@@ -89,6 +91,7 @@ def initial_network(classifier: Classifier, settings: ModelSettings, weights: Pa
 
 
 def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
+    """Whether training starts from trained weights and not from random ones."""
     # A factory may load weights by itself, so a custom network always counts as trained.
     return bool(settings.weights) or spec.name == CUSTOM or (is_published(spec.name) and settings.pretrained)
 

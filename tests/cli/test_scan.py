@@ -48,7 +48,7 @@ def image_table(name, images):
 
 
 def scan(*arguments):
-    """The exit code and the rows."""
+    """Run `bater scan`, and return its exit code and its rows."""
     code = main(["scan", *arguments, "--out", "out/results.parquet"])
     table = pq.read_table("out/results.parquet")
     assert table.column_names == COLUMNS

@@ -20,7 +20,7 @@ from tests.networks.small import SHAPE, Residual, wrap
 
 BLUR = {"kind": "gaussian", "noise": 0.8}
 ATTACK = {"kind": "one_step", "eps": 0.2, "noise": 0.6}
-CHANNELS = {
+THREAT_MODELS = {
     "gaussian": BLUR,
     "one_step": ATTACK,
     "mixture": {"kind": "mixture", "parts": [{**BLUR, "share": 3}, ATTACK]},
@@ -29,9 +29,9 @@ CHANNELS = {
 
 def purified(name, online, stored=None):
     network = wrap(Residual(), log_std=-1.0)
-    channel = build_threat_model(ThreatModelSettings.model_validate(CHANNELS[name]), network.spec)
+    threat_model = build_threat_model(ThreatModelSettings.model_validate(THREAT_MODELS[name]), network.spec)
     draws, stored = Ensemble.draw(network, 3, 0).passes, torch.rand(7, *SHAPE) if stored is None else stored
-    return Purified(draws, channel, stored, torch.arange(len(stored)) % 3, online), draws, stored
+    return Purified(draws, threat_model, stored, torch.arange(len(stored)) % 3, online), draws, stored
 
 
 def density(name, draw, clean, label, received):
@@ -45,8 +45,8 @@ def density(name, draw, clean, label, received):
 
 
 @pytest.mark.parametrize("online", [True, False])
-@pytest.mark.parametrize("name", CHANNELS)
-def test_both_rules_and_their_entropy_match_a_double_loop(name, online):
+@pytest.mark.parametrize("name", THREAT_MODELS)
+def test_onpure_and_offpure_and_their_entropy_match_a_double_loop(name, online):
     model, draws, stored = purified(name, online)
     for received in torch.rand(2, *SHAPE):
         a = np.array(
@@ -79,7 +79,7 @@ class Probit:
 
 
 @pytest.mark.parametrize("online", [True, False])
-def test_both_rules_match_the_exact_linear_gaussian_answer(online):
+def test_onpure_and_offpure_match_the_exact_linear_gaussian_answer(online):
     """x ~ N(0, 1), x' ~ N(x + w, noise^2), and p(y = 1 | x, w) = Phi(w x), for two values of w."""
     slopes, noise, received = np.array([-0.5, 1.5]), 0.7, np.array([[-1.0], [0.3], [2.0]])
     stored = torch.tensor(norm.ppf((np.arange(4000) + 0.5) / 4000)).view(-1, 1, 1, 1)
@@ -137,7 +137,7 @@ def test_foolbox_attacks_it():
     assert success.tolist() == [[False, False], [True, True]]  # the midpoint lies 0.2 away
 
 
-def test_a_channel_without_noise_is_refused():
+def test_a_threat_model_without_noise_is_refused():
     with pytest.raises(InputError, match="noise"):
         Purified([nn.Flatten()], NoisyThreatModel(0.0), torch.rand(2, *SHAPE), torch.zeros(2), True)
 

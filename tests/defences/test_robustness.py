@@ -26,7 +26,7 @@ SIZE = math.prod(SHAPE)
 
 
 def by_brightness(mode="twin"):
-    """Class 1 leads by the sum of the pixels less half their number."""
+    """A network whose margin for class 1 is the sum of the pixels minus half their number."""
     layer = nn.Linear(SIZE, 2)
     layer.weight.data, layer.bias.data = (
         torch.tensor([[0.0], [1.0]]).repeat(1, SIZE),
@@ -72,7 +72,7 @@ def test_a_tie_in_entropy_goes_to_the_earlier_image():
     assert selective_hits(torch.zeros(4), torch.tensor([False, False, True, True])) == (0, 2)
 
 
-def test_the_attack_is_not_stopped_by_a_reactive_rule_whose_gradient_vanishes():
+def test_the_attack_is_not_stopped_by_a_reactive_defence_whose_gradient_vanishes():
     stored, labels = flat([0.3, 0.7]), torch.arange(2)
     model = Purified(
         Ensemble.draw(by_brightness(), 1, 0).passes, NoisyThreatModel(0.01), stored, labels, True
@@ -92,9 +92,9 @@ def test_an_image_evades_the_margin_alarm_if_it_can_cross_by_more_than_the_thres
     labels = torch.tensor([1] * 19 + [0] + [1] * 6)
     clean = image_table(tmp_path / "clean", pixels, labels, [CALIBRATION] * 19 + [FIT] + [EVALUATION] * 6)
     settings = parse_settings({"attack": {"eps": 0.2}, "adaptive": {"attacks": ["selective"], "restarts": 1}})
-    figures = alarm_metrics(plain(), clean, settings, CPU)
+    measured = alarm_metrics(plain(), clean, settings, CPU)
     # The alarm covers 107 to 148, and the budget is 51. So all up to 157 evade, as does the clean mistake.
-    assert (figures["clean_accuracy"], figures["fpr"], figures["evasion"]) == pytest.approx(
+    assert (measured["clean_accuracy"], measured["fpr"], measured["evasion"]) == pytest.approx(
         (5 / 6, 1 / 6, 4 / 6), abs=1e-3
     )
 

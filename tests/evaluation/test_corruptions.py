@@ -57,7 +57,7 @@ def test_the_table_holds_the_verdicts_on_the_first_evaluation_images(
         np.testing.assert_allclose(rows["score"], detector.scan(changed).score, atol=1e-4)
 
 
-def test_figures_count_alarms_and_correct_labels_for_each_change():
+def test_metrics_count_alarms_and_correct_labels_for_each_corruption():
     table = pd.DataFrame(
         {
             "change": ["jpeg", "blur"] * 4,
@@ -66,8 +66,8 @@ def test_figures_count_alarms_and_correct_labels_for_each_change():
             "flagged": [False, True] * 3 + [False] * 2,
         }
     )
-    figures = corruption_metrics(table)
-    assert figures["jpeg"] == pytest.approx(
+    measured = corruption_metrics(table)
+    assert measured["jpeg"] == pytest.approx(
         {"fpr": 0, "fpr_low": 0, "fpr_high": 1 - 0.025**0.25, "accuracy": 0.75}, abs=1e-6
     )
-    assert (figures["blur"]["fpr"], figures["blur"]["accuracy"]) == (0.75, 0.25)
+    assert (measured["blur"]["fpr"], measured["blur"]["accuracy"]) == (0.75, 0.25)

@@ -55,21 +55,21 @@ def test_the_worst_case_agrees_with_a_loop_over_images(attempts, scores):
                 shares.append(0)
         evaded += bool(shares)
         late += bool(shares) and min(shares) > 0.5
-    figures = evasion_metrics(attempts, scores, EPS, 100, 0)
-    assert [figures[key] for key in ("evasion", "late", "n")] == pytest.approx([evaded / 80, late / 80, 80])
-    assert figures["evasion_low"] < figures["evasion"] < figures["evasion_high"]
+    measured = evasion_metrics(attempts, scores, EPS, 100, 0)
+    assert [measured[key] for key in ("evasion", "late", "n")] == pytest.approx([evaded / 80, late / 80, 80])
+    assert measured["evasion_low"] < measured["evasion"] < measured["evasion_high"]
 
 
 @pytest.mark.parametrize("attack", BUDGETS)
-def test_each_attack_has_its_own_figures(attack, attempts, scores):
-    figures = evasion_metrics(attempts, scores, EPS, 100, 0)[attack]
+def test_each_attack_has_its_own_metrics(attack, attempts, scores):
+    measured = evasion_metrics(attempts, scores, EPS, 100, 0)[attack]
     rows = attempts.query("attack == @attack")
     positives, clean = rows.query("predicted == 1 and source_correct")["score"], scores["score"][:120]
     auc = roc_auc_score([0] * 120 + [1] * len(positives), [*clean, *positives])
-    assert [figures[key] for key in ("evasion", "robust_accuracy", "auc")] == pytest.approx(
+    assert [measured[key] for key in ("evasion", "robust_accuracy", "auc")] == pytest.approx(
         [rows["evaded"].mean(), (rows["predicted"] == 0).mean(), auc], abs=1e-6
     )
-    assert figures["auc_low"] < auc < figures["auc_high"]
+    assert measured["auc_low"] < auc < measured["auc_high"]
 
 
 def test_what_cannot_be_measured_is_null(attempts, scores):
@@ -77,8 +77,8 @@ def test_what_cannot_be_measured_is_null(attempts, scores):
     assert evasion_metrics(read_attempts({}), scores, 0.25, 100, 0) == {**nothing, "n": 0, "eps": 0.25}
     assert list(evasion_curves(read_attempts({})).columns) == ["series", "share", "step", "evasion"]
     failed = attempts.assign(predicted=0, evaded=False, step=np.nan)
-    figures = json.loads(json.dumps(evasion_metrics(failed, scores, EPS, 100, 0), allow_nan=False))
-    assert (figures["selective"]["auc"], figures["selective"]["evasion"]) == (None, 0)
+    measured = json.loads(json.dumps(evasion_metrics(failed, scores, EPS, 100, 0), allow_nan=False))
+    assert (measured["selective"]["auc"], measured["selective"]["evasion"]) == (None, 0)
 
 
 def test_curves_count_the_images_that_had_evaded_by_each_point(attempts):
@@ -92,13 +92,13 @@ def test_curves_count_the_images_that_had_evaded_by_each_point(attempts):
     assert curves.groupby("series")["share"].agg(["min", "max"]).to_numpy().tolist() == [[0, 1]] * 3
 
 
-def test_outside_attacks_count_and_what_they_alone_found_is_named(attempts, scores):
+def test_autoattack_counts_and_what_it_alone_found_is_named(attempts, scores):
     ours = evasion_metrics(attempts, scores, EPS, 100, 0)
-    outside = attempts.query("attack == 'selective'").assign(attack="outside_fab", budget=0, step=np.nan)
-    both = pd.concat([attempts, outside.assign(evaded=True)])
-    figures = evasion_metrics(both, scores, EPS, 100, 0)
+    autoattack = attempts.query("attack == 'selective'").assign(attack="outside_fab", budget=0, step=np.nan)
+    both = pd.concat([attempts, autoattack.assign(evaded=True)])
+    measured = evasion_metrics(both, scores, EPS, 100, 0)
     assert "missed" not in ours
-    assert (figures["evasion"], figures["late"]) == (1, ours["late"])
-    assert figures["missed"] == pytest.approx(1 - ours["evasion"])
-    assert evasion_metrics(pd.concat([attempts, outside]), scores, EPS, 100, 0)["missed"] == 0
+    assert (measured["evasion"], measured["late"]) == (1, ours["late"])
+    assert measured["missed"] == pytest.approx(1 - ours["evasion"])
+    assert evasion_metrics(pd.concat([attempts, autoattack]), scores, EPS, 100, 0)["missed"] == 0
     pd.testing.assert_frame_equal(evasion_curves(both), evasion_curves(attempts))

@@ -55,7 +55,7 @@ def test_the_plots_agree_with_the_metrics():
         assert sum(shares) == pytest.approx(1, abs=1e-4)
 
 
-def test_an_attack_that_never_succeeds_has_counts_and_null_figures():
+def test_an_attack_that_never_succeeds_has_counts_and_null_metrics():
     scores, found = evaluate(feature_tables(success=0))
     quiet = found["detect"]["quiet"]
     assert (quiet["n_adversarial"], quiet["attack_success"], quiet["auc"], quiet["l2_median"]) == (

@@ -6,13 +6,13 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from bater.evaluation.roc import detection_metrics, rate, weighted_metrics
 
 
-def figures(clean, attacked, resamples=200):
+def metrics(clean, attacked, resamples=200):
     return detection_metrics(clean, attacked, np.arange(len(attacked)), resamples, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 9])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_figures_are_scikit_learns_with_ties_and_weights(decimals, weighted):
+def test_metrics_are_scikit_learns_with_ties_and_weights(decimals, weighted):
     rng = np.random.default_rng(decimals)
     scores = np.concatenate([rng.normal(size=300), rng.normal(2, size=80)]).round(decimals)
     truth, weights = np.arange(380) >= 300, rng.exponential(size=380) if weighted else np.ones(380)
@@ -25,28 +25,28 @@ def test_figures_are_scikit_learns_with_ties_and_weights(decimals, weighted):
     np.testing.assert_allclose(found[0], expected)
 
 
-def test_the_intervals_cover_the_true_figures_when_copies_resemble_their_sources():
+def test_the_intervals_cover_the_true_metrics_when_copies_resemble_their_sources():
     rng = np.random.default_rng(1)
     truth = {"auc": norm.cdf(1.5 / 2**0.5), "tpr_at_10": norm.sf(norm.isf(0.1) - 1.5)}
     runs = []
     for _ in range(150):
         clean = rng.normal(size=200)
-        runs.append(figures(clean, 1.5 + 0.6 * clean[:60] + 0.8 * rng.normal(size=60)))
+        runs.append(metrics(clean, 1.5 + 0.6 * clean[:60] + 0.8 * rng.normal(size=60)))
     for name, value in truth.items():
         assert np.mean([run[f"{name}_low"] <= value <= run[f"{name}_high"] for run in runs]) >= 0.93
     assert np.mean([run["auc_high"] - run["auc_low"] for run in runs]) < 0.14
 
 
 def test_twenty_caught_of_twenty_does_not_claim_certainty():
-    found = figures(np.arange(2000.0), np.full(20, 1e6), resamples=4000)
+    found = metrics(np.arange(2000.0), np.full(20, 1e6), resamples=4000)
     assert found["auc"] == found["tpr_at_5"] == found["tpr_at_5_high"] == 1
     assert found["tpr_at_5_low"] == pytest.approx(0.025 ** (1 / 20), abs=0.015)
 
 
-def test_with_no_successful_attack_every_figure_is_null():
-    found = figures(np.arange(9.0), np.array([]))
+def test_with_no_successful_attack_every_metric_is_null():
+    found = metrics(np.arange(9.0), np.array([]))
     assert set(found.values()) == {None}
-    assert found.keys() == figures(np.arange(9.0), np.ones(2)).keys()
+    assert found.keys() == metrics(np.arange(9.0), np.ones(2)).keys()
 
 
 def test_a_rate_has_the_clopper_pearson_interval():

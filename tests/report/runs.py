@@ -106,11 +106,11 @@ def _images(path, sources, pixels, info):
     return ImageTable(path)
 
 
-def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
-    """The same run with adaptive attacks, harmless changes, figures by class and every experiment."""
+def with_everything(results, folder, detectors=("kd", "<u>lid</u>"), evading="selective"):
+    """The same run with adaptive attacks, benign corruptions, metrics by class and every experiment."""
     rng, detect = np.random.default_rng(1), results.metrics["detect"]
-    attempts, images = _attempts(results, folder, rng)
-    harmless = {
+    attempts, images = _attempts(results, folder, rng, evading)
+    corruptions = {
         name: {**rate("fpr", alarms, 200), "accuracy": 0.9}
         for name, alarms in {"noise": 190, "jpeg": 12, "blur": 60}.items()
     }
@@ -183,7 +183,7 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
     by_class = pd.DataFrame([row(attack, label=label) for attack in detect for label in labels])
     return replace(
         results,
-        metrics={**results.metrics, "detect": marked, "adaptive": adaptive, "harmless": harmless},
+        metrics={**results.metrics, "detect": marked, "adaptive": adaptive, "harmless": corruptions},
         attempts=attempts,
         adaptive_images=images,
         experiments={name: pd.DataFrame(rows) for name, rows in experiments.items()},
@@ -191,12 +191,12 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>")):
     )
 
 
-def _attempts(results, folder, rng):
-    """On 40 images. The selective attack evades on the first 30, and the joint attack on none."""
+def _attempts(results, folder, rng, evading):
+    """Attempts on 40 images: the attack named `evading` evades on the first 30, and `joint` on none."""
     clean, table = results.counted["clean"].head(40), results.images["clean"]
     stored = table.with_sources(clean["source"])
     pixels, frames, images = np.stack([stored[source] for source in clean["source"]]), [], {}
-    for name, count in {"joint": 0, "selective": 30}.items():
+    for name, count in {"joint": 0, evading: 30}.items():
         evaded = np.arange(40) < count
         frames.append(
             clean.drop(columns=["set", "adversarial"]).assign(

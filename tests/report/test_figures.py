@@ -71,7 +71,7 @@ def test_the_evasion_axis_shrinks_to_show_a_small_rise(full):
     assert 0 < max(line.get_ydata()[-1] for line in axes.lines) < axes.get_ylim()[1] < 0.25
 
 
-def test_each_defences_curve_starts_at_its_clean_figure(full):
+def test_each_defences_curve_starts_at_its_clean_result(full):
     pgd, pgd_plus, selective, nll, *_ = defences_figure(full).axes
     assert [line.get_label() for line in pgd.lines] == ["plain", "hard"]
     assert pgd.lines[1].get_xydata().tolist() == [[0, 0.9], [2, 0.44], [4, 0.22]]
@@ -92,11 +92,13 @@ def test_evading_images_are_the_attacks_own_and_no_clean_mistakes(full):
 
 
 @pytest.mark.parametrize(("fools", "shown"), [(True, "selective"), (False, "joint")])
-def test_the_overview_shows_the_least_suspect_adaptive_try_that_fools(full, fools, shown):
-    tries = full.attempts.assign(score=np.where(full.attempts["attack"] == "selective", -1, 1))
+def test_the_overview_shows_the_least_suspect_adaptive_attempt_that_fools(full, fools, shown):
+    attempts = full.attempts.assign(score=np.where(full.attempts["attack"] == "selective", -1, 1))
     if not fools:
-        tries["predicted"] = tries["predicted"].mask(tries["attack"] == "selective", tries["label"])
-    rows = shown_copies(replace(full, attempts=tries))
+        attempts["predicted"] = attempts["predicted"].mask(
+            attempts["attack"] == "selective", attempts["label"]
+        )
+    rows = shown_copies(replace(full, attempts=attempts))
     assert [row["set"] for row in rows] == ["clean", "pgd", "cw", shown]
     assert len({row["source"] for row in rows}) == 1
 

@@ -59,5 +59,5 @@ def test_the_drawn_shares_beyond_the_threshold_are_the_metrics(results):
     draw_scores(axes, results)
     bars = [patch.get_data() for patch in axes.patches]
     beyond = [bar.values[bar.edges[:-1] > results.calibration.threshold].sum() for bar in bars]
-    caught = [figures["flagged"] for figures in results.metrics["detect"].values()]
+    caught = [measured["flagged"] for measured in results.metrics["detect"].values()]
     assert beyond == pytest.approx([results.metrics["clean"]["fpr"], *caught], abs=1e-6)

@@ -22,8 +22,8 @@ def text_of(page, element):
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", inner)).split())
 
 
-def with_interval(figures, key, form=".1%"):
-    return "{} ({} to {})".format(*(format(figures[key + end], form) for end in ("", "_low", "_high")))
+def with_interval(measured, key, form=".1%"):
+    return "{} ({} to {})".format(*(format(measured[key + end], form) for end in ("", "_low", "_high")))
 
 
 def test_the_answer_matches_the_metrics(results):
@@ -33,12 +33,12 @@ def test_the_answer_matches_the_metrics(results):
     assert f"{round(metrics['clean']['fpr'] * 140)} of 140" in text_of(page, "target")
     assert "target is 5%, set on 99" in text_of(page, "target")
     for name, successes in {"pgd": 120, "cw": 30}.items():
-        figures = metrics["detect"][name]
-        assert f"{with_interval(figures, 'flagged')} of {successes}" in text_of(page, f"attack-{name}")
-        strength = f"{with_interval(figures, 'attack_success')} {successes} of 135 tried 8/255 0.5"
+        measured = metrics["detect"][name]
+        assert f"{with_interval(measured, 'flagged')} of {successes}" in text_of(page, f"attack-{name}")
+        strength = f"{with_interval(measured, 'attack_success')} {successes} of 135 tried 8/255 0.5"
         assert strength in text_of(page, "strength")
-        assert with_interval(figures, "auc", ".3f") in text_of(page, "deployed")
-        assert with_interval(figures, "tpr_at_5") in text_of(page, "deployed")
+        assert with_interval(measured, "auc", ".3f") in text_of(page, "deployed")
+        assert with_interval(measured, "tpr_at_5") in text_of(page, "deployed")
     assert "did not know the detector" in text_of(page, "limits")
     assert page.index('id="limits"') < page.index("<img")
 
@@ -66,7 +66,7 @@ def test_what_was_not_run_is_said_or_left_out(results):
     assert not re.search('id="(comparison|networks|passes|noise-scales|evasion-eps|weakest)"', page)
 
 
-def test_evasion_and_harmless_changes_match_the_metrics(full):
+def test_evasion_and_benign_corruptions_match_the_metrics(full):
     page, adaptive = page_of(full), full.metrics["adaptive"]
     assert text_of(page, "answer").startswith("Not as a defence: ")
     for element in ("informed", "limits", "evasion"):
@@ -84,8 +84,8 @@ def test_the_experiments_match_their_frames(full):
     assert f"kd {own['auc'].mean():.3f} {worst}" in text_of(page, "comparison")
     cells = [with_interval(row, "auc", ".3f") for row in rows.query("fitted_on == 'cw'").to_dict("records")]
     assert text_of(page, "transfer-kd").endswith(f"C&W {' '.join(cells)}")
-    twin = full.experiments["networks"].query("network == 'twin' and label == -1").iloc[0]
-    assert f"twin 90.0% {with_interval(twin, 'auc', '.3f')}" in text_of(page, "networks")
+    row = full.experiments["networks"].query("network == 'twin' and label == -1").iloc[0]
+    assert f"deterministic baseline 90.0% {with_interval(row, 'auc', '.3f')}" in text_of(page, "networks")
     assert f"8 {with_interval(full.experiments['passes'].iloc[0], 'auc', '.3f')}" in text_of(page, "passes")
     assert "Of 4 cases, the intervals bear that out in 2, refute it in 1, and leave 1" in text_of(
         page, "proposition"

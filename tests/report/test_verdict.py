@@ -23,13 +23,13 @@ def adaptive(evaded=5, of=100, late=0.0, attacks=ADAPTIVE_ATTACKS, robust=0.0, g
 
 
 def confirmed(missed=0.0, square=0.01):
-    """A network that is seldom fooled, with the outside suite on the same images."""
-    outside = {"outside_apgd_targeted": 0.03, "outside_square": square}
-    rows = {name: {"evasion": evasion, "robust_accuracy": 0.9} for name, evasion in outside.items()}
+    """A network that is seldom fooled, with AutoAttack on the same images."""
+    autoattack = {"outside_apgd_targeted": 0.03, "outside_square": square}
+    rows = {name: {"evasion": evasion, "robust_accuracy": 0.9} for name, evasion in autoattack.items()}
     return adaptive(robust=0.9) | rows | {"missed": missed}
 
 
-def harmless(noise=60, blur=60, of=1000):
+def corruptions(noise=60, blur=60, of=1000):
     return {"noise": rate("fpr", noise, of), "jpeg": rate("fpr", 0, of), "blur": rate("fpr", blur, of)}
 
 
@@ -39,7 +39,7 @@ def judged(fpr=0.05, **changes):
         "clean": rate("fpr", 50, 1000),
         "detect": {"pgd": attack(990), "cw": attack(900, l2=1.5, fitted=0)},
         "adaptive": adaptive(),
-        "harmless": harmless(),
+        "harmless": corruptions(),
     }
     return verdict({name: part for name, part in (metrics | changes).items() if part is not None}, fpr)
 
@@ -56,8 +56,8 @@ def judged(fpr=0.05, **changes):
         ({"detect": {}, "adaptive": adaptive(90)}, "bad", "Not as a defence: "),
         ({"detect": {"pgd": attack(990)}}, "mixed", "Only with care"),
         ({"detect": {"pgd": attack(600), "cw": attack(990, fitted=0)}}, "mixed", "Only with care"),
-        ({"harmless": harmless(noise=990)}, "mixed", "Only with care"),
-        ({"harmless": harmless(blur=400)}, "mixed", "Only with care"),
+        ({"harmless": corruptions(noise=990)}, "mixed", "Only with care"),
+        ({"harmless": corruptions(blur=400)}, "mixed", "Only with care"),
         ({"harmless": None}, "mixed", "Only with care"),
     ],
 )
@@ -68,7 +68,7 @@ def test_yes_needs_every_finding(changes, grade, answer):
 
 
 @pytest.mark.parametrize(
-    ("figures", "grade", "text"),
+    ("measured", "grade", "text"),
     [
         (adaptive(29), "bad", "No."),
         (adaptive(90, late=0.3), "bad", "No."),
@@ -81,14 +81,14 @@ def test_yes_needs_every_finding(changes, grade, answer):
         (adaptive(attacks=["joint"]), "unknown", "selective, orthogonal, matching and gradient-free did not"),
         (adaptive(robust=0.9), "unknown", "seldom fooled the classifier"),
         (confirmed(missed=0.02), "good", "held"),
-        (confirmed(missed=0.03), "unknown", "found 3.0% that ours missed"),
+        (confirmed(missed=0.03), "unknown", "found 3.0% that the others missed"),
         (confirmed(square=0.04), "unknown", "masked"),
         (adaptive(gradient_free=0.04), "unknown", "masked"),
         (adaptive(0, of=0, late=None, attacks=[]), "unknown", "Not measured"),
     ],
 )
-def test_low_evasion_is_believed_only_of_strong_attacks(figures, grade, text):
-    found = judged(adaptive=figures).informed
+def test_low_evasion_is_believed_only_of_strong_attacks(measured, grade, text):
+    found = judged(adaptive=measured).informed
     assert found.grade == grade
     assert text in found.answer
 
@@ -133,7 +133,7 @@ def test_the_worst_attack_is_named_and_unseen_ones_are_judged_apart():
     ],
 )
 def test_a_detector_that_only_finds_noise_is_seen_as_one(noise, other, grade):
-    found = judged(detect={"pgd": attack(1000), "cw": other}, harmless=harmless(noise))
+    found = judged(detect={"pgd": attack(1000), "cw": other}, harmless=corruptions(noise))
     assert found.noise.grade == grade
     assert ("noise detector" in found.advice) == (grade == "bad")
 
@@ -145,16 +145,16 @@ def test_a_detector_that_finds_nothing_is_not_praised_for_ignoring_noise():
 @pytest.mark.parametrize(
     ("changes", "grade"),
     [
-        ({"harmless": harmless(noise=1000)}, "good"),
-        ({"harmless": harmless(blur=110)}, "unknown"),
-        ({"harmless": harmless(blur=90)}, "unknown"),
-        ({"harmless": harmless(blur=130)}, "bad"),
+        ({"harmless": corruptions(noise=1000)}, "good"),
+        ({"harmless": corruptions(blur=110)}, "unknown"),
+        ({"harmless": corruptions(blur=90)}, "unknown"),
+        ({"harmless": corruptions(blur=130)}, "bad"),
         ({"fpr": 0.01}, "bad"),
         ({"harmless": None}, "unknown"),
         ({"harmless": None, "clean": rate("fpr", 200, 1000)}, "bad"),
     ],
 )
-def test_alarms_on_honest_images_are_held_to_twice_the_target(changes, grade):
+def test_alarms_on_benign_images_are_held_to_twice_the_target(changes, grade):
     found = judged(**changes)
     assert found.alarms.grade == grade
     assert ("many alarms" in found.advice) == (grade == "bad")

@@ -1,4 +1,5 @@
 from base64 import b64encode
+from dataclasses import replace
 from io import BytesIO
 
 import matplotlib
@@ -6,10 +7,12 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bater.report.evasion import evasion_figure
 from bater.report.overview import overview_png
 from bater.report.style import class_label, house_style, png
 from bater.report.write import draw_figures, write_report
-from tests.report.runs import make_results
+from tests.report.runs import make_results, with_everything
+from tests.report.test_page import text_of
 
 # A glyph that the font lacks, or a layout that collapses, is only a warning.
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,6 +54,18 @@ def test_unusual_runs_end_well(tmp_path, unusual):
     write_report(make_results(tmp_path, **unusual), tmp_path / "figures", tmp_path / "report.html")
     assert len(list((tmp_path / "figures").iterdir())) == 6
     assert "</html>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_an_adaptive_attack_that_the_report_does_not_know_is_shown_by_its_name(results, tmp_path):
+    run = with_everything(results, tmp_path, evading="my_attack")
+    write_report(replace(run, experiments={}), tmp_path / "figures", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "MY_ATTACK 75.0%" in text_of(page, "adaptive")
+    assert text_of(page, "answer").startswith("Not as a defence: ")
+    assert {"evasion", "evading"} <= {path.stem for path in (tmp_path / "figures").iterdir()}
+    colours = {line.get_label(): line.get_color() for line in evasion_figure(run).axes[0].lines}
+    assert "MY_ATTACK: 75.0% in 80 steps" in colours
+    assert len(set(colours.values())) == 3
 
 
 def test_the_overview_stays_small_with_noisy_colour_images(tmp_path):

@@ -14,7 +14,7 @@ from tests.networks.small import SHAPE, Residual, assert_same, image_table, snap
 
 
 def stripes(count):
-    """Noise, with the row that the label names lit."""
+    """Images of noise in which one row, whose number is the label, is bright."""
     labels = torch.arange(count) % 3
     pixels = torch.randint(100, (count, *SHAPE), dtype=torch.uint8)
     pixels[torch.arange(count), :, labels] += 150
@@ -47,15 +47,15 @@ def test_training_learns_a_small_problem(mode, mixed, data):
 def test_training_depends_on_its_seed_alone(data):
     networks = [copy.deepcopy(start) for start in [wrap(Residual())] * 3]
     curves = []
-    for outside, (network, seed) in enumerate(zip(networks, [0, 0, 1], strict=True)):
-        torch.manual_seed(outside)
+    for global_seed, (network, seed) in enumerate(zip(networks, [0, 0, 1], strict=True)):
+        torch.manual_seed(global_seed)
         curves.append(train(network, data, settings(shift=1, flip=True), seed))
     assert_same(snapshot(networks[0]), snapshot(networks[1]))
     assert curves[0].equals(curves[1])
     assert not curves[0].equals(curves[2])
 
 
-def test_a_channels_last_twin_follows_plain_adam_with_weight_decay(tmp_path):
+def test_a_channels_last_deterministic_network_follows_plain_adam_with_weight_decay(tmp_path):
     pixels, labels = stripes(12)
     plain = nn.Sequential(nn.Conv2d(2, 3, 4), nn.Flatten())
     network = wrap(copy.deepcopy(plain).to(memory_format=torch.channels_last), mode="twin")

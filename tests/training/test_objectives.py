@@ -15,8 +15,10 @@ from tests.networks.small import SHAPE, Residual, image_table, wrap
 SIZE = math.prod(SHAPE)
 
 
-def objective(name, network, channel, images, labels, draws):
-    settings = TrainSettings.model_validate({"objective": name, "channel_draws": draws, "channel": channel})
+def objective(name, network, threat_model, images, labels, draws):
+    settings = TrainSettings.model_validate(
+        {"objective": name, "channel_draws": draws, "channel": threat_model}
+    )
     torch.manual_seed(1)
     loss, _ = batch_loss(
         network, build_threat_model(settings.channel, network.spec), images, labels, settings
@@ -35,15 +37,15 @@ def test_both_objectives_match_quadrature_for_a_linear_model_under_gaussian_nois
         "channel_likelihood": math.log(lead.expect(lambda at: 1 / (1 + np.exp(-at)), **bounds)),
         "surrogate": lead.expect(lambda at: -np.logaddexp(0, -at), **bounds),
     }
-    channel = {"kind": "gaussian", "noise": 0.1}
-    found = {name: objective(name, network, channel, images, labels, 64) for name in expected}
+    threat_model = {"kind": "gaussian", "noise": 0.1}
+    found = {name: objective(name, network, threat_model, images, labels, 64) for name in expected}
     assert found == pytest.approx(expected, abs=0.015)
     assert expected["surrogate"] < expected["channel_likelihood"] - 0.1
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["gaussian", "one_step", "many_step", "generator"])
-def test_for_a_channel_that_is_blind_to_the_label_the_surrogate_is_the_smaller(kind, seed):
+def test_for_a_threat_model_that_is_blind_to_the_label_the_surrogate_is_the_smaller(kind, seed):
     torch.manual_seed(seed)
     given = (wrap(Residual()), {"kind": kind, "noise": 0.3, "sees_label": False}, torch.rand(9, *SHAPE))
     surrogate, likelihood = (
@@ -52,7 +54,7 @@ def test_for_a_channel_that_is_blind_to_the_label_the_surrogate_is_the_smaller(k
     assert surrogate < likelihood
 
 
-def test_without_chance_in_the_channel_the_two_agree():
+def test_without_randomness_in_the_threat_model_the_two_agree():
     given = (wrap(Residual()), {"kind": "one_step", "sees_label": False}, torch.rand(9, *SHAPE))
     surrogate, likelihood = (
         objective(name, *given, torch.arange(9) % 3, 4) for name in ("surrogate", "channel_likelihood")
@@ -62,7 +64,7 @@ def test_without_chance_in_the_channel_the_two_agree():
 
 @pytest.mark.parametrize(("kind", "survives"), [("identity", False), ("one_step", True), ("many_step", True)])
 def test_training_through_an_attack_drops_the_features_that_it_can_flip(kind, survives, tmp_path):
-    """One pixel tells the class loudly, and 31 tell it in a whisper that the attack can reverse."""
+    """One pixel gives the class robustly, and 31 give it by a small gap that the attack can reverse."""
     labels = torch.arange(64) % 2
     pixels = (118 + 20 * labels).repeat_interleave(SIZE).view(-1, *SHAPE).byte()
     pixels[:, 0, 0, 0] = 255 * labels

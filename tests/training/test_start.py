@@ -78,7 +78,7 @@ def test_pickled_weights_are_refused(name, message, tmp_path):
         start(Residual(), tmp_path / name)
 
 
-def test_a_new_network_starts_at_the_initial_deviation_and_its_twin_has_none():
+def test_a_new_network_starts_at_the_initial_deviation_and_a_deterministic_one_has_none():
     options = {"shape": (1, 16, 16), "width": 0.1, "initial_log_std": -4.0}
     assert torch.cat([s.flatten() for s in start(None, **options).log_stds]).unique().tolist() == [-4.0]
     assert start(None, mode="twin", **options).names == []

@@ -20,23 +20,23 @@ def linear(classes=3):
     return wrap(nn.Sequential(nn.Flatten(), nn.Linear(SIZE, classes)), mode="twin")
 
 
-def channel(**settings):
+def threat_model(**settings):
     return build_threat_model(ThreatModelSettings.model_validate(settings), linear().spec)
 
 
 def grey(count):
-    """Far enough from black and white that nothing is clipped."""
+    """Random images far enough from black and white that no perturbation is clipped."""
     return 0.4 + 0.2 * torch.rand(count, *SHAPE)
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 @pytest.mark.parametrize(("kind", "tolerance"), [("one_step", 1e-6), ("many_step", 0.02)])
-def test_on_a_linear_model_a_gradient_channel_finds_the_worst_change(kind, tolerance, norm):
+def test_on_a_linear_model_a_gradient_threat_model_finds_the_worst_change(kind, tolerance, norm):
     network, images, labels = linear(classes=2), grey(6), torch.arange(6) % 2
     weight = network.classifier.body[1].weight
     toward_the_other = (weight[1 - labels] - weight[labels]).view(-1, *SHAPE)
     unit = toward_the_other.sign() if norm == "linf" else toward_the_other / (weight[0] - weight[1]).norm()
-    received = channel(kind=kind, norm=norm, eps=0.2, steps=20)(network, images, labels)
+    received = threat_model(kind=kind, norm=norm, eps=0.2, steps=20)(network, images, labels)
     assert_close(received, images + 0.2 * unit, atol=tolerance, rtol=0)
 
 
@@ -45,7 +45,7 @@ def test_on_a_linear_model_a_gradient_channel_finds_the_worst_change(kind, toler
 @pytest.mark.parametrize("kind", ["one_step", "many_step", "generator"])
 def test_an_attack_stays_within_its_budget_and_the_pixels_range(kind, norm, eps, strength):
     images = torch.rand(20, *SHAPE).round(decimals=1)
-    received = channel(kind=kind, norm=norm, eps=eps)(linear(), images, torch.arange(20) % 3, strength)
+    received = threat_model(kind=kind, norm=norm, eps=eps)(linear(), images, torch.arange(20) % 3, strength)
     sizes = (received - images).flatten(1).norm(ORDERS[norm], 1)
     assert sizes.max() <= strength * eps + 1e-6
     assert bool(sizes.min() > 0) == bool(strength)
@@ -55,16 +55,16 @@ def test_an_attack_stays_within_its_budget_and_the_pixels_range(kind, norm, eps,
 
 def test_the_identity_changes_nothing_and_noise_has_its_deviation():
     images, labels = grey(500), torch.zeros(500, dtype=torch.int64)
-    assert torch.equal(channel(kind="identity")(linear(), images, labels), images)
+    assert torch.equal(threat_model(kind="identity")(linear(), images, labels), images)
     for settings in ({"kind": "gaussian"}, {"kind": "one_step", "eps": 0}):
-        change = channel(**settings, noise=0.05)(linear(), images, labels) - images
+        change = threat_model(**settings, noise=0.05)(linear(), images, labels) - images
         assert (float(change.mean()), float(change.std())) == pytest.approx((0, 0.05), abs=0.002)
 
 
 @pytest.mark.parametrize("sees_label", [True, False])
 @pytest.mark.parametrize("kind", ["one_step", "many_step", "generator"])
-def test_only_a_channel_that_sees_the_label_depends_on_it(kind, sees_label):
-    network, images, sending = linear(), grey(8), channel(kind=kind, sees_label=sees_label)
+def test_only_a_threat_model_that_sees_the_label_depends_on_it(kind, sees_label):
+    network, images, sending = linear(), grey(8), threat_model(kind=kind, sees_label=sees_label)
     received = []
     for label in (0, 1):
         torch.manual_seed(1)
@@ -74,7 +74,7 @@ def test_only_a_channel_that_sees_the_label_depends_on_it(kind, sees_label):
 
 def test_a_mixture_uses_each_part_by_its_share():
     parts = [{"kind": "identity", "share": 1}, {"kind": "gaussian", "noise": 0.1, "share": 3}]
-    mixture, images, labels = channel(kind="mixture", parts=parts), grey(2000), torch.arange(2000) % 3
+    mixture, images, labels = threat_model(kind="mixture", parts=parts), grey(2000), torch.arange(2000) % 3
     unchanged = (mixture(linear(), images, labels) == images).flatten(1).all(1)
     assert float(unchanged.float().mean()) == pytest.approx(0.25, abs=0.03)
     components = mixture.components(linear(), images, labels)
@@ -83,16 +83,16 @@ def test_a_mixture_uses_each_part_by_its_share():
 
 def test_a_generator_learns_a_good_part_of_the_best_attack():
     network, images = linear(), grey(64)
-    labels, generator = network(images).argmax(1), channel(kind="generator", eps=0.2)
+    labels, generator = network(images).argmax(1), threat_model(kind="generator", eps=0.2)
     learn(generator, network, images, labels)
     clean, learned, best = (
         cross_entropy(network(each(network, images, labels)), labels)
-        for each in (channel(kind="identity"), generator, channel(kind="many_step", eps=0.2))
+        for each in (threat_model(kind="identity"), generator, threat_model(kind="many_step", eps=0.2))
     )
     assert learned - clean > (best - clean) / 2 > 0
 
 
-def test_the_odds_against_a_label_keep_their_slope_where_the_probability_rounds_to_one():
+def test_the_odds_against_a_label_keep_their_gradient_where_the_probability_rounds_to_one():
     logits, labels = torch.tensor([[0.3, -1.0, 2.0], [200.0, 0.0, 0.0]]), torch.tensor([1, 0])
     probability = logits.softmax(1)[0, 1]
     expected = torch.stack([((1 - probability) / probability).log(), torch.tensor(2.0).log() - 200])

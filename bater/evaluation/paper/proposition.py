@@ -22,7 +22,10 @@ PAIRS = 8
 
 @torch.no_grad()
 def mirrored_draws(network: BayesianNetwork, scale: float, seed: int) -> Ensemble:
-    """Each draw beside its mirror image, so that even so few are symmetric."""
+    """Weight draws in pairs mirrored about the means, so that even a few are symmetric.
+
+    `scale` multiplies each draw's distance from the means.
+    """
     means = dict(zip(network.names, network.means(), strict=True))
     generator = torch.Generator().manual_seed(step_seed(seed, "proposition"))
     return Ensemble(
@@ -59,7 +62,11 @@ def proposition_table(
     scale: float,
     seed: int,
 ) -> pd.DataFrame:
-    """`ratio` is the mean distance under noise over that without. Its interval is over the images."""
+    """For each layer, how weight noise changes the distance between clean and attacked outputs.
+
+    `ratio` is the mean distance with noise divided by that without, and its interval is over the images.
+    `holds` is the share of images whose distance does not shrink.
+    """
     noisy = output_distances(mirrored_draws(network, scale, seed), clean, attacked, layers)
     plain = output_distances(Ensemble([network.fixed({})]), clean, attacked, layers)
     rows = []

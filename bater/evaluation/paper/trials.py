@@ -24,7 +24,11 @@ ALL_ATTACKS, ALL_CLASSES = "all", -1
 
 
 def with_detector(settings: Settings, name: str, passes: int | None = None) -> Settings:
-    """Another method chooses its own layers, and is not held to a share of the values for speed's sake."""
+    """The settings with the detection method `name`, and optionally another number of passes.
+
+    A method other than the configured one chooses its own layers, and is free of `detector.max_share`, which
+    only serves speed.
+    """
     own: dict[str, Any] = {}
     if name != settings.detector.name:
         own = {"name": name, "layers": [], "max_share": 1.0}
@@ -37,7 +41,7 @@ def with_detector(settings: Settings, name: str, passes: int | None = None) -> S
 def measure(
     network: BayesianNetwork, train: ImageTable, images: Mapping[str, ImageTable], settings: Settings
 ) -> FeatureTables:
-    """The features of `images`, which holds "clean" and some attacks."""
+    """Compute the detector's features for `images`, which holds "clean" and some attacks."""
     ensemble = Ensemble.draw(network, settings.sample.passes, settings.seed)
     layers = sampled_layers(ensemble, settings.detector)
     projections = fit_projections(ensemble, train, layers, settings.sample.pca, settings.seed)
@@ -63,20 +67,20 @@ def measure(
 
 
 def best_heads(tables: FeatureTables, settings: DetectorSettings) -> DetectorSettings:
-    """One regression or one for each attack, whichever cross-validation prefers."""
+    """The settings with one logistic head or one for each attack, whichever cross-validation prefers."""
 
     def cross_validated(candidate: DetectorSettings) -> float:
-        side = FittingSplit(tables, candidate)
-        return side.auc_of(fit_regression(side)) if side.attacks else 0.0
+        split = FittingSplit(tables, candidate)
+        return split.auc_of(fit_regression(split)) if split.attacks else 0.0
 
-    candidates = [settings.model_copy(update={"rules": rules}) for rules in ("one", "per_attack")]
+    candidates = [settings.model_copy(update={"rules": heads}) for heads in ("one", "per_attack")]
     return max(candidates, key=cross_validated)
 
 
 def judged(
     tables: FeatureTables, settings: Settings, fitted_on: str = ALL_ATTACKS, by_class: bool = False
 ) -> pd.DataFrame:
-    """A row for each attack of `tables`, and with `by_class` for each attack and class too."""
+    """Fit a detector and return its metrics: a row for each attack, and with `by_class` for each class."""
     detector, resamples, seed = settings.detector, settings.evaluate.resamples, settings.seed
     if fitted_on == ALL_ATTACKS:
         regression = fit_regression(FittingSplit(tables, detector))
@@ -90,8 +94,8 @@ def judged(
     )
     if by_class:
         rows = pd.concat([rows, class_table(scores, attacks, resamples, seed)], ignore_index=True)
-    figures = rows.columns.drop(["attack", "label", "n_adversarial", "n_attacked"])
-    return rows.astype(dict.fromkeys(figures, float)).assign(
+    numeric = rows.columns.drop(["attack", "label", "n_adversarial", "n_attacked"])
+    return rows.astype(dict.fromkeys(numeric, float)).assign(
         detector=detector.name,
         network=settings.model.mode,
         passes=settings.sample.passes,

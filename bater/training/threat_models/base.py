@@ -13,7 +13,7 @@ Predictor = Callable[[torch.Tensor], torch.Tensor]
 
 @dataclass(frozen=True)
 class Component:
-    """With probability `share`, clean image i is received as N(centres[i], noise^2)."""
+    """One Gaussian of a mixture: with probability `share`, image i is received as N(centres[i], noise^2)."""
 
     share: float
     centres: torch.Tensor
@@ -21,7 +21,7 @@ class Component:
 
 
 class ThreatModel(nn.Module, ABC):
-    """A distribution over received images. Training raises the loss in its parameters, if it has any."""
+    """A distribution over received images. Its parameters, if any, are trained to maximise the loss."""
 
     @abstractmethod
     def forward(
@@ -31,11 +31,14 @@ class ThreatModel(nn.Module, ABC):
 
     @abstractmethod
     def components(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> list[Component]:
-        """The density, before pixels are clipped. A centre that is itself random is drawn once."""
+        """The received images' density as a mixture of Gaussians, before pixels are clipped.
+
+        A centre that is itself random is drawn once.
+        """
 
 
 class NoisyThreatModel(ThreatModel):
-    """Moves the image to a centre, and adds Gaussian noise."""
+    """A threat model that adds Gaussian noise to the images that `centres` returns."""
 
     def __init__(self, noise: float) -> None:
         super().__init__()

@@ -10,6 +10,8 @@ from bater.training.threat_models.base import NoisyThreatModel, Predictor
 
 
 class GradientThreatModel(NoisyThreatModel):
+    """A threat model that ascends `loss` within `ball`, and then adds Gaussian noise."""
+
     def __init__(self, settings: ThreatModelSettings) -> None:
         super().__init__(settings.noise)
         self.settings = settings
@@ -22,4 +24,5 @@ class GradientThreatModel(NoisyThreatModel):
         return lambda point: -log_odds(predictor(point).float(), labels)
 
     def ball(self, images: torch.Tensor, strength: float) -> Ball:
+        """The images that the attack may reach, with its budget scaled by `strength`."""
         return Ball(images, strength * self.settings.eps, norm=self.settings.norm)
