@@ -1,5 +1,5 @@
-# A network trained against PGD, with the margin detector. Every adaptive attack, AutoAttack (`outside`) and a
-# transfer attack from the deterministic baseline (`twin`) run on 1,000 images.
+# A network trained against PGD, under the margin detector, with every attack on 1,000 images.
+# `channel` sets the threat model, `outside` is AutoAttack, and `twin` is the deterministic baseline.
 data:
   name: mnist
   calibration: 2000

@@ -1,5 +1,4 @@
-# The paper's experiments on MNIST: BATer as published, with attacked images not rounded to 8 bits.
-# It is meant for a GPU.
+# The paper's experiments on MNIST: BATer as published, with no rounding to 8 bits. It is meant for a GPU.
 data:
   name: mnist
 train:
