@@ -48,10 +48,10 @@ def test_every_parameter_is_documented():
             {"experiments": {"audits": ["cw"]}, "detector": {"refit": {"rounds": 1}}},
             "experiments.audits needs",
         ),
-        ({"train": {**LIKELIHOOD, "channel": {"kind": "many_step"}}}, "if the channel sees the label"),
+        ({"train": {**LIKELIHOOD, "channel": {"kind": "many_step"}}}, "if the threat model sees the label"),
         (
             {"train": {**LIKELIHOOD, "channel": {"kind": "mixture", "parts": [{}, {"kind": "generator"}]}}},
-            "if the channel sees the label",
+            "if the threat model sees the label",
         ),
         (
             {
@@ -61,9 +61,9 @@ def test_every_parameter_is_documented():
             "defences.compare.a.train, on top of train: the objective channel_likelihood is no likelihood",
         ),
         ({"train": {"objective": "channel_likelihood"}}, "Raise channel_draws"),
-        ({"train": {"channel": {"kind": "gaussian"}}}, "train.channel: a gaussian channel needs noise"),
+        ({"train": {"channel": {"kind": "gaussian"}}}, "train.channel: a gaussian threat model needs noise"),
         ({"train": {"channel": {"kind": "many_step", "eps": 8}}}, "eps is at most 1"),
-        ({"train": {"channel": {"kind": "mixture"}}}, "lists its channels under parts"),
+        ({"train": {"channel": {"kind": "mixture"}}}, "lists its threat models under parts"),
         ({"defences": {"compare": {"a": {"stored": 5}}}}, "stored is for predict: onpure or offpure"),
         ({"train": {"channel": {"eps": 0.1}}}, "eps does nothing in the kind identity"),
         ({"train": {"channel": {"kind": "mixture", "norm": "l2", "parts": [{}]}}}, "Set it in each part"),

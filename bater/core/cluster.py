@@ -26,7 +26,10 @@ Result = TypeVar("Result")
 
 
 def in_order(work: Callable[[Shard], Result], shards: Iterable[Shard], on_gpu: bool) -> Iterator[Result]:
-    """`work` must depend on nothing but its shard, since one whose worker dies is done again."""
+    """Yield `work(shard)` for each shard in order, on the cluster that BATER_CLUSTER names, or else here.
+
+    `work` must depend on nothing but its shard, since a shard whose worker dies is done again.
+    """
     address = os.environ.get(VARIABLE, "").strip()
     return _on_ray(_connect(address), work, shards, on_gpu) if address else map(work, shards)
 
@@ -63,7 +66,7 @@ def _on_ray(
     resources = ray.cluster_resources()
     if on_gpu and not resources.get("GPU"):
         raise InputError(f"The device is a GPU, and the cluster in {VARIABLE} has none. Set device to cpu.")
-    task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(_do)
+    task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(_run_shard)
     stored, pending = ray.put(work), deque[Any]()
     ahead = _AHEAD_FOR_EACH_CORE * max(1, int(resources.get("CPU", 1)))
     try:
@@ -79,12 +82,12 @@ def _on_ray(
         raise InputError(f"The cluster in {VARIABLE} could not finish a shard: {error}") from None
 
 
-def _do(stored: list[Any], shard: Any) -> Any:
-    return _unpacked(stored[0])(shard)
+def _run_shard(stored: list[Any], shard: Any) -> Any:
+    return _fetch_work(stored[0])(shard)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(stored: Any) -> Any:
+def _fetch_work(stored: Any) -> Any:
     import ray
 
     return ray.get(stored)

@@ -10,6 +10,7 @@ from bater.core.seeds import step_seed
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
+    """The device with this name, checked to exist. "auto" is a GPU if there is one, and else the CPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -24,7 +25,7 @@ def resolve_device(name: str | torch.device) -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware has it. Emulated bfloat16 is far slower than float32."""
+    """Whether the device computes bfloat16 in hardware. Emulated bfloat16 is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
@@ -32,7 +33,10 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
-    """cuDNN otherwise picks kernels by timing and rounds convolutions to TF32, which moves scores."""
+    """Make cuDNN deterministic, and keep it in full float32.
+
+    It otherwise picks kernels by timing and rounds convolutions to TF32, which moves scores.
+    """
     if device is not None and device.type == "cpu":  # setting the flags shows in one image's latency
         yield
         return

@@ -20,17 +20,19 @@ class InputError(ValueError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the closest known name, with a leading space, or "" if none is close."""
     by_lower_case = {name.lower(): name for name in known}
     close = get_close_matches(word.lower(), list(by_lower_case), n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first `most` items joined by commas, and a count of the rest."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Of a GPU. By name, since some callers never import PyTorch."""
+    """Whether a GPU ran out of memory. It goes by the error's name, as some callers never import PyTorch."""
     return type(error).__name__ == "OutOfMemoryError"

@@ -24,7 +24,7 @@ def progress_bar(description: str, total: int | None, unit: str = "image", hidde
 
 
 def counted(pieces: Iterable[Piece], description: str, total: int) -> Iterator[Piece]:
-    """The same pieces, under a bar that counts their images."""
+    """Yield the pieces unchanged, while a progress bar counts the images in them."""
     with progress_bar(description, total) as bar:
         for piece in pieces:
             bar.update(len(piece))

@@ -22,7 +22,7 @@ class Registry:
         return sorted(module.name for module in iter_modules(import_module(self.package).__path__))
 
     def load(self, name: str, key: str) -> Any:
-        """That module's `attribute`. An unknown name raises an InputError about the parameter `key`."""
+        """The `attribute` of the module `name`. An unknown name raises an InputError about `key`."""
         # Only a file of this package, since the name may come from a stored detector.
         if name not in (known := self.names()):
             raise InputError(f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}.")

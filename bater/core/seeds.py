@@ -6,6 +6,7 @@ import numpy as np
 
 
 def step_seed(seed: int, step: str) -> int:
+    """A 32-bit seed for the named step, so that no step's draws depend on those of another."""
     return int.from_bytes(hashlib.sha256(f"{seed}/{step}".encode()).digest()[:4], "little")
 
 

@@ -56,11 +56,12 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def versioned(content: Mapping[str, Any]) -> dict[str, Any]:
+    """The content with this bater's `format_version` added."""
     return {"format_version": FORMAT_VERSION, **content}
 
 
 def parse_versioned(text: str | bytes, path: Path) -> dict[str, Any]:
-    """The content that `versioned` wrapped, from its JSON."""
+    """Parse the JSON of `versioned` content, and check and drop its version. `path` is for messages."""
     try:
         content = json.loads(text)
     except ValueError as error:

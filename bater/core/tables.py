@@ -44,7 +44,7 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
 
 
 def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """The same rows in tables of `size`. Only the last may be shorter."""
+    """Regroup the rows of the pieces, in order, into tables of `size` rows. Only the last may be shorter."""
     held = None
     for piece in pieces:
         held = piece if held is None else pa.concat_tables([held, piece])
@@ -56,7 +56,7 @@ def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 
 class StoredTable:
-    """A file from `write_table`."""
+    """A Parquet file that `write_table` wrote, open for reading, with its `metadata`."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -76,6 +76,7 @@ class StoredTable:
         return self.file.read(columns)
 
     def groups(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Yield the table one row group at a time."""
         for group in range(self.file.num_row_groups):
             yield self.file.read_row_group(group, columns)
 
@@ -86,4 +87,5 @@ def matrix_column(rows: np.ndarray) -> pa.Array:
 
 
 def column_matrix(column: pa.ChunkedArray) -> np.ndarray:
+    """The N x K matrix in a column that `matrix_column` made."""
     return np.array(column.combine_chunks().flatten()).reshape(len(column), column.type.list_size)

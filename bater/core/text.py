@@ -1,4 +1,4 @@
-"""File and class names are untrusted text."""
+"""Escaping file and class names, which are untrusted text, for storage, terminals and spreadsheets."""
 
 import re
 import unicodedata
@@ -8,12 +8,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def storable(text: str) -> str:
-    """Valid Unicode: a byte of a file name that is not UTF-8 is spelt out, as in \\xff."""
+    """The text as valid Unicode: a byte of a file name that is not UTF-8 is spelt out, as in \\xff."""
     return _SURROGATE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)
 
 
 def printable(text: str) -> str:
-    """With escapes for whatever could move the cursor, start a line or reverse the text."""
+    """The text with escapes for any character that could move the cursor, start a line or reverse text."""
     if text.isprintable():
         return text
     return "".join(
@@ -23,5 +23,5 @@ def printable(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """With the apostrophe that stops a spreadsheet from running a cell."""
+    """The text behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

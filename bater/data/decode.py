@@ -39,7 +39,7 @@ def prepare_image(picture: Picture, shape: tuple[int, int, int]) -> np.ndarray:
 
 
 def decode(picture: Picture) -> Image.Image:
-    """An upright, opaque, 8-bit image."""
+    """Decode a picture to an upright, opaque, 8-bit Pillow image, or raise an InputError."""
     try:
         if isinstance(picture, np.ndarray):
             return _flattened(Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture))

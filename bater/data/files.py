@@ -1,4 +1,4 @@
-"""Which entries of a user's folder count."""
+"""Listing a user's folders, without the files that systems and tools leave in them."""
 
 import os
 from collections.abc import Iterator
@@ -19,16 +19,18 @@ _TEXT_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xm
 
 def entries(folder: Path) -> list[Path]:
     """The folder's content in order of name, less what operating systems and tools leave in it."""
-    return [folder / name for name in sorted(path.name for path in folder.iterdir() if not _is_litter(path))]
+    return [
+        folder / name for name in sorted(path.name for path in folder.iterdir() if not _is_system_entry(path))
+    ]
 
 
-def _is_litter(path: Path) -> bool:
+def _is_system_entry(path: Path) -> bool:
     name = path.name
     return name.lower() in _SYSTEM_NAMES or name.startswith("._") or (name.startswith(".") and path.is_dir())
 
 
 def is_text(path: Path) -> bool:
-    """Notes and labels beside the images. Any other file is tried, so that no image is passed over."""
+    """Whether the file is notes or labels, by its suffix. Any other is tried, so that no image is missed."""
     return path.suffix.lower() in _TEXT_SUFFIXES
 
 

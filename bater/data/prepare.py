@@ -23,6 +23,7 @@ _MOST_FAILURES_SHOWN = 20
 
 
 def prepare(source: Source, name: str, settings: DataSettings, seed: int, train: Path, test: Path) -> Split:
+    """Split and decode the source's images, and write the training table and the held-out table."""
     classes = _chosen_classes(source.classes, settings.classes)
     number = {class_name: label for label, class_name in enumerate(classes)}
     labels = np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
@@ -42,7 +43,7 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
     if copies := np.isin(digests[len(split.train) :], digests[: len(split.train)]).sum():
         print(
             f"warning: {copies} held-out images are exact copies of training images. "
-            "They flatter the figures.",
+            "They inflate the metrics.",
             file=sys.stderr,
         )
     return split
@@ -93,7 +94,7 @@ def _decode_into(
 
 
 def _rows(
-    scratch: IO[bytes], positions: np.ndarray, sides: np.ndarray, labels: np.ndarray, info: ImageInfo
+    scratch: IO[bytes], positions: np.ndarray, splits: np.ndarray, labels: np.ndarray, info: ImageInfo
 ) -> Iterator[pa.Table]:
     size = int(np.prod(info.shape))
     step = max(1, _PIECE_BYTES // size)
@@ -103,7 +104,7 @@ def _rows(
         yield pa.table(
             {
                 "source": sources,
-                "side": sides[start : start + step],
+                "side": splits[start : start + step],
                 "label": labels[sources],
                 "pixels": pixel_column(pixels),
             }

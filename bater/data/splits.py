@@ -1,4 +1,4 @@
-"""Dealing images to the sides: train, calibration, fit and evaluation."""
+"""Assigning images to the splits: train, calibration, fit and evaluation."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,17 @@ from bater.core.seeds import step_rng
 from bater.data.store import CALIBRATION, EVALUATION, FIT
 from bater.settings import DataSettings
 
-# Two to fit and two to evaluate: with fewer, no figure is defined.
+# Two to fit and two to evaluate: with fewer, no metric is defined.
 _FEWEST_IN_A_SPLIT = 2
 
 
 @dataclass(frozen=True)
 class Split:
-    """Positions of images in the source. Any prefix of a side holds the classes in their proportions."""
+    """The positions in the source of the training images (`train`) and of the held-out ones (`test`).
+
+    `test_splits` names the split of each held-out image. Any prefix of a split holds the classes in their
+    proportions.
+    """
 
     train: np.ndarray
     test: np.ndarray
@@ -36,7 +40,10 @@ def stratified_order(positions: np.ndarray, labels: np.ndarray, rng: np.random.G
 def split_images(
     labels: np.ndarray, held_out: np.ndarray, classes: list[str], settings: DataSettings, seed: int
 ) -> Split:
-    """`labels` is -1 for an image to leave out. `held_out` marks the user's own test and val images."""
+    """Assign each image to a split, in a shuffled and stratified order.
+
+    `labels` is -1 for an image to leave out. `held_out` marks the user's own test and val images.
+    """
     used = labels >= 0
     if not held_out[used].any() or held_out[used].all():
         held_out = _hold_out(labels, classes, settings.holdout, step_rng(seed, "split/holdout"))

@@ -1,4 +1,7 @@
-"""Prepared and attacked images in Parquet: `source`, `side`, `label` and `pixels`, one row an image."""
+"""Prepared and attacked images in Parquet, one row for each image.
+
+The columns are `source` (the image's position in the data set), `side` (its split), `label` and `pixels`.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -16,19 +19,21 @@ SHUFFLE_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class ImageInfo:
+    """The metadata of an image table: the data set's name, its classes, and the pixels' shape and dtype."""
+
     name: str
     classes: list[str]
     shape: tuple[int, int, int]
     dtype: str = "uint8"
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
-        """`dtype` is for attacked copies of a table's rows, which may be stored otherwise."""
+        """The rows' pixels, N x C x H x W. `dtype` is for attacked copies that are stored as another type."""
         flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.dtype)
         return flat.reshape(len(rows), *self.shape)
 
 
 def pixel_column(images: np.ndarray) -> pa.Array:
-    """N x C x H x W as one string of bytes an image."""
+    """Pack N x C x H x W pixels into a column with one string of bytes for each image."""
     size = int(np.prod(images.shape[1:])) * images.itemsize
     return pa.Array.from_buffers(pa.binary(size), len(images), [None, pa.py_buffer(images.tobytes())])
 
@@ -38,6 +43,8 @@ def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> Non
 
 
 class ImageTable(StoredTable):
+    """A file that `write_images` wrote, open for reading, with its metadata as `info`."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         try:
@@ -51,13 +58,13 @@ class ImageTable(StoredTable):
     def column(self, name: str) -> np.ndarray:
         return self.read([name])[name].to_numpy()
 
-    def first(self, side: str, count: int = 0) -> np.ndarray:
-        """Marks the first `count` rows of a side, or with 0 all of them."""
-        in_split = self.column("side") == side
+    def first(self, split: str, count: int = 0) -> np.ndarray:
+        """A boolean mask over all rows that marks the first `count` of a split, or with 0 the whole split."""
+        in_split = self.column("side") == split
         return in_split & (in_split.cumsum() <= (count or len(self)))
 
     def batches(self, size: int, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
-        """The rows in order. `keep` holds one boolean for each row of the file."""
+        """Yield the rows in order, `size` at a time. `keep` is a boolean mask over all rows of the file."""
         return rebatch(self.groups() if keep is None else self._filtered(keep), size)
 
     def _filtered(self, keep: np.ndarray) -> Iterator[pa.Table]:
@@ -76,7 +83,7 @@ class ImageTable(StoredTable):
         return found
 
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[pa.Table]:
-        """Every row once, in random order, holding about SHUFFLE_BYTES of them at a time."""
+        """Yield every row once, in random batches of `size`, with about SHUFFLE_BYTES in memory at a time."""
         groups = (self.file.read_row_group(int(i)) for i in rng.permutation(self.file.num_row_groups))
         image_bytes = int(np.prod(self.info.shape)) * np.dtype(self.info.dtype).itemsize
         pools = rebatch(groups, max(size, SHUFFLE_BYTES // image_bytes))

@@ -23,7 +23,7 @@ from bater.settings import Settings
 
 @dataclass(frozen=True)
 class Assembly:
-    """All of a detector but its regression and its threshold."""
+    """Every part of a detector except its regression and its calibration."""
 
     ensemble: Ensemble
     references: SampleTable
@@ -31,6 +31,7 @@ class Assembly:
     settings: Settings
 
     def detector(self, regression: Regression, layers: list[str], calibration: Calibration) -> Detector:
+        """Complete the detector with a regression, the layers that it needs sampled, and a calibration."""
         description = Description(
             method=self.settings.detector.name,
             network=self.ensemble.spec,
@@ -43,15 +44,15 @@ class Assembly:
 
     @torch.no_grad()
     def features(self, pixels: np.ndarray) -> pd.DataFrame:
-        """Of new images, for every sampled layer, as the features stage would give them."""
-        sampler, method = self._measuring
+        """The features of new images for every sampled layer, as the features stage would give them."""
+        sampler, method = self._sampler_and_method
         batches = to_unit_range(pixels, self.ensemble.device).split(sampler.batch_size)
         each = (method.features(sampler(batch)) for batch in batches)
         frames = [pd.DataFrame({name: values.cpu().numpy() for name, values in one.items()}) for one in each]
         return pd.concat(frames, ignore_index=True)
 
     @cached_property
-    def _measuring(self) -> tuple[Sampler, Method]:
+    def _sampler_and_method(self) -> tuple[Sampler, Method]:
         layers, kind = list(self.references.layer_sizes), method_named(self.settings.detector.name)
         sampler = Sampler(self.ensemble, self._summaries(layers), self.projections)
         return sampler, kind(self._references(layers), layers, self.settings.features)

@@ -1,4 +1,4 @@
-"""From a score to a p-value and an alarm, by the scores of clean images that nothing was fitted on."""
+"""Turning a score into a p-value and a flag, by the scores of clean images that nothing was fitted on."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from bater.settings import require_resolvable
 
 
 class Calibration:
+    """The sorted scores of clean held-out images, and the false positive rate `fpr` to flag at."""
+
     def __init__(self, scores: np.ndarray, fpr: float) -> None:
         require_resolvable(fpr, len(scores))
         if not np.isfinite(scores).all():
@@ -15,11 +17,12 @@ class Calibration:
         self.fpr = float(fpr)
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """(1 + calibration scores at or above the score) / (n + 1). A broken score gets the smallest."""
+        """(1 + calibration scores at or above the score) / (n + 1). NaN or infinity gets the smallest."""
         below = np.searchsorted(self.scores, np.where(np.isfinite(scores), scores, np.inf), side="left")
         return (1 + len(self.scores) - below) / (len(self.scores) + 1)
 
     def flagged(self, scores: np.ndarray) -> np.ndarray:
+        """Whether each score's p-value is at most `fpr`."""
         return self.p_values(scores) <= self.fpr + 1e-12
 
     @property
@@ -29,5 +32,5 @@ class Calibration:
 
     @property
     def threshold(self) -> float:
-        """Scores above this are flagged."""
+        """The score above which an image is flagged."""
         return float(self.scores[-self.rank])

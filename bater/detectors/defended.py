@@ -40,8 +40,7 @@ class Verdicts:
 
 
 class DefendedClassifier(ABC):
-    """A classifier with a calibrated detection score. `scan` and `score` are built on a subclass's `judge`.
-    """
+    """A classifier with a calibrated detection score. `scan` and `score` call a subclass's `judge`."""
 
     calibration: Calibration
 

@@ -54,6 +54,7 @@ class FeatureTables:
 
     @classmethod
     def read(cls, clean: Path, attacked: Mapping[str, Path]) -> Self:
+        """Read the clean feature table and that of each attack, and mark the attacks that succeeded."""
         stored = StoredTable(clean)
         rows = stored.read().to_pandas()
         copies = {name: StoredTable(path).read().to_pandas() for name, path in attacked.items()}
@@ -62,14 +63,18 @@ class FeatureTables:
 
     @property
     def features(self) -> list[str]:
+        """The names of the columns that hold features."""
         return [column for column in self.clean.columns if "/" in column]
 
-    def side(self, side: str) -> "FeatureTables":
-        attacked = {name: rows[rows["side"] == side] for name, rows in self.attacked.items()}
-        return FeatureTables(self.clean[self.clean["side"] == side], attacked, self.layer_sizes)
+    def split(self, split: str) -> "FeatureTables":
+        """The same tables with only the rows of one split: calibration, fit or evaluation."""
+        attacked = {name: rows[rows["side"] == split] for name, rows in self.attacked.items()}
+        return FeatureTables(self.clean[self.clean["side"] == split], attacked, self.layer_sizes)
 
     def only(self, attack: str) -> "FeatureTables":
+        """The clean table with that of just one attack."""
         return FeatureTables(self.clean, {attack: self.attacked[attack]}, self.layer_sizes)
 
     def calibrate(self, regression: Regression, fpr: float) -> Calibration:
-        return Calibration(regression.score_rows(self.side(CALIBRATION).clean), fpr)
+        """Calibrate the regression's score on the clean images of the calibration split."""
+        return Calibration(regression.score_rows(self.split(CALIBRATION).clean), fpr)

@@ -1,4 +1,4 @@
-"""A detector on disk: detector.json, which holds the checksums of all, and safetensors files."""
+"""A detector on disk: safetensors files, and detector.json with its description and all checksums."""
 
 import hashlib
 import json
@@ -36,6 +36,7 @@ class Description(BaseModel):
 
     @property
     def layers(self) -> list[str]:
+        """The layers that must be sampled to compute the score."""
         return self.sampled_layers or self.regression.layers
 
 
@@ -72,7 +73,7 @@ class DetectorFolder:
 
 
 def require_replaceable(folder: Path) -> None:
-    """Saving replaces the whole folder, so it must hold nothing of the user's."""
+    """Refuse a folder that holds anything but a detector, since saving replaces the whole folder."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A detector is saved as a folder.")
     if not folder.exists():
@@ -99,6 +100,7 @@ def write_detector(
     calibration: Calibration,
     parts: Mapping[str, Mapping[str, torch.Tensor]],
 ) -> None:
+    """Replace the folder with a detector. `parts` holds the tensors of all PARTS but the calibration."""
     require_replaceable(folder)
     parts = {**parts, "calibration": {"scores": torch.from_numpy(calibration.scores)}}
     with replacing(folder) as partial:

@@ -24,5 +24,5 @@ class ClassGaussians:
         self.means = means @ self.whitening
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
-        """From each of N rows to each class, as N x classes."""
+        """The Mahalanobis distance from each of N rows to each class's mean, as N x classes."""
         return torch.cdist(values.double() @ self.whitening, self.means).to(values.dtype)

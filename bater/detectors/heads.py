@@ -1,4 +1,4 @@
-"""The weights of a score's rules, from a matrix with one row an image and one column a feature."""
+"""Fitting the logistic heads of a score, on a matrix of images x features."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ CLEAN = ""
 FOLDS = 5
 _INVERSE_PENALTY = 10.0
 # A layer has many channels, and most say little. Their features are scaled by one of these before the
-# penalty applies, so each rule leans on them only as far as its attack's examples bear out.
+# penalty applies, so a head relies on them only as far as its attack bears out.
 CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
 _UNTUNED_SCALE = 0.1
-# Fewer successes than this can nearly always be split from the clean images, by features that mean nothing.
+# penalty applies, so each head relies on them only as far as its attack's examples bear out.
 FEW_POSITIVES = 10
 
 Weights = tuple[np.ndarray, float]
@@ -23,7 +23,11 @@ Weights = tuple[np.ndarray, float]
 
 @dataclass(frozen=True)
 class Rows:
-    """`kinds` holds CLEAN or an attack's name for each image, and `of_channel` a boolean for each feature."""
+    """The features of clean and attacked images, as the matrix `values`, images x features.
+
+    For each image, `kinds` holds CLEAN or an attack's name, and `sources` the clean image that it came from.
+    For each feature, `of_channel` says whether it is that of a single channel.
+    """
 
     values: np.ndarray
     kinds: np.ndarray
@@ -42,51 +46,62 @@ class Rows:
         return [kind for kind in dict.fromkeys(self.kinds.tolist()) if kind != CLEAN]
 
     def against(self, attack: str) -> "Rows":
+        """The clean rows and those of one attack."""
         return self[self.clean | (self.kinds == attack)]
 
     def folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """An image and its copies stay in one fold."""
+        """Yield each fold's training and test rows. An image and its attacked copies stay in one fold."""
         return GroupKFold(min(FOLDS, len(set(self.sources)))).split(self.values, groups=self.sources)
 
     def aucs(self, scores: np.ndarray) -> dict[str, float]:
+        """The AUC of the scores for each attack against the clean images."""
         pairs = {attack: self.clean | (self.kinds == attack) for attack in self.attacks}
         return {name: roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()}
 
     def centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the clean images: a blatant attack would otherwise flatten a feature for the subtle ones."""
+        """Each feature's mean and standard deviation among the clean images.
+
+        Over all images, a blatant attack would flatten a feature for the subtle ones.
+        """
         clean = self.values[self.clean]
         spread = clean.std(0)
         return clean.mean(0), np.where(spread > 0, spread, 1.0)
 
 
 def fit_heads(rows: Rows, kind: str, tuned: bool = True) -> list[Weights]:
-    """`kind` is a value of `detector.rules`. Layers are compared untuned, since tuning takes 20 fits."""
+    """Fit the weights and bias of each logistic head. `kind` is a value of `detector.rules`.
+
+    With `tuned`, cross-validation chooses the scale of the channels' features. Layers are compared untuned,
+    since tuning takes 20 fits.
+    """
     if kind == "clean_only":
-        return _any_unusual(rows)
+        return _one_head_per_feature(rows)
     if not rows.attacks:
         return [plain_mean(rows)]
     parts = map(rows.against, rows.attacks) if kind == "per_attack" else [rows]
     return [_tuned(part) if tuned else _logistic(part, _UNTUNED_SCALE) for part in parts]
 
 
-def summed_odds(rules: list[Weights], values: np.ndarray) -> np.ndarray:
-    return np.logaddexp.reduce([values @ weights + bias for weights, bias in rules])
+def summed_odds(heads: list[Weights], values: np.ndarray) -> np.ndarray:
+    """The score of each row: the log of the sum of the heads' odds."""
+    return np.logaddexp.reduce([values @ weights + bias for weights, bias in heads])
 
 
 def plain_mean(rows: Rows) -> Weights:
-    """With no attack to learn from, every standardised feature counts alike."""
+    """A head that averages the standardised features, channels aside, for when no attack can be fitted."""
     centre, scale = rows.centre_and_scale()
     weights = ~rows.of_channel / ((~rows.of_channel).sum() * scale)
     return weights, -float(weights @ centre)
 
 
-def _any_unusual(rows: Rows) -> list[Weights]:
-    """A rule for each standardised feature. Their summed odds are a soft maximum: one is enough to alarm."""
+def _one_head_per_feature(rows: Rows) -> list[Weights]:
+    """A head for each standardised feature. Their summed odds are a soft maximum, so any one can flag."""
     centre, scale = rows.centre_and_scale()
     return [(weights, -float(weights @ centre)) for weights in np.diag(1 / scale)[~rows.of_channel]]
 
 
 def _tuned(rows: Rows) -> Weights:
+    """Fit one head, with the one of CHANNEL_SCALES that has the least cross-validated log loss."""
     if not rows.of_channel.any() or len(set(rows.sources[~rows.clean])) < FOLDS:
         return _logistic(rows, 0.0)
 
@@ -94,31 +109,31 @@ def _tuned(rows: Rows) -> Weights:
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
             scores[unseen] = summed_odds([_logistic(rows[seen], channel_scale)], rows.values[unseen])
-        # Not the AUC: rules are summed as odds, so one that is sure and wrong drowns the others.
-        return float(_shares(rows) @ np.logaddexp(0, np.where(rows.clean, scores, -scores)))
+        # Not the AUC: heads are summed as odds, so one that is confidently wrong drowns the others.
+        return float(_sample_weights(rows) @ np.logaddexp(0, np.where(rows.clean, scores, -scores)))
 
     return _logistic(rows, min(CHANNEL_SCALES, key=cross_validated_loss))
 
 
-def _shares(rows: Rows) -> np.ndarray:
-    """Clean images weigh half, and each attack an equal part of the rest."""
+def _sample_weights(rows: Rows) -> np.ndarray:
+    """Each row's weight in the loss. The clean images share half, and the attacks share the rest equally."""
     names, kind, counts = np.unique(rows.kinds, return_inverse=True, return_counts=True)
     return np.where(rows.clean, 0.5, 0.5 / (len(names) - 1)) / counts[kind]
 
 
 def _logistic(rows: Rows, channel_scale: float) -> Weights:
-    if rows.clean.all():  # a fold of a side with very few successes
+    if rows.clean.all():  # a fold of a split with very few successes
         return plain_mean(rows)
     centre, scale = rows.centre_and_scale()
     factors = np.where(rows.of_channel, channel_scale, 1.0) / scale
     used = factors > 0
     scaled, positives = ((rows.values - centre) * factors)[:, used], int((~rows.clean).sum())
-    # A few are not weighed up to match the clean images: each counts once, against a unit Gaussian prior.
+    # With few positives, each counts once against a unit Gaussian prior, and is not weighted up.
     inverse_penalty, total = (
         (1.0, 2 * positives) if positives < FEW_POSITIVES else (_INVERSE_PENALTY, len(scaled))
     )
     model = LogisticRegression(C=inverse_penalty, solver="newton-cholesky")
-    model.fit(scaled, ~rows.clean, sample_weight=_shares(rows) * total)
+    model.fit(scaled, ~rows.clean, sample_weight=_sample_weights(rows) * total)
     weights = np.zeros(len(factors))
     weights[used] = model.coef_[0] * factors[used]
     return weights, float(model.intercept_[0] - weights @ centre)

@@ -1,4 +1,4 @@
-"""What the detectors that look for an image's nearest references share."""
+"""Shared code of the methods that search for an image's nearest references."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +16,7 @@ LEAST_DISTANCE = 5e-3
 
 
 class NeighbourMethod(Method):
-    """A method on the embeddings of layers from all depths."""
+    """A method that reads the embeddings of layers from all depths of the network."""
 
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
@@ -28,6 +28,7 @@ class NeighbourMethod(Method):
 
 
 def embedding(source: References | Sample, layer: str) -> torch.Tensor:
+    """The stored Embedding of one layer, with one row for each image."""
     return source.summaries[Embedding(layer).column]
 
 
@@ -49,23 +50,23 @@ class Space:
         return nn.functional.normalize(points, eps=LEAST_DISTANCE) if self.cosine else points
 
     def __call__(self, values: torch.Tensor, among: torch.Tensor | slice = slice(None)) -> torch.Tensor:
-        """N x references."""
+        """The distance from each of N rows to each reference that `among` selects, as N x references."""
         points = self._place(values)
         squares = torch.addmm(self.squares[among], points, self.points[among].T, alpha=-2)
         return (squares + points.square().sum(1, keepdim=True)).clamp_min(LEAST_DISTANCE**2).sqrt()
 
 
 class Votes:
-    """How many of an image's k nearest references, by cosine, are of each class. For several k at once."""
+    """Counts the classes of an image's k nearest references by cosine, for several k at once."""
 
     def __init__(self, references: torch.Tensor, labels: torch.Tensor, ks: Sequence[int]) -> None:
         self.space = Space(references, cosine=True)
         self.labels = labels.long()
         self.members = nn.functional.one_hot(self.labels).float()
-        self.ks = [min(k, len(labels) - 1) for k in ks]  # one is spare, to be left out
+        self.ks = [min(k, len(labels) - 1) for k in ks]  # a reference may have to leave itself out
 
     def counts(self, distances: torch.Tensor) -> torch.Tensor:
-        """Ks x N x classes."""
+        """The class counts of the k nearest, as ks x N x classes, from distances that are N x references."""
         labels = self.labels[distances.topk(max(self.ks), largest=False).indices]
         none, ones = (
             self.members.new_zeros(len(labels), self.members.shape[1]),
@@ -85,12 +86,15 @@ class Votes:
 
 
 def straight_through(exact: torch.Tensor, smooth: torch.Tensor) -> torch.Tensor:
-    """The value of the one, with the gradient of the other."""
+    """A tensor with the value of `exact` and the gradient of `smooth`."""
     return exact.detach() + (smooth - smooth.detach())
 
 
 def depths(layers: int) -> dict[str, slice]:
-    """Which layers to combine. Early ones may say little of the class, and late ones are the ones fooled."""
+    """Named ranges of layers, for cross-validation to choose among.
+
+    Early layers may say little of the class, and late ones are those that an attack fools.
+    """
     half = layers // 2
     return {
         "all": slice(None),

@@ -1,4 +1,4 @@
-"""The rules that turn features into a score."""
+"""The logistic heads that turn features into a score."""
 
 from collections.abc import Mapping
 
@@ -26,7 +26,10 @@ class LogisticHead(BaseModel):
 
 
 class Regression(BaseModel):
-    """The score is the log of the rules' summed odds. Higher is more suspect."""
+    """One or more logistic heads, stored as `rules`. The score is the log of the sum of their odds.
+
+    Higher is more suspect.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -34,14 +37,15 @@ class Regression(BaseModel):
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(name for rule in self.rules for name in rule.weights))
+        return list(dict.fromkeys(name for head in self.rules for name in head.weights))
 
     @property
     def layers(self) -> list[str]:
         return [layer for layer in dict.fromkeys(map(layer_of, self.features)) if layer]
 
     def __call__(self, features: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        return torch.stack([rule(features) for rule in self.rules]).logsumexp(0).float()
+        return torch.stack([head(features) for head in self.rules]).logsumexp(0).float()
 
     def score_rows(self, rows: pd.DataFrame) -> np.ndarray:
+        """The score of each row of a feature table."""
         return self({name: torch.tensor(rows[name].to_numpy()) for name in self.features}).numpy()

@@ -1,4 +1,4 @@
-"""What a run samples for its detector."""
+"""Which layers a run samples for its detector, and which summaries of them it stores."""
 
 from bater.detectors.methods import method_named
 from bater.features.summaries import Probe, Quantiles, Summary
@@ -8,6 +8,7 @@ from bater.settings import DetectorSettings, SampleSettings
 
 
 def sampled_layers(ensemble: Ensemble, settings: DetectorSettings) -> list[str]:
+    """The layers that `detector.layers` names, or with `auto` those that the method asks for."""
     layers = resolve_layers(ensemble.passes[0], settings.layers)
     sizes = {layer: ensemble.layer_sizes[layer] for layer in layers}
     return layers if settings.layers else method_named(settings.name).wanted_layers(sizes)
@@ -16,10 +17,10 @@ def sampled_layers(ensemble: Ensemble, settings: DetectorSettings) -> list[str]:
 def stored_summaries(
     method: str, layers: list[str], settings: SampleSettings, of_references: bool = False
 ) -> list[Summary | Probe]:
-    """What the method reads of images, or of references, and the quantiles that the report draws.
+    """The summaries that the method reads of images, or of references, and quantiles for the report to draw.
 
-    Those are added for each layer of which the method reads nothing. If it reads no quantiles at all, they
-    are added for the first and the last layer too.
+    Quantiles are added for each layer of which the method reads nothing. If it reads no quantiles at all,
+    they are added for the first and the last layer too.
     """
     kind = method_named(method)
     own = list((kind.reference_summaries if of_references else kind.summaries)(layers, settings))

@@ -16,6 +16,7 @@ _PROBE_TOLERANCE = 2e-3
 
 @torch.no_grad()
 def ensemble_parts(ensemble: Ensemble) -> dict[str, dict[str, torch.Tensor]]:
+    """The tensors to save of an ensemble: one whole network, the other draws, and an output to check."""
     base = ensemble.passes[0] if ensemble.original is None else ensemble.original
     draws = {
         f"{number}/{name}": weight
@@ -30,7 +31,10 @@ def ensemble_parts(ensemble: Ensemble) -> dict[str, dict[str, torch.Tensor]]:
 
 @torch.no_grad()
 def read_ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
-    """On the CPU. The code comes from the caller or a library, so it is checked against a stored output."""
+    """Rebuild a saved detector's ensemble on the CPU.
+
+    The network's code comes from the caller or a library, so it is checked against a stored output.
+    """
     ensemble = _ensemble(stored, custom)
     if absent := [name for name in stored.description.layers if name not in ensemble.layer_sizes]:
         raise InputError(

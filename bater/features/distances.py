@@ -23,10 +23,10 @@ def wasserstein(samples: torch.Tensor, references: torch.Tensor) -> torch.Tensor
     if reference_size == size:
         return _l1(samples, references) / size
     if reference_size % size == 0:
-        # Each value of the sample faces `faced` values in a row of the reference.
-        faced = reference_size // size
-        interleaved = references.reshape(count, size, faced).transpose(1, 2).reshape(count * faced, size)
-        return _l1(samples, interleaved).view(len(samples), count, faced).mean(2) / size
+        # Each value of the sample is matched with `ratio` consecutive values of the reference.
+        ratio = reference_size // size
+        interleaved = references.reshape(count, size, ratio).transpose(1, 2).reshape(count * ratio, size)
+        return _l1(samples, interleaved).view(len(samples), count, ratio).mean(2) / size
     # Both functions are constant between these steps, counted in units of 1 / (size x reference_size).
     ends = torch.cat([torch.arange(1, size + 1) * reference_size, torch.arange(1, reference_size + 1) * size])
     ends = ends.unique().to(samples.device)
@@ -36,7 +36,10 @@ def wasserstein(samples: torch.Tensor, references: torch.Tensor) -> torch.Tensor
 
 
 def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
-    """On a CPU, cdist does not use the vector units, and a piece that fits the cache takes half its time."""
+    """The L1 distance from each of `rows` to each of `others`.
+
+    On a CPU, cdist does not use the vector units, and pieces that fit the cache take half its time.
+    """
     step = _CACHED_VALUES // others.numel()
     if rows.device.type != "cpu" or rows.requires_grad or not step:
         return torch.cdist(rows, others, p=1)
@@ -44,7 +47,10 @@ def _l1(rows: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
 
 
 def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:
-    """Each row's share in each bin. A value is split between its two nearest bins, so it has a gradient."""
+    """Each row's smoothed histogram over [low, high], as N x bins, with rows that sum to 1.
+
+    A value is shared between its two nearest bins, so that it has a gradient.
+    """
     place = ((samples - low) * ((_KL_BINS - 1) / max(high - low, 1e-12))).clamp(0, _KL_BINS - 1)
     below = place.detach().nan_to_num().floor().clamp(max=_KL_BINS - 2)
     upper_share = place - below
@@ -68,7 +74,11 @@ def _kl_to(references: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
 
 
 class DistanceToClass:
-    """From samples to one class's references: the nearest, the mean, or to all of them `pooled` as one."""
+    """The distance from each of N sorted samples to the references of one class.
+
+    `distance` is "wasserstein" or "kl". `reduce` takes the nearest reference ("min"), the mean over the
+    references ("mean"), or all their values as one sample ("pooled").
+    """
 
     def __init__(self, references: torch.Tensor, distance: str, reduce: str) -> None:
         if reduce == "pooled":

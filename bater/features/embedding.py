@@ -1,4 +1,4 @@
-"""A layer as one vector of bounded length, and which layers are worth one."""
+"""Reducing a layer's outputs to one vector of bounded length, and choosing the layers to reduce."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _ACTIVATION = re.compile(r"relu|gelu|silu|act|pool", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Embedding(Summary):
-    """The mean over the passes, with each channel averaged over the finest grid that fits in `room` values.
+    """A layer's mean over the passes, average-pooled to the finest grid that fits in `room` values.
 
     The channels are the first axis of a C x H x W output, and the last axis of any other.
     """
@@ -51,9 +51,9 @@ class ChannelMeans(Embedding):
 
 
 def spread_layers(candidates: Sequence[str]) -> list[str]:
-    """At most MOST_LAYERS, from the first to the last hidden layer and the logits.
+    """Choose at most MOST_LAYERS layers, evenly spaced up to the last hidden layer, and then the logits.
 
-    Of a deep network, the outputs of activations and poolings, as far as their names tell.
+    In a deep network it prefers the outputs of activations and poolings, as far as their names tell.
     """
     if len(candidates) <= MOST_LAYERS:
         return list(candidates)

@@ -1,4 +1,4 @@
-"""Sorting a layer's values, and shortening the sorted form."""
+"""Sorting a layer's values, and compressing the sorted values into block means."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,9 +10,9 @@ _THREADED_VALUES = 1 << 18
 
 
 def sort_rows(values: torch.Tensor) -> torch.Tensor:
-    """Each row in rising order. Gradients pass through.
+    """Sort each row in rising order. Gradients pass through.
 
-    On a CPU, NumPy's vectorised sort is over ten times as fast as PyTorch's.
+    On a CPU it uses NumPy's vectorised sort, which is over ten times as fast as PyTorch's.
     """
     if values.device.type != "cpu":
         return values.sort(1).values

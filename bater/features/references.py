@@ -17,7 +17,7 @@ _PCA_IMAGES = 1000
 
 
 def choose_references(labels: np.ndarray, per_class: int) -> np.ndarray:
-    """Mark the first images of each class. The training table is already shuffled."""
+    """A boolean mask of the first `per_class` images of each class. The training table is pre-shuffled."""
     return pd.Series(labels).groupby(labels).cumcount().to_numpy() < per_class
 
 
@@ -25,7 +25,10 @@ def choose_references(labels: np.ndarray, per_class: int) -> np.ndarray:
 def fit_projections(
     ensemble: Ensemble, train: ImageTable, layers: Sequence[str], components: int, seed: int
 ) -> dict[str, torch.Tensor]:
-    """Each layer's leading principal axes, from its mean over the passes. With 0 components, none."""
+    """Fit a PCA to each layer's mean over the passes, and return "<layer>/centre" and "<layer>/axes".
+
+    With 0 components the result is empty.
+    """
     if not components:
         return {}
     keep = np.arange(len(train)) < _PCA_IMAGES

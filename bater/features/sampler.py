@@ -11,7 +11,7 @@ from bater.networks.ensemble import Ensemble
 
 @dataclass(frozen=True)
 class Sample:
-    """One row an image in each tensor."""
+    """A batch's log probabilities, N x classes, and its summaries, each N x K under its column's name."""
 
     log_probabilities: torch.Tensor
     summaries: dict[str, torch.Tensor]
@@ -29,10 +29,13 @@ class References:
     summaries: dict[str, torch.Tensor]
 
     def by_class(self, column: str) -> list[torch.Tensor]:
+        """One summary's rows, as a matrix for each class in label order."""
         return [self.summaries[column][self.labels == label] for label in range(int(self.labels.max()) + 1)]
 
 
 class Sampler:
+    """Runs a batch of images in [0, 1] through every pass, and returns the given summaries as a Sample."""
+
     def __init__(
         self, ensemble: Ensemble, summaries: Sequence[Summary | Probe], projections: Projections
     ) -> None:

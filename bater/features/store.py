@@ -19,7 +19,7 @@ _BYTES_AT_ONCE = 64 << 20
 
 
 def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarray | None = None) -> None:
-    """Sample every image, or those that `keep` marks."""
+    """Write to `out` the prediction and summaries of every image, or of those that the mask `keep` marks."""
     info, device = images.info, sampler.ensemble.device
 
     def sampled(rows: pa.Table) -> pa.Table:
@@ -46,16 +46,19 @@ def _with_sample(rows: pa.Table, sample: Sample) -> pa.Table:
 
 
 class SampleTable(StoredTable):
+    """A file that `sample_table` wrote, open for reading."""
+
     @property
     def layer_sizes(self) -> dict[str, int]:
         return self.metadata["layer_sizes"]
 
     @property
     def summaries(self) -> list[str]:
+        """The names of the columns that hold summaries."""
         return [column for column in self.columns if "/" in column]
 
     def samples(self, columns: Sequence[str], device: torch.device) -> Iterator[tuple[pa.Table, Sample]]:
-        """A batch at a time: the columns that hold one value an image, and the named summaries."""
+        """Yield each batch as a table of its scalar columns, and a Sample with the named summaries."""
         schema = self.file.schema_arrow
         plain = [field.name for field in schema if not pa.types.is_fixed_size_list(field.type)]
         row_bytes = 4 * sum(schema.field(column).type.list_size for column in ["log_probabilities", *columns])
@@ -65,6 +68,7 @@ class SampleTable(StoredTable):
             yield rows.select(plain), Sample(_tensor(rows["log_probabilities"], device), summaries)
 
     def references(self, columns: Sequence[str], device: torch.device) -> References:
+        """Load the labels and the named summaries of all rows as References."""
         labels = torch.tensor(self.read(["label"])["label"].to_numpy(), device=device)
         return References(
             labels, {column: _tensor(self.read([column])[column], device) for column in columns}

@@ -16,7 +16,7 @@ Projections = Mapping[str, torch.Tensor]
 
 # Of a wider layer, evenly spaced channels are kept: their covariance grows with the square of their number.
 MOST_CHANNELS = 512
-# Likewise, since each of these channels gets weights of its own in the regression.
+# The same limit for `Textures`, where each channel gets weights of its own in the regression.
 MOST_TEXTURES = 64
 # The square root has no gradient at zero.
 _LEAST_VARIANCE = 1e-12
@@ -24,6 +24,8 @@ _LEAST_VARIANCE = 1e-12
 
 @dataclass(frozen=True)
 class Summary(ABC):
+    """A reduction of one layer's outputs, N x passes x ..., to an N x K matrix that is stored as `column`."""
+
     kind: ClassVar[str]
     layer: str
 
@@ -37,7 +39,7 @@ class Summary(ABC):
 
 @dataclass(frozen=True)
 class Probe(ABC):
-    """A summary of no one layer. It may run the classifier again, on changed copies of the images."""
+    """An N x K summary that belongs to no layer. It may run the classifier again, on changed images."""
 
     kind: ClassVar[str]
 
@@ -47,12 +49,12 @@ class Probe(ABC):
 
     @abstractmethod
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
-        """`logits` are those of the images themselves, as passes x N x classes."""
+        """Compute the N x K matrix. `logits` are those of the unchanged images, passes x N x classes."""
 
 
 @dataclass(frozen=True)
 class Quantiles(Summary):
-    """All values of all passes as one sorted sample, averaged in `blocks`. With 0 blocks, in full."""
+    """A layer's values in all passes as one sorted sample, averaged in `blocks` blocks, or whole with 0."""
 
     kind = "quantiles"
     blocks: int
@@ -86,10 +88,10 @@ class Moments(Summary):
 
 @dataclass(frozen=True)
 class Textures(Summary):
-    """Of the mean over the passes: each channel's mean, then its deviation, then its roughness.
+    """Each channel's mean, then its deviation, then its roughness, after averaging over the passes.
 
-    Roughness is the mean absolute step from a position to the next, down and across. An output that is no
-    picture counts as one that is a single position wide.
+    Roughness is the mean absolute step from a position to the next, down and across. An output that is not C
+    x H x W counts as a feature map that is a single position wide.
     """
 
     kind = "textures"
@@ -109,7 +111,7 @@ class Textures(Summary):
 
 @dataclass(frozen=True)
 class Raw(Summary):
-    """Every value, pass after pass."""
+    """Every value of a layer, unreduced, one pass after another."""
 
     kind = "raw"
 
@@ -118,5 +120,5 @@ class Raw(Summary):
 
 
 def by_pass(outputs: torch.Tensor) -> torch.Tensor:
-    """N x passes x values."""
+    """Flatten a layer's outputs to N x passes x values."""
     return outputs.flatten(2) if outputs.ndim > 2 else outputs.unsqueeze(2)

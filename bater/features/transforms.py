@@ -1,4 +1,4 @@
-"""What the network makes of slightly changed copies of an image. Every change is differentiable."""
+"""Small, differentiable input transforms, and the network's logits for the transformed images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,30 +17,33 @@ _FEW_IMAGES = 16
 
 
 def contrast(images: torch.Tensor) -> torch.Tensor:
-    """Pushes values away from mid-grey, which wipes faint marks off black and off white."""
+    """Push values away from mid-grey, which wipes faint marks off black and off white."""
     return ((images - 0.5) * _CONTRAST + 0.5).clamp(0, 1)
 
 
 def shift(images: torch.Tensor) -> torch.Tensor:
-    """One pixel down and to the right."""
-    return _edged(images[..., :-1, :-1], before=True)
+    """Move the images one pixel down and to the right."""
+    return _repeat_edges(images[..., :-1, :-1], before=True)
 
 
 def smooth(images: torch.Tensor) -> torch.Tensor:
-    """The mean of each 2 x 2 square, which also moves the image half a pixel up and to the left."""
-    edged = _edged(images, before=False)
+    """Average each 2 x 2 square, which also moves the images half a pixel up and to the left."""
+    edged = _repeat_edges(images, before=False)
     rows = edged[..., 1:, :] + edged[..., :-1, :]
     return (rows[..., 1:] + rows[..., :-1]) / 4
 
 
 def shrink(images: torch.Tensor) -> torch.Tensor:
-    """An eighth smaller, about the centre."""
-    rows, columns = (_shrinking(side).to(images) for side in images.shape[2:])
+    """Scale the content down by an eighth about the centre. The images keep their size."""
+    rows, columns = (_shrink_matrix(side).to(images) for side in images.shape[2:])
     return (rows @ images @ columns.T).clamp(0, 1)
 
 
-def _edged(images: torch.Tensor, before: bool) -> torch.Tensor:
-    """With its first, or last, row and column repeated. PyTorch's own padding has no repeatable gradient."""
+def _repeat_edges(images: torch.Tensor, before: bool) -> torch.Tensor:
+    """Pad by repeating the first (`before`) or the last row and column.
+
+    PyTorch's own padding has no repeatable gradient.
+    """
     for axis in (2, 3):
         edge = images.narrow(axis, 0 if before else -1, 1)
         images = torch.cat([edge, images] if before else [images, edge], axis)
@@ -48,7 +51,7 @@ def _edged(images: torch.Tensor, before: bool) -> torch.Tensor:
 
 
 @cache
-def _shrinking(side: int) -> torch.Tensor:
+def _shrink_matrix(side: int) -> torch.Tensor:
     """Bicubic resampling along one axis, as a matrix. The edge fills the border."""
     inner = round(side * _SHRUNK)
     with torch.inference_mode(False):  # it is cached, and a later call may need gradients
@@ -71,8 +74,8 @@ class TransformLogits(Probe):
     kind = "views"
 
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
-        views = torch.cat([view(images) for view in TRANSFORMS.values()])
+        copies = torch.cat([transform(images) for transform in TRANSFORMS.values()])
         with repeatable_kernels(images.device):
-            # A few images go through with all their views at once, since each call has a fixed cost.
-            viewed = [ensemble.passes[0](part) for part in views.split(max(len(images), _FEW_IMAGES))]
-        return torch.cat([logits[0], *torch.cat(viewed).split(len(images))], 1)
+            # A few images go through with all their copies at once, since each call has a fixed cost.
+            outputs = [ensemble.passes[0](part) for part in copies.split(max(len(images), _FEW_IMAGES))]
+        return torch.cat([logits[0], *torch.cat(outputs).split(len(images))], 1)

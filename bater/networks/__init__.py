@@ -1,1 +1,1 @@
-"""Ordinary networks, their Gaussian posteriors, and fixed draws from those."""
+"""Ordinary networks, Gaussian posteriors over their weights, and ensembles of fixed draws."""

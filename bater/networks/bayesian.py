@@ -30,13 +30,13 @@ def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
     return {name: parameter for name, parameter in body.named_parameters() if id(parameter) in chosen}
 
 
-def _places(classifier: Classifier, names: list[str]) -> dict[str, str]:
-    """Each attribute that holds one of the named weights, with that name. A tied weight has several."""
+def _weight_paths(classifier: Classifier, names: list[str]) -> dict[str, str]:
+    """Map the path of each attribute that holds a named weight to that name. A tied weight has several."""
     name_of = {id(classifier.body.get_parameter(name)): name for name in names}
     return {
-        place: name_of[id(parameter)]
+        attribute: name_of[id(parameter)]
         for path, layer in classifier.named_modules()
-        for place, parameter in layer.named_parameters(path, recurse=False, remove_duplicate=False)
+        for attribute, parameter in layer.named_parameters(path, recurse=False, remove_duplicate=False)
         if id(parameter) in name_of
     }
 
@@ -53,10 +53,10 @@ def _gaussian(mean: torch.Tensor, std: torch.Tensor, generator: torch.Generator 
 
 
 class BayesianNetwork(nn.Module):
-    """Each weight w ~ N(m, exp(s)^2), where m is the wrapped network's own weight.
+    """A classifier with Gaussian weights: each w ~ N(m, exp(s)^2), where m is the classifier's own weight.
 
-    The network's code is left as it is, and a draw is swapped in for the length of a call.
-    With no `log_stds` this is the deterministic twin.
+    The network's code is left as it is, and a draw is swapped in for the length of a call. `log_stds` holds s
+    by the weight's name. With none, this is the deterministic baseline.
     """
 
     def __init__(self, classifier: Classifier, log_stds: Weights) -> None:
@@ -68,7 +68,7 @@ class BayesianNetwork(nn.Module):
             torch.empty_like(mean).copy_(log_stds[name])
             for name, mean in zip(self.names, self.means(), strict=True)
         )
-        self._places = _places(classifier, self.names)
+        self._weight_paths = _weight_paths(classifier, self.names)
 
     @property
     def device(self) -> torch.device:
@@ -78,11 +78,11 @@ class BayesianNetwork(nn.Module):
         return [self.classifier.body.get_parameter(name) for name in self.names]
 
     def draw(self, generator: torch.Generator | None = None) -> dict[str, torch.Tensor]:
-        """One value for each weight, differentiable in m and s. A given generator is a CPU one."""
+        """Draw one value for each weight, differentiable in m and s. `generator` must be a CPU one."""
         return next(self.draws(generator))
 
     def draws(self, generator: torch.Generator | None = None) -> Iterator[dict[str, torch.Tensor]]:
-        """Draws without end from the posterior as it is now, which share the work on its deviations."""
+        """Yield draws without end from the posterior as it is now. Its deviations are computed only once."""
         means, stds = self.means(), [log_std.exp() for log_std in self.log_stds]
         while True:
             yield {
@@ -95,7 +95,8 @@ class BayesianNetwork(nn.Module):
         return self.under(self.draw(), images)
 
     def under(self, drawn: Weights, images: torch.Tensor) -> torch.Tensor:
-        swapped = {place: drawn[name] for place, name in self._places.items()}
+        """The images' logits under the given draw of the weights."""
+        swapped = {attribute: drawn[name] for attribute, name in self._weight_paths.items()}
         # PyTorch's own tying swaps a layer that has two names twice, and leaves the draw in it for good.
         return functional_call(self.classifier, swapped, (images,), tie_weights=False)
 
@@ -108,7 +109,7 @@ class BayesianNetwork(nn.Module):
     def kl(self, prior_means: Weights, prior_std: float) -> torch.Tensor:
         """KL(posterior || N(prior_means, prior_std^2)). A mean that is not given is zero.
 
-        For the twin only the term in m is left, which is weight decay.
+        For the deterministic baseline only the term in m is left, which is weight decay.
         """
         total = torch.zeros((), device=self.device)
         for name, mean in gaussian_parameters(self.classifier.body).items():
@@ -127,6 +128,7 @@ class BayesianNetwork(nn.Module):
 
 
 def read_spec(folder: Path) -> NetworkSpec:
+    """Read the NetworkSpec from a folder that `BayesianNetwork.save` wrote."""
     path = folder / "network.json"
     try:
         return NetworkSpec(**parse_versioned(path.read_bytes(), path))
@@ -138,7 +140,7 @@ def read_spec(folder: Path) -> NetworkSpec:
 
 
 def load_network(folder: Path, device: torch.device, custom: nn.Module | None = None) -> BayesianNetwork:
-    """A saved network, frozen and in eval mode."""
+    """Load a saved network, frozen and in eval mode. A custom network needs an instance as `custom`."""
     spec = read_spec(folder)
     body = build_body(spec, custom)
     load_weights(body, read_tensors(folder / "means.safetensors"), folder)

@@ -17,7 +17,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 class NetworkSpec(BaseModel):
-    """What it takes to build a network again, short of its weights."""
+    """Everything but the weights that is needed to build a network again."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -31,6 +31,7 @@ class NetworkSpec(BaseModel):
 
 
 def is_published(name: str) -> bool:
+    """Whether the name is that of a timm or torchvision model."""
     return name.startswith(("timm/", "torchvision/"))
 
 

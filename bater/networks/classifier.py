@@ -10,7 +10,7 @@ from bater.networks.catalogue import CUSTOM, NetworkSpec
 
 
 class Classifier(nn.Module):
-    """Images in [0, 1] -> logits."""
+    """A network (`body`) behind its normalisation. It maps images in [0, 1], N x C x H x W, to logits."""
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -32,6 +32,7 @@ class Classifier(nn.Module):
         return self.mean.device
 
     def probe_images(self) -> torch.Tensor:
+        """Two fixed random images, for measuring layers and for checking what a loaded network computes."""
         return torch.rand(2, *self.spec.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
 
 

@@ -20,15 +20,15 @@ _LARGEST_BATCH = {"cpu": 128, "cuda": 1024}
 
 
 def log_predictive(logits: torch.Tensor) -> torch.Tensor:
-    """Log of the mean softmax over the first axis. Averaging the logits would be another model."""
+    """The log of the mean softmax over the first axis. Averaging the logits would be another model."""
     return logits.log_softmax(-1).logsumexp(0) - math.log(len(logits))
 
 
 class Ensemble(nn.Module):
-    """Images in [0, 1] -> log predictive probabilities.
+    """Networks with fixed weights that map images in [0, 1] to log predictive probabilities, N x classes.
 
-    The prediction is the mean over `members`, unless there is an `original`: the user's own network,
-    which then predicts alone while the members serve the detector.
+    The prediction is the mean over `members`, unless there is an `original`: the user's own network, which
+    then predicts alone while the members serve the detector.
     """
 
     def __init__(self, members: Sequence[Classifier], original: Classifier | None = None) -> None:
@@ -40,8 +40,8 @@ class Ensemble(nn.Module):
 
     @classmethod
     def draw(cls, network: BayesianNetwork, passes: int, seed: int) -> Self:
-        """Pass i always gets the same draw, however many passes there are."""
-        count = passes if network.names else 1  # all passes of the twin are the same
+        """Draw one member for each pass. Pass i always gets the same draw, however many passes there are."""
+        count = passes if network.names else 1  # all passes of the deterministic baseline are the same
         generators = [torch.Generator().manual_seed(step_seed(seed, f"pass/{i}")) for i in range(count)]
         members = [network.fixed(network.draw(generator)) for generator in generators]
         return cls(members, network.fixed({}) if network.spec.mode == "unchanged" else None)
@@ -52,6 +52,7 @@ class Ensemble(nn.Module):
 
     @property
     def passes(self) -> list[Classifier]:
+        """The members as a typed list, one for each pass."""
         return [member for member in self.members if isinstance(member, Classifier)]
 
     @property
@@ -60,6 +61,7 @@ class Ensemble(nn.Module):
 
     @cached_property
     def layer_sizes(self) -> dict[str, int]:
+        """The number of values that each layer outputs for one image, in the order that the layers finish."""
         return layer_sizes(self.passes[0])
 
     def batch_size(self, layers: Sequence[str]) -> int:
@@ -74,7 +76,7 @@ class Ensemble(nn.Module):
         return log_predictive(self.logits(images))
 
     def logits(self, images: torch.Tensor) -> torch.Tensor:
-        """Of each network that takes part in the prediction, as networks x N x classes."""
+        """The logits of each network that takes part in the prediction, as networks x N x classes."""
         with repeatable_kernels(images.device):
             predictors = self.passes if self.original is None else [self.original]
             return torch.stack([predictor(images) for predictor in predictors])
@@ -82,20 +84,20 @@ class Ensemble(nn.Module):
     def observe(
         self, images: torch.Tensor, layers: Sequence[str]
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        """What `forward` returns, and each layer's outputs as N x passes x its own shape."""
+        """The log probabilities, and each named layer's outputs as N x passes x the layer's own shape."""
         prediction, _, outputs = self.observe_passes(images, layers)
         return prediction, outputs
 
     def observe_passes(
         self, images: torch.Tensor, layers: Sequence[str]
     ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor]]:
-        """The same, with the logits as passes x N x classes between them."""
+        """The log probabilities, the logits as passes x N x classes, and layer outputs as in `observe`."""
         outputs: dict[str, torch.Tensor] = {}
 
         def keep(number: int, layer: str, output: torch.Tensor) -> None:
             # A layer that runs several times is kept from its last call, which alone sets the shape.
             if number == 0:
-                outputs[layer] = _room_for(output, len(self.members))
+                outputs[layer] = _empty_for_passes(output, len(self.members))
             if outputs[layer].shape[2:] == output.shape[1:]:
                 outputs[layer][:, number] = output
 
@@ -109,7 +111,7 @@ class Ensemble(nn.Module):
         return prediction, stacked, {layer: outputs[layer] for layer in layers}
 
 
-def _room_for(output: torch.Tensor, passes: int) -> torch.Tensor:
+def _empty_for_passes(output: torch.Tensor, passes: int) -> torch.Tensor:
     """An empty N x passes x ... tensor in the output's memory layout, so that filling it is a plain copy."""
     count, *shape = output.shape
     if output.ndim == 4 and output.is_contiguous(memory_format=torch.channels_last):

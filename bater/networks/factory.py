@@ -11,10 +11,12 @@ from bater.core.errors import InputError
 
 
 def is_factory(name: str) -> bool:
+    """Whether a network's name is meant as FILE.py:FUNCTION, even if it is malformed."""
     return ":" in name or name.endswith(".py")
 
 
 def split_factory(name: str) -> tuple[Path, str]:
+    """Split FILE.py:FUNCTION into the file and the function's name."""
     file, _, function = name.rpartition(":")
     if not file.endswith(".py") or not function.isidentifier():
         raise InputError(f"Name your network as FILE.py:FUNCTION, such as my_network.py:build, not {name!r}.")

@@ -36,7 +36,7 @@ def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any],
 
 
 def layer_sizes(classifier: Classifier) -> dict[str, int]:
-    """Each layer that can be tapped, in the order that they finish, with its number of values an image."""
+    """The number of values for one image of each layer that can be tapped, in the order that they finish."""
     images = classifier.probe_images()
     sizes: dict[str, int] = {}
 
@@ -58,7 +58,7 @@ def layer_sizes(classifier: Classifier) -> dict[str, int]:
 
 
 def resolve_layers(classifier: Classifier, wanted: list[str]) -> list[str]:
-    """The named layers, checked. With none named, the candidates that cross-validation chooses among."""
+    """Check the wanted layers and return them. With none, return the candidates for cross-validation."""
     sizes = layer_sizes(classifier)
     for layer in wanted:
         if layer not in sizes:

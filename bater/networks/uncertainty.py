@@ -10,9 +10,10 @@ def entropy(log_probabilities: torch.Tensor) -> torch.Tensor:
 
 
 def entropy_parts(logits: torch.Tensor, log_shares: torch.Tensor | None = None) -> torch.Tensor:
-    """N x 2: the draws' mean entropy, then the mutual information, which their disagreement adds to that.
+    """Split the predictive entropy into the draws' mean entropy and the mutual information, as N x 2.
 
-    `logits` are draws x N x classes. The draws count alike, unless `log_shares`, draws x N, says otherwise.
+    The mutual information is what the draws' disagreement adds. `logits` are draws x N x classes. The draws
+    count alike, unless `log_shares`, draws x N, gives their log weights.
     """
     each = logits.double().log_softmax(2)  # the second part is a small difference
     log_shares = torch.full_like(each[..., 0], -math.log(len(each))) if log_shares is None else log_shares

@@ -1,4 +1,4 @@
-"""The attacks, those that ignore the detector and those that know it."""
+"""Settings of the standard attacks, which ignore the detector, and the adaptive ones, which target it."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -43,6 +43,8 @@ class CwSettings(Section):
 
 
 class ExtraAttackSettings(Section):
+    """One entry of `attack.extra`: a Foolbox attack or the user's own, run beside the standard three."""
+
     unknown_key_advice = " Foolbox's arguments go under options."
 
     # A file in bater/attacks/standard/methods/.
@@ -83,14 +85,15 @@ class AttackSettings(Section):
 
     @property
     def names(self) -> list[str]:
+        """The names of the standard attacks, then those of the extra ones."""
         return [*STANDARD_ATTACKS, *self.extra]
 
     def of(self, name: str) -> FgsmSettings | PgdSettings | CwSettings | ExtraAttackSettings:
-        """The section of one of `names`."""
+        """The settings of the attack with this name."""
         return getattr(self, name) if name in STANDARD_ATTACKS else self.extra[name]
 
     def method_of(self, name: str) -> str:
-        """The file that implements one of `names`."""
+        """The name of the module in bater/attacks/standard/methods that implements this attack."""
         return name if name in STANDARD_ATTACKS else self.extra[name].method
 
 

@@ -39,6 +39,8 @@ Distinct = AfterValidator(_each_once)
 
 
 class Section(BaseModel):
+    """A frozen, strictly typed group of parameters that refuses unknown keys."""
+
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
     unknown_key_advice: ClassVar[str] = ""
 
@@ -55,4 +57,4 @@ class Section(BaseModel):
 
 
 class UnknownKeyError(ValueError):
-    pass
+    """A section was given a key that it does not have. The arguments are that key and a hint."""

@@ -1,4 +1,4 @@
-"""The images and their splits."""
+"""Settings of the images and their splits."""
 
 from typing import Annotated, Literal
 

@@ -12,7 +12,7 @@ MOST_STORED_BYTES = 2 << 30
 
 
 class DefenceSettings(Section):
-    """With nothing set, the run's own network, predicting as it always does."""
+    """One entry of `defences.compare`. With nothing set, it is the run's own network and prediction."""
 
     train: TrainSettings = TrainSettings()
     twin: bool = False
@@ -23,16 +23,17 @@ class DefenceSettings(Section):
 
     @property
     def trains(self) -> bool:
+        """Whether this defence needs a network of its own to be trained."""
         return self.twin or bool(self.train.model_fields_set)
 
     def training(self, of_run: TrainSettings) -> TrainSettings:
-        """The run's, with the keys that this defence names in their place."""
+        """The run's training settings, overridden by the keys that this defence sets under `train`."""
         return of_run.model_copy(
             update={key: getattr(self.train, key) for key in self.train.model_fields_set}
         )
 
     def problem(self, shape: tuple[int, int, int]) -> str:
-        """Why it cannot predict on images of this shape, if it cannot."""
+        """Why this defence cannot predict on images of this shape, or "" if it can."""
         size = 8 * self.draws * len(self.channel.leaves) * self.stored * math.prod(shape)
         if self.predict == "plain" or size <= MOST_STORED_BYTES:
             return ""
@@ -45,16 +46,19 @@ class DefenceSettings(Section):
     def _threat_model_suits_the_prediction(self) -> Self:
         if self.predict == "plain" and (unused := self.model_fields_set & {"channel", "draws", "stored"}):
             raise ValueError(
-                f"{min(unused)} is for predict: onpure or offpure. A channel to train with goes under train"
+                f"{min(unused)} is for predict: onpure or offpure. "
+                "A threat model to train with goes under train"
             )
         if not all(leaf.noise for leaf in self.channel.leaves):
             raise ValueError(
-                f"{self.predict} weighs by the channel's density, so each part needs noise above 0"
+                f"{self.predict} weighs by the threat model's density, so each part needs noise above 0"
             )
         return self
 
 
 class ComparisonSettings(Section):
+    """The `defences` section: which defences to compare, and how hard to attack them."""
+
     compare: dict[PlainName, DefenceSettings] = Field(default={})
     images: Count = 200
     eps: Annotated[list[Positive], Distinct, Field(min_length=1)] = Field(default=[1.0, 2.0, 3.0])

@@ -1,4 +1,4 @@
-"""The detector, from its samples to its threshold."""
+"""Settings of the detector: sampling, references, features, fitting and the false positive rate."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -43,6 +43,8 @@ class FeatureSettings(Section):
 
 
 class RefitSettings(Section):
+    """The `detector.refit` section: rounds of attacking the detector and fitting it again."""
+
     rounds: CountOrZero = 0
     images: CountOrZero = 500
     steps: Count = 30
@@ -64,11 +66,12 @@ class DetectorSettings(Section):
 
 
 def calibration_images_needed(fpr: float) -> int:
-    """The smallest n whose smallest p-value, 1 / (n + 1), can raise an alarm."""
+    """The fewest calibration images n whose smallest p-value, 1 / (n + 1), is at most `fpr`."""
     return max(1, math.ceil(1 / fpr - 1e-9) - 1)
 
 
 def require_resolvable(fpr: float, calibration_images: int, name: str = "detector.fpr") -> None:
+    """Refuse an `fpr` outside (0, 1), or too low for so few images. `name` is its name in messages."""
     if not 0 < fpr < 1:
         raise InputError(f"{name} must lie between 0 and 1, but it is {fpr}.")
     needed = calibration_images_needed(fpr)

@@ -1,4 +1,4 @@
-"""What is measured about a detector."""
+"""Settings of the evaluation, the audits and the optional experiments."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The network."""
+"""Settings of the network."""
 
 from typing import Annotated, Self
 

@@ -1,4 +1,4 @@
-"""Settings of training, and of the channel that it may go through."""
+"""Settings of training, and of the threat model that it may train against."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,11 +6,13 @@ from pydantic import Field, model_validator
 
 from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Section
 
-_OF_AN_ATTACK = ("norm", "eps", "steps")
-_IDLE_KEYS = {"identity": _OF_AN_ATTACK, "gaussian": _OF_AN_ATTACK, "mixture": (*_OF_AN_ATTACK, "sees_label")}
+_ATTACK_KEYS = ("norm", "eps", "steps")
+_UNUSED_KEYS = {"identity": _ATTACK_KEYS, "gaussian": _ATTACK_KEYS, "mixture": (*_ATTACK_KEYS, "sees_label")}
 
 
 class ThreatModelSettings(Section):
+    """How training images are perturbed: not at all, by noise, by an attack, or by a mixture of those."""
+
     kind: Literal["identity", "gaussian", "one_step", "many_step", "generator", "mixture"] = "identity"
     norm: Norm = "linf"
     eps: NonNegative = 0.3
@@ -23,14 +25,14 @@ class ThreatModelSettings(Section):
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
         if (self.kind == "mixture") != bool(self.parts):
-            raise ValueError("a mixture lists its channels under parts, and no other kind has any")
+            raise ValueError("a mixture lists its threat models under parts, and no other kind has any")
         if self.kind == "gaussian" and not self.noise:
-            raise ValueError("a gaussian channel needs noise above 0")
+            raise ValueError("a gaussian threat model needs noise above 0")
         if self.kind in ("identity", "mixture") and self.noise:
             raise ValueError(f"the kind {self.kind} has no noise of its own. Use gaussian, or set noise to 0")
-        # By value, since params.yaml spells out every default.
+        # Compared by value and not by presence, since params.yaml spells out every default.
         fields = type(self).model_fields
-        for key in _IDLE_KEYS.get(self.kind, ()):
+        for key in _UNUSED_KEYS.get(self.kind, ()):
             if getattr(self, key) != (default := fields[key].default):
                 advice = "Set it in each part" if self.parts else "Choose a kind that attacks"
                 raise ValueError(
@@ -43,15 +45,17 @@ class ThreatModelSettings(Section):
 
     @property
     def leaves(self) -> list["ThreatModelSettings"]:
+        """The parts of a mixture at any depth that are not mixtures themselves, or else just this one."""
         return [leaf for part in self.parts for leaf in part.leaves] or [self]
 
     @property
     def kinds(self) -> set[str]:
-        """Its own kind, and that of each part at any depth."""
+        """This threat model's kind, and that of each part at any depth."""
         return {self.kind}.union(*(part.kinds for part in self.parts))
 
     @property
     def uses_label(self) -> bool:
+        """Whether any part perturbs an image with knowledge of its true label."""
         return any(leaf.sees_label and leaf.kind not in ("identity", "gaussian") for leaf in self.leaves)
 
 
@@ -70,10 +74,10 @@ class TrainSettings(Section):
     channel: ThreatModelSettings = ThreatModelSettings()
 
     def problem(self) -> str:
-        """Why these values do not go together, if they do not."""
+        """Why the objective does not suit the threat model or its number of draws, or "" if it does."""
         if self.objective == "channel_likelihood" and self.channel.uses_label:
             return (
-                "the objective channel_likelihood is no likelihood if the channel sees the label. "
+                "the objective channel_likelihood is no likelihood if the threat model sees the label. "
                 "Set sees_label to false, in each part of a mixture, or the objective to surrogate"
             )
         if self.objective == "channel_likelihood" and self.channel_draws < 2:

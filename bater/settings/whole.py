@@ -1,4 +1,4 @@
-"""All sections together, and the rules between them."""
+"""All sections together, and the checks that span several of them."""
 
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from bater.settings.training import TrainSettings
 
 
 class Settings(Section):
+    """The whole of params.yaml, validated. `parse_settings` builds one."""
+
     seed: CountOrZero = 0
     device: str = "auto"
     data: DataSettings = DataSettings()

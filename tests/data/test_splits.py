@@ -19,12 +19,12 @@ def split(labels=LABELS, held_out=False, seed=0, **settings):
 
 
 @pytest.mark.parametrize("held_out", [False, True])
-def test_made_sides_are_disjoint_sized_and_stratified(held_out):
+def test_made_splits_are_disjoint_sized_and_stratified(held_out):
     made = split(held_out=held_out)
     assert sorted([*made.train, *made.test]) == list(range(1000))
     assert np.bincount(LABELS[made.train]).tolist() == [360, 180, 60]
-    for side, size in {"calibration": 100, "fit": 60, "evaluation": 240}.items():
-        counts = np.bincount(LABELS[made.test[made.test_splits == side]])
+    for name, size in {"calibration": 100, "fit": 60, "evaluation": 240}.items():
+        counts = np.bincount(LABELS[made.test[made.test_splits == name]])
         assert counts.sum() == size
         np.testing.assert_allclose(counts, size * np.array([0.6, 0.3, 0.1]), atol=2)
 
@@ -63,7 +63,7 @@ def test_classes_of_one_size_do_not_take_fixed_turns():
 
 
 @pytest.mark.parametrize("holdout", [0.01, 0.99])
-def test_a_class_of_two_images_is_on_both_sides(holdout):
+def test_a_class_of_two_images_is_both_trained_on_and_held_out(holdout):
     labels = np.repeat([0, 1], [2000, 2])
     made = split(labels, holdout=holdout, calibration=5)
     assert (labels[made.train].sum(), labels[made.test].sum()) == (1, 1)

@@ -45,7 +45,7 @@ def built(name, images=TRAIN, labels=LABELS, mode="bayesian", layers=()):
 
 @cache
 def detector_of(name):
-    """With every feature of every option in its score."""
+    """A detector whose score reads every feature of every option."""
     sampler, layers = sampler_of(name)
     weights = dict.fromkeys(built(name)[1].features(sampler(TRAIN[:1])), 1.0)
     description = host("bayesian").description.model_copy(

@@ -46,7 +46,7 @@ def features(name, known=None, asked=None):
 
 
 def class_counts(values, k, leave_out=False):
-    """Rows x layers x classes."""
+    """The neighbours' class counts, as rows x layers x classes."""
     counts = []
     for layer in LAYERS:
         centre = KNOWN[layer].mean(0)

@@ -30,8 +30,8 @@ def test_the_features_of_the_prediction_are_those_of_a_naive_loop(mode):
         ]
         assert parts[0] == pytest.approx(entropy(each, axis=1).mean(), abs=1e-5)
         assert sum(parts) == pytest.approx(entropy(each.mean(0)), abs=1e-5)
-        for name, view in TRANSFORMS.items():
-            seen = ensemble.passes[0](view(image))[0].numpy()
+        for name, transform in TRANSFORMS.items():
+            seen = ensemble.passes[0](transform(image))[0].numpy()
             expected = {
                 "doubt": np.delete(seen, predicted).max() - seen[predicted],
                 "change": np.log(abs(softmax(seen) - softmax(own)).sum() + 0.01),
@@ -54,7 +54,7 @@ def test_without_a_smaller_early_layer_it_reads_the_first():
 def test_a_saved_detector_scores_alike_in_any_batch_with_finite_gradients(tmp_path):
     detector = build_detector(method="combined")
     detector.save(tmp_path / "detector")
-    # No view changes a black image, so its distances are exactly zero.
+    # No transform changes a black image, so its distances are exactly zero.
     images = torch.cat([floats(pictures(4)), torch.zeros(1, *detector.shape)]).requires_grad_()
     scores = detector.score(images)
     loaded = bater.load(tmp_path / "detector", device="cpu")

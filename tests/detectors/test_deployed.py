@@ -16,7 +16,7 @@ VARIANTS = {
     "pca": {"pca": 3},
     "kl": {"distance": "kl"},
     "channels": {"method": "channels"},
-    "channels of a twin": {"method": "channels", "mode": "twin"},
+    "channels in twin mode": {"method": "channels", "mode": "twin"},
 }
 IMAGES = np.concatenate([pictures(140), noise(10)])  # more than one batch
 

@@ -52,12 +52,12 @@ def test_named_layers_are_all_used():
 
 def test_the_regression_recovers_the_likelihood_ratio_of_two_gaussians():
     regression = fit(feature_tables(sides=(20, 20_000, 20), shifts={"a": {"other": 2}}), layers=["other"])
-    (rule,) = regression.rules
-    assert rule.weights["other/distance"] == pytest.approx(2, abs=0.08)
-    assert rule.bias == pytest.approx(-2, abs=0.08)
+    (head,) = regression.rules
+    assert head.weights["other/distance"] == pytest.approx(2, abs=0.08)
+    assert head.bias == pytest.approx(-2, abs=0.08)
 
 
-def test_a_rule_per_attack_recovers_the_likelihood_ratio_of_attacks_that_pull_opposite_ways():
+def test_a_head_per_attack_recovers_the_likelihood_ratio_of_attacks_that_pull_opposite_ways():
     tables = feature_tables(sides=(20, 20_000, 20), shifts={"up": {"other": 2}, "down": {"other": -2}})
     values = np.linspace(-3, 3, 13)
     scores = fit(tables, layers=["other"], rules="per_attack").score_rows(
@@ -82,7 +82,7 @@ def test_an_attack_with_few_examples_weighs_as_much_as_one_with_many():
     assert weights["other/distance"] == pytest.approx(weights["big/distance"], rel=0.1)
 
 
-def test_nothing_outside_the_fitting_side_moves_the_fit():
+def test_nothing_outside_the_fitting_split_moves_the_fit():
     tables = feature_tables()
 
     def spoil(rows):
@@ -100,10 +100,10 @@ def test_fitting_copes_with_almost_no_successful_attack(successes, rules):
     tables = feature_tables().only("quiet")
     rows = tables.attacked["quiet"]
     rows["adversarial"] &= rows["adversarial"].cumsum() <= successes
-    side = FittingSplit(tables, DetectorSettings(rules=rules))
-    regression = fit_regression(side)
+    split = FittingSplit(tables, DetectorSettings(rules=rules))
+    regression = fit_regression(split)
     assert regression.rules[0].weights["other/distance"] > 0
-    assert layer_ranking(side, regression)["auc"].isna().all() == (successes == 0)
+    assert layer_ranking(split, regression)["auc"].isna().all() == (successes == 0)
 
 
 def test_a_feature_that_is_not_finite_is_named():

@@ -9,7 +9,7 @@ CHANNELS = 60
 
 
 def rows(plain_shift, channel_shift, count=150):
-    """One plain feature, then many of channels."""
+    """Rows with one ordinary feature, followed by many features of single channels."""
     values = np.random.default_rng(0).normal(3, 2, (2 * count, 1 + CHANNELS))
     values[count:] += 2 * np.array([plain_shift, *[channel_shift] * CHANNELS])
     kinds, sources = np.repeat([CLEAN, "attack"], count), np.tile(np.arange(count), 2)
@@ -31,7 +31,7 @@ def test_the_clean_only_score_is_the_soft_maximum_of_the_plain_features_z_scores
     np.testing.assert_allclose(scores, logsumexp(zscore(values[:, :2]), 1))
 
 
-def test_a_rule_from_four_successes_does_not_learn_their_accidents():
+def test_a_head_from_four_successes_does_not_learn_their_accidents():
     rng, shift, spreads = np.random.default_rng(0), np.array([2.0, *[0.0] * 11]), []
     for _ in range(20):
         values = np.concatenate([rng.normal(size=(300, 12)), rng.normal(shift, size=(4, 12))])
@@ -39,5 +39,5 @@ def test_a_rule_from_four_successes_does_not_learn_their_accidents():
         ((weights, _),) = fit_heads(few, "per_attack")
         spreads.append(np.linalg.norm(weights))
         assert weights @ shift > 0
-    # The true log odds have weights of length 2. Longer ones would drown the other rules' odds.
+    # The true log odds have weights of length 2. Longer ones would drown the other heads' odds.
     assert max(spreads) < 2

@@ -50,7 +50,7 @@ def images(tmp_path):
 
 
 def naive_outputs(ensemble, layer):
-    """Images x passes x values."""
+    """The layer's outputs, as images x passes x values."""
     passes = [
         member.body[: LAYERS[layer]](torch.tensor(PIXELS) / 255).flatten(1) for member in ensemble.passes
     ]

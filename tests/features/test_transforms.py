@@ -1,4 +1,4 @@
-"""The views and the textures, against SciPy, PyTorch's own resizing and naive loops."""
+"""The input transforms and the textures, against SciPy, PyTorch's own resizing and naive loops."""
 
 import numpy as np
 import pytest
@@ -27,13 +27,13 @@ def test_shrink_is_a_bicubic_resize_with_its_edge_repeated():
     torch.testing.assert_close(shrink(IMAGES), expected)
 
 
-@pytest.mark.parametrize("view", TRANSFORMS.values())
-def test_a_view_has_its_true_gradient_even_after_use_in_inference_mode(view):
+@pytest.mark.parametrize("transform", TRANSFORMS.values())
+def test_a_transform_has_its_true_gradient_even_after_use_in_inference_mode(transform):
     images = IMAGES[:1, :1, :5, :9].double()
     with torch.inference_mode():
-        view(images.float())
-    assert torch.autograd.gradcheck(view, images.requires_grad_())
-    view(IMAGES[:1, :1, :5, :9].clone().requires_grad_()).sum().backward()
+        transform(images.float())
+    assert torch.autograd.gradcheck(transform, images.requires_grad_())
+    transform(IMAGES[:1, :1, :5, :9].clone().requires_grad_()).sum().backward()
 
 
 def test_textures_are_each_channels_mean_deviation_and_roughness():

@@ -42,10 +42,10 @@ def wrap(body, log_std=-3.0, mode="bayesian", shape=SHAPE, **spec):
     return BayesianNetwork(Classifier(spec, body), log_stds).eval().requires_grad_(False)
 
 
-def image_table(path, pixels, labels, sides=None):
+def image_table(path, pixels, labels, splits=None):
     columns = {
         "source": [100 + row for row in range(len(pixels))],
-        "side": sides or [TRAIN] * len(pixels),
+        "side": splits or [TRAIN] * len(pixels),
         "label": pa.array(labels.numpy()),
         "pixels": pixel_column(pixels.numpy()),
     }

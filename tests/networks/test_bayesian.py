@@ -76,12 +76,12 @@ def test_shared_weights_get_one_draw_and_keep_their_mean(shared):
     assert second.weight is mean
 
 
-def test_the_twin_has_no_noise_and_its_kl_is_weight_decay():
+def test_the_deterministic_baseline_has_no_noise_and_its_kl_is_weight_decay():
     body, images = Residual(), torch.rand(3, *SHAPE)
-    twin = wrap(body, mode="twin")
-    assert_same(twin(images), body(images))
+    baseline = wrap(body, mode="twin")
+    assert_same(baseline(images), body(images))
     squares = sum(weight.square().sum() for weight in gaussian_parameters(body).values())
-    assert_close(twin.kl({}, 0.5), squares * 2)
+    assert_close(baseline.kl({}, 0.5), squares * 2)
 
 
 @pytest.mark.parametrize(

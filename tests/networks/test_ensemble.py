@@ -29,7 +29,7 @@ def test_the_prediction_averages_the_passes_whatever_the_batch_or_mode():
     assert_close(torch.cat([ensemble(image[None]) for image in images]), expected)
 
 
-def test_the_twin_makes_one_pass():
+def test_the_deterministic_baseline_makes_one_pass():
     body, images = Residual(), torch.rand(5, *SHAPE)
     ensemble = Ensemble.draw(wrap(body, mode="twin"), 4, 0)
     assert len(ensemble.passes) == 1

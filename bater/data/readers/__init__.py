@@ -1,1 +1,1 @@
-"""Readers for the layouts that users keep data sets in, and the split into sides."""
+"""Readers for the layouts that users keep data sets in."""

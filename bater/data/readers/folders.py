@@ -35,7 +35,7 @@ def _is_image(path: Path) -> bool:
 
 
 def holds_images(path: Path) -> bool:
-    """At its top, outside any subfolder."""
+    """Whether the path is a folder with images directly in it, outside any subfolder."""
     return path.is_dir() and any(map(_is_image, entries(path)))
 
 
@@ -54,5 +54,6 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def folder_part(folder: Path, held_out: bool) -> Part:
+    """Every file below a class's folder, except text files, labelled with the folder's name."""
     files = [path for path in walk(folder) if not is_text(path)]
     return Part(held_out, [folder.name] * len(files), partial(zip, [str(path) for path in files], files))

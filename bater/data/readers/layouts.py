@@ -9,14 +9,14 @@ from bater.data.readers import cifar, huggingface, idx, named, npz
 from bater.data.readers.folders import read_folders
 from bater.data.readers.source import Source
 
-# The first that claims a file reads the data set. If none does, it is taken for class folders.
+# The first reader that claims a file reads the data set. If none does, it is read as class folders.
 READERS = [cifar.READER, idx.READER, huggingface.READER, npz.READER]
 
 _LAYOUTS = ", ".join(["class folders of images", *(reader.description for reader in READERS)])
 
 
 def require_available(name: str, path: Path | None) -> None:
-    """The part of `open_source` that takes no time."""
+    """Check, without reading any data, that the path exists or that bater can fetch the named data set."""
     if path is not None and not path.exists():
         raise InputError(f"data.path is {path}, which does not exist. Set it to {_LAYOUTS}.")
     known = [named.BUILT_IN, *named.DOWNLOADS]
@@ -28,7 +28,7 @@ def require_available(name: str, path: Path | None) -> None:
 
 
 def open_source(name: str, path: Path | None) -> Source:
-    """The data at `path`, or with no path the set called `name`. Never anything else."""
+    """Open the data at `path`, or with no path the data set called `name`. There is no fallback."""
     require_available(name, path)
     if name in named.DOWNLOADS:
         if path is None or (path.is_dir() and not entries(path)):
@@ -38,7 +38,7 @@ def open_source(name: str, path: Path | None) -> Source:
 
 
 def _with_names(source: Source, names: list[str]) -> Source:
-    """IDX files number their classes without naming them."""
+    """Give names to classes that are only numbered, as those of IDX files are."""
     name_of = {str(number): name for number, name in enumerate(names)}
     if not set(source.classes) <= set(name_of):
         return source
@@ -47,6 +47,7 @@ def _with_names(source: Source, names: list[str]) -> Source:
 
 
 def read_path(path: Path) -> Source:
+    """Read the data set at the path with the reader that its layout needs."""
     try:
         source = _read_layout(path)
     except OSError as error:

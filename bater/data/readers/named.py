@@ -25,6 +25,8 @@ _IDX_FILES = (
 
 @dataclass(frozen=True)
 class Download:
+    """Where a data set's four IDX files are, its class names, and the files' checksums once unpacked."""
+
     url: str
     classes: list[str]
     unpacked_md5: tuple[str, str, str, str]

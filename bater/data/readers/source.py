@@ -13,7 +13,10 @@ _HELD_OUT_NAMES = ("val", "valid", "validation", "dev", "test", "testing", "t10k
 
 @dataclass(frozen=True)
 class Part:
-    """Images that the user keeps together. `pictures` yields a name for messages with each one."""
+    """A group of images that the user keeps together, such as one file or one class folder.
+
+    `labels` holds each image's class name. `pictures()` yields each image, after a name for it in messages.
+    """
 
     held_out: bool
     labels: list[str]
@@ -22,6 +25,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Source:
+    """A data set as a reader found it: its class names in label order, and its images in parts."""
+
     classes: list[str]
     parts: list[Part]
 
@@ -54,14 +59,16 @@ def is_split_name(name: str) -> bool:
 
 
 def is_held_out(name: str) -> bool:
+    """Whether a file or folder with this name, such as "test" or "val", holds images not to train on."""
     return name.lower() in _HELD_OUT_NAMES
 
 
 def numbered(name: object, pictures: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:
+    """Pair each picture with a name for messages, of the form <name>#<row>."""
     return ((f"{name}#{row}", picture) for row, picture in enumerate(pictures))
 
 
 def numbered_classes(parts: Iterable[Part]) -> list[str]:
-    """The labels in use: in numeric order if they are all numbers."""
+    """The distinct labels of the parts, sorted: in numeric order if they are all numbers."""
     names = sorted({label for part in parts for label in part.labels})
     return sorted(names, key=int) if all(name.isdecimal() for name in names) else names

@@ -11,4 +11,5 @@ def method_names() -> list[str]:
 
 
 def method_named(name: str, key: str = "detector.name") -> type[Method]:
+    """The class of the method with this name. An unknown one raises an InputError about `key`."""
     return _METHODS.load(name, key)

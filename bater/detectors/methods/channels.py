@@ -1,4 +1,4 @@
-"""BATer, with each channel's statistics and the classifier's own doubt beside it."""
+"""BATer, extended by each channel's statistics and the classifier's margin."""
 
 from collections.abc import Sequence
 
@@ -11,16 +11,17 @@ from bater.features.summaries import Moments, Summary
 from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
-# Keeps each logarithm finite: at a tie between two classes, or on a class's very mean.
+# Keeps each logarithm finite: at a tie between two classes, or on a class's exact mean.
 _LEAST = 1e-2
 
 
 class Channels(Bater):
-    """Pooling a layer into one sample forgets which channel gave which value, and on photos that matters.
+    """BATer's distance, and Mahalanobis distances between the statistics of each layer's channels.
 
-    A layer's features are BATer's `distance`; `own`, the log Mahalanobis distance from its channels' means
-    and deviations to those of the predicted class; and `rival`, that less the same for the nearest other
-    class. `margin` is the gap between the two highest log probabilities.
+    Pooling a layer into one sample forgets which channel gave which value, and on photos that matters. A
+    layer's features are BATer's `distance`; `own`, the log Mahalanobis distance from its channels' means and
+    deviations to those of the predicted class; and `rival`, `own` less the same for the nearest other class.
+    `margin` is the gap between the two highest log probabilities.
     """
 
     @staticmethod
@@ -41,7 +42,7 @@ class Channels(Bater):
             own = features[f"{layer}/own"] = distances.gather(1, predicted)[:, 0]
             features[f"{layer}/rival"] = own - distances.scatter(1, predicted, torch.inf).amin(1)
         lead = margin(sample.log_probabilities)
-        # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
+        # Both, so that a linear head can suspect a tiny margin, as C&W leaves, and a huge one, as PGD does.
         features["/margin"] = lead
         features["/log_margin"] = (lead + _LEAST).log()
         return features

@@ -1,4 +1,4 @@
-"""The default: BATer's distance, each channel's texture, and how the prediction bears small changes."""
+"""The default method: BATer's distance, each channel's texture, and the response to input transforms."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -14,31 +14,35 @@ from bater.features.transforms import TRANSFORMS, TransformLogits
 from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
-# An attack's pattern shows in the first layers. Its effect on the later ones is what the views measure.
+# An attack's pattern shows in the first layers. The input transforms measure its effect on the later ones.
 _EARLY_LAYERS = 8
-# Keeps each logarithm finite: at a tie between two classes, or for a view that changes nothing.
+# Keeps each logarithm finite: at a tie between two classes, or for an input transform that changes nothing.
 _LEAST, _LEAST_ENTROPY = 1e-2, 1e-4
 # The same for a layer's values, as a share of their size among the references.
 _LEAST_SHARE = 1e-2
 
 
 class Combined(Method):
-    """An attack is made for one exact image, and it leaves a fine pattern that the first layers pass on.
+    """Features of the prediction under input transforms, and of the texture of an early layer.
 
-    For each view, `doubt` is the lead of the best other class over the predicted one, `change` the log L1
-    distance that the probabilities moved, and `movement` the log L2 distance that the logits did. For each
-    layer, `log_distance` is that of BATer, and each channel has its `mean`, log `deviation` and log
-    `roughness`. Comparing predictions on changed copies is the idea of feature squeezing.
+    An attack is made for one exact image, and it leaves a fine pattern that the first layers pass on.
+    Comparing predictions on transformed copies is the idea of feature squeezing.
+
+    For each input transform, `doubt` is the negative margin of the class that was predicted for the image
+    itself, `change` the log L1 distance that the probabilities moved, and `movement` the log L2 distance that
+    the logits moved. For each layer, `log_distance` is the log of BATer's distance, and each channel has its
+    `mean`, log `deviation` and log `roughness`. The image's own negative margin and the two parts of its
+    predictive entropy are features too.
     """
 
     layer_choice = "all"
 
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
-        """The end of the first block: the first early layer that is smaller than the one before it.
+        """Choose the end of the first block: the first early layer that is smaller than the one before.
 
-        Cross-validation is no guide here. Where the fitted attacks are easy, all layers tie, and a late
-        one then misses attacks that it has not seen.
+        Cross-validation is no guide here. Where the fitted attacks are easy, all layers tie, and a late one
+        then misses attacks that it has not seen.
         """
         early = list(candidates)[:_EARLY_LAYERS]
         smaller = (layer for before, layer in pairwise(early) if candidates[layer] < candidates[before])
@@ -78,20 +82,20 @@ class Combined(Method):
 
 def _prediction_features(sample: Sample) -> dict[str, torch.Tensor]:
     lead = margin(sample.log_probabilities)
-    # Both, so that a linear rule can suspect a hair's margin, as C&W leaves, and a huge one, as PGD does.
+    # Both, so that a linear head can suspect a tiny margin, as C&W leaves, and a huge one, as PGD does.
     features = {"/doubt": -lead, "/log_doubt": -(lead + _LEAST).log()}
     expected, information = (sample.summaries[EntropyParts().column] + _LEAST_ENTROPY).log().T
     features |= {"/entropy_expected": expected, "/entropy_information": information}
     logits = sample.summaries[f"/{TransformLogits.kind}"].unflatten(1, (1 + len(TRANSFORMS), -1))
-    own, viewed = logits[:, :1], logits[:, 1:]
+    own, transformed = logits[:, :1], logits[:, 1:]
     predicted = sample.predicted[:, None].expand(-1, len(TRANSFORMS))
     measures = {
-        "doubt": -margin(viewed, predicted),
-        "change": ((viewed.softmax(2) - own.softmax(2)).abs().sum(2) + _LEAST).log(),
-        "movement": ((viewed - own).norm(dim=2) + _LEAST).log(),
+        "doubt": -margin(transformed, predicted),
+        "change": ((transformed.softmax(2) - own.softmax(2)).abs().sum(2) + _LEAST).log(),
+        "movement": ((transformed - own).norm(dim=2) + _LEAST).log(),
     }
     for what, values in measures.items():
-        features |= {f"/{view}_{what}": each for view, each in zip(TRANSFORMS, values.unbind(1), strict=True)}
+        features |= {f"/{name}_{what}": each for name, each in zip(TRANSFORMS, values.unbind(1), strict=True)}
     return features
 
 

@@ -37,7 +37,7 @@ class Prediction(Probe):
 
 
 class CountTest:
-    """Are these class counts, N x layers x classes, like those of one group of references?"""
+    """A test of whether class counts, N x layers x classes, are like those of one group of references."""
 
     def __init__(self, counts: torch.Tensor) -> None:
         totals = counts.sum(0) + PRIOR_COUNT
@@ -47,11 +47,16 @@ class CountTest:
         self.scale = self.known.mean(1) + 1
 
     def deviance(self, counts: torch.Tensor) -> torch.Tensor:
+        """The test statistic T of each image in each layer, as N x layers."""
         shares = counts / counts.sum(2, keepdim=True)
         return (counts * (shares.clamp_min(1e-30).log() - self.log_shares)).sum(2)
 
     def log_p(self, counts: torch.Tensor, smooth: torch.Tensor | None) -> dict[str, torch.Tensor]:
-        """N x layers x layers: of each pair, and on the diagonal of each layer alone. With each tail."""
+        """The log p-values under each kind of tail, "flat" and "falling", as N x layers x layers.
+
+        An entry is that of a pair of layers, and the diagonal holds each layer alone. `smooth` counts, if
+        given, supply the gradient.
+        """
         deviance = self.deviance(counts)
         as_high = (self.known >= deviance[..., None] - _TIE).float()
         flat = ((1 + as_high @ as_high.mT) / (1 + self.known.shape[1])).double().log()
@@ -98,7 +103,7 @@ class Jtla(NeighbourMethod):
         self.predicted_tests = [[CountTest(counts[rows]) for rows in predicted] for counts in by_k]
 
     def _left_out(self, references: References, rows: torch.Tensor) -> torch.Tensor:
-        """These references' counts among the others, as ks x N x layers x classes."""
+        """These references' leave-one-out counts of neighbours, as ks x N x layers x classes."""
         counts = [
             votes.counts(
                 votes.space(embedding(references, layer)[rows]).scatter_(1, rows[:, None], torch.inf)
@@ -130,7 +135,7 @@ class Jtla(NeighbourMethod):
 def _fisher(
     tests: list[CountTest], counts: torch.Tensor, smooth: torch.Tensor | None
 ) -> dict[str, torch.Tensor]:
-    """For each option, L as N x classes."""
+    """Fisher's sum of log p-values, L, as N x classes, for each choice of layers and tail."""
     sums: dict[str, list[torch.Tensor]] = {}
     for test in tests:
         for tail, log_p in test.log_p(counts, smooth).items():

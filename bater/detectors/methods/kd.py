@@ -30,11 +30,12 @@ class Uncertainty(Probe):
 
 
 class KernelDensity(Method):
-    """`rarity` is -log mean exp(-d^2 / 2 h^2) over the references of the predicted class, at distances d.
+    """The kernel density of one late layer under the predicted class, and the variance over the passes.
 
-    The bandwidth h is tuned. Unlike in the paper, the passes are the network's weight draws and not 50
-    dropout masks, so with one pass the uncertainty is 0. The regression gets its logarithm too, and the
-    two layers before the last hidden one may stand in for it.
+    `rarity` is -log mean exp(-d^2 / 2 h^2) over the references of the predicted class, at distances d. The
+    bandwidth h is tuned. Unlike in the paper, the passes are the network's weight draws and not 50 dropout
+    masks, so with one pass the uncertainty is 0. The regression gets the uncertainty's logarithm too, and
+    either of the two layers before the last hidden one may be chosen in that layer's place.
     """
 
     layer_choice = "one"

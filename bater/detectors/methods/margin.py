@@ -1,4 +1,4 @@
-"""For a hardened network: the classifier's own doubt, and nothing from its hidden layers."""
+"""A method for hardened networks, which reads the classifier's margin and no hidden layer."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,9 +12,9 @@ from bater.settings import FeatureSettings, SampleSettings
 
 
 class Margin(Method):
-    """`doubt` is the second highest log probability less the highest.
+    """One feature, the negative margin (`doubt`): the second highest log probability less the highest.
 
-    An attack that fools a hardened network has little budget left to make it sure. On any other network
+    An attack that fools a hardened network has little budget left to make it confident. On any other network
     PGD leaves a huge margin, and this detector is of no use.
     """
 

@@ -32,7 +32,7 @@ _LEAST_VARIANCE = 1e-12
 
 @lru_cache(maxsize=2)
 def noise_patterns(shape: tuple[int, ...], draws: int) -> np.ndarray:
-    """KINDS x draws x shape, of size 1. Each odd draw is the one before it, negated."""
+    """Fixed noise of unit scale, KINDS x draws x shape. Each odd draw is the one before it, negated."""
     pairs = math.ceil(draws / 2)
     # From a hash, because no library promises the same random numbers in its next version.
     stream = hashlib.shake_256(b"odd").digest(2 * pairs * len(KINDS) * math.prod(shape))
@@ -115,7 +115,7 @@ class Odd(Method):
 
 
 def _log_odds(source: References | Sample, classes: torch.Tensor) -> torch.Tensor:
-    """N x noises x classes: each logit's shift, less that of the image's class."""
+    """Each logit's shift under each noise, less that of the image's class, as N x noises x classes."""
     shifts = source.summaries[f"/{LogitShifts.kind}"].unflatten(1, (len(SIZES) * len(KINDS), -1))
     return shifts - shifts.take_along_dim(classes.long()[:, None, None], 2)
 

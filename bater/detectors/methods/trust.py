@@ -16,7 +16,7 @@ DENSITY_NEIGHBOURS = 10
 
 
 class DenseClasses:
-    """The references of each class that are left at each of ALPHAS."""
+    """The references of each class that remain once its sparsest share is dropped, for each of ALPHAS."""
 
     def __init__(self, values: torch.Tensor, labels: torch.Tensor) -> None:
         self.space = Space(values)
@@ -31,7 +31,10 @@ class DenseClasses:
         self.sizes = {alpha: sizes - (alpha * sizes).long() for alpha in ALPHAS}
 
     def __call__(self, values: torch.Tensor) -> dict[str, torch.Tensor]:
-        """For each option, the distance to each class's k-th nearest, or else its last, as N x classes."""
+        """For each k and alpha, the distance to each class's k-th nearest reference, as N x classes.
+
+        A class with fewer than k references gives its farthest.
+        """
         distances = self.space(values)[:, self.members]
         ranks = torch.arange(distances.shape[2], device=distances.device)
         found = {}
