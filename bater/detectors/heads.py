@@ -15,7 +15,7 @@ _INVERSE_PENALTY = 10.0
 # penalty applies, so a head relies on them only as far as its attack bears out.
 CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
 _UNTUNED_SCALE = 0.1
-# penalty applies, so each head relies on them only as far as its attack's examples bear out.
+# Fewer successes than this can nearly always be separated from the clean images by meaningless features.
 FEW_POSITIVES = 10
 
 Weights = tuple[np.ndarray, float]
