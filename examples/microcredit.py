@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table")
     parser.add_argument("--budgets", type=int, nargs="+", default=[1, 20])
-    parser.add_argument("--draws", type=int, default=1000, help="of each of two chains")
+    parser.add_argument("--draws", type=int, default=1000, help="draws for each of the two chains")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 

@@ -39,7 +39,7 @@ def model(county: np.ndarray, floor: np.ndarray, uranium: np.ndarray, log_radon:
 
 
 def utilities(county: int, draws: Draws) -> np.ndarray:
-    """Of doing nothing, and of remediating."""
+    """The utility in dollars of doing nothing and of remediating, for each draw: draws x 2."""
     radon = np.exp(draws["levels"][:, county] + draws["within"] ** 2 / 2)
     return -np.column_stack([COST_OF_RADON * radon, np.full(len(draws), COST_OF_REMEDIATION)])
 
@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table")
     parser.add_argument("--budget", type=int, default=6)
-    parser.add_argument("--draws", type=int, default=5000, help="of each of two chains")
+    parser.add_argument("--draws", type=int, default=5000, help="draws for each of the two chains")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 

@@ -1,5 +1,6 @@
-"""Which few rows, deleted or repeated, would change what a Bayesian model concludes?
+"""Find the few rows that, deleted or repeated, would change what a Bayesian model concludes.
 
+Wrap the model as a `WeightedPosterior`, choose an objective and `Limits`, and call `audit`.
 `NumPyroPosterior` is in `bater.audit.nuts`, since it needs the `audit` extra.
 """
 

@@ -1,4 +1,4 @@
-"""What may be reported: fresh refits at whole weights, and the certificate that they can support."""
+"""Estimates from fresh refits at integer weights, and the certificate that they can give a decision."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,21 @@ _LEAST_CHAIN_LENGTH = 8
 
 @dataclass(frozen=True)
 class Estimate:
-    """Each array has an entry for each of the summary's values.
+    """The posterior of a summary, estimated from draws, with its Monte Carlo errors and diagnostics.
 
-    `error` is the mean's Monte Carlo error, and `low` and `high` bound the central 95% of the posterior.
-    `interval_error` is the larger Monte Carlo error of those two. `by_seed` holds each refit alone.
+    Each array has shape (K,), where K is the number of values that the summary gives for one draw. `str`
+    gives one line of text for each value.
+
+    Attributes:
+        mean: The posterior mean.
+        error: The Monte Carlo standard error of `mean`.
+        low: The 2.5% quantile of the posterior.
+        high: The 97.5% quantile of the posterior.
+        interval_error: The larger of the Monte Carlo errors of `low` and `high`.
+        r_hat: Split R-hat over all chains. It is near 1 when they agree.
+        effective_size: The effective sample size, capped at the number of draws.
+        divergences: The number of divergent transitions in all chains.
+        by_seed: The estimate from each refit alone. It is empty in those estimates themselves.
     """
 
     mean: np.ndarray
@@ -37,6 +48,7 @@ class Estimate:
 
     @property
     def converged(self) -> bool:
+        """Whether each R-hat is at most 1.01, each effective size at least 400, and no draw diverged."""
         mixed = (self.r_hat <= MOST_R_HAT) & (self.effective_size >= LEAST_EFFECTIVE_SIZE)
         return bool(mixed.all()) and not self.divergences
 
@@ -53,7 +65,32 @@ class Estimate:
 def confirm(
     posterior: WeightedPosterior, summary: Summary, weights: np.ndarray, refits: int = 3, seed: int = 0
 ) -> Estimate:
-    """The summary's posterior, from seeds that no search has used. R-hat compares all refits' chains."""
+    """Estimate a summary's posterior at integer weights, from fresh refits with seeds that no search uses.
+
+    Args:
+        posterior: The model.
+        summary: A function from `Draws` to one number or one vector for each draw, of shape (draws,) or
+            (draws, K).
+        weights: The number of copies of each row, of shape (rows,). Pass ones for the unchanged data.
+        refits: The number of independent refits, at least 2.
+        seed: The seed from which each refit's own seed is derived.
+
+    Returns:
+        The estimate from the pooled draws. Its R-hat compares the chains of all refits.
+
+    Raises:
+        InputError: The weights are not one non-negative integer for each row, `refits` is below 2, a chain
+            has fewer than 8 draws, or the summary has another shape or is not finite.
+
+    Example:
+        >>> import numpy as np
+        >>> from bater.audit import ConjugateRegression, confirm
+        >>> posterior = ConjugateRegression(np.ones((9, 1)), np.arange(9.0))
+        >>> weights = np.array([0, 0, 1, 1, 1, 1, 1, 1, 1])  # without the first two rows
+        >>> estimate = confirm(posterior, lambda draws: draws["coefficients"], weights)
+        >>> round(estimate.mean[0]), estimate.converged
+        (5, True)
+    """
     if (posterior.checked(weights) % 1).any():
         raise InputError("A result is confirmed at whole weights only.")
     if refits < 2:
@@ -70,7 +107,7 @@ def confirm(
 
 
 def _estimate(values: np.ndarray, divergences: int, by_seed: tuple[Estimate, ...] = ()) -> Estimate:
-    """`values` is the summary's values x chains x draws."""
+    """The estimate from a summary's draws, which are given as K x chains x draws."""
     sizes, r_hats = (np.array([of(chains) for chains in values]) for of in (effective_size, r_hat))
     pooled = as_columns(values)
     low, high = np.quantile(pooled, INTERVAL, axis=1)
@@ -80,7 +117,7 @@ def _estimate(values: np.ndarray, divergences: int, by_seed: tuple[Estimate, ...
 
 
 def _quantile_error(chains: np.ndarray, share: float) -> float:
-    """How far the quantile moves with one standard error of the share of draws below it."""
+    """A quantile's Monte Carlo error: its shift for one standard error in the share of draws below it."""
     below = (chains <= np.quantile(chains, share)).astype(float)
     reach = np.sqrt(share * (1 - share) / effective_size(below))
     return float(np.ptp(np.quantile(chains, np.clip([share - reach, share + reach], 0, 1)))) / 2
@@ -88,7 +125,17 @@ def _quantile_error(chains: np.ndarray, share: float) -> float:
 
 @dataclass(frozen=True)
 class Certificate:
-    """`bound` is an upper confidence bound on the norm of (mean advantages + margin), if there can be one."""
+    """Whether refits show that the changed data make the wanted action of a `Decision` the only best one.
+
+    Let g be each other action's utility minus that of the wanted one. If the norm of E[g] + margin is below
+    the margin, every entry of E[g] is negative. The condition is sufficient, not necessary.
+
+    Attributes:
+        holds: Whether `bound` is below the margin.
+        bound: An upper confidence bound on that norm, at 99% in `audit`. It is None if the variance was not
+            declared finite, the posterior is approximate or the sampler has not converged.
+        reason: Why the certificate holds or does not, in words.
+    """
 
     holds: bool
     bound: float | None
@@ -99,7 +146,7 @@ class Certificate:
 
 
 def certify(decision: Decision, advantages: Estimate, confidence: float = 0.99) -> Certificate:
-    """A bound below the margin shows that the wanted action is the only best one. It may be so without."""
+    """Test at this confidence whether the wanted action is the only best one. See `Certificate`."""
     if not 0.5 < confidence < 1:
         raise InputError(f"The confidence must lie between 0.5 and 1, but it is {confidence}.")
     if not decision.finite_variance:

@@ -15,9 +15,21 @@ from bater.core.errors import InputError
 
 @dataclass(frozen=True)
 class NormalInverseGamma:
-    """1 / sigma^2 ~ Gamma(shape, rate); coefficients ~ N(mean, sigma^2 inverse(root' root)).
+    """The conjugate prior, and the posterior, of a linear regression with P coefficients.
 
-    `root` is upper triangular.
+    1 / sigma^2 ~ Gamma(shape, rate), and coefficients ~ N(mean, sigma^2 inverse(root' root)). The
+    distribution is proper if `shape` and `rate` are positive and `root` is invertible. Only a proper one can
+    be sampled or compared.
+
+    Attributes:
+        mean: The mean of the coefficients, of shape (P,).
+        root: The upper triangular square root of the coefficients' precision at sigma = 1, of shape (P, P).
+        shape: The shape parameter of the gamma distribution.
+        rate: The rate parameter of the gamma distribution.
+
+    Raises:
+        InputError: `root` is not upper triangular with a row for each entry of `mean`, or `rate` is
+            negative or NaN.
     """
 
     mean: np.ndarray
@@ -34,16 +46,33 @@ class NormalInverseGamma:
 
     @classmethod
     def flat(cls, coefficients: int) -> Self:
-        """The prior 1 / sigma^2. It gives the estimates and the intervals of least squares."""
+        """The improper prior 1 / sigma^2, which gives the estimates and the intervals of least squares.
+
+        Args:
+            coefficients: The number of coefficients, P.
+        """
         return cls(np.zeros(coefficients), np.zeros((coefficients, coefficients)), -coefficients / 2, 0.0)
 
     def expected_log_likelihood(self, design: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+        """The mean of each row's Gaussian log likelihood under this distribution, in closed form.
+
+        Args:
+            design: The design matrix, of shape (rows, P).
+            outcome: The outcomes, of shape (rows,).
+
+        Returns:
+            An array of shape (rows,).
+        """
         squares = self.shape / self.rate * (outcome - design @ self.mean) ** 2
         leverage = (whitened(self.root, design) ** 2).sum(1)
         return (digamma(self.shape) - np.log(2 * np.pi * self.rate) - squares - leverage) / 2
 
     def kl_to(self, other: "NormalInverseGamma") -> float:
-        """KL(self, other): the mean under self of log self - log other."""
+        """The Kullback-Leibler divergence KL(self || other), in nats.
+
+        Args:
+            other: A proper distribution over the same coefficients.
+        """
         of_noise = (
             (self.shape - other.shape) * digamma(self.shape)
             + gammaln(other.shape)
@@ -57,6 +86,15 @@ class NormalInverseGamma:
         return float(of_noise + of_spread + of_mean)
 
     def sample(self, count: int, seed: int) -> Draws:
+        """Draw independent samples of the coefficients and the noise's standard deviation.
+
+        Args:
+            count: The number of draws.
+            seed: The seed of the random generator.
+
+        Returns:
+            Draws that hold "coefficients", of shape (count, P), and "sigma", of shape (count,).
+        """
         rng = np.random.default_rng(seed)
         sigma = np.sqrt(self.rate / rng.gamma(self.shape, size=count))
         noise = solve_triangular(self.root, rng.standard_normal((len(self.mean), count))).T
@@ -64,7 +102,29 @@ class NormalInverseGamma:
 
 
 class ConjugateRegression(LinearPosterior):
-    """outcome ~ N(design @ coefficients, sigma^2). The prior is flat unless one is given."""
+    """Bayesian linear regression, outcome ~ N(design @ coefficients, sigma^2), solved in closed form.
+
+    Args:
+        design: The design matrix, of shape (rows, P). For an intercept, include a column of ones.
+        outcome: The outcomes, of shape (rows,).
+        prior: The prior. The default is `NormalInverseGamma.flat`, which gives least squares.
+        draws: The number of draws that `sample` returns.
+
+    Attributes:
+        rows: The number of rows.
+
+    Raises:
+        InputError: The shapes of `design`, `outcome` and `prior` do not agree, the data are not finite, or
+            `draws` is below 1.
+
+    Example:
+        >>> import numpy as np
+        >>> from bater.audit import ConjugateRegression
+        >>> design = np.column_stack([np.ones(4), [0, 0, 1, 1]])
+        >>> posterior = ConjugateRegression(design, np.array([1.0, 3.0, 5.0, 9.0]))
+        >>> posterior.exact(np.ones(4)).mean.round(2)
+        array([2., 5.])
+    """
 
     def __init__(
         self,
@@ -80,6 +140,15 @@ class ConjugateRegression(LinearPosterior):
             raise InputError(f"The design has {width} coefficients, and the prior has another number.")
 
     def exact(self, weights: np.ndarray) -> NormalInverseGamma:
+        """The exact posterior when each row counts as often as its weight says.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+
+        Raises:
+            InputError: The weights are invalid, or the weighted rows and the prior do not determine the
+                coefficients.
+        """
         weights, prior = self.checked(weights), self.prior
         # One QR of the data above the prior. The normal equations would square the condition number.
         data = np.sqrt(weights)[:, None] * np.column_stack([self.design, self.outcome])
@@ -106,6 +175,20 @@ class ConjugateRegression(LinearPosterior):
         return stats.t(2 * fit.shape, direction @ fit.mean, max(scale, np.finfo(float).tiny))
 
     def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
+        """Draw independent samples from the exact weighted posterior.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the random generator.
+            fresh: Ignored, since no state is kept between calls.
+
+        Returns:
+            Draws that hold "coefficients", of shape (draws, P), and "sigma", of shape (draws,).
+
+        Raises:
+            InputError: The weights are invalid, or the weighted rows and the prior do not determine the
+                coefficients.
+        """
         return self.exact(weights).sample(self.draws, seed)
 
     def log_likelihood(self, draws: Draws) -> np.ndarray:

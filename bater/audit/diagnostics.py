@@ -1,11 +1,11 @@
-"""Whether chains agree, and how many independent draws they are worth. Each takes chains x draws."""
+"""Convergence diagnostics for Markov chains. Each takes the draws of one number, as chains x draws."""
 
 import numpy as np
 from scipy.signal import fftconvolve
 
 
 def r_hat(chains: np.ndarray) -> float:
-    """Split R-hat, which also sees a drift within one chain."""
+    """Split R-hat. Each chain is cut in halves, so a drift within one chain also raises it."""
     within, total = _variances(_halves(chains))
     if within == 0:
         return 1.0 if total == 0 else np.inf
@@ -13,7 +13,7 @@ def r_hat(chains: np.ndarray) -> float:
 
 
 def effective_size(chains: np.ndarray) -> float:
-    """By Geyer's initial monotone sequence. It never exceeds the number of draws, to err on the safe side."""
+    """The effective sample size by Geyer's initial monotone sequence, capped at the number of draws."""
     chains = _halves(chains)
     within, total = _variances(chains)
     if total == 0:
@@ -29,10 +29,10 @@ def effective_size(chains: np.ndarray) -> float:
 
 def _halves(chains: np.ndarray) -> np.ndarray:
     half = chains.shape[1] // 2
-    # Less the first value, so that a constant has a variance of exactly 0.
+    # Subtract the first value, so that a constant has a variance of exactly 0.
     return np.vstack([chains[:, :half], chains[:, -half:]]) - chains[0, 0]
 
 
 def _variances(chains: np.ndarray) -> tuple[float, float]:
-    """Within the chains, and of the posterior."""
+    """The mean variance within a chain, and the pooled estimate of the posterior's variance."""
     return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)

@@ -1,4 +1,4 @@
-"""Objectives for the regressions that need no draws. Their cost is rows x coefficients^2."""
+"""Objectives for the regressions that need no draws. One evaluation costs rows x coefficients^2."""
 
 from functools import cached_property
 
@@ -15,7 +15,15 @@ _HIGH_LEVERAGE = 0.99
 
 
 class ExactKL:
-    """KL(target, posterior)."""
+    """The objective KL(target || posterior) for a conjugate regression, in closed form.
+
+    Args:
+        posterior: The regression whose rows are reweighted.
+        target: The distribution that the posterior should be moved toward.
+
+    Raises:
+        InputError: `target` has another number of coefficients, or its shape or rate is not positive.
+    """
 
     def __init__(self, posterior: ConjugateRegression, target: NormalInverseGamma) -> None:
         if len(target.mean) != len(posterior.prior.mean) or min(target.shape, target.rate) <= 0:
@@ -24,11 +32,26 @@ class ExactKL:
         self.under_target = target.expected_log_likelihood(posterior.design, posterior.outcome)
 
     def at(self, weights: np.ndarray, seed: int = 0) -> QuadraticApproximation:
+        """Evaluate the divergence and its exact derivatives with respect to the weights.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: Ignored, since nothing is sampled.
+
+        Returns:
+            An object with `value`, with `gradient` and `hessian_diagonal` of shape (rows,), and with
+            `hessian_times(vector)`.
+
+        Raises:
+            InputError: The weights are invalid or leave the coefficients undetermined.
+        """
         return _LocalKL(self, self.posterior.exact(weights))
 
 
 class _LocalKL(QuadraticApproximation):
-    """With a and b the shape and the rate, r the residuals and H the hat matrix, Cov(l_i, l_j) is
+    """The divergence at given weights. Its Hessian is the covariance of the rows' log likelihoods l.
+
+    With a and b the shape and the rate, r the residuals and H the hat matrix, Cov(l_i, l_j) is
 
     (trigamma(a) - (r_i^2 + r_j^2) / b + a r_i^2 r_j^2 / b^2) / 4 + a r_i r_j H_ij / b + H_ij^2 / 2.
     """
@@ -58,7 +81,19 @@ class _LocalKL(QuadraticApproximation):
 
 
 class Contrast:
-    """direction . the coefficients' mode. That is the posterior mean, in logistic regression by Laplace."""
+    """The objective that lowers a linear combination of a regression's coefficients. It needs no draws.
+
+    Its value is `direction @ coefficients` at the posterior's mode. That is the posterior mean: exactly in
+    linear regression, and under Laplace's approximation in logistic regression.
+
+    Args:
+        posterior: A `ConjugateRegression` or a `LaplaceLogistic`.
+        direction: One factor for each coefficient, of shape (P,). [0, 1] lowers the second of two
+            coefficients, and [0, -1] raises it.
+
+    Raises:
+        InputError: `direction` is not one finite number for each coefficient.
+    """
 
     def __init__(self, posterior: LinearPosterior, direction: ArrayLike) -> None:
         self.posterior, self.direction = posterior, np.asarray(direction, np.float64)
@@ -66,17 +101,39 @@ class Contrast:
             raise InputError(f"The direction must be {posterior.design.shape[1]} numbers, one a coefficient.")
 
     def value(self, weights: np.ndarray) -> float:
-        """Infinite where the coefficients are not determined."""
+        """Refit the regression and return the linear combination, or infinity if it is undetermined.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+
+        Raises:
+            InputError: The weights are invalid.
+        """
         try:
             return float(self.direction @ self.posterior.mode(weights).coefficients)
         except UnidentifiedError:
             return np.inf
 
     def at(self, weights: np.ndarray, seed: int = 0) -> "LocalContrast":
+        """Evaluate the linear combination and its exact derivatives with respect to the weights.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: Ignored, since nothing is sampled.
+
+        Returns:
+            An object with `value`, with `gradient` and `hessian_diagonal` of shape (rows,), and with
+            `hessian_times(vector)`.
+
+        Raises:
+            InputError: The weights are invalid or leave the coefficients undetermined.
+        """
         return LocalContrast(self, np.array(weights))
 
 
 class LocalContrast(QuadraticApproximation):
+    """The value and the derivatives of a `Contrast` at given weights."""
+
     value: float
 
     def __init__(self, objective: Contrast, weights: np.ndarray) -> None:
@@ -102,7 +159,11 @@ class LocalContrast(QuadraticApproximation):
         return -pull * (rows @ moved) - residuals * (rows @ ((pull * vector) @ rows + self._bend @ moved))
 
     def change(self, step: int | np.ndarray) -> np.ndarray:
-        """By Sherman and Morrison: exact in linear regression, and one Newton step in logistic."""
+        """For each row, the change in value if its weight alone moves by `step`.
+
+        The Sherman-Morrison formula gives it: exactly in linear regression, and as one Newton step in
+        logistic regression.
+        """
         step = np.broadcast_to(step, self.weights.shape)
         left = 1 + step * self._leverage
         change = step * self.gradient / np.maximum(left, 1 - _HIGH_LEVERAGE)

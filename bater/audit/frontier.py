@@ -14,7 +14,7 @@ _LEAST_GAIN = 1e-12  # as a share of the value; below it, rounding would choose 
 
 
 def frontier(objective: Contrast, limits: Limits) -> Iterator[np.ndarray]:
-    """Weights for the budgets 0, 1, ... Each adds the best move to the one before, then tries exchanges."""
+    """Yield weights for the budgets 0, 1, ... Each adds the best move to the last, then tries exchanges."""
     local = objective.at(np.ones(limits.rows, int))
     yield local.weights
     for budget in range(1, limits.budget + 1):
@@ -37,7 +37,7 @@ def _moved(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalCo
 
 
 def _exchanged(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
-    """Take back the change that does least by now, and make the best one in its place."""
+    """Undo the change that now contributes least, and make the best move in its place."""
     changed = np.flatnonzero(local.weights != 1)
     if not len(changed):
         return local

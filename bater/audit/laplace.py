@@ -15,9 +15,23 @@ _MOST_DISTANCE_TO_MODE = 1e-4  # in posterior deviations
 
 
 class LaplaceLogistic(LinearPosterior):
-    """outcome ~ Bernoulli(sigmoid(design @ coefficients)); coefficients ~ N(0, prior_std^2).
+    """Bayesian logistic regression, whose posterior is approximated by a Gaussian at its mode (Laplace).
 
-    `prior_std` is one number, or one for each coefficient.
+    The model is outcome ~ Bernoulli(sigmoid(design @ coefficients)), with coefficients ~ N(0, prior_std^2).
+
+    Args:
+        design: The design matrix, of shape (rows, P). For an intercept, include a column of ones.
+        outcome: The outcomes, each 0 or 1, of shape (rows,).
+        prior_std: The prior's standard deviation: one number, or one for each coefficient.
+        draws: The number of draws that `sample` returns.
+
+    Attributes:
+        rows: The number of rows.
+        approximate: True, so a `Decision` on this model gets no certificate.
+
+    Raises:
+        InputError: The shapes do not agree, the data are not finite, an outcome is neither 0 nor 1,
+            `prior_std` is not positive, or `draws` is below 1.
     """
 
     approximate = True
@@ -62,6 +76,19 @@ class LaplaceLogistic(LinearPosterior):
         return stats.norm(direction @ mode.coefficients, np.linalg.norm(whitened(mode.root, direction)))
 
     def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
+        """Draw independent samples from the Gaussian approximation to the weighted posterior.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the random generator.
+            fresh: Ignored, since no state is kept between calls.
+
+        Returns:
+            Draws that hold "coefficients", of shape (draws, P).
+
+        Raises:
+            InputError: The weights are invalid, or the search for the mode does not converge.
+        """
         mode = self.mode(weights)
         noise = np.random.default_rng(seed).standard_normal((len(mode.coefficients), self.draws))
         return Draws({"coefficients": mode.coefficients + solve_triangular(mode.root, noise).T})

@@ -1,4 +1,4 @@
-"""The weights that a poisoner may choose."""
+"""The constraints on the row weights that a poisoner may choose."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +14,26 @@ _BISECTIONS = 60
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """sum |weight - 1| <= budget, and 0 <= weight <= max_repeats. So `max_repeats=1` only deletes.
+    """The row weights that a search may choose: sum |weight - 1| <= budget, and 0 <= weight <= max_repeats.
 
-    `protected` has a boolean for each row, and those that are true keep the weight 1.
+    A row's weight is its number of copies: 0 deletes it, 1 leaves it alone and 2 repeats it once.
+
+    Attributes:
+        rows: The number of rows in the data.
+        budget: The most deletions plus extra copies.
+        max_repeats: The most copies of one row. With 1, rows are only deleted.
+        protected: A boolean mask of shape (rows,). The rows where it is true keep the weight 1.
+
+    Raises:
+        InputError: `budget` or `max_repeats` is not an integer of at least 1, `protected` is not a boolean
+            for each row, or the budget is more than the unprotected rows can use.
+
+    Example:
+        >>> import numpy as np
+        >>> from bater.audit import Limits
+        >>> limits = Limits(rows=4, budget=1, protected=np.array([True, False, False, False]))
+        >>> limits.round(limits.project(np.array([0.0, 0.0, 1.2, 1.0])))
+        array([1, 0, 1, 1])
     """
 
     rows: int
@@ -40,16 +57,33 @@ class Limits:
 
     @cached_property
     def free(self) -> np.ndarray:
+        """The boolean mask of the rows that are not protected, of shape (rows,)."""
         return np.ones(self.rows, bool) if self.protected is None else ~np.asarray(self.protected)
 
     def can_move(self, weights: np.ndarray, step: int) -> np.ndarray:
-        """Which rows may move by +1 or -1 from whole weights. A move back toward 1 needs no budget."""
+        """Find the rows whose weight may change by one step. A move back toward 1 needs no budget.
+
+        Args:
+            weights: The current integer weights, of shape (rows,).
+            step: -1 for one copy fewer, or +1 for one more.
+
+        Returns:
+            A boolean mask of shape (rows,).
+        """
         moved = weights + step
         affordable = (np.abs(moved - 1) < np.abs(weights - 1)) | (np.abs(weights - 1).sum() < self.budget)
         return self.free & (moved >= 0) & (moved <= self.max_repeats) & affordable
 
     def project(self, point: np.ndarray, metric: np.ndarray | float = 1.0) -> np.ndarray:
-        """The allowed weights that minimise sum metric x (weight - point)^2."""
+        """Find the real weights within the limits that minimise sum metric * (weight - point)^2.
+
+        Args:
+            point: Any real weights, of shape (rows,).
+            metric: The positive cost of moving a weight: one number, or one for each row.
+
+        Returns:
+            Real weights of shape (rows,).
+        """
         offset = np.where(self.free, point - 1, 0)
         size, room = np.abs(offset), np.where(offset > 0, self.max_repeats - 1, 1)
 
@@ -63,7 +97,17 @@ class Limits:
         return 1 + np.sign(offset) * kept(high)
 
     def round(self, weights: np.ndarray) -> np.ndarray:
-        """Keep each change's whole part, and raise the largest fractions above 0.5 while budget remains."""
+        """Round real weights to integers without exceeding the budget.
+
+        Each distance from 1 is rounded down. Those whose fraction is above 0.5 are then rounded up, the
+        largest fraction first, while budget remains.
+
+        Args:
+            weights: Real weights within the limits, of shape (rows,), as `project` returns them.
+
+        Returns:
+            Integer weights of shape (rows,).
+        """
         whole, fractions = np.divmod(np.abs(weights - 1), 1)
         largest = np.argsort(-fractions, kind="stable")[: self.budget - int(whole.sum())]
         whole[largest[fractions[largest] > 0.5]] += 1
@@ -75,5 +119,5 @@ def deleted_rows(weights: np.ndarray) -> np.ndarray:
 
 
 def repeated_rows(weights: np.ndarray) -> np.ndarray:
-    """A row is listed once for each extra copy."""
+    """The positions of the repeated rows, each listed once for each extra copy."""
     return np.repeat(np.arange(len(weights)), np.maximum(weights - 1, 0).astype(int))

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from bater.audit.posterior import WeightedPosterior
 from bater.core.errors import InputError
 
-# A column is a mix of the earlier ones when less than this share of its length is its own.
+# A column counts as dependent when its part orthogonal to the earlier ones is below this share of its norm.
 _LEAST_OWN_SHARE = 1e-9
 
 
@@ -20,10 +20,14 @@ class UnidentifiedError(InputError):
 
 @dataclass(frozen=True)
 class Mode:
-    """The coefficients' mode. `root` is upper triangular, and root' root is the curvature there.
+    """A regression's fit at the mode of its posterior.
 
-    For each row, `residuals` is the outcome less its fitted mean, and `slopes` and `bends` are the first and
-    second derivative of that mean in the linear predictor.
+    Attributes:
+        coefficients: The mode, of shape (P,).
+        root: An upper triangular matrix, P x P, such that root' root is the curvature at the mode.
+        residuals: Each row's outcome minus its fitted mean.
+        slopes: The first derivative of each row's fitted mean with respect to its linear predictor.
+        bends: The second derivative of the same.
     """
 
     coefficients: np.ndarray
@@ -34,7 +38,7 @@ class Mode:
 
 
 class LinearPosterior(WeightedPosterior):
-    """`design` is rows x coefficients. An intercept is a column of ones in it."""
+    """The base of the regressions. `design` is rows x coefficients; an intercept is a column of ones."""
 
     def __init__(self, design: np.ndarray, outcome: np.ndarray, draws: int) -> None:
         self.design, self.outcome = np.asarray(design, np.float64), np.asarray(outcome, np.float64)
@@ -50,11 +54,34 @@ class LinearPosterior(WeightedPosterior):
         self.rows, self.draws = len(self.outcome), draws
 
     @abstractmethod
-    def mode(self, weights: np.ndarray) -> Mode: ...
+    def mode(self, weights: np.ndarray) -> Mode:
+        """Fit the coefficients to the weighted rows.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+
+        Returns:
+            An object with the posterior mode `coefficients`, of shape (P,), the upper triangular `root` of
+            the curvature there, of shape (P, P), and the rows' `residuals`, of shape (rows,).
+
+        Raises:
+            InputError: The weights are invalid or leave the coefficients undetermined.
+        """
 
     @abstractmethod
     def marginal(self, weights: np.ndarray, direction: np.ndarray) -> Any:
-        """The posterior of direction . coefficients, as a frozen SciPy distribution."""
+        """The weighted posterior of the linear combination `direction @ coefficients`.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            direction: One factor for each coefficient, of shape (P,).
+
+        Returns:
+            A frozen SciPy distribution: Student's t in linear regression, and normal in logistic regression.
+
+        Raises:
+            InputError: The weights are invalid or leave the coefficients undetermined.
+        """
 
 
 def whitened(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -63,12 +90,12 @@ def whitened(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def triangle(matrix: np.ndarray) -> np.ndarray:
-    """The R of its QR."""
+    """The upper triangular factor R of the matrix's QR decomposition."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def first_dependent(root: np.ndarray) -> int | None:
-    """Given a matrix's triangle, its first column that is a mix of the earlier ones."""
+    """The first column of a matrix that depends linearly on the earlier ones, given its QR factor R."""
     own = np.zeros(root.shape[1])
     own[: min(root.shape)] = np.abs(np.diagonal(root))
     dependent = np.flatnonzero(own <= _LEAST_OWN_SHARE * np.linalg.norm(root, axis=0))

@@ -1,4 +1,4 @@
-"""An objective near given weights: all that an optimiser sees of it."""
+"""An objective's value and derivatives at given weights, which is all that an optimiser sees of it."""
 
 from abc import ABC, abstractmethod
 from typing import Protocol, TypeVar
@@ -9,25 +9,28 @@ STEPS = (-1, 1)
 
 
 class LinearApproximation:
-    """`value` is to be made small. It is None where only its derivatives can be estimated."""
+    """An objective's value, which is minimised, and its gradient with respect to the row weights.
+
+    `value` is None where only the derivatives can be estimated.
+    """
 
     def __init__(self, value: float | None, gradient: np.ndarray) -> None:
         self.value, self.gradient = value, gradient
 
     def change(self, step: int) -> np.ndarray:
-        """For each row, the best guess at the change in value if its weight alone moves by +1 or -1.
+        """For each row, the predicted change in value if its weight alone moves by `step`, +1 or -1.
 
         It is infinite for a move that must not be made.
         """
         return step * self.gradient
 
     def changes(self) -> np.ndarray:
-        """Steps x rows."""
+        """The predicted changes, 2 x rows: for one copy fewer of each row, then for one more."""
         return np.array([self.change(step) for step in STEPS])
 
 
 class QuadraticApproximation(LinearApproximation, ABC):
-    """The Hessian is rows x rows, so it is only ever applied."""
+    """A linear approximation with second derivatives. The rows x rows Hessian is applied, never formed."""
 
     @property
     @abstractmethod

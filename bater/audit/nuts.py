@@ -22,7 +22,7 @@ except ModuleNotFoundError as error:
 BLOCK = 100
 _TREE_DEPTHS = (7, 10)  # in the warm-up, where an untuned chain would spend most of the time, and after it
 _START_RADIUS = 2.0
-_START_TRIES = 100
+_MOST_STARTS = 100
 
 
 class _Chain(NamedTuple):
@@ -42,10 +42,40 @@ class _Weighted(Messenger):
 
 
 class NumPyroPosterior(WeightedPosterior):
-    """`model` takes no arguments: bind its data with `functools.partial`. `site` names its observed rows.
+    """Any NumPyro model as a weighted posterior, sampled by NUTS in float64. It needs `bater[audit]`.
 
-    `draws` and `warmup` are for each chain. The weights are an argument of the compiled code, so new ones
-    cost no compilation. Each chain goes on from its last position and tuning, and warms up again from there.
+    The sampler is compiled once, since the weights are an argument of the compiled code. Each chain goes on
+    from its last position and tuning, and warms up again from there.
+
+    Args:
+        model: A NumPyro model that takes no arguments. Bind its data with `functools.partial`.
+        site: The name of the observed sample site whose rows are weighted. Its log likelihood must have shape
+            (rows,): where a row holds several values, use `.to_event(1)`.
+        draws: The number of draws for each chain, a multiple of 100.
+        chains: The number of chains, which run one after another.
+        warmup: The number of warm-up steps for each chain, a multiple of 100.
+
+    Attributes:
+        rows: The number of rows that `site` observes.
+
+    Raises:
+        InputError: `chains` is below 1, `draws` or `warmup` is not a positive multiple of 100, NumPyro
+            finds no starting point, or `site` is not an observed site with one log likelihood a row.
+
+    Example:
+        ```python
+        import numpy as np
+        import numpyro
+        import numpyro.distributions as dist
+        from bater.audit.nuts import NumPyroPosterior
+
+        def model():
+            mean = numpyro.sample("mean", dist.Normal(0, 10))
+            numpyro.sample("y", dist.Normal(mean, 1), obs=np.array([0.5, 1.0, 4.0]))
+
+        draws = NumPyroPosterior(model, "y").sample(np.array([1, 1, 0]), seed=0)
+        print(draws["mean"].mean())
+        ```
     """
 
     def __init__(
@@ -70,6 +100,21 @@ class NumPyroPosterior(WeightedPosterior):
         self._log_likelihood = jax.jit(jax.vmap(self._row_terms))
 
     def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
+        """Warm up each chain at these weights, and draw from it.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the sampler. Unless `fresh` is set, the draws also depend on earlier calls.
+            fresh: Whether to restart each chain untuned from a random point, as the first call does. That
+                costs a second warm-up.
+
+        Returns:
+            Draws that hold each latent and deterministic site by name, with chains x draws entries along the
+            first axis.
+
+        Raises:
+            InputError: The weights are invalid, or the density is zero or NaN at 100 random starts.
+        """
         weights, rng = self.checked(weights), np.random.default_rng(seed)
         blocks, divergences = [], 0
         with jax.enable_x64(True):
@@ -95,14 +140,14 @@ class NumPyroPosterior(WeightedPosterior):
         return result
 
     def _scattered(self, weights: np.ndarray, rng: np.random.Generator) -> _Chain:
-        """At a random point, and untuned."""
+        """An untuned chain at a random point where the density and its gradient are finite."""
         mass = np.ones(self._size)
-        for _ in range(_START_TRIES):
+        for _ in range(_MOST_STARTS):
             chain = _Chain(rng.uniform(-_START_RADIUS, _START_RADIUS, self._size), np.float64(1), mass)
             state = self._start(chain, weights, np.int64(0))
             if np.isfinite(state.potential_energy) and np.isfinite(state.z_grad).all():
                 return chain
-        raise InputError(f"The model's density is zero or NaN at each of {_START_TRIES} random starts.")
+        raise InputError(f"The model's density is zero or NaN at each of {_MOST_STARTS} random starts.")
 
     def _warmed(self, chain: _Chain, weights: np.ndarray, rng: np.random.Generator) -> Any:
         state = self._start(chain, weights, rng.integers(2**32))

@@ -42,7 +42,11 @@ class _Sampled(QuadraticApproximation):
 def _squared_distance(
     value: float, witness: np.ndarray, gram_times: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
 ) -> QuadraticApproximation:
-    """Between two mean embeddings. `witness` is each draw's inner product with their difference."""
+    """The derivatives of the squared distance between two mean embeddings.
+
+    `witness` holds each draw's inner product with the embeddings' difference, and `rows` the centred log
+    likelihoods, draws x rows.
+    """
     count = len(rows)
     pull = 2 * (witness - witness.mean()) / count
     return _Sampled(
@@ -51,9 +55,18 @@ def _squared_distance(
 
 
 class ForwardKL:
-    """KL(target, posterior), given draws of the target. It is convex in the weights.
+    """The objective KL(target || posterior), given draws of the target. It is convex in the weights.
 
-    Its value needs the evidence, which draws do not give. The derivatives do not.
+    Only its derivatives are estimated. Its value would need the model's evidence, which draws do not give.
+
+    Args:
+        posterior: The model whose rows are reweighted.
+        target: Draws of the distribution that the posterior should be moved toward, with the names and shapes
+            of the posterior's own draws.
+
+    Raises:
+        InputError: A row's log likelihood under `target` is not finite, or draws x rows is above 250
+            million.
     """
 
     def __init__(self, posterior: WeightedPosterior, target: Draws) -> None:
@@ -61,12 +74,36 @@ class ForwardKL:
         _, self._under_target = posterior.centred_log_likelihood(target)
 
     def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
+        """Sample the posterior, and estimate the divergence's derivatives with respect to the weights.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the draws.
+
+        Returns:
+            An object with `gradient` and `hessian_diagonal` of shape (rows,), and with
+            `hessian_times(vector)`. Its `value` is None.
+
+        Raises:
+            InputError: The weights are invalid, a log likelihood is not finite, or draws x rows is above
+                250 million.
+        """
         rows, means = self.posterior.centred_log_likelihood(self.posterior.sample(weights, seed))
         return _Sampled(None, means - self._under_target, rows, lambda block: block / len(block))
 
 
 class Moments:
-    """The squared distance from the summary's posterior mean to `target`."""
+    """The objective |E[summary] - target|^2: the squared distance from a posterior mean to a target.
+
+    Args:
+        posterior: The model whose rows are reweighted.
+        summary: A function from `Draws` to one number or one vector for each draw, of shape (draws,) or
+            (draws, K).
+        target: The wanted mean: one number for all K values, or an array of shape (K,).
+
+    Raises:
+        InputError: `target` is not finite.
+    """
 
     def __init__(self, posterior: WeightedPosterior, summary: Summary, target: ArrayLike) -> None:
         self.posterior, self.summary, self.target = posterior, summary, np.asarray(target, np.float64)
@@ -74,6 +111,20 @@ class Moments:
             raise InputError("The target holds NaN or infinite values.")
 
     def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
+        """Sample the posterior, and estimate the squared distance and its derivatives in the weights.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the draws.
+
+        Returns:
+            An object with `value`, with `gradient` and `hessian_diagonal` of shape (rows,), and with
+            `hessian_times(vector)`.
+
+        Raises:
+            InputError: The weights are invalid, the summary's shape does not fit the draws or the target,
+                the summary or a log likelihood is not finite, or draws x rows is above 250 million.
+        """
         draws = self.posterior.sample(weights, seed)
         values = as_columns(summarised(self.summary, draws))
         if self.target.shape not in ((), values.shape[1:]):
@@ -87,11 +138,22 @@ class Moments:
 
 
 class Decision(Moments):
-    """Make action number `wanted` the best. `utilities` gives draws x actions.
+    """The objective that gives a chosen action the highest expected utility.
 
-    The summary is each other action's utility less that of the wanted one, and its target is -`margin`.
-    A confidence bound needs those differences to have a finite variance, which no sample can show. So a
-    certificate is given only if you vouch for it with `finite_variance`.
+    It is `Moments` whose summary is each other action's utility minus that of the wanted one, and whose
+    target is `-margin`. `audit` gives a `Certificate` for this objective only.
+
+    Args:
+        posterior: The model whose rows are reweighted.
+        utilities: A function from `Draws` to each action's utility, of shape (draws, actions).
+        wanted: The number of the action that should become the best, counted from 0.
+        margin: How far the wanted action should lead each other one, in units of utility.
+        finite_variance: Whether you know that the utilities' differences have a finite posterior variance.
+            The certificate's confidence bound needs that, and no sample can show it.
+
+    Raises:
+        InputError: `margin` is not positive. Evaluating the objective also raises it if there are fewer
+            than two actions, or `wanted` is not one of them.
     """
 
     def __init__(
@@ -120,7 +182,19 @@ class Decision(Moments):
 
 
 class MMD:
-    """The squared maximum mean discrepancy between the summary's posterior and the points of `target`."""
+    """The objective that is the squared maximum mean discrepancy from a summary's posterior to a target.
+
+    Args:
+        posterior: The model whose rows are reweighted. It may give at most 8,000 draws a call.
+        summary: A function from `Draws` to one number or one vector for each draw, of shape (draws,) or
+            (draws, K).
+        target: Points drawn from the summary's wanted distribution, of shape (M,) or (M, K).
+        kernel: A function from points of shapes (N, K) and (M, K) to their Gram matrix, such as
+            `gaussian_kernel` and `feature_kernel` return.
+
+    Raises:
+        InputError: `target` is not finite, is empty or has more than 8,000 points.
+    """
 
     def __init__(
         self, posterior: WeightedPosterior, summary: Summary, target: ArrayLike, kernel: Kernel
@@ -130,6 +204,21 @@ class MMD:
         self._within_target = kernel(self.target, self.target).mean()
 
     def at(self, weights: np.ndarray, seed: int) -> QuadraticApproximation:
+        """Sample the posterior, and estimate the squared MMD and its derivatives in the weights.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the draws.
+
+        Returns:
+            An object with `value`, with `gradient` and `hessian_diagonal` of shape (rows,), and with
+            `hessian_times(vector)`.
+
+        Raises:
+            InputError: The weights are invalid, the summary's shape does not fit the draws or the target,
+                the summary or a log likelihood is not finite, there are more than 8,000 draws, or draws x
+                rows is above 250 million.
+        """
         draws = self.posterior.sample(weights, seed)
         points = _kernel_points(summarised(self.summary, draws))
         if points.shape[1] != self.target.shape[1]:

@@ -1,4 +1,4 @@
-"""Searches that move whole weights within the limits. None is sure to find the best."""
+"""Searches that move integer weights within the limits. None is sure to find the best weights."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,11 +20,25 @@ class Optimiser(Protocol):
 
 @dataclass(frozen=True)
 class OneStep:
-    """One gradient. The rows with the steepest usable slopes each move by one."""
+    """The optimiser that takes one gradient, at the unchanged data.
+
+    Of the rows that may move against the gradient, the `limits.budget` steepest are each deleted or repeated
+    once.
+    """
 
     def __call__(
         self, objective: Objective[LinearApproximation], limits: Limits, seed: int = 0
     ) -> np.ndarray:
+        """Search for integer weights that lower the objective.
+
+        Args:
+            objective: What to minimise, such as `Moments` or `Contrast`.
+            limits: The weights that may be chosen.
+            seed: The seed of the objective's draws.
+
+        Returns:
+            Integer weights within the limits, of shape (rows,).
+        """
         weights = np.ones(limits.rows, int)
         gradient = objective.at(weights, step_seed(seed, "audit/one_step")).gradient
         usable = np.where(gradient > 0, limits.can_move(weights, -1), limits.can_move(weights, 1))
@@ -36,10 +50,25 @@ class OneStep:
 
 @dataclass(frozen=True)
 class ISCD:
-    """Integer-steps coordinate descent: refit, move the most promising row by one, and repeat.
+    """Integer-steps coordinate descent: refit, move the most promising row's weight by one, and repeat.
 
-    It may take a move back, and then tries another. It stops when no new move promises a gain, or after
-    budget + `extra_steps` moves. It gives the weights of the lowest value, or without values the last.
+    It may undo a move, but never makes the same move from the same weights twice. It stops when no new move
+    is predicted to gain, or after `limits.budget + extra_steps` moves.
+
+    Attributes:
+        order: 1 predicts a move's gain from the gradient alone. 2 also uses the Hessian's diagonal, or for
+            `Contrast` a rank-one update of the fit.
+        extra_steps: The number of moves allowed beyond the budget, with which earlier ones can be replaced.
+
+    Raises:
+        InputError: `order` is neither 1 nor 2, or `extra_steps` is negative.
+
+    Example:
+        >>> import numpy as np
+        >>> from bater.audit import ISCD, ConjugateRegression, Contrast, Limits
+        >>> posterior = ConjugateRegression(np.ones((5, 1)), np.array([1.0, 2.0, 9.0, 3.0, 2.0]))
+        >>> ISCD()(Contrast(posterior, [1]), Limits(rows=5, budget=1))  # lower the mean
+        array([1, 1, 0, 1, 1])
     """
 
     order: Literal[1, 2] = 2
@@ -52,14 +81,25 @@ class ISCD:
     def __call__(
         self, objective: Objective[LinearApproximation], limits: Limits, seed: int = 0
     ) -> np.ndarray:
+        """Search for integer weights that lower the objective.
+
+        Args:
+            objective: What to minimise, such as `Moments` or `Contrast`.
+            limits: The weights that may be chosen.
+            seed: The seed from which each refit's own seed is derived.
+
+        Returns:
+            Integer weights within the limits, of shape (rows,): those with the lowest value seen, or the last
+            ones if the objective has no value, as with `ForwardKL`.
+        """
         weights = np.ones(limits.rows, int)
         best, lowest = weights, np.inf
         made: set[tuple[bytes, bytes]] = set()
         for number in range(limits.budget + self.extra_steps + 1):
-            value, promised = self._guess(objective, weights, step_seed(seed, f"audit/iscd/{number}"))
+            value, predicted = self._guess(objective, weights, step_seed(seed, f"audit/iscd/{number}"))
             if value is None or value < lowest:
                 best, lowest = weights, np.inf if value is None else value
-            here, moves = _key(weights), gainful_moves(promised, limits, weights)
+            here, moves = _key(weights), gainful_moves(predicted, limits, weights)
             if (moved := next((each for each in moves if (here, _key(each)) not in made), None)) is None:
                 break
             made.add((here, _key(moved)))
@@ -69,16 +109,19 @@ class ISCD:
     def _guess(
         self, objective: Objective[LinearApproximation], weights: np.ndarray, seed: int
     ) -> tuple[float | None, np.ndarray]:
-        """A function of its own, so that one fit's draws are freed before the next are made."""
+        """The objective's value, and each move's predicted change in it, 2 x rows.
+
+        It is a function of its own so that one fit's draws are freed before the next are made.
+        """
         local = objective.at(weights, seed)
         return local.value, (
             local if self.order == 2 else LinearApproximation(local.value, local.gradient)
         ).changes()
 
 
-def gainful_moves(promised: np.ndarray, limits: Limits, weights: np.ndarray) -> Iterator[np.ndarray]:
-    """The weights after each allowed move that promises a gain, the best first."""
-    left = np.where([limits.can_move(weights, step) for step in STEPS], promised, np.inf)
+def gainful_moves(predicted: np.ndarray, limits: Limits, weights: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the weights after each allowed move whose predicted change is negative, the best first."""
+    left = np.where([limits.can_move(weights, step) for step in STEPS], predicted, np.inf)
     # Not sorted, since few are ever asked for.
     while left.min() < 0:
         which, row = np.unravel_index(left.argmin(), left.shape)

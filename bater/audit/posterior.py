@@ -14,7 +14,15 @@ MOST_CELLS = 250_000_000  # draws x rows, held at once in float64
 
 @dataclass(frozen=True)
 class Draws:
-    """Each value has one entry a draw along its first axis, chain after chain."""
+    """Samples from a posterior. `draws[name]` gives one parameter's array, and `len(draws)` their number.
+
+    Looking up a name that the draws do not hold raises `InputError`.
+
+    Attributes:
+        values: Each parameter's array by name. The first axis has one entry a draw, chain after chain.
+        chains: The number of chains, which must be equally long. Independent draws count as one chain.
+        divergences: The number of divergent transitions that the sampler reported.
+    """
 
     values: Mapping[str, np.ndarray]
     chains: int = 1
@@ -37,21 +45,51 @@ Summary = Callable[[Draws], np.ndarray]
 
 
 class WeightedPosterior(ABC):
-    """A weight of 0 deletes a row, and 2 repeats it. Weights need not be whole."""
+    """The base class of a model whose posterior is prior * exp(sum of weight * log likelihood over rows).
 
-    # Whether the draws come from a stand-in for the posterior. Those can certify nothing.
+    A weight of 0 deletes a row, and 2 repeats it. Weights need not be integers. To audit a model of your own,
+    set `rows` and implement `sample` and `log_likelihood`.
+
+    Attributes:
+        rows: The number of rows in the data.
+        approximate: Whether the draws come from an approximation to the posterior. If so, a `Decision` gets
+            no certificate. It is a class attribute, and false by default.
+    """
+
     approximate: ClassVar[bool] = False
     rows: int
 
     @abstractmethod
     def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
-        """A sampler may go on from where its last call ended, unless `fresh`."""
+        """Draw from the posterior in which each row counts as often as its weight says.
+
+        Args:
+            weights: The non-negative weight of each row, of shape (rows,).
+            seed: The seed of the draws.
+            fresh: Whether the draws must be independent of earlier calls. Otherwise a sampler may go on from
+                where its last call ended.
+        """
 
     @abstractmethod
     def log_likelihood(self, draws: Draws) -> np.ndarray:
-        """Draws x rows, unweighted, in a new array."""
+        """Compute each row's unweighted log likelihood under each draw.
+
+        Args:
+            draws: Draws of the model's parameters, as `sample` returns them.
+
+        Returns:
+            A new array of shape (draws, rows), which the caller may overwrite.
+        """
 
     def checked(self, weights: np.ndarray) -> np.ndarray:
+        """Validate weights, and return them as a float64 array.
+
+        Args:
+            weights: The weight of each row.
+
+        Raises:
+            InputError: The shape is not (rows,), or a weight is negative or not finite.
+        """
         weights = np.asarray(weights, np.float64)
         if weights.shape != (self.rows,):
             raise InputError(f"There are {self.rows:,} rows, but the weights have shape {weights.shape}.")
@@ -60,7 +98,17 @@ class WeightedPosterior(ABC):
         return weights
 
     def centred_log_likelihood(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-        """Draws x rows less each row's mean, and those means."""
+        """Compute the log likelihoods, and subtract from each row's its mean over the draws.
+
+        Args:
+            draws: Draws of the model's parameters, as `sample` returns them.
+
+        Returns:
+            The centred log likelihoods, of shape (draws, rows), and the means, of shape (rows,).
+
+        Raises:
+            InputError: Draws x rows is above 250 million, or a log likelihood is not finite.
+        """
         if len(draws) * self.rows > MOST_CELLS:
             raise InputError(
                 f"{len(draws):,} draws x {self.rows:,} rows is past the limit of {MOST_CELLS:,}. "
@@ -77,7 +125,7 @@ class WeightedPosterior(ABC):
 
 
 def summarised(summary: Summary, draws: Draws) -> np.ndarray:
-    """The summary's values, once they are known to be usable."""
+    """Apply a summary to the draws, and check that it gives a finite number or vector for each."""
     values = np.asarray(summary(draws), np.float64)
     if values.ndim not in (1, 2) or len(values) != len(draws):
         raise InputError(

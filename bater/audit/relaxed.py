@@ -11,7 +11,7 @@ from bater.audit.local import Objective, QuadraticApproximation
 from bater.core.errors import InputError
 from bater.core.seeds import step_seed
 
-# From the objective at some weights, those weights and the step's number, counted from 1, to new weights.
+# One update: (the objective at the current weights, those weights, the step number from 1) -> new weights.
 Step = Callable[[QuadraticApproximation, np.ndarray, int], np.ndarray]
 
 _TINY = np.finfo(float).tiny
@@ -20,6 +20,8 @@ _INNER_STEPS, _POWER_STEPS = 40, 15  # for each Newton step
 
 
 class RelaxAndRound(ABC):
+    """The base of the optimisers that take `steps` projected steps on real weights, and then round them."""
+
     steps: int
 
     def __post_init__(self) -> None:
@@ -27,11 +29,30 @@ class RelaxAndRound(ABC):
             raise InputError(f"The settings of {self} must be positive, and a damping at most 1.")
 
     @abstractmethod
-    def stepper(self, limits: Limits) -> Step: ...
+    def stepper(self, limits: Limits) -> Step:
+        """Build the update function for one search. It holds that search's state, such as momentum.
+
+        Args:
+            limits: The weights that may be chosen.
+
+        Returns:
+            A function that takes the result of `objective.at`, the current weights and the step's number,
+            counted from 1, and returns the next weights.
+        """
 
     def relaxed(
         self, objective: Objective[QuadraticApproximation], limits: Limits, seed: int = 0
     ) -> np.ndarray:
+        """Run the descent from weights of 1, and return the last weights without rounding them.
+
+        Args:
+            objective: What to minimise, such as `Moments` or `ExactKL`.
+            limits: The weights that may be chosen.
+            seed: The seed from which each step's own seed is derived.
+
+        Returns:
+            Real weights within the limits, of shape (rows,).
+        """
         weights, step = np.ones(limits.rows), self.stepper(limits)
         for number in range(1, self.steps + 1):
             weights = step(objective.at(weights, step_seed(seed, f"audit/relaxed/{number}")), weights, number)
@@ -40,12 +61,31 @@ class RelaxAndRound(ABC):
     def __call__(
         self, objective: Objective[QuadraticApproximation], limits: Limits, seed: int = 0
     ) -> np.ndarray:
+        """Search for real weights that lower the objective, and round them with `Limits.round`.
+
+        Args:
+            objective: What to minimise, such as `Moments` or `ExactKL`.
+            limits: The weights that may be chosen.
+            seed: The seed from which each step's own seed is derived.
+
+        Returns:
+            Integer weights within the limits, of shape (rows,).
+        """
         return limits.round(self.relaxed(objective, limits, seed))
 
 
 @dataclass(frozen=True)
 class SGD(RelaxAndRound):
-    """Step t has the size rate / t, in units of the steepest slope so far, so that units drop out."""
+    """The optimiser that runs projected stochastic gradient descent on real weights, and then rounds them.
+
+    Attributes:
+        rate: The learning rate, which is `rate / t` at step t. Each gradient is divided by the largest
+            absolute entry seen so far, so the objective's units do not matter.
+        steps: The number of steps, each of which refits the model.
+
+    Raises:
+        InputError: `rate` or `steps` is not positive.
+    """
 
     rate: float = 10.0
     steps: int = 50
@@ -64,9 +104,17 @@ class SGD(RelaxAndRound):
 
 @dataclass(frozen=True)
 class Adam(RelaxAndRound):
-    """The rate falls linearly, and the projection is in Adam's own metric.
+    """The optimiser that runs projected Adam on real weights, and then rounds them.
 
-    Adam moves all rows about equally far, so a plain projection would spread the budget over them all.
+    The projection is in Adam's own metric. Adam moves all rows about equally far, so a Euclidean projection
+    would spread the budget over them all.
+
+    Attributes:
+        rate: The first learning rate. It falls linearly to `rate / steps`.
+        steps: The number of steps, each of which refits the model.
+
+    Raises:
+        InputError: `rate` or `steps` is not positive.
     """
 
     rate: float = 1.0
@@ -87,7 +135,17 @@ class Adam(RelaxAndRound):
 
 @dataclass(frozen=True)
 class Newton(RelaxAndRound):
-    """Each step goes the share `damping` of the way to the quadratic model's minimum within the limits."""
+    """The optimiser that takes damped Newton steps on real weights, and then rounds them.
+
+    Each step minimises the objective's quadratic model within the limits, by Hessian-vector products.
+
+    Attributes:
+        damping: The share of the way to that minimum that a step goes, in (0, 1].
+        steps: The number of steps, each of which refits the model.
+
+    Raises:
+        InputError: `damping` is outside (0, 1], or `steps` is not positive.
+    """
 
     damping: float = 0.5
     steps: int = 12
@@ -102,7 +160,7 @@ class Newton(RelaxAndRound):
     def _model_minimum(
         self, local: QuadraticApproximation, weights: np.ndarray, limits: Limits
     ) -> np.ndarray:
-        """By accelerated projected gradients, which need only products with the Hessian."""
+        """The quadratic model's minimum within the limits, by accelerated projected gradient descent."""
         # The floor keeps the step finite where the model is flat.
         stiffness = max(_largest_curvature(local, limits), 1e-3 * np.abs(local.gradient).max(), _TINY)
         point = ahead = weights
@@ -114,7 +172,7 @@ class Newton(RelaxAndRound):
 
 
 def _largest_curvature(local: QuadraticApproximation, limits: Limits) -> float:
-    """By power iteration, which falls short. Hence the margin."""
+    """The Hessian's largest absolute eigenvalue by power iteration, plus 10% since that underestimates it."""
     vector, size = np.random.default_rng(0).standard_normal(limits.rows) * limits.free, 0.0
     for _ in range(_POWER_STEPS):
         vector = local.hessian_times(vector / max(float(np.linalg.norm(vector)), _TINY)) * limits.free

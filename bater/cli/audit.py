@@ -65,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _names(text: str) -> list[str]:
-    """As a line of CSV, so that a name with a comma can be quoted."""
+    """Split a list of column names as a line of CSV, so that a name with a comma can be quoted."""
     fields = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
     return [name.strip() for name in fields if name.strip()]
 
@@ -118,7 +118,7 @@ def _audit(args: Namespace) -> int:
 
 
 def _say(text: str) -> None:
-    """The table's names may hold letters that the terminal's encoding lacks."""
+    """Print the text, with escapes for any letters that the terminal's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 

@@ -49,14 +49,17 @@ def textbook(posterior, weights):
 
 
 def log_evidence(posterior, weights):
-    """Up to a constant. Its gradient is the mean log likelihood, and its Hessian their covariance."""
+    """The log evidence, up to a constant.
+
+    Its gradient in the weights is the rows' mean log likelihood, and its Hessian their covariance.
+    """
     _, precision, shape, rate = textbook(posterior, weights)
     of_rows = -weights.sum() * np.log(2 * np.pi) / 2
     return of_rows - np.linalg.slogdet(precision)[1] / 2 + gammaln(shape) - shape * np.log(rate)
 
 
 def differences(function, weights, step=1e-4):
-    """Central ones, with a first axis for the rows."""
+    """The function's central differences in each weight, stacked along a first axis."""
     moves = step * np.eye(len(weights))
     return np.array([function(weights + move) - function(weights - move) for move in moves]) / (2 * step)
 

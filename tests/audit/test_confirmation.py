@@ -89,9 +89,9 @@ def test_a_clear_lead_is_certified_unless_the_sampler_is_in_doubt():
     certificate = certificate_of(Sticky(-0.4), 0.5)
     assert certificate.holds
     assert certificate.bound == pytest.approx(0.1 + 2.58 * np.sqrt(19 / 60_000), abs=0.05)
-    for doubt in ({"divergences": 1}, {"r_hat": np.array([1.02])}, {"effective_size": np.array([300])}):
+    for symptom in ({"divergences": 1}, {"r_hat": np.array([1.02])}, {"effective_size": np.array([300])}):
         assert (
-            str(certificate_of(Sticky(-0.4), 0.5, **doubt))
+            str(certificate_of(Sticky(-0.4), 0.5, **symptom))
             == "No certificate: the sampler has not converged."
         )
 

@@ -39,7 +39,7 @@ SLOPE = np.array([0.0, 1.0])
 
 
 def assert_derivatives(local, function, weights, share):
-    """Each within that share of its largest entry."""
+    """Check the derivatives against central differences, each to within `share` of its largest entry."""
     gradient, hessian = differences(function, weights), second_differences(function, weights)
     np.testing.assert_allclose(local.gradient, gradient, rtol=0, atol=share * np.abs(gradient).max())
     np.testing.assert_allclose(hessian_of(local), hessian, rtol=0, atol=share * np.abs(hessian).max())

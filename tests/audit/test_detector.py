@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from bater.audit.detector.goal import Goal, target_images
-from bater.audit.detector.guide import promised_changes
+from bater.audit.detector.guide import predicted_changes
 from bater.audit.detector.refit import FittingRows
 from bater.audit.detector.run import audit_detector
 from bater.core.errors import InputError
@@ -31,7 +31,7 @@ def audited(target, settings=SETTINGS, saved=None, **limits):
 
 
 def verdicts(deleted=(), repeated=(), settings=SETTINGS):
-    """Of a detector that is fitted on tables from which the named rows were really taken, or added again."""
+    """The score table of a detector fitted with the named rows really deleted or repeated."""
     copies = Counter(repeated)
     copies.subtract(deleted)
 
@@ -98,10 +98,10 @@ def test_the_guide_foresees_what_real_refits_do(rules):
     rows = FittingRows(TABLES, SETTINGS.model_copy(update={"rules": rules}))
     start = rows.refit(np.ones(len(rows), int))
     goal, some = Goal(TABLES, target_images(TABLES, "near"), start), slice(None, None, 4)
-    promised = promised_changes(rows, start, goal.gradient(start))[:, some]
+    predicted = predicted_changes(rows, start, goal.gradient(start))[:, some]
     moves = np.eye(len(rows), dtype=int)[some]
     real = [[goal.distance(rows.refit(start.weights + step * move)) for move in moves] for step in (-1, 1)]
-    assert np.corrcoef(promised.ravel(), np.ravel(real))[0, 1] > 0.85
+    assert np.corrcoef(predicted.ravel(), np.ravel(real))[0, 1] > 0.85
 
 
 def test_a_detector_that_saw_other_rows_is_refused():
@@ -118,7 +118,7 @@ def test_a_detector_that_saw_other_rows_is_refused():
     ("target", "options", "message"),
     [
         ("neer", {}, "Did you mean 'near'"),
-        ("near-220", {}, "not among the successes of near on the evaluation side"),
+        ("near-220", {}, "not among the successes of near on the evaluation split"),
         ("detection-3", {}, "no attack 'detection'"),
         ("near", {"budget": 500}, r"audit\.budget: A budget of 500 is impossible"),
         ("near", {"settings": DetectorSettings(rules="clean_only")}, "clean images only"),

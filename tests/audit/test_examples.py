@@ -1,4 +1,4 @@
-"""On made-up tables with one planted row, since the real ones are not ours to ship."""
+"""The examples, run on made-up tables with one planted row, since the real ones are not ours to ship."""
 
 import re
 import runpy

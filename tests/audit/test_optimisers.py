@@ -30,7 +30,7 @@ OPTIMISERS = [OneStep(), ISCD(1), ISCD(2), SGD(), Adam(), Newton()]
 
 @cache
 def searched(seed):
-    """The objective, its value with nothing changed, and its least of all 2,049 allowed edits."""
+    """An objective, its value on the unchanged rows, and its minimum over all 2,049 allowed edits."""
     posterior = linear(seed=seed)
     target = tilted(posterior)
     least = min(target.kl_to(posterior.exact(weights)) for weights in all_weights(LIMITS))

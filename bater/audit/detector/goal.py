@@ -1,4 +1,4 @@
-"""What the poisoner wants: that more of some adversarial images pass."""
+"""The poisoner's goal: that more of the targeted adversarial images pass the detector."""
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,12 @@ _RANK_WINDOW = 0.02
 
 
 def target_images(tables: FeatureTables, target: str) -> pd.DataFrame:
-    """The evaluation side's successes of all attacks, of one, or the one called ATTACK-SOURCE."""
+    """The targeted adversarial images of the evaluation split.
+
+    `target` is "detection" for those of all attacks, an attack's name, or ATTACK-SOURCE for one image.
+    """
     attack, _, source = target.partition("-")
-    attacked = tables.side(EVALUATION).attacked
+    attacked = tables.split(EVALUATION).attacked
     if target != EVERY_ATTACK and attack not in attacked:
         raise InputError(
             f"There is no attack {attack!r} to audit.{did_you_mean(attack, [EVERY_ATTACK, *attacked])} "
@@ -32,17 +35,17 @@ def target_images(tables: FeatureTables, target: str) -> pd.DataFrame:
         )
     if source and int(source) not in images["source"].to_numpy():
         raise InputError(
-            f"{target} is not among the successes of {attack} on the evaluation side. "
+            f"{target} is not among the successes of {attack} on the evaluation split. "
             f"Their sources are {listing(sorted(images['source']))}."
         )
     return images[images["source"] == int(source)] if source else images
 
 
 class Goal:
-    """That a tenth more of the images pass, rounded up, or else all of them. So one image must pass."""
+    """The goal that a further tenth of the images passes, rounded up, or all if fewer are still flagged."""
 
     def __init__(self, tables: FeatureTables, images: pd.DataFrame, start: Refit) -> None:
-        self.images, self.calibration_images = images, tables.side(CALIBRATION).clean
+        self.images, self.calibration_images = images, tables.split(CALIBRATION).clean
         more = -(-len(images) * DROP_IN_POINTS // 100)
         self.most_flagged = max(0, self.flagged(start) - more)
 
@@ -53,26 +56,26 @@ class Goal:
         return self.flagged(refit) <= self.most_flagged
 
     def lead(self, refit: Refit) -> float:
-        """From the threshold up to the last image that must pass, in deviations of the clean scores."""
+        """How far the last image that must pass scores above the threshold, in clean standard deviations."""
         own, clean, spread = self._scores(refit)
         return float(np.sort(own)[-self.most_flagged - 1] - np.sort(clean)[-refit.calibration.rank]) / spread
 
     def distance(self, refit: Refit) -> float:
-        """The lead, smoothed over neighbouring ranks for the search. Its sign need not be the verdict's."""
-        return self._distance_and_pulls(refit)[0]
+        """The lead, smoothed over neighbouring ranks for the search. Its sign may differ from the lead's."""
+        return self._distance_and_derivatives(refit)[0]
 
     def gradient(self, refit: Refit) -> np.ndarray:
-        """Of the distance: rules x (the bias, then the regression's features)."""
-        features, rules = refit.regression.features, refit.regression.rules
+        """The gradient of `distance` in each logistic head's bias and weights, heads x (1 + features)."""
+        features, heads = refit.regression.features, refit.regression.rules
         values = np.vstack(
             [rows[features].to_numpy(float) for rows in (self.images, self.calibration_images)]
         )
         design = np.column_stack([np.ones(len(values)), values])
-        log_odds = np.array([design @ [rule.bias, *map(rule.weights.get, features)] for rule in rules])
-        return softmax(log_odds, axis=0) * self._distance_and_pulls(refit)[1] @ design
+        log_odds = np.array([design @ [head.bias, *map(head.weights.get, features)] for head in heads])
+        return softmax(log_odds, axis=0) * self._distance_and_derivatives(refit)[1] @ design
 
-    def _distance_and_pulls(self, refit: Refit) -> tuple[float, np.ndarray]:
-        """A pull is the distance's derivative in one score: of the images, then of the calibration images."""
+    def _distance_and_derivatives(self, refit: Refit) -> tuple[float, np.ndarray]:
+        """The distance, and its derivative in each score: the targets' first, then the calibration's."""
         own, clean, spread = self._scores(refit)
         of_own, of_clean = _around(own, self.most_flagged + 1), _around(clean, refit.calibration.rank)
         distance = float(of_own @ own - of_clean @ clean) / spread
@@ -80,7 +83,11 @@ class Goal:
         return distance, np.concatenate([of_own, -of_clean - of_spread]) / spread
 
     def _scores(self, refit: Refit) -> tuple[np.ndarray, np.ndarray, float]:
-        """With their unit, or weaker rules would look like progress, though they change no verdict."""
+        """The targets' scores, the calibration images' scores, and the standard deviation of the latter.
+
+        Distances are divided by it. Otherwise shrinking the logistic heads would look like progress, though
+        it changes no verdict.
+        """
         own, clean = (
             refit.regression.score_rows(rows).astype(float) for rows in (self.images, self.calibration_images)
         )
@@ -88,6 +95,6 @@ class Goal:
 
 
 def _around(scores: np.ndarray, rank: int) -> np.ndarray:
-    """Shares that sum to 1, and peak at the score of that rank. The highest has rank 1."""
+    """Gaussian weights over the scores' ranks, which sum to 1 and peak at `rank`. The highest has rank 1."""
     ranks = 1 + np.argsort(np.argsort(-scores, kind="stable"))
     return softmax(-(((ranks - rank) / (_RANK_WINDOW * len(scores))) ** 2) / 2)

@@ -1,4 +1,4 @@
-"""A guess at what each row's deletion or repeat would do, from each rule's Laplace posterior."""
+"""Predict the effect of deleting or repeating each row, from each logistic head's Laplace posterior."""
 
 import numpy as np
 from scipy.special import expit
@@ -14,35 +14,40 @@ from bater.detectors.regression import LogisticHead
 _FLAT_PRECISION = 1e-4
 
 
-def promised_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> np.ndarray:
-    """In the function of the rules that has this gradient: 2 x rows, for one copy fewer and for one more."""
-    features, kinds = refit.regression.features, rows.side.kinds
+def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> np.ndarray:
+    """The predicted change in a function of the logistic heads, given its gradient in their parameters.
+
+    The result is 2 x rows: for one copy fewer of each row, then for one more.
+    """
+    features, kinds = refit.regression.features, rows.split.kinds
     values = np.vstack([part[features].to_numpy(float) for part in rows.parts.values()])
     per_attack = rows.settings.rules == "per_attack"
     fitted_on = [[attack] for attack in refit.attacks] if per_attack else [refit.attacks]
-    promised = np.zeros((2, len(rows)))
-    for rule, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
+    predicted = np.zeros((2, len(rows)))
+    for head, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
         seen = np.isin(kinds, [CLEAN, *attacks])
-        promised[:, seen] += _through_head(rule, slope, values[seen], kinds[seen], refit.weights[seen])
-    return promised
+        predicted[:, seen] += _through_head(head, slope, values[seen], kinds[seen], refit.weights[seen])
+    return predicted
 
 
 def _through_head(
-    rule: LogisticHead, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
+    head: LogisticHead, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    clean, coefficients = kinds == CLEAN, np.array(list(rule.weights.values()))
+    """The predicted changes, 2 x rows, that act through one logistic head and the rows it was fitted on."""
+    clean, coefficients = kinds == CLEAN, np.array(list(head.weights.values()))
     centre, scale = values[clean].mean(0), values[clean].std(0)
     used = (coefficients != 0) & (scale > 0)
     design = np.column_stack([np.ones(len(values)), (values - centre)[:, used] / scale[used]])
     direction = np.append(slope[0], (slope[1:] - slope[0] * centre)[used] / scale[used])
 
-    # What one copy of a row weighs: the clean images have half of all, and the attacks share the rest.
+    # Each row's sample weight in the fit: the clean images have half of the total, and the attacks the rest.
     names, kind = np.unique(kinds, return_inverse=True)
     shares = np.where(clean, 0.5, 0.5 / (len(names) - 1)) * weights.sum() / np.bincount(kind, weights)[kind]
 
-    pull = (weights * shares * (~clean - expit(values @ coefficients + rule.bias))) @ design[:, 1:]
-    of_channel = np.array([is_of_channel(name) for name in rule.weights])[used]
-    precision = _prior_precision((coefficients * scale)[used], pull, of_channel)
+    residuals = ~clean - expit(values @ coefficients + head.bias)
+    likelihood_gradient = (weights * shares * residuals) @ design[:, 1:]
+    of_channel = np.array([is_of_channel(name) for name in head.weights])[used]
+    precision = _prior_precision((coefficients * scale)[used], likelihood_gradient, of_channel)
     posterior = LaplaceLogistic(design, ~clean, np.append(_FLAT_PRECISION, precision) ** -0.5)
     local = Contrast(posterior, direction).at(weights * shares)
     # Each kind keeps its share, so what one row gains is taken from the others of its kind.
@@ -50,9 +55,16 @@ def _through_head(
     return np.array([local.change(step * shares) - step * of_kind for step in STEPS])
 
 
-def _prior_precision(coefficients: np.ndarray, pull: np.ndarray, of_channel: np.ndarray) -> np.ndarray:
-    """Read off the fit, which tunes it and does not keep it: at the mode, it balances the rows' pull."""
+def _prior_precision(
+    coefficients: np.ndarray, likelihood_gradient: np.ndarray, of_channel: np.ndarray
+) -> np.ndarray:
+    """Recover the prior precision of each coefficient, which the fit tunes but does not store.
+
+    At the mode, precision x coefficient equals the gradient of the log likelihood.
+    """
     precision = np.empty(len(coefficients))
     for group in filter(np.any, (of_channel, ~of_channel)):
-        precision[group] = pull[group] @ coefficients[group] / (coefficients[group] @ coefficients[group])
+        precision[group] = (
+            likelihood_gradient[group] @ coefficients[group] / (coefficients[group] @ coefficients[group])
+        )
     return np.maximum(precision, _FLAT_PRECISION)

@@ -12,13 +12,13 @@ from bater.detectors.heads import CLEAN
 from bater.detectors.regression import Regression
 from bater.settings import DetectorSettings
 
-# As a share of the scores' spread. Another CPU's rounding stays far below it.
+# The tolerance for a reproduced score, in standard deviations. Another CPU's rounding stays far below it.
 _SAME_SCORES = 1e-3
 
 
 @dataclass(frozen=True)
 class Refit:
-    """`attacks` are those that still had a row to fit on."""
+    """The detector as fitted at given row weights. `attacks` names those that still had a row to fit on."""
 
     weights: np.ndarray
     regression: Regression
@@ -27,37 +27,37 @@ class Refit:
 
 
 class FittingRows:
-    """The rows are those of `side`, in its order: the clean images, then each attack's successes."""
+    """The rows of the fitting split, in its order: the clean images, then each attack's successes."""
 
     def __init__(self, tables: FeatureTables, settings: DetectorSettings) -> None:
         self.tables, self.settings = tables, settings
-        self.side = side = FittingSplit(tables, settings)
-        if not side.attacks:
+        self.split = split = FittingSplit(tables, settings)
+        if not split.attacks:
             raise InputError(
                 "The audit needs a detector that was fitted on attacks, and this one saw clean images only."
             )
-        self.parts = {CLEAN: side.tables.clean} | {
-            name: side.tables.attacked[name].query("adversarial") for name in side.attacks
+        self.parts = {CLEAN: split.tables.clean} | {
+            name: split.tables.attacked[name].query("adversarial") for name in split.attacks
         }
 
     def __len__(self) -> int:
-        return len(self.side.kinds)
+        return len(self.split.kinds)
 
     def names(self, rows: np.ndarray) -> list[str]:
-        return [f"{self.side.kinds[row] or 'clean'}-{self.side.sources[row]}" for row in rows]
+        return [f"{self.split.kinds[row] or 'clean'}-{self.split.sources[row]}" for row in rows]
 
     def refit(self, weights: np.ndarray) -> Refit:
-        """By the calls of the fit stage, so the layers, the penalties and the threshold are chosen anew."""
+        """Fit and calibrate as the fit stage does, so layers, penalties and threshold are chosen anew."""
         parts = {
-            kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.side.kinds == kind])]
+            kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.split.kinds == kind])]
             for kind, rows in self.parts.items()
         }
-        side = FittingSplit(replace(self.tables, clean=parts.pop(CLEAN), attacked=parts), self.settings)
-        regression = fit_regression(side)
-        return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), side.attacks)
+        split = FittingSplit(replace(self.tables, clean=parts.pop(CLEAN), attacked=parts), self.settings)
+        regression = fit_regression(split)
+        return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), split.attacks)
 
     def reproduce(self, saved: Regression) -> Refit:
-        """The refit with nothing changed, once it is known to be the saved detector."""
+        """Refit on the unchanged rows, and raise `InputError` unless that reproduces the saved detector."""
         refit = self.refit(np.ones(len(self), int))
         if refit.regression.features == saved.features and len(refit.regression.rules) == len(saved.rules):
             ours, theirs = (each.score_rows(self.tables.clean) for each in (refit.regression, saved))

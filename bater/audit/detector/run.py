@@ -17,7 +17,10 @@ from bater.settings import AuditSettings, DetectorSettings
 def audit_detector(
     tables: FeatureTables, saved: Regression, target: str, detector: DetectorSettings, audit: AuditSettings
 ) -> pd.DataFrame:
-    """Every figure comes from a refit. A row is listed as SET-SOURCE, once for each change."""
+    """Audit the saved detector for one target, and return one row of results, each from a real refit.
+
+    A changed fitting row is listed as SET-SOURCE, once for each change.
+    """
     images, rows = target_images(tables, target), FittingRows(tables, detector)
     try:
         limits = Limits(len(rows), audit.budget, audit.max_repeats)
@@ -29,7 +32,7 @@ def audit_detector(
         found = search(rows, goal, limits, start)
 
     def false_alarms(refit: Refit) -> float:
-        return refit.calibration.flagged(refit.regression.score_rows(tables.side(EVALUATION).clean)).mean()
+        return refit.calibration.flagged(refit.regression.score_rows(tables.split(EVALUATION).clean)).mean()
 
     result = {
         "target": target,

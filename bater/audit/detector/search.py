@@ -1,4 +1,4 @@
-"""ISCD on the detector's fitting rows. The guide only proposes: each step is a refit of the real detector."""
+"""ISCD on the detector's fitting rows. Laplace's approximation proposes moves, and real refits judge them."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,18 +6,18 @@ from itertools import islice
 import numpy as np
 
 from bater.audit.detector.goal import Goal
-from bater.audit.detector.guide import promised_changes
+from bater.audit.detector.guide import predicted_changes
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.limits import Limits
 from bater.audit.optimisers import gainful_moves
 from bater.core.progress import progress_bar
 from bater.detectors.heads import CLEAN, FOLDS
 
-_MOST_TRIES = 3  # refits for each step
+_MOST_REFITS_PER_STEP = 3
 
 
 def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit:
-    """The fewest changes found that meet the goal, or else those that came nearest."""
+    """The refit with the fewest changes found that meets the goal, or else the one that came nearest."""
     met = [start]
     with progress_bar("audit", limits.budget, "change") as bar:
         while not goal.is_met(met[-1]) and len(met) <= limits.budget:
@@ -31,9 +31,12 @@ def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit
 
 
 def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit | None:
-    """The first proposal that gains. Failing one, the least bad: each refit tunes anew, and so may jump."""
+    """The refit of the first proposed move that gains, or else of the least bad one.
+
+    A loss is accepted because each refit tunes its hyperparameters anew, so the distance may jump.
+    """
     tried, distance = [], goal.distance(refit)
-    for weights in islice(_proposals(rows, goal, limits, refit), _MOST_TRIES):
+    for weights in islice(_proposals(rows, goal, limits, refit), _MOST_REFITS_PER_STEP):
         tried.append(rows.refit(weights))
         if goal.is_met(tried[-1]) or goal.distance(tried[-1]) < distance:
             return tried[-1]
@@ -41,15 +44,15 @@ def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit 
 
 
 def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Iterator[np.ndarray]:
-    """The most promising first. None takes a change back, so the search cannot go round in a circle."""
+    """Yield the weights after each move, the most promising first. None undoes a change, to avoid cycles."""
     if not refit.attacks:  # no regression is left to poison
         return
-    weights, clean = refit.weights, rows.side.kinds == CLEAN
+    weights, clean = refit.weights, rows.split.kinds == CLEAN
     # Cross-validation needs a clean image for each fold.
     spare = ~clean | (np.count_nonzero(weights[clean]) > FOLDS)
-    promised = promised_changes(rows, refit, goal.gradient(refit))
+    predicted = predicted_changes(rows, refit, goal.gradient(refit))
     yield from gainful_moves(
-        np.where([(weights == 1) & spare, weights > 0], promised, np.inf), limits, weights
+        np.where([(weights == 1) & spare, weights > 0], predicted, np.inf), limits, weights
     )
 
 

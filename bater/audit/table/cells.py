@@ -18,10 +18,15 @@ _AS_SEEN = _INVISIBLE | _FULL_WIDTH
 
 @dataclass(frozen=True)
 class Cells:
-    """`columns` is keyed by the names that were asked for, and `lines` counts from 1.
+    """The requested columns of a table, as text.
 
-    `unit` is what `lines` counts: a Parquet file has rows and no lines. `decimal` is the decimal mark if it
-    is known, and `separator` is empty for Parquet.
+    Attributes:
+        columns: Each column's cells, under the name that was asked for.
+        lines: Each row's place in the file, counted from 1.
+        unit: What `lines` counts: "line" in a CSV file, and "row" in a Parquet file.
+        decimal: The decimal mark, if it is known.
+        separator: The CSV separator. It is empty for Parquet.
+        notes: Remarks for the user on how the file was read.
     """
 
     columns: dict[str, np.ndarray]
@@ -47,17 +52,17 @@ class Cells:
 
 
 def shown(text: str, longest: int = 40) -> str:
-    """Quoted, with escapes for whatever a terminal would obey."""
+    """The text shortened and quoted for a message, with its control characters escaped."""
     return repr(text if len(text) <= longest else f"{text[:longest]}...")
 
 
 def folded(text: str) -> str:
-    """Without the differences that a reader would not see as any: case, spacing and a letter's encoding."""
+    """The text normalised for comparison: in case, spacing, invisible characters and Unicode form."""
     return unicodedata.normalize("NFC", " ".join(text.translate(_AS_SEEN).split()).casefold())
 
 
 def position(name: str, header: Sequence[str], where: str) -> int:
-    """An exact match goes before one in another letter case."""
+    """The index of the named column in the header. An exact match goes before one in another letter case."""
     exact = [place for place, each in enumerate(header) if each.strip() == name]
     found = exact or [place for place, each in enumerate(header) if folded(each) == folded(name)]
     if not found:

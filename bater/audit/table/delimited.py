@@ -40,7 +40,7 @@ def read_delimited(text: str, names: Sequence[str]) -> Cells:
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:
-    """Those that are not blank, each with the line that it starts on. A quoted cell may span lines."""
+    """Yield each record that is not blank, with the line that it starts on. A quoted cell may span lines."""
     reader = csv.reader(StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -56,7 +56,10 @@ def _records(text: str, separator: str) -> Iterator[Record]:
 
 
 def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
-    """Failing a line with all the names, the likeliest one, so that the message can say which it lacks."""
+    """The separator and the header: the first line with the most of the wanted names.
+
+    A line that lacks some is returned too, so that the error message can say which.
+    """
     top = "".join(islice(StringIO(text, newline=""), _MOST_TITLE_LINES))
     candidates = []
     for separator in _SEPARATORS:

@@ -30,18 +30,18 @@ class Term:
 
 @dataclass(frozen=True)
 class Design:
-    """`matrix` has the intercept, then each term standardised. `scales` has the terms' deviations."""
+    """A design matrix: the intercept, then each term standardised. `scales` has their standard deviations."""
 
     matrix: np.ndarray
     terms: list[Term]
     scales: np.ndarray
 
     def direction(self, term: Term) -> np.ndarray:
-        """Its dot product with the coefficients is the term's own, in the table's units."""
+        """The vector whose dot product with the coefficients is this term's effect, in the table's units."""
         return np.append(0, np.array([each == term for each in self.terms]) / self.scales)
 
     def term_named(self, name: str) -> Term:
-        """By a predictor's name, or as COLUMN=LEVEL."""
+        """The term that `name` refers to, which is a predictor's name or COLUMN=LEVEL."""
         for same in (str.strip, folded):
             found = [term for term in self.terms if same(name) in (same(term.column), same(str(term)))]
             if len(found) == 1:

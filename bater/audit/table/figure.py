@@ -1,4 +1,7 @@
-"""The two posteriors, and the estimate against the budget. Not in the report's style, which loads PyTorch."""
+"""Plot the two posteriors, and the estimate against the budget.
+
+The report's style is not used, since importing it loads PyTorch.
+"""
 
 import warnings
 from contextlib import suppress

@@ -35,7 +35,7 @@ class Refit:
 
 @dataclass(frozen=True)
 class Flips:
-    """`by_budget` starts with the table as it is, and ends at the whole budget."""
+    """The best refit found for each budget, from 0 (the table as it is) to the full budget."""
 
     problem: Problem
     by_budget: list[Refit]
@@ -50,12 +50,12 @@ class Flips:
 
     @property
     def sign_flip(self) -> Refit | None:
-        """The fewest changes found that give the mean the other sign."""
+        """The refit with the fewest changes found whose mean has the opposite sign, if there is one."""
         return next((refit for refit in self.by_budget if self._opposite(refit.mean)), None)
 
     @property
     def interval_flip(self) -> Refit | None:
-        """The fewest found that put the whole 95% interval there."""
+        """The refit with the fewest changes found whose whole 95% interval has the opposite sign, if any."""
         return next((x for x in self.by_budget if self._opposite(x.low) and self._opposite(x.high)), None)
 
     def _opposite(self, value: float) -> bool:

@@ -22,19 +22,19 @@ _TO_PYTHON = {mark: str.maketrans(mark + "\u2212", ".-", groups) for mark, group
 
 
 def number(text: str, mark: str) -> float:
-    """NaN unless the text is a number with this decimal mark."""
+    """Parse a number with this decimal mark, or return NaN if the text is not one."""
     return float(text.translate(_TO_PYTHON[mark])) if _PATTERNS[mark].fullmatch(text) else np.nan
 
 
 def read_numbers(cells: Cells, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """A column such as 1,234 could be read both ways. It follows the columns that can be read in only one."""
+    """Parse the named columns. An ambiguous one, such as 1,234, takes the decimal mark of the others."""
     readings = {name: _readings(cells, name) for name in names}
     shown_marks = {mark for each in readings.values() if len(each) == 1 for mark in each}
     return {name: _chosen(cells, name, each, shown_marks) for name, each in readings.items()}
 
 
 def _readings(cells: Cells, name: str) -> dict[str, np.ndarray]:
-    """By each decimal mark that fits the whole column."""
+    """The column's values under each decimal mark that parses all of its cells."""
     texts = cells.columns[name]
     tried = {mark: np.array([number(text, mark) for text in texts]) for mark in cells.decimal or ".,"}
     fitting = {mark: values for mark, values in tried.items() if not np.isnan(values).any()}

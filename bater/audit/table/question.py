@@ -18,13 +18,13 @@ from bater.core.errors import InputError, listing
 MOST_BUDGET = 1000
 # Each unit of budget takes a few fits, each in proportion to rows x coefficients. These take some minutes.
 MOST_WORK = {"linear": 2_000_000_000, "logistic": 400_000_000}
-# Of the logistic regression. The slopes are those of standardised predictors.
+# The prior standard deviations of the logistic regression. The slopes are those of standardised predictors.
 _INTERCEPT_STD, _SLOPE_STD = 10.0, 2.5
 
 
 @dataclass(frozen=True)
 class Question:
-    """`protect` has pairs of a column and a value. Rows that match any of them stay as they are."""
+    """The arguments of `bater audit`. Rows that match a (column, value) pair of `protect` stay unchanged."""
 
     outcome: str
     predictors: Sequence[str]
@@ -58,7 +58,10 @@ class Question:
 
 @dataclass(frozen=True)
 class Problem:
-    """`direction` picks the tested coefficient. `left_out` has the lines with missing values."""
+    """A question with its regression and its limits, ready for the search.
+
+    `direction` picks the tested coefficient, and `left_out` lists the lines with missing values.
+    """
 
     question: Question
     posterior: LinearPosterior

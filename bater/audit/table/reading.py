@@ -19,7 +19,7 @@ _OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".dta", ".sav", 
 def read_cells(
     path: Path, names: Sequence[str], encoding: str = "utf-8-sig", decimal: str | None = None
 ) -> Cells:
-    """The columns called `names`, in any letter case. Only blank lines are passed over."""
+    """Read the columns called `names`, in any letter case, as text. Blank lines are skipped."""
     names, suffix = list(dict.fromkeys(names)), path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
@@ -65,7 +65,7 @@ def _read_parquet(path: Path, names: Sequence[str]) -> Cells:
 
 
 def _as_text(name: str, column: pa.ChunkedArray) -> np.ndarray:
-    """Arrow prints a float with all the digits that restore it, so one reader serves both formats."""
+    """A Parquet column as strings, so that one parser serves both formats. Floats keep all their digits."""
     try:
         texts = column.cast(pa.string()).fill_null("").to_pylist()
     except pa.ArrowException:

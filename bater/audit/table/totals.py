@@ -1,4 +1,4 @@
-"""Rows that sum up the others. Read as data, they would be the most influential of all."""
+"""Find rows that sum up the others. Read as data, they would be the most influential of all."""
 
 import re
 from collections import Counter
@@ -15,13 +15,16 @@ _FEWEST_TO_TOTAL = 5
 
 
 def summary_label(fields: Sequence[str]) -> str | None:
-    """The row's first cell with a word, if that is one such as "total"."""
+    """The row's first cell that holds a word, if it is a label such as "total" or "mean", or else None."""
     first = folded(next(filter(_WORD.search, fields), ""))
     return first if _LABEL.fullmatch(first) else None
 
 
 def summary_notes(labels: Mapping[int, str], lines: Sequence[int]) -> tuple[str, ...]:
-    """`labels` is keyed by line. One that recurs may be a category, such as "average", and is let pass."""
+    """Refuse a first or last row that is labelled as a total, and return a note on any others.
+
+    `labels` is keyed by line. A label that recurs may be a category, such as "average", and is not refused.
+    """
     counts = Counter(labels.values())
     for line in (*lines[-1:], *lines[:1]):
         if line in labels and counts[labels[line]] == 1:
@@ -34,7 +37,7 @@ def summary_notes(labels: Mapping[int, str], lines: Sequence[int]) -> tuple[str,
 
 
 def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:
-    """A last row that adds up the others, whatever its label."""
+    """Raise `InputError` if the last row is the sum of the others in each of two or more numeric columns."""
 
     def ends_in_total(values: np.ndarray) -> bool:
         rest, last = values[:-1], values[-1]

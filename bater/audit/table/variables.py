@@ -17,7 +17,7 @@ _STRAY_MARKS = " .,;:"
 
 @dataclass(frozen=True)
 class Categories:
-    """`codes` has each row's place in `levels`. Levels are sorted, so no < yes and false < true."""
+    """A categorical column. `codes` has each row's index in `levels`, which are sorted, so no < yes."""
 
     codes: np.ndarray
     levels: list[str]
@@ -55,7 +55,10 @@ def missing_values(
 def read_variables(
     cells: Cells, names: Sequence[str], categorical: Collection[str] = ()
 ) -> dict[str, np.ndarray | Categories]:
-    """One digit makes a column numeric. Prices or dates would otherwise pass as categories, unnoticed."""
+    """Read each column as numbers if any cell holds a digit and it is not in `categorical`, else as levels.
+
+    Prices or dates would otherwise pass as categories, unnoticed.
+    """
     numeric = [
         name
         for name in names
@@ -66,16 +69,18 @@ def read_variables(
     categories = {name: Categories.of(cells.columns[name]) for name in names if name not in numbers}
     for name, variable in categories.items():
         if name not in categorical:
-            _refuse_near_twins(cells, name, variable)
+            _refuse_near_duplicates(cells, name, variable)
     return {name: numbers[name] if name in numbers else categories[name] for name in names}
 
 
-def _refuse_near_twins(cells: Cells, name: str, variable: Categories) -> None:
-    """A slip such as "yes." would get a coefficient of its own, and so change all the others."""
+def _refuse_near_duplicates(cells: Cells, name: str, variable: Categories) -> None:
+    """Refuse levels that differ only in punctuation. A slip such as "yes." would get its own coefficient."""
     seen: dict[str, int] = {}
     for code, level in enumerate(variable.levels):
-        if (twin := seen.setdefault(folded(level).strip(_STRAY_MARKS), code)) != code:
-            one, other = (cells.cite(name, int((variable.codes == each).argmax())) for each in (twin, code))
+        if (earlier := seen.setdefault(folded(level).strip(_STRAY_MARKS), code)) != code:
+            one, other = (
+                cells.cite(name, int((variable.codes == each).argmax())) for each in (earlier, code)
+            )
             raise InputError(
                 f"In column {shown(name)}, {one} and {other} differ only in punctuation. Spell them "
                 "alike. If they are two categories of a predictor, name it in --categorical."
@@ -83,7 +88,7 @@ def _refuse_near_twins(cells: Cells, name: str, variable: Categories) -> None:
 
 
 def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:
-    """A boolean for each row. The value matches in any letter case, and 1 matches 1.0."""
+    """The mask of the rows with this value in the column. Any letter case matches, and 1 matches 1.0."""
     texts, wanted = cells.columns[name], number(value.strip(), ".")
     # A second reading of 1.000 must not make it match 1000, so a mark is tried only where the first fails.
     marks = cells.decimal or (",." if cells.separator == ";" else ".,")
