@@ -1,7 +1,10 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro install test benchmarks
+# Tests run side by side, a file to a worker, so each gets one thread.
+PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: repro install lint test test-fast benchmarks
 
 repro: install
 	.venv/bin/dvc repro
@@ -15,12 +18,17 @@ install: .venv/.installed
 	.venv/bin/pip install --quiet --no-deps torchattacks==3.5.1 --editable .
 	touch $@
 
-# Tests run side by side, a file to a worker, so each gets one thread.
-test: install
+lint: install
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
+	.venv/bin/lint-imports
 	.venv/bin/mypy
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test: lint
+	$(PYTEST)
+
+test-fast: install
+	$(PYTEST) -m "not workflow"
 
 benchmarks: repro
 	.venv/bin/python -m benchmarks.attacks

@@ -1,18 +1,21 @@
-# Each stage's deps are its inputs, then the code that it imports. tests/workflow holds the code against the
-# real imports, and the params against those that the stage reads. DVC parses dvc.lock after every stage, at a
-# cost for each dep. So a stage that imports most of a folder names the folder, unless it prepares, trains or attacks.
+# A stage depends on its inputs, its params, and a fingerprint of the code that it runs.
 stages:
+  fingerprint:
+    desc: Note which code each stage would run, without comments and docstrings.
+    cmd: python -m stages.fingerprint
+    deps: [bater, stages]
+    params: [model.name, train, attack.extra, detector.name, adaptive.attacks, defences.compare,
+             experiments.detectors]
+    outs:
+      - data/fingerprints: {cache: false}
+      # Links to your own network's files. As outputs they need not exist before the first run.
+      - data/links/factory: {cache: false}
+      - data/links/factory_imports: {cache: false}
+
   check:
     desc: Stop on a bad parameter before any work is done.
     cmd: python -m stages.check
-    deps: [
-      stages/check.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/outliers.py,
-      stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-      bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-      bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks, bater/data,
-      bater/defences/__init__.py, bater/defences/outliers.py, bater/detectors, bater/networks, bater/settings,
-      bater/sources, bater/training/__init__.py, bater/training/start.py,
-    ]
+    deps: [data/fingerprints/check]
     params:
       - params.yaml:
     outs:
@@ -21,29 +24,14 @@ stages:
   prepare:
     desc: Decode the images, and split them.
     cmd: python -m stages.prepare
-    deps: [
-      data/checked.json, data/links/images,
-      stages/prepare.py, stages/__init__.py, stages/inputs.py, stages/paths.py, stages/runner.py,
-      bater/__init__.py, bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-      bater/tables.py, bater/data/__init__.py, bater/data/decode.py, bater/data/files.py, bater/data/store.py,
-      bater/settings, bater/sources,
-    ]
+    deps: [data/checked.json, data/links/images, data/fingerprints/prepare]
     params: [seed, data]
     outs: [data/images/train.parquet, data/images/clean.parquet]
 
   train:
     desc: Fit the Bayesian network.
     cmd: python -m stages.train
-    deps: [
-      data/images/train.parquet, data/links/weights, data/links/factory,
-      stages/train.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-      stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-      bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-      bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
-      bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
-      bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
-      bater/training,
-    ]
+    deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train]
     params: [seed, device, model, train]
     outs: [models/network, reports/plots/training.json]
 
@@ -55,29 +43,14 @@ stages:
     do:
       desc: Attack the held-out images.
       cmd: python -m stages.attack ${key}
-      deps: [
-        data/images/clean.parquet, models/network, data/links/factory,
-        stages/attack.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
-        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
-        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
-        bater/networks/taps.py, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/network, "data/fingerprints/attack-${key}"]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.${key}", "${item.reads}"]
       outs: ["data/images/${key}.parquet"]
 
   references:
     desc: Sample the activations of training images.
     cmd: python -m stages.references
-    deps: [
-      data/images/train.parquet, models/network, data/links/factory,
-      stages/references.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-      stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-      bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
-      bater/activations, bater/data, bater/detectors, bater/networks, bater/settings,
-    ]
+    deps: [data/images/train.parquet, models/network, data/fingerprints/references]
     params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, references, detector.name,
              detector.layers]
     outs: [features/references.parquet, features/projections.safetensors]
@@ -87,13 +60,8 @@ stages:
     do:
       desc: Sample the activations of clean or attacked images.
       cmd: python -m stages.sample ${item}
-      deps: [
-        "data/images/${item}.parquet", models/network, data/links/factory, features/projections.safetensors,
-        stages/sample.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: ["data/images/${item}.parquet", models/network, features/projections.safetensors,
+             data/fingerprints/sample]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${item}.parquet"]
 
@@ -102,31 +70,17 @@ stages:
     do:
       desc: Measure distances to the references.
       cmd: python -m stages.features ${item}
-      deps: [
-        "features/activations/${item}.parquet", features/references.parquet,
-        stages/features.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
-        bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
-        bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: ["features/activations/${item}.parquet", features/references.parquet, data/fingerprints/features]
       params: [device, features, detector.name]
       outs: ["features/distances/${item}.parquet"]
 
+  # Three more stages for each entry of attack.extra.
   attack_extra:
     foreach: ${attack.extra}
     do:
       desc: Attack the held-out images with one of attack.extra.
       cmd: python -m stages.attack ${key}
-      deps: [
-        data/images/clean.parquet, models/network, data/links/factory,
-        stages/attack.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
-        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
-        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
-        bater/networks/taps.py, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/network, "data/fingerprints/attack-${key}"]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.extra.${key}"]
       outs: ["data/images/${key}.parquet"]
 
@@ -135,13 +89,8 @@ stages:
     do:
       desc: Sample the activations of its images.
       cmd: python -m stages.sample ${key}
-      deps: [
-        "data/images/${key}.parquet", models/network, data/links/factory, features/projections.safetensors,
-        stages/sample.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: ["data/images/${key}.parquet", models/network, features/projections.safetensors,
+             data/fingerprints/sample]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${key}.parquet"]
 
@@ -150,28 +99,15 @@ stages:
     do:
       desc: Measure their distances to the references.
       cmd: python -m stages.features ${key}
-      deps: [
-        "features/activations/${key}.parquet", features/references.parquet,
-        stages/features.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
-        bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
-        bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: ["features/activations/${key}.parquet", features/references.parquet, data/fingerprints/features]
       params: [device, features, detector.name]
       outs: ["features/distances/${key}.parquet"]
 
   fit:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
-    deps: [
-      features/distances, features/references.parquet, features/projections.safetensors, models/network,
-      data/images/clean.parquet, data/links/factory,
-      stages/fit.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-      stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-      bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-      bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks, bater/data,
-      bater/detectors, bater/networks, bater/settings,
-    ]
+    deps: [features/distances, features/references.parquet, features/projections.safetensors, models/network,
+           data/images/clean.parquet, data/fingerprints/fit]
     params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
              features, detector]
     outs: [models/detector, reports/layers.parquet]
@@ -181,14 +117,7 @@ stages:
     do:
       desc: Attack the detector, knowing all of it.
       cmd: python -m stages.adaptive ${item}
-      deps: [
-        data/images/clean.parquet, models/detector, data/links/factory,
-        stages/adaptive.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
-        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-        bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks, bater/data,
-        bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/detector, "data/fingerprints/adaptive-${item}"]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight]
       outs: ["data/stress/${item}.parquet"]
@@ -198,14 +127,7 @@ stages:
     do:
       desc: Attack the detector with a part of AutoAttack.
       cmd: python -m stages.outside ${item}
-      deps: [
-        data/images/clean.parquet, models/detector, data/links/factory,
-        stages/outside.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
-        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-        bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks, bater/data,
-        bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/detector, data/fingerprints/outside]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.outside_steps, adaptive.outside_queries, adaptive.outside_targets]
       outs: ["data/stress/outside_${item}.parquet"]
@@ -215,15 +137,8 @@ stages:
     do:
       desc: Send the detector examples that were made on another network.
       cmd: python -m stages.transfer ${item}
-      deps: [
-        data/images/clean.parquet, models/detector, "models/defences/${item}", data/links/factory,
-        stages/transfer.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
-        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py,
-        bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks,
-        bater/channels/__init__.py, bater/channels/ascent.py, bater/data, bater/detectors, bater/networks,
-        bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/detector, "models/defences/${item}",
+             data/fingerprints/transfer]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.steps, adaptive.restarts]
       outs: ["data/stress/transfer_${item}.parquet"]
@@ -231,28 +146,14 @@ stages:
   harmless:
     desc: Count false alarms under noise, JPEG, blur and changes of brightness.
     cmd: python -m stages.harmless
-    deps: [
-      data/images/clean.parquet, models/detector, data/links/factory,
-      stages/harmless.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
-      stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/distances.py,
-      bater/errors.py, bater/harmless.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py,
-      bater/activations, bater/attacks/__init__.py, bater/attacks/budget.py, bater/data, bater/detectors,
-      bater/networks, bater/settings,
-    ]
+    deps: [data/images/clean.parquet, models/detector, data/fingerprints/harmless]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits]
     outs: [data/stress/harmless.parquet]
 
   evaluate:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
-    deps: [
-      features/distances, models/detector, data/stress,
-      stages/evaluate.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
-      bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
-      bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations,
-      bater/attacks/__init__.py, bater/attacks/budget.py, bater/data, bater/detectors, bater/evaluation,
-      bater/networks, bater/settings,
-    ]
+    deps: [features/distances, models/detector, data/stress, data/fingerprints/evaluate]
     params: [seed, attack.eps, attack.round_to_8_bits, attack.extra, detector, adaptive.attacks,
              adaptive.outside, adaptive.transfer_from, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
@@ -266,14 +167,7 @@ stages:
     do:
       desc: Fit and judge another detector on the same network and images.
       cmd: python -m stages.compare ${item}
-      deps: [
-        data/images, models/network, data/links/factory,
-        stages/compare.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors, bater/evaluation, bater/experiments,
-        bater/networks, bater/settings,
-      ]
+      deps: [data/images, models/network, "data/fingerprints/compare-${item}"]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra]
       outs: ["reports/tables/detectors/${item}.parquet"]
 
@@ -282,15 +176,8 @@ stages:
     do:
       desc: Judge BATer with another number of passes.
       cmd: python -m stages.passes ${item}
-      deps: [
-        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
-        data/links/factory,
-        stages/passes.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors, bater/evaluation, bater/experiments,
-        bater/networks, bater/settings,
-      ]
+      deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
+             data/fingerprints/passes]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
       outs: ["reports/tables/passes/${item}.parquet"]
 
@@ -299,51 +186,26 @@ stages:
     do:
       desc: Train the network without weight noise.
       cmd: python -m stages.train_twin
-      deps: [
-        data/images/train.parquet, data/links/weights, data/links/factory,
-        stages/train_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
-        bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
-        bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
-        bater/training,
-      ]
+      deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train_twin]
       params: [seed, device, model, train]
       outs: [models/twin]
 
   attack_twin:
     foreach: ${experiments.networks}
     do:
-      desc: Attack the twin with PGD.
+      desc: Attack that deterministic baseline with PGD.
       cmd: python -m stages.attack_twin
-      deps: [
-        data/images/clean.parquet, models/twin, data/links/factory,
-        stages/attack_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/errors.py,
-        bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/attacks,
-        bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py, bater/networks/__init__.py,
-        bater/networks/architectures.py, bater/networks/bayesian.py, bater/networks/catalogue.py,
-        bater/networks/classifier.py, bater/networks/ensemble.py, bater/networks/factory.py,
-        bater/networks/taps.py, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/twin, data/fingerprints/attack_twin]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.pgd, attack.eps]
       outs: [data/twin/pgd.parquet]
 
   compare_twin:
     foreach: ${experiments.networks}
     do:
-      desc: Judge BATer on the network and on its twin, class by class.
+      desc: Judge BATer on the network and on its deterministic baseline, class by class.
       cmd: python -m stages.compare_twin
-      deps: [
-        data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, data/twin/pgd.parquet,
-        models/twin, models/network, data/links/factory,
-        stages/compare_twin.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py, bater/distances.py,
-        bater/errors.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/activations, bater/data, bater/detectors, bater/evaluation, bater/experiments,
-        bater/networks, bater/settings,
-      ]
+      deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet,
+             data/twin/pgd.parquet, models/twin, models/network, data/fingerprints/compare_twin]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
       outs: [reports/tables/networks/twin.parquet]
 
@@ -352,13 +214,8 @@ stages:
     do:
       desc: Check that weight noise does not shrink an attack's effect.
       cmd: python -m stages.proposition ${item}
-      deps: [
-        data/images/clean.parquet, data/images/pgd.parquet, models/network, data/links/factory,
-        stages/proposition.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py, bater/seeds.py,
-        bater/storage.py, bater/tables.py, bater/tensors.py, bater/data, bater/evaluation/__init__.py,
-        bater/evaluation/roc.py, bater/experiments, bater/networks, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, data/images/pgd.parquet, models/network,
+             data/fingerprints/proposition]
       params: [seed, device, model.name]
       outs: ["reports/tables/noise_scales/${item}.parquet"]
 
@@ -367,14 +224,7 @@ stages:
     do:
       desc: Repeat the adaptive attacks with another budget.
       cmd: python -m stages.evasion ${item}
-      deps: [
-        data/images/clean.parquet, models/detector, data/links/factory, reports/scores.parquet,
-        stages/evasion.py, stages/__init__.py, stages/detector.py, stages/inputs.py, stages/network.py,
-        stages/paths.py, stages/runner.py, bater/__init__.py, bater/cluster.py, bater/devices.py,
-        bater/distances.py, bater/errors.py, bater/gradients.py, bater/progress.py, bater/seeds.py,
-        bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/adaptive, bater/attacks,
-        bater/data, bater/detectors, bater/evaluation, bater/networks, bater/settings,
-      ]
+      deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/fingerprints/evasion]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive.attacks,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
@@ -384,13 +234,7 @@ stages:
     do:
       desc: Find the fewest changes to the fitting rows that let attacks pass.
       cmd: python -m stages.audit ${item}
-      deps: [
-        features/distances, models/detector,
-        stages/audit.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
-        bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
-        bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/audit,
-        bater/data, bater/detectors, bater/networks, bater/settings,
-      ]
+      deps: [features/distances, models/detector, data/fingerprints/audit]
       params: [attack.extra, detector, audit]
       outs: ["reports/tables/audits/${item}.parquet"]
 
@@ -399,16 +243,8 @@ stages:
     do:
       desc: Train one defence's network.
       cmd: python -m stages.train_defence ${key}
-      deps: [
-        data/images/train.parquet, models/network, data/links/weights, data/links/factory,
-        stages/train_defence.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/paths.py,
-        stages/runner.py, stages/training.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/channels, bater/data/__init__.py, bater/data/arrays.py, bater/data/store.py,
-        bater/networks/__init__.py, bater/networks/architectures.py, bater/networks/bayesian.py,
-        bater/networks/catalogue.py, bater/networks/classifier.py, bater/networks/factory.py, bater/settings,
-        bater/training,
-      ]
+      deps: [data/images/train.parquet, models/network, data/links/weights,
+             "data/fingerprints/train_defence-${key}"]
       params: [seed, device, model, train, "defences.compare.${key}"]
       outs: ["models/defences/${key}"]
 
@@ -417,17 +253,8 @@ stages:
     do:
       desc: Attack and measure it.
       cmd: python -m stages.defence ${key}
-      deps: [
-        data/images/train.parquet, data/images/clean.parquet, "models/defences/${key}", data/links/factory,
-        data/links/outliers,
-        stages/defence.py, stages/__init__.py, stages/inputs.py, stages/network.py, stages/outliers.py,
-        stages/paths.py, stages/runner.py, bater/__init__.py, bater/devices.py, bater/errors.py,
-        bater/gradients.py, bater/progress.py, bater/seeds.py, bater/storage.py, bater/tables.py,
-        bater/tensors.py, bater/adaptive, bater/attacks, bater/channels, bater/data, bater/defences,
-        bater/detectors/__init__.py, bater/detectors/calibration.py, bater/detectors/guard.py,
-        bater/evaluation/__init__.py, bater/evaluation/roc.py, bater/networks, bater/settings, bater/sources,
-        bater/training,
-      ]
+      deps: [data/images/train.parquet, data/images/clean.parquet, "models/defences/${key}",
+             data/links/outliers, "data/fingerprints/defence-${key}"]
       params: [seed, device, model.name, train, sample.passes, detector.fpr, attack.eps, attack.round_to_8_bits,
                attack.batch_size, adaptive.attacks, adaptive.images, adaptive.steps, adaptive.restarts,
                adaptive.queries, adaptive.joint_weight, "defences.compare.${key}", defences.images, defences.eps,
@@ -437,15 +264,10 @@ stages:
   report:
     desc: Draw the figures, and write the page.
     cmd: python -m stages.report
-    deps: [
-      reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet, reports/layers.parquet,
-      reports/plots/training.json, models/detector, features/references.parquet, features/activations,
-      features/distances, data/images, data/stress, reports/tables,
-      stages/report.py, stages/__init__.py, stages/paths.py, stages/runner.py, bater/__init__.py,
-      bater/cluster.py, bater/devices.py, bater/distances.py, bater/errors.py, bater/progress.py,
-      bater/seeds.py, bater/storage.py, bater/tables.py, bater/tensors.py, bater/activations, bater/data,
-      bater/detectors, bater/evaluation, bater/networks, bater/report, bater/settings,
-    ]
+    deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet,
+           reports/layers.parquet, reports/plots/training.json, models/detector, features/references.parquet,
+           features/activations, features/distances, data/images, data/stress, reports/tables,
+           data/fingerprints/report]
     params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, experiments]
     outs: [reports/figures, reports/report.html]
 

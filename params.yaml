@@ -34,17 +34,17 @@ train:
   shift: 2  # augmentation, in pixels
   flip: false
   mixed_precision: false  # bfloat16, where the hardware has it
-  objective: surrogate  # or channel_likelihood, for a channel that does not see the label
+  objective: surrogate  # or channel_likelihood, for a threat model that does not see the label
   channel_draws: 1  # received copies of each image
-  ramp: 0.2  # share of the training over which the channel grows to full strength
-  channel:  # what the training images go through, to harden the network
+  ramp: 0.2  # share of the training over which the threat model grows to full strength
+  channel:  # the threat model that training hardens the network against
     kind: identity  # or gaussian, one_step, many_step, generator, mixture
     norm: linf  # or l2
     eps: 0.3
     steps: 8
     noise: 0.0
     sees_label: true
-    parts: []  # a mixture's channels
+    parts: []  # a mixture's threat models
     share: 1.0  # of a part, relative to the others
 
 attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
@@ -87,14 +87,14 @@ features:
 
 detector:
   name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust, margin
-  rules: per_attack  # a regression for each attack, their odds summed; one for all; or clean_only
+  rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
   fpr: 0.05  # share of clean images to flag
-  refit:  # attack the detector on the fitting side, and fit it again with what was found
+  refit:  # attack the detector on the fitting split, and fit it again with what was found
     rounds: 0
     images: 500
     steps: 30
@@ -102,7 +102,7 @@ detector:
 
 adaptive:  # attackers who have the detector, within attack.eps
   attacks: [joint, selective, orthogonal, matching, gradient_free]
-  images: 100  # of the evaluation side; 0 attacks all
+  images: 100  # of the evaluation split; 0 attacks all
   steps: 30
   restarts: 3  # runs of each attack, the first included
   queries: 150  # for gradient_free, in place of steps
@@ -129,7 +129,7 @@ audit:  # limits on whoever poisons the detector's fitting rows, for experiments
 
 experiments:  # each value adds a stage
   detectors: []  # to compare, such as [bater, kd, lid]
-  networks: []  # [twin] sets the network beside its twin, class by class
+  networks: []  # [twin] sets the network beside its deterministic baseline, class by class
   passes: []
   noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
   evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit

@@ -1,4 +1,4 @@
-"""Fail unless dvc.lock is about this tree: its commands, its params, and the files that git tracks."""
+"""Fail unless dvc.lock is about this tree: its commands, its params, and the code that its stages run."""
 
 import subprocess
 import sys
@@ -6,14 +6,18 @@ from collections.abc import Iterator
 
 from dvc.repo import Repo
 
+FINGERPRINTS = "data/fingerprints/"
 
-def is_tracked(path: str) -> bool:
-    return bool(subprocess.check_output(["git", "ls-files", "--", path]))
+
+def is_same_everywhere(path: str) -> bool:
+    return path.startswith(FINGERPRINTS) or bool(subprocess.check_output(["git", "ls-files", "--", path]))
 
 
 def differences() -> Iterator[str]:
+    subprocess.run([sys.executable, "-m", "stages.fingerprint"], check=True)
     with Repo() as repo:
         status = repo.status()
+    status.pop("fingerprint", None)  # a comment changes its deps, and no result
     for stage, changes in status.items():
         for change in changes:
             if isinstance(change, str):
@@ -21,7 +25,9 @@ def differences() -> Iterator[str]:
                 continue
             # Data and models are absent from a fresh clone, and have other bytes on another CPU.
             for paths in change.values():
-                yield from (f"{stage}: {path} {state}" for path, state in paths.items() if is_tracked(path))
+                yield from (
+                    f"{stage}: {path} {state}" for path, state in paths.items() if is_same_everywhere(path)
+                )
 
 
 if __name__ == "__main__":

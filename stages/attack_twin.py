@@ -1,4 +1,4 @@
-"""Attack the twin with PGD."""
+"""Attack the deterministic baseline with PGD."""
 
 from bater.attacks.standard.run import attack_table
 from bater.data.store import ImageTable
@@ -9,8 +9,8 @@ from stages.runner import run
 
 
 def attack_twin(settings: Settings) -> None:
-    twin, clean = trained_network(settings, paths.BASELINE), ImageTable(paths.images("clean"))
-    attack_table("pgd", settings.attack, twin, clean, settings.seed, paths.BASELINE_ATTACKED)
+    baseline, clean = trained_network(settings, paths.BASELINE), ImageTable(paths.images("clean"))
+    attack_table("pgd", settings.attack, baseline, clean, settings.seed, paths.BASELINE_ATTACKED)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,11 @@ from bater.defences.outliers import require_outliers
 from bater.detectors.methods import method_named
 from bater.networks.factory import is_factory
 from bater.networks.taps import resolve_layers
+from bater.project.links import link
 from bater.settings import Settings, require_resolvable
 from bater.training.start import build_classifier, require_safetensors
 from stages import paths
-from stages.inputs import link, link_images, locate
+from stages.inputs import link_images, locate
 from stages.network import custom_network
 from stages.outliers import link_outliers
 from stages.runner import run

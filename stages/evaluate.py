@@ -1,4 +1,4 @@
-"""Judge the saved detector on the evaluation side."""
+"""Judge the saved detector on the evaluation split."""
 
 from bater.attacks.budget import usable_budget
 from bater.core.storage import versioned, write_json
@@ -27,14 +27,14 @@ def evaluate(settings: Settings) -> None:
     write_json(paths.plot("roc"), versioned({"points": roc_points(scores)}))
     write_json(paths.plot("scores"), versioned({"points": histogram_points(scores)}))
 
-    figures = metrics(scores, attacks, calibration, resamples, seed)
-    for name, of_attack in figures["detect"].items():
+    results = metrics(scores, attacks, calibration, resamples, seed)
+    for name, of_attack in results["detect"].items():
         of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
-    figures["adaptive"] = evasion_metrics(attempts, scores, budget, resamples, seed)
-    figures["harmless"] = corruption_metrics(StoredTable(paths.CORRUPTIONS).read().to_pandas())
-    write_json(paths.METRICS, versioned(figures))
+    results["adaptive"] = evasion_metrics(attempts, scores, budget, resamples, seed)
+    results["harmless"] = corruption_metrics(StoredTable(paths.CORRUPTIONS).read().to_pandas())
+    write_json(paths.METRICS, versioned(results))
 
 
 if __name__ == "__main__":

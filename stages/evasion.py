@@ -28,8 +28,8 @@ def evasion(settings: Settings, eps: str) -> None:
         StoredTable(paths.SCORES).read().to_pandas(),
         usable_budget(attack.eps, attack.round_to_8_bits),
     )
-    figures = evasion_metrics(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
-    write_frame(paths.experiment("evasion_eps", eps), pd.json_normalize(figures))
+    results = evasion_metrics(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
+    write_frame(paths.experiment("evasion_eps", eps), pd.json_normalize(results))
 
 
 if __name__ == "__main__":

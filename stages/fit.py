@@ -26,15 +26,15 @@ def fit(settings: Settings) -> None:
         )
         tables = done.tables
 
-    side = FittingSplit(tables, settings.detector)
-    if attacks and not side.attacks:
-        print("warning: no attack succeeded on the fitting side, so the detector is fitted on clean images.")
-    regression = fit_regression(side)
-    layers = side.layers_of(regression)
+    split = FittingSplit(tables, settings.detector)
+    if attacks and not split.attacks:
+        print("warning: no attack succeeded on the fitting split, so the detector is fitted on clean images.")
+    regression = fit_regression(split)
+    layers = split.layers_of(regression)
     print(f"layers: {', '.join(layers)}")
     calibration = tables.calibrate(regression, settings.detector.fpr)
     assembly.detector(regression, layers, calibration).save(paths.DETECTOR)
-    write_frame(paths.LAYERS, layer_ranking(side, regression))
+    write_frame(paths.LAYERS, layer_ranking(split, regression))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Scan clean images after changes that are no attack."""
+"""Scan clean images after benign corruptions."""
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable

@@ -9,16 +9,15 @@ from bater.networks.bayesian import BayesianNetwork, load_network, read_spec
 from bater.networks.factory import call_factory, is_factory, split_factory
 from bater.settings import Settings
 from stages import paths
-from stages.inputs import link, locate
+from stages.inputs import locate
 
 
 def custom_network(model_name: str, classes: int) -> nn.Module | None:
     """An instance from the user's factory, if model.name is one."""
     if not is_factory(model_name):
-        link("factory", None)
         return None
     file, function = split_factory(model_name)
-    return call_factory(link("factory", locate(str(file))) or Path(file), function, classes)
+    return call_factory(locate(str(file)) or file, function, classes)
 
 
 def trained_network(settings: Settings, folder: Path = paths.NETWORK) -> BayesianNetwork:

@@ -7,7 +7,6 @@ from bater.settings import STANDARD_ATTACKS
 ATTACKS = STANDARD_ATTACKS
 
 CHECKED = Path("data/checked.json")
-LINKS = Path("data/links")
 NETWORK = Path("models/network")
 BASELINE = Path("models/twin")
 BASELINE_ATTACKED = Path("data/twin/pgd.parquet")
@@ -25,7 +24,7 @@ REPORT = Path("reports/report.html")
 
 
 def images(name: str) -> Path:
-    """`name` is train, clean or an attack."""
+    """The table of the training images, the clean held-out ones, or an attack's."""
     return Path(f"data/images/{name}.parquet")
 
 
@@ -38,7 +37,7 @@ def defence_network(name: str) -> Path:
 
 
 def experiment(key: str, value: object) -> Path:
-    """For one value of the list `experiments.KEY`."""
+    """The table for one value of the list `experiments.KEY`."""
     return Path(f"reports/tables/{key}/{value}.parquet")
 
 

@@ -1,4 +1,4 @@
-"""Decode the images, and deal them to the train, calibration, fit and evaluation sides."""
+"""Decode the images, and deal them to the train, calibration, fit and evaluation splits."""
 
 from collections import Counter
 
@@ -24,8 +24,8 @@ def prepare(settings: Settings) -> None:
         )
     source = open_source(name, path)
     split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
-    sides = {"train": len(split.train), **Counter(split.test_splits.tolist())}
-    print(f"{name}: " + ", ".join(f"{count} {side}" for side, count in sides.items()))
+    sizes = {"train": len(split.train), **Counter(split.test_splits.tolist())}
+    print(f"{name}: " + ", ".join(f"{count} {part}" for part, count in sizes.items()))
 
 
 if __name__ == "__main__":

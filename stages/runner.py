@@ -13,6 +13,7 @@ from dvc.utils.serialize import load_yaml
 from bater.core.errors import InputError, is_out_of_memory
 from bater.settings import parse_settings
 from stages import USUAL_GC_THRESHOLD
+from stages.inputs import fingerprints
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -28,7 +29,9 @@ def run(stage: Callable[..., None]) -> None:
     keep_freed_memory()
     try:
         # DVC's own reader, so that we see the values that it hashed. PyYAML takes 1e-4 for text.
-        stage(parse_settings(load_yaml("params.yaml")), **arguments)
+        settings = parse_settings(load_yaml("params.yaml"))
+        fingerprints(settings).refresh(stage.__name__, *arguments.values())
+        stage(settings, **arguments)
     except InputError as error:
         sys.exit(f"error: {error}")
     except RuntimeError as error:
@@ -41,7 +44,7 @@ def run(stage: Callable[..., None]) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc otherwise hands each step's tensors back to the system, which slows an attack by a quarter."""
+    """Stop glibc from handing each step's tensors back to the system, which slows an attack by a quarter."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)

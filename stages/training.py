@@ -1,4 +1,4 @@
-"""Training, for the network and for its twin."""
+"""Training, for the network and for its deterministic baseline."""
 
 import hashlib
 from pathlib import Path
@@ -6,48 +6,49 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-import bater
 from bater.core.devices import resolve_device, seeded
 from bater.data.store import ImageTable
+from bater.project import links
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
 from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
 from bater.training.start import build_classifier, initial_network, starts_trained
 from stages import paths
-from stages.inputs import link, locate
+from stages.inputs import fingerprints, locate
 from stages.network import custom_network
 
 
 def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.DataFrame:
-    """Returns the training curve. Under torchrun, every process but the first ends here."""
+    """Train and save a network, and return its curve. Under torchrun, only the first process returns."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
         custom = custom_network(model.name, len(data.info.classes))
         classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
-        network = initial_network(classifier, model, link("weights", locate(model.weights)))
-    with joined(resolve_device(settings.device)) as (team, device):
+        network = initial_network(classifier, model, links.link("weights", locate(model.weights)))
+    with joined(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(
-            folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, device, team)
+            folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, device, group)
         )
         prior_at_start = starts_trained(network.spec, model)
         curve = train(
-            network.to(device), data, settings.train, settings.seed, prior_at_start, checkpoints, team
+            network.to(device), data, settings.train, settings.seed, prior_at_start, checkpoints, group
         )
-    if not team.leads:
+    if not group.leads:
         raise SystemExit
     network.save(folder)
     checkpoints.discard()
     return curve
 
 
-def _identity(settings: Settings, model: ModelSettings, device: torch.device, team: ProcessGroup) -> str:
+def _identity(settings: Settings, model: ModelSettings, device: torch.device, group: ProcessGroup) -> str:
     """A digest of the parameters, the inputs and the code that shape the training."""
-    library = Path(bater.__file__).parent
-    code = [file for part in ("channels", "networks", "training") for file in (library / part).glob("*.py")]
-    digest = hashlib.sha256(repr((settings.seed, device.type, team.size, model, settings.train)).encode())
-    for path in (paths.images("train"), paths.LINKS / "weights", paths.LINKS / "factory", *sorted(code)):
+    code = fingerprints(settings).of("train")
+    digest = hashlib.sha256(
+        repr((settings.seed, device.type, group.size, model, settings.train, code)).encode()
+    )
+    for path in (paths.images("train"), links.FOLDER / "weights"):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -13,6 +13,8 @@ from tests.detectors.tiny import floats, pictures
 from tests.pretend_gpu import GPU, pretend_gpu
 from tests.workflow.project import EVERYTHING, TINY, Project, call
 
+pytestmark = pytest.mark.workflow
+
 
 @pytest.mark.parametrize(
     "mistake",

@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-from dvc.utils.serialize import load_yaml
 
 from bater.core.errors import InputError
 from bater.settings import Settings, parse_settings
@@ -14,12 +13,6 @@ LIKELIHOOD = {"objective": "channel_likelihood", "channel_draws": 2}
 def dotted(values, prefix=""):
     for key, value in values.items():
         yield from dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}"]
-
-
-def test_the_default_preset_spells_out_every_default():
-    values = load_yaml(ROOT / "presets/mnist-5k.yaml")
-    assert parse_settings(values) == parse_settings({"detector": {"name": "combined", "rules": "per_attack"}})
-    assert set(dotted(values)) == set(dotted(Settings().model_dump()))
 
 
 def test_every_parameter_is_documented():

@@ -73,7 +73,7 @@ def _create(project: Path, data: Path | None, preset: str | None) -> list[str]:
 
 
 def _path_command() -> list[str]:
-    """The stages run `python`, which must be the one that has bater."""
+    """The command that puts this Python first on PATH, if it is not, since the stages run `python`."""
     ours, found = Path(sys.executable).parent, shutil.which("python")
     if found is not None and Path(found).parent == ours:
         return []

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 from bater.core.errors import InputError, did_you_mean
-from bater.project import graph, packaged
-from bater.project.fingerprints import write_fingerprints
+from bater.project import fingerprints, graph, packaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = [graph.FINGERPRINT_STAGE, *graph.scripts()]
+    names = packaged.scripts()
     if args.name not in names:
         raise InputError(
             f"There is no stage {args.name!r}.{did_you_mean(args.name, names)} "
@@ -24,11 +23,12 @@ def run(args: argparse.Namespace) -> int:
         )
     if not Path("params.yaml").is_file():
         raise InputError("There is no params.yaml here. Run this in a project's top folder.")
-    if args.name == graph.FINGERPRINT_STAGE:
-        write_fingerprints(Path.cwd(), " ".join(args.arguments))
-    else:
-        # First on the path, since the project may have a folder called stages.
-        sys.path.insert(0, str(packaged.root()))
-        sys.argv = [args.name, *args.arguments]
-        runpy.run_module(f"stages.{args.name}", run_name="__main__", alter_sys=True)
+    arguments = args.arguments
+    if args.name == fingerprints.SCRIPT:
+        graph.require_current(" ".join(arguments))
+        arguments = []
+    # First on the path, since the project may have a folder called stages.
+    sys.path.insert(0, str(packaged.root()))
+    sys.argv = [args.name, *arguments]
+    runpy.run_module(f"stages.{args.name}", run_name="__main__", alter_sys=True)
     return 0

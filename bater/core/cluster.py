@@ -52,7 +52,7 @@ def _connect(address: str) -> Any:
                 logging_level=logging.ERROR,
                 log_to_driver=False,  # standard output may be a scan's results
                 # The workers run this very code, which is the one that DVC hashed.
-                runtime_env={"py_modules": [str(Path(__file__).parent)], "excludes": ["__pycache__"]},
+                runtime_env={"py_modules": [str(Path(__file__).parents[1])], "excludes": ["__pycache__"]},
                 **options,
             )
         except (OSError, ValueError, RuntimeError) as error:

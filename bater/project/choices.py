@@ -67,7 +67,7 @@ def choose(path: Path) -> Choice:
         f"the preset {preset}.",
     ]
     if held_out < _ENOUGH_HELD_OUT:
-        notes.append("With so few images, the detector and its figures will be rough.")
+        notes.append("With so few images, the detector and its metrics will be rough.")
     return Choice(values, notes)
 
 
@@ -94,7 +94,7 @@ def _look(source: Source) -> tuple[int, int, bool]:
 
 
 def _count_held_out(source: Source, settings: Settings) -> int:
-    """Raises if they are too few to calibrate, fit and evaluate on."""
+    """The number of held-out images. Too few to calibrate, fit and evaluate on raise an InputError."""
     share, fpr = settings.data.holdout, settings.detector.fpr
     sizes = Counter(label for part in source.parts for label in part.labels).values()
     count = sum(len(part.labels) for part in source.parts if part.held_out)
@@ -109,13 +109,13 @@ def _count_held_out(source: Source, settings: Settings) -> int:
         raise InputError(
             f"There are too few images. Of {sum(sizes)}, {count} would be held out, and it takes {needed} to "
             f"fit a detector, judge it and set its alarm at detector.fpr = {fpr:g}. {advice} "
-            "Figures to trust take some thousands."
+            "Metrics to trust take some thousands."
         )
     return count
 
 
 def _try_split(source: Source, settings: Settings) -> None:
-    """So that a class with too few images is named now."""
+    """Split the images as `prepare` will, so that a class with too few is named now."""
     number = {name: label for label, name in enumerate(source.classes)}
     labels = np.array([number[label] for part in source.parts for label in part.labels])
     held_out = np.array([part.held_out for part in source.parts for _ in part.labels])

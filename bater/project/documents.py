@@ -20,7 +20,7 @@ def read(text: str) -> Any:
 
 
 def read_plain(text: str) -> Any:
-    """Built-in types only, which strict validation needs."""
+    """The values as built-in types, which strict validation needs."""
     return YAML(typ="safe").load(text)
 
 
@@ -28,6 +28,13 @@ def render(document: Any) -> str:
     text = io.StringIO()
     _round_trip().dump(document, text)
     return "".join(f"{line.rstrip(' ')}\n" for line in text.getvalue().split("\n")[:-1])
+
+
+def as_document(values: Any) -> Any:
+    """Nested values, with each list marked to be written on one line."""
+    if isinstance(values, Mapping):
+        return {key: as_document(value) for key, value in values.items()}
+    return _on_one_line(values) if isinstance(values, list) else values
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -52,7 +59,7 @@ def overlay(document: Any, values: Mapping[str, Any]) -> Any:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Unlike `==`, this tells true from 1 and 4.0 from 4, as validation does."""
+    """Whether two values are equal. Unlike `==`, it tells true from 1 and 4.0 from 4, as validation does."""
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same, first, second))
     kinds = (bool, float)
@@ -60,7 +67,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _close_up_comment(document: Any, key: str) -> None:
-    """ruamel would keep it in its old column, however long the new value is."""
+    """Put a key's comment right after its value. ruamel would keep it in its old column."""
     comment = document.ca.items.get(key, [None] * 3)[2] if isinstance(document, CommentedMap) else None
     if comment is not None and comment.value.startswith("#"):
         comment.value, comment.start_mark.column = f" {comment.value}", 0

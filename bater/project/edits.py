@@ -29,7 +29,7 @@ class Edits:
             self._undo.callback(_write, path, previous)
 
     def add_lines(self, path: Path, lines: Iterable[str]) -> None:
-        """Append those that the file lacks."""
+        """Append the lines that the file lacks."""
         content = path.read_bytes() if path.exists() else b""
         new = [line for line in map(os.fsencode, lines) if line not in content.splitlines()]
         if new:

@@ -1,48 +1,112 @@
-"""A digest of each stage's code, so that an upgrade reruns just the stages that it changed."""
+"""A fingerprint of the code that each stage runs. Stages depend on it, and not on source files."""
 
-import hashlib
-from collections.abc import Iterator
-from fnmatch import fnmatch
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from bater.core.errors import InputError
 from bater.core.storage import replacing
-from bater.project import graph, packaged
+from bater.project import links, packaged
+from bater.project.chosen import chosen_modules, stage_arguments
+from bater.project.imports import import_closure, imported_names
+from bater.project.syntax import digest_of, parse
+from bater.settings import Settings
+
+FOLDER = Path("data/fingerprints")
+SCRIPT = "fingerprint"
+
+_REGISTRY = "bater.core.registry"
+# The one module that calls the user's factory.
+_CALLS_FACTORY = "stages/network.py"
+_FACTORY = "network"
 
 
-def fingerprints() -> dict[str, str]:
-    ignored = packaged.ignored_names()
-    found = {}
-    for name, body in graph.bodies(packaged.pipeline()).items():
-        code = filter(packaged.is_code, body.get("deps", []))
-        files = {label: file for path in code for label, file in _files(path, ignored)}
-        digest = hashlib.sha256()
-        for label in sorted(files):
-            digest.update(label.encode() + b"\0" + hashlib.sha256(files[label].read_bytes()).digest())
-        found[name] = digest.hexdigest()
-    return found
+@dataclass(frozen=True)
+class Fingerprints:
+    """The fingerprints of the project in the working folder. `network_file` is the user's own, if any."""
 
+    settings: Settings
+    network_file: Path | None = None
 
-def _files(code_path: str, ignored: list[str]) -> Iterator[tuple[str, Path]]:
-    """Each file, named as in a checkout, so that the place of the installation does not count."""
-    above = packaged.folder_above(code_path)
-    matches = list(above.glob(graph.as_glob(code_path)))
-    if not matches:
-        raise InputError(f"The installed bater lacks {code_path}. Install it again.")
-    for match in matches:
-        for file in match.rglob("*") if match.is_dir() else [match]:
-            name = file.relative_to(above)
-            if file.is_file() and not any(fnmatch(part, each) for part in name.parts for each in ignored):
-                yield name.as_posix(), file
+    def of(self, script: str, argument: str = "") -> str:
+        """A line for each file that the stage runs, with a digest. For Python it is that of the syntax."""
+        files = self.files(script, argument)
+        return "".join(f"{_digest(files[label])}  {label}\n" for label in sorted(files))
 
-
-def write_fingerprints(project: Path, project_graph: str) -> None:
-    if project_graph != f"graph-{graph.digest()}":
-        raise InputError(
-            "The installed bater has other stages, inputs or outputs than the one that wrote this dvc.yaml. "
-            "Run `bater init . --upgrade` in the project, then `dvc repro` again."
+    def files(self, script: str, argument: str = "") -> dict[str, Path]:
+        """What the stage imports or loads by name, those packages' templates, and the user's network."""
+        roots = {"stages": packaged.root(), "bater": packaged.PACKAGE.parent}
+        files = import_closure(
+            [f"stages.{script}"],
+            lambda top: [roots[top]] if top in roots else [],
+            partial(self._loaded_by, script, argument),
         )
-    with replacing(project / graph.FINGERPRINTS) as folder:
-        folder.mkdir()
-        for name, digest in fingerprints().items():
-            (folder / name).write_bytes(f"{digest}\n".encode())
+        for label, file in list(files.items()):
+            if file.name == "__init__.py" and (templates := file.with_name("templates")).is_dir():
+                package = label.removesuffix(file.name)
+                below = filter(Path.is_file, templates.glob("[!.]*"))
+                files |= {package + each.relative_to(file.parent).as_posix(): each for each in below}
+        return files | self._users_files() if _CALLS_FACTORY in files else files
+
+    def write(self) -> None:
+        """Write each stage's fingerprint, and links to the code that the fingerprint stage's deps lack.
+
+        The links are outputs of that stage, so DVC reruns it when the code behind one changes.
+        """
+        with replacing(FOLDER) as folder:
+            folder.mkdir()
+            for name, (script, argument) in self._stages().items():
+                (folder / name).write_text(self.of(script, argument), "utf-8")
+        imported = self._users_files()
+        links.link("factory", imported.pop(_FACTORY, None))
+        with replacing(links.FOLDER / "factory_imports") as folder:
+            links.link("not-empty", None, folder)  # DVC warns of an empty folder
+            for label, file in imported.items():
+                links.link(label, file, folder)
+        if packaged.root() != Path.cwd():
+            for name, target in packaged.code().items():
+                links.link(name, target)
+
+    def refresh(self, script: str, argument: str = "") -> None:
+        """Write all again if this stage is about to run other code than its fingerprint says.
+
+        That happens after an edit during a run, with `dvc repro --single-item`, or in another environment.
+        DVC would otherwise record the result under the old fingerprint.
+        """
+        argument = argument if argument in stage_arguments(script, self.settings) else ""
+        path = FOLDER / _name(script, argument)
+        if path.is_file() and path.read_text("utf-8") != self.of(script, argument):
+            self.write()
+
+    def _stages(self) -> dict[str, tuple[str, str]]:
+        return {
+            _name(script, argument): (script, argument)
+            for script in packaged.scripts()
+            if script != SCRIPT
+            for argument in stage_arguments(script, self.settings)
+        }
+
+    def _loaded_by(self, script: str, argument: str, module: str) -> list[str]:
+        """The modules that a registry loads for this stage. Where that is not known, all of them count."""
+        package = packaged.PACKAGE.parent.joinpath(*module.split("."), "__init__.py")
+        if not package.is_file() or _REGISTRY not in parse(package.read_bytes()).imports:
+            return []
+        names = chosen_modules(module, script, argument, self.settings)
+        if names is None:
+            names = [file.stem for file in package.parent.glob("*.py")]
+        return [f"{module}.{name}" for name in names]
+
+    def _users_files(self) -> dict[str, Path]:
+        """The network's file, and what it imports from its own folder or from the project."""
+        if (file := self.network_file) is None or not file.is_file():
+            return {}
+        imported = import_closure(imported_names(file), lambda top: [file.resolve().parent, Path.cwd()])
+        return {_FACTORY: file} | {f"{_FACTORY}/{label}": each for label, each in imported.items()}
+
+
+def _name(script: str, argument: str) -> str:
+    return f"{script}-{argument}" if argument else script
+
+
+def _digest(file: Path) -> str:
+    content = file.read_bytes()
+    return parse(content).digest if file.suffix == ".py" else digest_of(content)

@@ -1,28 +1,26 @@
-"""A project's dvc.yaml, made from the packaged one.
-
-A project holds no code for DVC to hash. Each stage depends instead on a fingerprint of its code, which
-a first stage writes on every run.
-"""
+"""A project's dvc.yaml, made from the packaged one. Its stages run the installed package."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from bater.project import packaged
-from bater.project.documents import render
+from bater.core.errors import InputError
+from bater.project import fingerprints, links, packaged
+from bater.project.documents import read, read_plain, render
 
 FILE = "dvc.yaml"
-FINGERPRINT_STAGE = "fingerprint"
-FINGERPRINTS = "data/fingerprints"
 
-_PACKAGED_COMMAND = re.compile(r"python -m stages\.(\w+)")
 _COMMAND = "python -m bater stage"
 _HEADER = """\
 # Written by `bater init`. `bater init . --upgrade` writes it again, and keeps only the stages that you added.
 """
+
+
+def packaged_pipeline() -> dict[str, Any]:
+    return read_plain(packaged.read(FILE))
 
 
 def bodies(pipeline: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,76 +28,79 @@ def bodies(pipeline: Mapping[str, Any]) -> dict[str, Any]:
     return {name: stage.get("do", stage) for name, stage in pipeline["stages"].items()}
 
 
-def scripts() -> list[str]:
-    commands = (body["cmd"] for body in bodies(packaged.pipeline()).values())
-    return list(dict.fromkeys(name for command in commands for name in _PACKAGED_COMMAND.findall(command)))
-
-
 def templates() -> dict[str, str]:
     """Each packaged plot template, and the place of its copy in a project."""
-    named = [options["template"] for options in _templated(packaged.pipeline())]
-    return {path: _template_copy(path) for path in named}
+    return {
+        options["template"]: _template_copy(options["template"]) for options in _plots(packaged_pipeline())
+    }
 
 
 def _template_copy(path: str) -> str:
     return f".dvc/plots/{PurePosixPath(path).name}"
 
 
-def _templated(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict) and packaged.is_code(str(node.get("template"))):
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _templated(child)
+def _plots(pipeline: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [options for plot in pipeline["plots"] for options in plot.values()]
 
 
-def _without_code() -> dict[str, Any]:
-    pipeline = json.loads(json.dumps(packaged.pipeline()))  # parts that share an anchor become copies
-    for name, body in bodies(pipeline).items():
-        body["cmd"] = _PACKAGED_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
-        inputs = [path for path in body.get("deps", []) if not packaged.is_code(path)]
-        body["deps"] = [*inputs, f"{FINGERPRINTS}/{name}"]
-    for options in list(_templated(pipeline)):
+def _for_a_project(pipeline: Any) -> Any:
+    """The pipeline, changed in place so that it names no file of a checkout."""
+    for body in bodies(pipeline).values():
+        body["cmd"] = packaged.STAGE_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
+    # Links to the installed code take the place of the code folders. They persist, or DVC would try to
+    # remove what they lead to.
+    first = pipeline["stages"][fingerprints.SCRIPT]
+    del first["deps"]
+    first["outs"] += [
+        {(links.FOLDER / name).as_posix(): {"cache": False, "persist": True}} for name in packaged.code()
+    ]
+    for options in _plots(pipeline):
         options["template"] = _template_copy(options["template"])
     return pipeline
 
 
-def digest() -> str:
-    """Changes with the stages' commands, inputs, params and outputs, and not with their code."""
-    pipeline = _without_code()
+def version() -> str:
+    """A name that changes with the stages' commands, inputs, params and outputs, and not with their code."""
+    pipeline = _for_a_project(packaged_pipeline())
     for body in bodies(pipeline).values():
         body.pop("desc", None)
     graph = json.dumps([pipeline["stages"], pipeline.get("vars")], sort_keys=True)
-    return hashlib.sha256(graph.encode()).hexdigest()[:12]
+    return f"graph-{hashlib.sha256(graph.encode()).hexdigest()[:12]}"
+
+
+def require_current(project_version: str) -> None:
+    """Raise an InputError unless a project's dvc.yaml has the stages of the installed package."""
+    if project_version != version():
+        raise InputError(
+            "The installed bater has other stages, inputs or outputs than the one that wrote this dvc.yaml. "
+            "Run `bater init . --upgrade` in the project, then `dvc repro` again."
+        )
 
 
 def generate(added_stages: Mapping[str, Any] | None = None) -> str:
-    pipeline = _without_code()
-    first = {
-        "desc": "Note which code of the installed bater each stage would run.",
-        # The digest is kept here, not compared with this file, so that users can add stages to it.
-        "cmd": f"{_COMMAND} {FINGERPRINT_STAGE} graph-{digest()}",
-        "always_changed": True,
-        "outs": [{FINGERPRINTS: {"cache": False}}],
-    }
-    pipeline["stages"] = {FINGERPRINT_STAGE: first, **pipeline["stages"], **(added_stages or {})}
+    """The text of a project's dvc.yaml, with the user's own stages at its end."""
+    pipeline = _for_a_project(read(packaged.read(FILE)))
+    # The version is an argument, and not worked out from the project's file, so that users can add stages.
+    pipeline["stages"][fingerprints.SCRIPT]["cmd"] += f" {version()}"
+    pipeline["stages"].update(added_stages or {})
     return _HEADER + render(pipeline)
 
 
 def is_generated(text: str) -> bool:
-    return f"{_COMMAND} {FINGERPRINT_STAGE}" in text
+    return f"{_COMMAND} {fingerprints.SCRIPT}" in text
 
 
 def added_stages(pipeline: Mapping[str, Any]) -> dict[str, Any]:
+    """The stages of a project's dvc.yaml that the user wrote."""
     own = [name for name, body in bodies(pipeline).items() if _COMMAND not in str(body.get("cmd"))]
     return {name: pipeline["stages"][name] for name in own}
 
 
 def paths(*kinds: str) -> list[str]:
-    """The paths under these keys of any stage, less code. A `${...}` in one becomes `*`."""
+    """The paths under these keys of any stage in a project. A `${...}` in one becomes `*`."""
     found = [
-        as_glob(entry if isinstance(entry, str) else next(iter(entry)))
-        for body in bodies(_without_code()).values()
+        re.sub(r"\$\{[^}]*\}", "*", entry if isinstance(entry, str) else next(iter(entry)))
+        for body in bodies(_for_a_project(packaged_pipeline())).values()
         for kind in kinds
         for entry in body.get(kind, [])
     ]
@@ -107,10 +108,6 @@ def paths(*kinds: str) -> list[str]:
 
 
 def workflow_paths() -> list[str]:
-    """All that the workflow writes. That takes in the deps, since some are links that a stage makes."""
+    """Every path that the workflow writes. The deps count too, since some are links that a stage makes."""
     found = paths("deps", "outs", "metrics", "plots")
     return [path for path in found if not any(other.startswith(f"{path}/") for other in found)]
-
-
-def as_glob(path: str) -> str:
-    return re.sub(r"\$\{[^}]*\}", "*", path)

@@ -1,4 +1,4 @@
-"""What git must not track in a project."""
+"""What git and DVC must not track in a project."""
 
 import re
 from pathlib import PurePosixPath
@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 from bater.project import graph
 
 FILE = ".gitignore"
+DVC_IGNORED = ["__pycache__", ".DS_Store", "Thumbs.db", "__MACOSX"]
 
 
 def workflow_lines() -> list[str]:
-    """The workflow's folders, all but the metrics, and weights, which are too large for git."""
+    """Lines that ignore the workflow's outputs other than the metrics, and files of weights."""
     metrics = graph.paths("metrics")
     lines = ["/.venv/", "/dvc_plots/", "__pycache__/", "/verdicts.csv", "*.pt", "*.pth", "*.safetensors"]
     for top in dict.fromkeys(PurePosixPath(path).parts[0] for path in graph.workflow_paths()):

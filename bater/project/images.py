@@ -31,7 +31,7 @@ class Placement:
 
 
 def place(data: Path, project: Path) -> Placement:
-    """Decide on the path. Nothing is written yet."""
+    """The value that data.path gets for the images at `data`. Nothing is written yet."""
     if not data.exists():
         raise InputError(f"--data is {data}, which does not exist.")
     target, home = data.resolve(), project.resolve()

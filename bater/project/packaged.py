@@ -1,32 +1,28 @@
-"""The workflow that comes with the package."""
+"""The workflow's files that come with the package."""
 
+import re
 from pathlib import Path
-from typing import Any
-
-from bater.project.documents import read_plain
 
 PACKAGE = Path(__file__).resolve().parents[1]
+STAGE_COMMAND = re.compile(r"python -m stages\.(\w+)")
 
 
 def root() -> Path:
-    """A wheel carries the workflow inside the package. In a checkout it lies beside it."""
+    """The folder that holds dvc.yaml and stages/: inside the package in a wheel, beside it in a checkout."""
     inside = PACKAGE / "_workflow"
     return inside if inside.is_dir() else PACKAGE.parent
 
 
-def pipeline() -> dict[str, Any]:
-    return read_plain((root() / "dvc.yaml").read_text("utf-8"))
+def read(name: str) -> str:
+    """The text of a file below `root`."""
+    return (root() / name).read_text("utf-8")
 
 
-def is_code(path: str) -> bool:
-    return path.startswith(("stages/", "bater/"))
+def scripts() -> list[str]:
+    """The modules in stages/ that dvc.yaml runs."""
+    return list(dict.fromkeys(STAGE_COMMAND.findall(read("dvc.yaml"))))
 
 
-def folder_above(code_path: str) -> Path:
-    """The folder that a code path in dvc.yaml is relative to."""
-    return PACKAGE.parent if code_path.startswith("bater/") else root()
-
-
-def ignored_names() -> list[str]:
-    lines = (root() / ".dvcignore").read_text("utf-8").splitlines()
-    return [line for line in lines if line and not line.startswith("#")]
+def code() -> dict[str, Path]:
+    """The installed code, by the name of a project's link to each part."""
+    return {"bater": PACKAGE, "stages": root() / "stages", "pipeline": root() / "dvc.yaml"}

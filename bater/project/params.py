@@ -8,32 +8,33 @@ from typing import Any
 
 from ruamel.yaml import YAMLError
 
-from bater.project import presets
-from bater.project.documents import flatten, overlay, read, read_plain, render, same
+from bater.project import packaged
+from bater.project.documents import as_document, flatten, overlay, read, read_plain, render, same
 
 FILE = "params.yaml"
 
 
 def read_values(path: Path) -> dict[str, Any] | None:
-    """None if the file is no YAML mapping."""
+    """The values in a YAML file, or None if it is missing or holds no mapping."""
     try:
         values = read_plain(path.read_text("utf-8"))
-    except (YAMLError, ValueError):
+    except (FileNotFoundError, YAMLError, ValueError):
         return None
     return values if isinstance(values, dict) else None
 
 
 def text_for(values: Mapping[str, Any], current: str | None = None) -> str:
-    """Exactly `values`, with the comments of the current text, or else of the base preset."""
-    fresh = overlay(read(presets.text(presets.BASE)), values)
-    if current is not None:
-        document = read(current)
-        _match_keys(document, fresh)
+    """YAML that holds exactly `values`, with the comments of the current text, or else the packaged ones."""
+    text, packaged_file = render(as_document(values)), packaged.root() / FILE
+    commented = packaged_file.read_text("utf-8") if read_values(packaged_file) else None
+    for template in filter(None, [commented, current]):
+        document = read(template)
+        _match_keys(document, read(text))
         edited = render(overlay(document, values))
         # Keys that share a YAML anchor cannot be set one by one.
         if not changes(read_plain(edited), values):
-            return edited
-    return render(fresh)
+            text = edited
+    return text
 
 
 def _match_keys(document: Any, model: Any) -> None:

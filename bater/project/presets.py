@@ -1,4 +1,4 @@
-"""The packaged presets. One is complete, and the others are overlays on it."""
+"""The packaged presets. Each is an overlay on the defaults."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 from bater.core.errors import InputError, did_you_mean
 from bater.project import packaged
 from bater.project.documents import overlay, read_plain
+from bater.settings import Settings
 
 BASE = "mnist-5k"
-_BASE_PURPOSE = "The default: 5,000 MNIST digits that need no download."
+# Where a project starts from other values than a `Settings()` has, or spells them otherwise.
+_PROJECT_DEFAULTS = {"detector": {"name": "combined", "rules": "per_attack", "layers": "auto"}}
 
 
 def _files() -> dict[str, Path]:
@@ -25,13 +27,15 @@ def text(name: str) -> str:
 
 
 def values(name: str) -> dict[str, Any]:
-    return overlay(read_plain(text(BASE)), read_plain(text(name)) or {})
+    """Every parameter's value in this preset."""
+    # Not from the packaged params.yaml, which in a checkout holds the user's latest experiment.
+    defaults = overlay(Settings().model_dump(), _PROJECT_DEFAULTS)
+    return overlay(defaults, read_plain(text(name)) or {})
 
 
 def purposes() -> dict[str, str]:
-    # The base's own first comment heads every params.yaml, so it cannot describe the preset.
-    others = {name: _first_comment(text(name)) for name in sorted(_files()) if name != BASE}
-    return {BASE: _BASE_PURPOSE, **others}
+    """Each preset's first comment, starting with that of the default."""
+    return {name: _first_comment(text(name)) for name in [BASE, *_files()]}
 
 
 def _first_comment(content: str) -> str:

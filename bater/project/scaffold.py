@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError, listing
-from bater.project import graph, ignores, packaged, params, presets, repository
+from bater.project import graph, ignores, links, packaged, params, presets, repository
 from bater.project.documents import overlay
 from bater.project.edits import Edits, editing
 from bater.project.images import Placement
@@ -43,7 +43,7 @@ def _is_generated(project: Path) -> bool:
 
 
 def create(project: Path, values: Mapping[str, Any], images: Placement | None) -> list[str]:
-    """Returns the files that belong in git."""
+    """Write a new project with these parameter values. Returns the files that belong in git."""
     parse_settings(values)
     project = project.resolve()
     with editing() as edits:
@@ -59,11 +59,11 @@ def create(project: Path, values: Mapping[str, Any], images: Placement | None) -
 
 
 def upgrade(project: Path) -> list[str]:
-    """Returns what to tell the user."""
+    """Renew a project's generated files, and add new keys to its params. Returns what to tell the user."""
     require_project(project)
     pipeline_file, params_file = project / graph.FILE, project / params.FILE
     # A checkout gets its dvc.yaml from git, and only a params.yaml kept from before needs the new keys.
-    in_checkout = params.read_values(pipeline_file) == packaged.pipeline()
+    in_checkout = params.read_values(pipeline_file) == graph.packaged_pipeline()
     if not (in_checkout or _is_generated(project)):
         raise InputError(f"{pipeline_file} was not written by `bater init`, so it is left alone.")
     old = params.read_values(params_file) if params_file.exists() else None
@@ -84,6 +84,9 @@ def upgrade(project: Path) -> list[str]:
         if not in_checkout:
             _write_ignores(project, edits)
             _write_templates(project, edits)
+    # So that the next run looks at this installation, even if the last one used another that is still there.
+    for name in packaged.code():
+        (project / links.FOLDER / name).unlink(missing_ok=True)
     try:
         parse_settings(values)
     except InputError as error:
@@ -93,9 +96,9 @@ def upgrade(project: Path) -> list[str]:
 
 def _write_ignores(project: Path, edits: Edits) -> None:
     edits.add_lines(project / ignores.FILE, ignores.workflow_lines())
-    edits.add_lines(project / _DVC_IGNORE, packaged.ignored_names())
+    edits.add_lines(project / _DVC_IGNORE, ignores.DVC_IGNORED)
 
 
 def _write_templates(project: Path, edits: Edits) -> None:
     for source, copy in graph.templates().items():
-        edits.write(project / copy, (packaged.folder_above(source) / source).read_bytes())
+        edits.write(project / copy, (packaged.root() / source).read_bytes())

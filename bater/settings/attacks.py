@@ -18,6 +18,14 @@ def _attack_name(name: str) -> str:
     return name
 
 
+def _adaptive_name(name: str) -> str:
+    # They share the keys of metrics.json, and the report's legends.
+    taken = ("all", "clean", "eps", "harmless", "late", "missed", "n", *STANDARD_ATTACKS)
+    if name in taken or name.startswith(("evasion", AUTOATTACK, TRANSFER)):
+        raise ValueError("that name is taken by the workflow")
+    return name
+
+
 class FgsmSettings(Section):
     images: CountOrZero = 0
     draws: Count = 8
@@ -98,7 +106,9 @@ class AttackSettings(Section):
 
 
 class AdaptiveSettings(Section):
-    attacks: Annotated[list[PlainName], Distinct] = Field(default=list(ADAPTIVE_ATTACKS))
+    attacks: Annotated[list[Annotated[PlainName, AfterValidator(_adaptive_name)]], Distinct] = Field(
+        default=list(ADAPTIVE_ATTACKS)
+    )
     images: CountOrZero = 100
     steps: Count = 30
     restarts: Count = 3

@@ -41,7 +41,7 @@ def installed(tmp_path, monkeypatch):
     """A copy of the package, laid out as in a wheel, for a test to upgrade."""
     package = tmp_path / "site" / "bater"
     shutil.copytree(packaged.PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("stages", "presets", "dvc.yaml", ".dvcignore"):
+    for name in ("stages", "presets", "dvc.yaml", "params.yaml"):
         source = packaged.root() / name
         (shutil.copytree if source.is_dir() else shutil.copy)(source, package / "_workflow" / name)
     monkeypatch.setattr(packaged, "PACKAGE", package)

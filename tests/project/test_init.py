@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,13 +29,13 @@ def test_a_new_project_is_committed_and_names_no_path_of_the_machine(bater, tmp_
 def test_the_stages_are_the_packaged_ones(bater):
     bater("init", ".")
     generated = graph.bodies(load("dvc.yaml"))
-    for name, body in graph.bodies(packaged.pipeline()).items():
-        inputs = [path for path in body["deps"] if not path.startswith(("stages/", "bater/"))]
-        command = body["cmd"].replace("-m stages.", "-m bater stage ")
-        assert generated[name] == {**body, "cmd": command, "deps": [*inputs, f"data/fingerprints/{name}"]}
+    for name, body in graph.bodies(graph.packaged_pipeline()).items():
+        body["cmd"] = body["cmd"].replace("-m stages.", "-m bater stage ")
+        assert name == "fingerprint" or generated[name] == body
 
 
-def test_dvc_runs_a_packaged_stage_in_a_fresh_clone(bater, installed, monkeypatch):
+@pytest.mark.workflow
+def test_dvc_runs_packaged_stages_in_a_fresh_clone_and_sees_each_upgrade(bater, installed, monkeypatch):
     # The real stage would spend seconds on importing PyTorch.
     (installed / "_workflow/stages/check.py").write_text("open('data/checked.json', 'w').write(__name__)")
     monkeypatch.setenv("PYTHONPATH", str(installed.parent))
@@ -44,7 +45,22 @@ def test_dvc_runs_a_packaged_stage_in_a_fresh_clone(bater, installed, monkeypatc
     monkeypatch.chdir("clone")
     with Repo() as repo:
         assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
+        assert repo.status(["fingerprint", "check"]) == {}
+        for line, expected in (("# A comment.", ["fingerprint"]), ("NEW = 1", ["fingerprint", "check"])):
+            with (installed / "_workflow/stages/check.py").open("a") as file:
+                file.write(f"\n{line}\n")
+            assert [stage.name for stage in repo.reproduce("check")] == expected
+        # Installed anew, with the old environment gone.
+        monkeypatch.setenv("PYTHONPATH", str(installed.parent.rename(installed.parent.with_name("new"))))
         assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint"]
+        assert repo.reproduce("check") == []
+        # Another environment, with the old one still there.
+        other = shutil.copytree(installed.parent.with_name("new"), installed.parent.with_name("other"))
+        with (other / "bater/_workflow/stages/check.py").open("a") as file:
+            file.write("NEWER = 1\n")
+        monkeypatch.setenv("PYTHONPATH", str(other))
+        bater("init", ".", "--upgrade")
+        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
     assert Path("data/checked.json").read_text() == "__main__"
     assert git("status", "--porcelain") == ["?? dvc.lock"]
 

@@ -4,18 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import graph, images, presets
-from bater.project.documents import flatten
+from bater.project import graph, images, params, presets
+from bater.project.documents import flatten, read_plain
 from bater.settings import parse_settings
 from tests.project.conftest import load, snapshot
 
 PARAMS = Path("params.yaml")
+DEFAULTS = params.text_for(presets.values(presets.BASE))
 
 
 @pytest.fixture(autouse=True)
 def project(isolated):
     Path("dvc.yaml").touch()
-    PARAMS.write_text(presets.text(presets.BASE))
+    PARAMS.write_text(DEFAULTS)
 
 
 @pytest.mark.parametrize("name", presets.purposes())
@@ -27,9 +28,9 @@ def test_each_preset_is_valid_and_can_be_undone(bater, name):
     named_by_the_user = ("attack.extra.", "defences.compare.")
     assert {key for key in flatten(load()) if not key.startswith(named_by_the_user)} == base.keys()
     changed = [key for key, value in flatten(load()).items() if value != base.get(key)]
-    assert [line.split(":")[0].strip() for line in printed.splitlines() if " -> " in line] == changed
+    assert {line.split(":")[0].strip() for line in printed.splitlines() if " -> " in line} == set(changed)
     bater("preset", presets.BASE)
-    assert PARAMS.read_text() == presets.text(presets.BASE)
+    assert PARAMS.read_text() == DEFAULTS
 
 
 def test_the_device_and_comments_stay_and_other_edits_are_reported(bater):
@@ -94,9 +95,9 @@ def test_pytorch_is_not_imported():
     code = f"""
 import sys
 from bater.cli import init, main
-from bater.project.graph import digest
+from bater.project.graph import version
 assert main.main(["preset", "{presets.BASE}"]) == 0
-assert main.main(["stage", "fingerprint", "graph-" + digest()]) == 0
+assert main.main(["stage", "fingerprint", version()]) == 0
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -106,3 +107,11 @@ def test_extra_attacks_with_comments_go_when_the_preset_has_none(bater):
     PARAMS.write_text("attack:\n  extra:  # mine\n    x:  # first\n      foolbox: FGSM\n\n  eps: 0.1\n")
     assert "attack.extra.x.foolbox: FGSM -> (not set)" in bater("preset", presets.BASE)
     assert load() == presets.values(presets.BASE)
+
+
+def test_a_checkouts_own_experiments_do_not_change_the_presets(bater, installed):
+    for text in ("seed: 5  # mine\nattack: {extra: {x: {foolbox: FGSM}}}\n", "seed: ["):
+        (installed / "_workflow/params.yaml").write_text(text)
+        PARAMS.unlink()
+        bater("preset", presets.BASE)
+        assert load() == read_plain(DEFAULTS)

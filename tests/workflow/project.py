@@ -16,8 +16,11 @@ import networkx
 from dvc.repo import Repo
 from dvc.utils.serialize import dump_yaml, load_yaml
 
+from bater.project import presets
+from bater.project.params import text_for
 from bater.settings import parse_settings
-from tests.workflow.imports import ROOT
+
+ROOT = Path(__file__).parents[2]
 
 TINY = {
     "data.train_limit": 600,
@@ -94,7 +97,7 @@ class Project:
         (root / ".dvc").mkdir()
         for file in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             shutil.copy(ROOT / file, root / file)
-        shutil.copy(ROOT / "presets/mnist-5k.yaml", root / "params.yaml")
+        (root / "params.yaml").write_text(text_for(presets.values(presets.BASE)))
         project = cls(root)
         project.set(params)
         project.run("git", "init", "-q")
@@ -113,6 +116,14 @@ class Project:
                 section = section[step]
             section[name] = value
         dump_yaml(self.root / "params.yaml", values)
+
+    def edit(self, file, old, new):
+        source = (self.root / file).read_text()
+        assert old in source
+        (self.root / file).write_text(source.replace(old, new))
+
+    def is_up_to_date(self):
+        return json.loads(self.run("dvc", "status", "--json")) == {}
 
     def commit(self):
         self.run("git", "add", "-A")

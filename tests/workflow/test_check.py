@@ -28,6 +28,7 @@ from tests.workflow.project import Project
         ({"detector": {"evaluation_only": ["fgsm", "pgd", "cw"]}}, "leaves no attack to fit on"),
         ({"attack": {"extra": {"x": "EADAttack"}}}, "attack.extra.x: write an attack as {foolbox: CLASS}"),
         ({"attack": {"extra": {"x": {"foolbox": "EADAttack", "steps": 3}}}}, "arguments go under options"),
+        ({"adaptive": {"attacks": ["late"]}}, "adaptive.attacks.0: that name is taken"),
         ({"device": "gpu"}, "device must be"),
         ({"device": "cuda:99"}, "device is cuda:99"),
         ({"data": {"name": "cifar10"}}, "Set data.path"),
@@ -46,9 +47,10 @@ def test_check_names_the_parameter(values, message, tmp_path):
     assert not (tmp_path / "data/checked.json").exists()
 
 
+@pytest.mark.workflow
 @pytest.mark.parametrize("change", ["sample.passes=0", "attack.eps=-0.1", "detector.layers=conv3"])
-def test_under_dvc_a_bad_value_stops_the_first_stage(change, tmp_path):
+def test_under_dvc_a_bad_value_stops_the_run_before_any_work(change, tmp_path):
     output = Project.create(tmp_path).run("dvc", "exp", "run", "-S", change, succeeds=False)
     assert f"error: {change.partition('=')[0]}" in output
-    assert re.findall(r"Running stage '(.+)'", output) == ["check"]
+    assert set(re.findall(r"Running stage '(.+)'", output)) <= {"fingerprint", "check"}
     assert "Traceback" not in output

@@ -1,12 +1,14 @@
 """The checks in .ci must be able to fail."""
 
 import runpy
+import subprocess
 import sys
 
 import pytest
 
-from tests.workflow.imports import ROOT
-from tests.workflow.project import Project
+from bater.project import presets
+from bater.project.documents import read_plain
+from tests.workflow.project import ROOT, Project
 
 differences = runpy.run_path(ROOT / ".ci/check_metrics.py")["differences"]
 
@@ -30,18 +32,23 @@ def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
     assert list(differences({"n": 900}, {"n": None}, {"n": 30})) != []
 
 
-def test_the_lock_check_names_a_changed_command_param_and_source_file(tmp_path):
-    (tmp_path / "dvc.yaml").write_text(
-        "stages:\n  a: {cmd: touch out, deps: [code.py], params: [seed], outs: [out]}\n"
-    )
-    (tmp_path / "params.yaml").write_text("seed: 0\n")
-    (tmp_path / "code.py").write_text("")
-    project, check = Project(tmp_path), (sys.executable, ROOT / ".ci/check_lock.py")
-    project.run("sh", "-c", "git init -q && dvc init -q && dvc repro && git add -A && rm -r out .dvc/cache")
+@pytest.mark.workflow
+def test_the_lock_check_names_a_changed_command_param_and_code_and_passes_a_comment(tmp_path):
+    project, check = Project.create(tmp_path), (sys.executable, ROOT / ".ci/check_lock.py")
+    pipeline, code = tmp_path / "dvc.yaml", tmp_path / "bater/data/prepare.py"
+    pipeline.write_text(pipeline.read_text().partition("  train:")[0])
+    project.run("sh", "-c", "dvc repro && git add -A && rm -r data .dvc/cache")
+    code.write_text(code.read_text() + "# A comment.\n")
     assert "matches" in project.run(*check)
-
-    project.run("sh", "-c", "echo 1 > code.py; echo 'seed: 1' > params.yaml")
-    (tmp_path / "dvc.yaml").write_text((tmp_path / "dvc.yaml").read_text().replace("touch", "touch -a"))
+    code.write_text(code.read_text() + "CHANGED = 1\n")
+    project.set({"seed": 1})
+    pipeline.write_text(pipeline.read_text().replace("stages.check", "stages.check -h"))
     output = project.run(*check, succeeds=False)
-    for expected in ("a: changed command", "a: code.py modified", "a: params.yaml {'seed': 'modified'}"):
+    for expected in ("check: changed command", "fingerprints/prepare modified", "{'seed': 'modified'}"):
         assert expected in output
+
+
+def test_the_committed_parameters_are_the_default_presets_and_the_lock_is_short():
+    committed = subprocess.check_output(["git", "show", "HEAD:params.yaml"], cwd=ROOT, text=True)
+    assert read_plain(committed) == presets.values(presets.BASE)
+    assert subprocess.check_output(["git", "show", "HEAD:dvc.lock"], cwd=ROOT).count(b"\n") <= 1500

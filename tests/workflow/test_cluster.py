@@ -17,6 +17,8 @@ from bater.core import cluster
 from bater.core.errors import InputError
 from tests.workflow.project import TINY, Project, call
 
+pytestmark = pytest.mark.workflow
+
 SHARDED = ("attack", "references", "sample", "features")
 
 
@@ -93,6 +95,15 @@ def test_a_scan_prints_the_same_table(remote, monkeypatch, capfd):
     monkeypatch.delenv(cluster.VARIABLE)
     assert on_cluster == (main(command), capfd.readouterr().out)
     assert (on_cluster[0], on_cluster[1].count(".png"), on_cluster[1].count("pgd.parquet#")) == (3, 301, 300)
+
+
+def test_workers_run_the_library_that_was_sent_along(remote):
+    def place(shard):
+        import bater.detectors
+
+        return bater.detectors.__file__
+
+    assert "py_modules_files" in next(cluster.in_order(place, [0], on_gpu=False))
 
 
 def test_a_workers_complaint_arrives_as_it_was_made(remote):

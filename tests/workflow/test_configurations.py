@@ -41,6 +41,8 @@ FEW_STEPS = {
 FACTORY = """
 from torch import nn
 
+pytestmark = pytest.mark.workflow
+
 def build():
     layers = nn.Conv2d(1, 4, 5, 2), nn.BatchNorm2d(4), nn.ReLU(True), nn.Flatten(), nn.Linear(576, 10)
     return nn.Sequential(*layers)
@@ -185,8 +187,23 @@ def test_a_change_to_the_users_files_reruns_prepare_with_two_classes(tmp_path):
     assert bater.load(project.root / "models/detector").classes == ["<b>dog", "=cat"]
     assert "<b>dog" not in (project.root / "reports/report.html").read_text()
 
-    assert project.stages_run_by("repro", "prepare") == {"check", "prepare"}
+    assert project.stages_run_by("repro", "prepare") == {"fingerprint", "check", "prepare"}
     (tmp_path / "images/.DS_Store").write_text("litter")
     assert project.stages_run_by("repro", "prepare") == set()
     Image.new("RGB", (9, 9)).save(tmp_path / "images/=cat/0.png")
     assert project.stages_run_by("repro", "prepare") == {"prepare"}
+
+
+def test_a_change_to_what_the_users_network_imports_retrains_and_a_comment_does_not(tmp_path):
+    project = Project.create(tmp_path, TINY | {"model.name": "net.py:build", "train.epochs": 1})
+    (tmp_path / "net.py").write_text("from layers import build\n")
+    (tmp_path / "layers.py").write_text(FACTORY)
+    project.run("dvc", "repro", "train")
+    project.edit("layers.py", "def build", "# A comment.\ndef build")
+    assert project.stages_run_by("repro", "train") == {"fingerprint"}
+    project.edit("layers.py", "nn.ReLU(True)", "nn.Tanh()")
+    assert project.stages_run_by("repro", "train") == {"fingerprint", "check", "train"}
+    assert project.run("dvc", "status", "--json", "fingerprint", "check", "train").strip() == "{}"
+    (tmp_path / "layers.py").rename(tmp_path / "blocks.py")
+    project.edit("net.py", "layers", "blocks")
+    assert project.stages_run_by("repro", "train") == {"fingerprint", "check", "train"}

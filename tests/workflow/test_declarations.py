@@ -6,27 +6,23 @@ from pathlib import Path
 import pytest
 from dvc.dependency import ParamsDependency
 
+from bater.core.registry import Registry
 from bater.settings import Section
-from tests.workflow.imports import import_closure
 from tests.workflow.project import AUDIT, EVERYTHING, TINY, Project, call
+
+pytestmark = pytest.mark.workflow
 
 
 def file_deps(stage):
     return [dep.def_path for dep in stage.deps if not isinstance(dep, ParamsDependency)]
 
 
+def declared_params(stage):
+    return [key for dep in stage.params for key in dep.params]
+
+
 def within(name, declared, separator):
     return any(name == each or name.startswith(each + separator) for each in declared)
-
-
-def test_code_deps_are_the_real_imports(tmp_path):
-    for stage in Project.create(tmp_path, EVERYTHING | AUDIT).stages():
-        imported = import_closure(stage.cmd.split()[2])
-        declared = [path for path in file_deps(stage) if path.startswith(("bater/", "stages/"))]
-        assert [path for path in imported if not within(path, declared, "/")] == [], stage.name
-        assert [dep for dep in declared if not any(within(path, [dep], "/") for path in imported)] == [], (
-            stage.name
-        )
 
 
 def watch(section, prefix, names):
@@ -38,7 +34,7 @@ def watch(section, prefix, names):
 
 
 @pytest.mark.parametrize("changes", [EVERYTHING, AUDIT], ids=["everything", "audit"])
-def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its_outs(
+def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_only_its_outs(
     changes, tmp_path, monkeypatch
 ):
     project = Project.create(tmp_path / "project", TINY | changes)
@@ -51,8 +47,17 @@ def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its
             read.add(prefixes[id(section)] + name)
         return value
 
+    def loading(registry, name, key, load=Registry.load):
+        loaded.add(f"{registry.package.replace('.', '/')}/{name}.py")
+        return load(registry, name, key)
+
+    loaded, ever_loaded = set(), set()
     monkeypatch.setattr(Section, "__getattribute__", recording)
-    for stage in project.stages():
+    monkeypatch.setattr(Registry, "load", loading)
+    first, *others = project.stages()
+    call(first, settings, project.root)
+    assert [key for key in read if not within(key, declared_params(first), ".")] == []
+    for stage in others:
         alone = tmp_path / stage.name
         alone.mkdir()
         for dep in file_deps(stage):
@@ -60,14 +65,20 @@ def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its
             (alone / dep).symlink_to(project.root / dep)
         before = set(alone.rglob("*"))
         read.clear()
+        loaded.clear()
         call(stage, settings, alone)
 
+        (fingerprint,) = (dep for dep in file_deps(stage) if dep.startswith("data/fingerprints/"))
+        script, *arguments = stage.cmd.removeprefix("python -m stages.").split()
+        assert Path(fingerprint).name in (script, "-".join([script, *arguments])), stage.name
+        assert loaded <= set((alone / fingerprint).read_text().split()), stage.name
+        ever_loaded |= loaded
         written = [path.relative_to(alone) for path in set(alone.rglob("*")) - before if path.is_file()]
         outs = [out.def_path for out in stage.outs]
         if stage.name == "check":  # it reads every parameter, and makes the links
             outs.append("data/links")
         else:
-            declared = [key for dep in stage.params for key in dep.params]
+            declared = declared_params(stage)
             for entries in ("attack.extra", "defences.compare"):  # its own entry is enough
                 if any(within(key, [entries], ".") for key in declared):
                     read.discard(entries)
@@ -76,4 +87,5 @@ def test_each_stage_needs_only_its_declared_files_and_params_and_writes_only_its
         for out in map(Path, outs):
             (project.root / out).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(alone / out, project.root / out)
+    assert len({Path(name).parent for name in ever_loaded}) == 4
     assert project.metrics["detect"]["pgd"]["n_adversarial"] > 0

@@ -1,6 +1,7 @@
 """What real DVC reruns after each kind of change."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from scipy.stats import betabinom
 import bater
 from bater.data.store import ImageTable
 from tests.workflow.project import Project
+
+pytestmark = pytest.mark.workflow
 
 LAST = {"fit", "adaptive@selective", "harmless", "evaluate", "report"}
 
@@ -34,6 +37,36 @@ def project(finished, tmp_path):
 def test_with_no_change_nothing_reruns(project):
     assert project.stages_run_by("repro") == set()
     assert project.run("git", "status", "--porcelain") == ""
+    assert project.is_up_to_date()
+
+
+def test_a_comment_and_a_docstring_in_every_file_rerun_only_the_fingerprints(project):
+    for file in [*project.root.glob("bater/**/*.py"), *project.root.glob("stages/*.py")]:
+        source = re.sub(r"(?m)^(def .*:)$", r'\1\n    """More words."""', file.read_text())
+        file.write_text(f'"""A new docstring."""\n{source}# A comment.\n')
+    assert project.stages_run_by("repro") == {"fingerprint"}
+    assert project.is_up_to_date()
+
+
+def test_a_change_to_a_detector_that_is_not_used_reruns_only_the_fingerprints(project):
+    project.edit("bater/detectors/methods/lid.py", "MOST_DIMENSIONS = 1000", "MOST_DIMENSIONS = 999")
+    assert project.stages_run_by("repro") == {"fingerprint"}
+
+
+def test_a_change_to_training_retrains(project, finished):
+    project.edit("bater/training/elbo.py", "loss.backward()", "(loss * loss).backward()")
+    assert project.stages_run_by("repro", "train") == {"fingerprint", "train"}
+    assert project.lock["train"]["outs"] != finished.lock["train"]["outs"]
+
+
+def test_a_stage_that_is_run_alone_on_changed_code_is_not_taken_for_the_old_codes(project, finished):
+    change = "JPEG_QUALITY = 75", "JPEG_QUALITY = 5"
+    project.edit("bater/evaluation/corruptions.py", *change)
+    project.run("dvc", "repro", "--single-item", "--force", "harmless")
+    assert project.lock["harmless"]["outs"] != finished.lock["harmless"]["outs"]
+    project.edit("bater/evaluation/corruptions.py", *reversed(change))
+    project.run("dvc", "repro")
+    assert project.lock == finished.lock
 
 
 def test_eps_reruns_the_bounded_attacks_and_metrics_diff_shows_it(project, finished):
@@ -69,7 +102,7 @@ def test_an_evaluation_only_attack_and_an_experiment_add_stages_and_leave_the_de
     ]
     ran = project.stages_run_by("exp", "run", *(f"-S{change}" for change in changes))
     added = each("attack_extra sample_extra features_extra", "deepfool") | {"proposition@0.5"}
-    assert ran == added | {"check", "fit", "evaluate", "report"}
+    assert ran == added | {"fingerprint", "check", "fit", "evaluate", "report"}
     assert project.lock["fit"]["outs"] == finished.lock["fit"]["outs"]
     detect = project.metrics["detect"]
     assert (detect["deepfool"]["fitted"], detect["pgd"]["fitted"]) == (0, 1)
@@ -92,8 +125,8 @@ def test_the_reported_evasion_is_what_the_deployed_detector_lets_through(finishe
 
 def test_plotting_code_reruns_the_report_alone(project):
     with (project.root / "bater/report/__init__.py").open("a") as file:
-        file.write("# changed\n")
-    assert project.stages_run_by("repro") == {"report"}
+        file.write("CHANGED = 1\n")
+    assert project.stages_run_by("repro") == {"fingerprint", "report"}
 
 
 def test_a_temporary_experiment_imports_the_library_that_dvc_hashed(project, tmp_path):
@@ -122,7 +155,7 @@ def test_after_a_pull_a_second_clone_only_checks_its_parameters(project, tmp_pat
     project.run("git", "clone", "--quiet", ".", str(tmp_path / "second"))
     second = Project(tmp_path / "second")
     second.run("dvc", "pull")
-    assert second.stages_run_by("repro") == {"check"}
+    assert second.stages_run_by("repro") == {"fingerprint", "check"}
     assert second.run("git", "status", "--porcelain") == ""
     assert (second.root / "reports/report.html").read_bytes() == (
         project.root / "reports/report.html"

@@ -10,12 +10,13 @@ from bater.training.distributed import ProcessGroup
 from tests.workflow.project import TINY, Project, call
 
 
+@pytest.mark.workflow
 def test_two_processes_train_the_network_that_one_does(tmp_path):
     # Batches of 33 split unevenly, and the last, of 3, is too small to split.
     few_steps = {"device": "cpu", "train.epochs": 2, "train.batch_size": 33, "data.train_limit": 201}
     alone = Project.create(tmp_path / "alone", TINY | few_steps | {"train.shift": 1, "train.lr": 0.001})
-    check, prepare, train = alone.stages()[:3]
-    for stage in (check, prepare):
+    fingerprint, check, prepare, train = alone.stages()[:4]
+    for stage in (fingerprint, check, prepare):
         call(stage, alone.settings, alone.root)
     team = alone.copy(tmp_path / "team")
     call(train, alone.settings, alone.root)
@@ -27,7 +28,7 @@ def test_two_processes_train_the_network_that_one_does(tmp_path):
         assert_close(ours, theirs, rtol=0, atol=1e-4)
     curves = [json.loads((each.root / "reports/plots/training.json").read_text()) for each in (team, alone)]
     assert_close(*([point["value"] for point in curve["points"]] for curve in curves), rtol=0, atol=1e-3)
-    team.run("dvc", "commit", "--force", "check", "prepare", "train")
+    team.run("dvc", "commit", "--force", "fingerprint", "check", "prepare", "train")
     assert team.stages_run_by("repro", "train") == set()
 
 

@@ -1,0 +1,48 @@
+"""Which modules of each registry a stage loads by name, which no import statement shows."""
+
+from bater.settings import Settings
+
+
+def stage_arguments(script: str, settings: Settings) -> list[str]:
+    """The arguments that each get a fingerprint, since they choose code. Other scripts have one, for ""."""
+    defences = list(settings.defences.compare)
+    arguments = {
+        "attack": settings.attack.names,
+        "adaptive": settings.adaptive.attacks,
+        "compare": settings.experiments.detectors,
+        "train_defence": defences,
+        "defence": defences,
+    }
+    return [name for name in arguments.get(script, [""]) if "/" not in name]  # `check` refuses such a name
+
+
+def chosen_modules(package: str, script: str, argument: str, settings: Settings) -> list[str] | None:
+    """The names that this stage loads from the registry in `package`, or None where they are not known."""
+    match package, script:
+        case "bater.detectors.methods", "check":
+            return [settings.detector.name, *settings.experiments.detectors]
+        case "bater.detectors.methods", "compare":
+            return [argument]
+        case "bater.detectors.methods", "passes" | "compare_twin":
+            return ["bater"]
+        case "bater.detectors.methods", _:
+            return [settings.detector.name]
+
+        case "bater.attacks.standard.methods", "check":
+            return [extra.method for extra in settings.attack.extra.values()]
+        case "bater.attacks.standard.methods", "attack":
+            return [settings.attack.method_of(argument)]
+        case "bater.attacks.standard.methods", "attack_twin":
+            return ["pgd"]
+
+        case "bater.attacks.adaptive.methods", "adaptive":
+            return [argument]
+        case "bater.attacks.adaptive.methods", "check" | "evasion" | "defence":
+            return settings.adaptive.attacks
+
+        case "bater.training.threat_models.kinds", "train" | "train_twin":
+            return list(settings.train.channel.kinds)
+        case "bater.training.threat_models.kinds", "train_defence" | "defence":
+            defence = settings.defences.compare[argument]
+            return list(defence.training(settings.train).channel.kinds | defence.channel.kinds)
+    return None

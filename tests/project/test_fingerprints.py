@@ -1,0 +1,169 @@
+"""Which changes reach which stage's fingerprint. tests/workflow shows the same with real DVC."""
+
+from pathlib import Path
+
+import grimp
+import pytest
+
+from bater.project import packaged, presets
+from bater.project.documents import overlay
+from bater.project.fingerprints import Fingerprints
+from bater.project.syntax import parse
+from bater.settings import parse_settings
+
+SOURCE = """
+import os
+
+class Empty:
+    pass
+
+def scale(values, factor=2):
+    if values:
+        return [factor * value for value in values], "# text"
+    ...
+"""
+FROM_REFERENCES = {"check", "references", "sample", "features", "fit", "harmless", "evaluate", "report"}
+DEFAULT_RUN = FROM_REFERENCES | {
+    "prepare",
+    "train",
+    "attack-fgsm",
+    "attack-pgd",
+    "attack-cw",
+    "adaptive-joint",
+}
+
+
+def settings(**changes):
+    return parse_settings(overlay(presets.values(presets.BASE), changes))
+
+
+def taken(network=None, names=DEFAULT_RUN, **changes):
+    fingerprints = Fingerprints(settings(**changes), network)
+    return {name: fingerprints.of(*name.split("-")) for name in names}
+
+
+def differing(before, after):
+    return {name for name in before if before[name] != after[name]}
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("import os", '"""A module."""\n# Why.\nimport os  # because', True),
+        ("    pass", '    """A class."""', True),
+        ("=2):", '=2):\n    """A function.\n\n    With more."""', True),
+        ("values, factor=2", "\n    values,\n    factor = 2,\n", True),
+        ('"# text"', "'# text'", True),
+        ("\n", "\r\n", True),
+        ("# text", "# other text", False),
+        ("factor=2", "factor=2.0", False),
+        ("factor=2", "factor: int = 2", False),
+        ("    ...", "    return 1", False),
+        ("    ...", "        raise ValueError", False),
+        ("import os", "import os, sys", False),
+        ("import os", "import os +", False),
+    ],
+)
+def test_the_digest_ignores_comments_docstrings_and_formatting_and_nothing_else(old, new, same):
+    changed = SOURCE.replace(old, new)
+    assert changed != SOURCE
+    assert (parse(changed.encode()).digest == parse(SOURCE.encode()).digest) == same
+
+
+def test_each_stage_has_every_module_that_grimp_finds(monkeypatch):
+    monkeypatch.syspath_prepend(packaged.root())
+    graph = grimp.build_graph("bater", "stages", exclude_type_checking_imports=True, cache_dir=None)
+    fingerprints = Fingerprints(settings(defences={"compare": {"pgd": {}}}))
+    for script in packaged.scripts():
+        files = fingerprints.files(script, "pgd")
+        modules = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in files}
+        imported = (graph.find_upstream_modules(name) for name in modules & graph.modules)
+        assert {f"stages.{script}"}.union(*imported) <= modules, script
+
+
+def test_the_library_holds_no_other_files_than_a_fingerprint_can_see():
+    others = [file for file in packaged.PACKAGE.rglob("[!.]*.*") if file.suffix not in (".py", ".pyc")]
+    assert [file.name for file in others if file.parent.name != "templates"] == ["py.typed"]
+
+
+def test_fingerprints_do_not_depend_on_the_place_or_on_bytecode(request):
+    in_checkout = taken()
+    cache = request.getfixturevalue("installed") / "report/templates/__pycache__"
+    cache.mkdir()
+    (cache / "page.pyc").touch()
+    assert taken() == in_checkout
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "reached"),
+    [
+        ("detectors/methods/lid.py", {}, set()),
+        ("detectors/neighbours.py", {}, set()),
+        ("detectors/methods/lid.py", {"detector": {"name": "lid"}}, {"adaptive-joint", *FROM_REFERENCES}),
+        ("detectors/methods/bater.py", {}, {"adaptive-joint", *FROM_REFERENCES}),
+        ("training/elbo.py", {}, {"train"}),
+        ("training/threat_models/kinds/many_step.py", {}, set()),
+        (
+            "training/threat_models/kinds/many_step.py",
+            {"train": {"channel": {"kind": "mixture", "parts": [{"kind": "many_step"}]}}},
+            {"train"},
+        ),
+        ("attacks/standard/methods/cw.py", {}, {"attack-cw"}),
+        ("attacks/adaptive/methods/joint.py", {}, {"check", "adaptive-joint"}),
+        ("report/templates/page.css", {}, {"report"}),
+        ("cli/main.py", {}, set()),
+        ("core/seeds.py", {}, DEFAULT_RUN),
+    ],
+)
+def test_a_change_reaches_the_stages_that_run_it(installed, file, changes, reached):
+    before = taken(**changes)
+    append(installed / file, "\nCHANGED = 1\n")
+    assert differing(before, taken(**changes)) == reached
+
+
+def test_a_registry_that_nothing_is_known_about_counts_whole(installed):
+    (installed / "core/extras").mkdir()
+    (installed / "core/extras/__init__.py").write_text("from bater.core.registry import Registry\n")
+    (installed / "core/extras/one.py").touch()
+    append(installed / "training/elbo.py", "import bater.core.extras\n")
+    assert "bater/core/extras/one.py" in taken(names=["train"])["train"]
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [
+        ("nets/mine.py", True),
+        ("nets/beside.py", True),
+        ("shared/__init__.py", True),
+        ("shared/blocks.py", True),
+        ("nets/unused.py", False),
+    ],
+)
+def test_the_users_network_counts_with_all_that_it_imports(file, counts):
+    sources = {
+        "nets/mine.py": "import torch\nfrom beside import Block\n",
+        "nets/beside.py": "def late():\n    import shared\n",
+        "nets/unused.py": "",
+        "shared/__init__.py": "from . import blocks\n",
+        "shared/blocks.py": "",
+    }
+    for name, source in sources.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(source)
+    network, names = Path("nets/mine.py"), ["prepare", "train", "attack-cw", "features"]
+    before = taken(network, names)
+    append(Path(file), "# A comment.\n")
+    assert taken(network, names) == before
+    append(Path(file), "WIDTH = 3\n")
+    assert differing(before, taken(network, names)) == ({"train", "attack-cw"} if counts else set())
+
+
+def test_a_copy_of_a_project_watches_its_own_network_file(tmp_path):
+    Path("mine.py").write_text("")
+    Fingerprints(settings(), Path("mine.py")).write()
+    moved = Path.cwd().rename(tmp_path / "moved")
+    assert (moved / "data/links/factory").resolve() == moved / "mine.py"

@@ -1,0 +1,137 @@
+# bater's docs/parameters.md explains each value. `bater preset NAME` rewrites them all.
+seed: 0
+device: auto  # auto, cpu, cuda or cuda:N
+
+data:
+  name: custom
+  path: images.npz    # your own images; when empty, the set called `name`
+  size: [16, 16]  # height, width
+  channels: 1
+  classes: []  # the classes to keep, in label order; empty keeps all
+  holdout: 0.4  # share held out when the data has no test or val split
+  calibration: 40  # held-out images that set the alarm's threshold
+  fit_share: 0.5  # of the other held-out images; the rest evaluate
+  train_limit: 0  # 0 takes all
+  test_limit: 0
+
+model:
+  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION
+  mode: bayesian  # bayesian, twin (no weight noise) or unchanged (your weights predict, frozen)
+  width: 0.1  # lenet and vgg16
+  pretrained: true  # timm and torchvision
+  weights: ''  # a safetensors file to start from
+  mean: []  # normalisation, one value a channel; empty takes the network's usual one
+  std: []
+  initial_log_std: -5.0  # weight noise of a new network
+  relative_std: 0.02  # weight noise of a trained one, as a share of each filter's weights
+
+train:
+  epochs: 8
+  batch_size: 16
+  lr: 0.01
+  kl_weight: 0.01
+  prior_std: 0.05
+  shift: 0  # augmentation, in pixels
+  flip: false
+  mixed_precision: false  # bfloat16, where the hardware has it
+  objective: surrogate  # or channel_likelihood, for a channel that does not see the label
+  channel_draws: 1  # received copies of each image
+  ramp: 0.2  # share of the training over which the channel grows to full strength
+  channel:  # what the training images go through, to harden the network
+    kind: identity  # or gaussian, one_step, many_step, generator, mixture
+    norm: linf  # or l2
+    eps: 0.3
+    steps: 8
+    noise: 0.0
+    sees_label: true
+    parts: []  # a mixture's channels
+    share: 1.0  # of a part, relative to the others
+
+attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
+  eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]
+  round_to_8_bits: true
+  batch_size: 128
+  extra: {}
+  fgsm:
+    images: 0  # 0 attacks all
+    draws: 8  # weight draws behind each gradient
+  pgd:
+    images: 0
+    draws: 4
+    steps: 5
+    relative_step: 0.3333  # as a share of eps
+    stop_below: 0.0  # leave an image once its label's probability is under this; 0 takes every step
+  cw:
+    images: 500
+    draws: 2
+    steps: 10
+    searches: 1
+    step_size: 0.2
+    initial_const: 1.0
+    confidence: 0.0
+    hold: 0.75  # lengthen the change until it fools this share of fresh draws
+
+sample:
+  passes: 2
+  blocks: 16   # sorted values are averaged in this many blocks; 0 keeps all, for exact distances
+  pca: 0  # components; 0 is off
+  keep_raw: false  # also store every activation of every pass
+  noise_draws: 32  # for the odd detector
+
+references:
+  per_class: 4
+
+features:
+  distance: wasserstein  # or kl
+  reduce: min  # min, mean or pooled
+
+detector:
+  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust, margin
+  rules: per_attack  # a regression for each attack, their odds summed; one for all; or clean_only
+  evaluation_only: []  # attacks that the detector is judged on, and never fitted on
+  layers: auto  # or a list of names
+  selection: greedy  # greedy or ranked, for auto
+  max_layers: 3
+  max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
+  fpr: 0.05  # share of clean images to flag
+  refit:  # attack the detector on the fitting side, and fit it again with what was found
+    rounds: 0
+    images: 500
+    steps: 30
+    restarts: 3
+
+adaptive:  # attackers who have the detector, within attack.eps
+  attacks:
+  - selective
+  images: 4    # of the evaluation side; 0 attacks all
+  steps: 3
+  restarts: 1  # runs of each attack, the first included
+  queries: 150  # for gradient_free, in place of steps
+  joint_weight: 1.0
+  outside: []  # AutoAttack's parts, as a check on ours: apgd, apgd_targeted, fab, square
+  outside_steps: 100
+  outside_queries: 5000
+  outside_targets: 9
+  transfer_from: []  # names under defences.compare
+
+evaluate:
+  resamples: 100
+
+defences:  # `compare` takes defences, as NAME: {train: {channel: {kind: many_step}}} or NAME: {predict: onpure}
+  compare: {}
+  images: 200
+  eps: [1.0, 2.0, 3.0]  # L2
+  steps: 50
+  outliers: ''  # for selective prediction: a path, or fashion-mnist
+
+audit:  # limits on whoever poisons the detector's fitting rows, for experiments.audits
+  budget: 50
+  max_repeats: 2
+
+experiments:  # each value adds a stage
+  detectors: []  # to compare, such as [bater, kd, lid]
+  networks: []  # [twin] sets the network beside its twin, class by class
+  passes: []
+  noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
+  evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit
+  audits: []  # detection, an attack's name, or one image, such as cw-1234
