@@ -14,6 +14,10 @@ from bater.project.documents import read, read_plain, render
 FILE = "dvc.yaml"
 
 _COMMAND = "python -m bater stage"
+# In a project, links to the installed code take the place of the code folders. DVC fails on a link that
+# leads nowhere. So a file behind a link comes first: with the installation gone, DVC finds that file
+# missing, looks no further, and reruns the stage.
+_INSTALLED_CODE = ("installed/py.typed", "bater", "stages", "pipeline")
 _HEADER = """\
 # Written by `bater init`. `bater init . --upgrade` writes it again, and keeps only the stages that you added.
 """
@@ -47,12 +51,11 @@ def _for_a_project(pipeline: Any) -> Any:
     """The pipeline, changed in place so that it names no file of a checkout."""
     for body in bodies(pipeline).values():
         body["cmd"] = packaged.STAGE_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
-    # Links to the installed code take the place of the code folders. They persist, or DVC would try to
-    # remove what they lead to.
     first = pipeline["stages"][fingerprints.SCRIPT]
     del first["deps"]
-    first["outs"] += [
-        {(links.FOLDER / name).as_posix(): {"cache": False, "persist": True}} for name in packaged.code()
+    # They persist, or DVC would try to remove what they lead to.
+    first["outs"][:0] = [
+        {(links.FOLDER / path).as_posix(): {"cache": False, "persist": True}} for path in _INSTALLED_CODE
     ]
     for options in _plots(pipeline):
         options["template"] = _template_copy(options["template"])

@@ -25,4 +25,9 @@ def scripts() -> list[str]:
 
 def code() -> dict[str, Path]:
     """The installed code, by the name of a project's link to each part."""
-    return {"bater": PACKAGE, "stages": root() / "stages", "pipeline": root() / "dvc.yaml"}
+    return {
+        "installed": PACKAGE,
+        "bater": PACKAGE,
+        "stages": root() / "stages",
+        "pipeline": root() / "dvc.yaml",
+    }
