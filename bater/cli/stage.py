@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bater.core.errors import InputError, did_you_mean
-from bater.project import fingerprints, graph, packaged
+from bater.project import fingerprints, graph, links, packaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = packaged.scripts()
+    names = [graph.LINK_STAGE, *packaged.scripts()]
     if args.name not in names:
         raise InputError(
             f"There is no stage {args.name!r}.{did_you_mean(args.name, names)} "
@@ -23,6 +23,9 @@ def run(args: argparse.Namespace) -> int:
         )
     if not Path("params.yaml").is_file():
         raise InputError("There is no params.yaml here. Run this in a project's top folder.")
+    if args.name == graph.LINK_STAGE:
+        links.link_installation()
+        return 0
     arguments = args.arguments
     if args.name == fingerprints.SCRIPT:
         graph.require_current(" ".join(arguments))

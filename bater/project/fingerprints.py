@@ -48,10 +48,7 @@ class Fingerprints:
         return files | self._users_files() if _CALLS_FACTORY in files else files
 
     def write(self) -> None:
-        """Write each stage's fingerprint, and links to the code that the fingerprint stage's deps lack.
-
-        The links are outputs of that stage, so DVC reruns it when the code behind one changes.
-        """
+        """Write each stage's fingerprint, and the links through which DVC watches the code behind them."""
         with replacing(FOLDER) as folder:
             folder.mkdir()
             for name, (script, argument) in self._stages().items():
@@ -63,8 +60,7 @@ class Fingerprints:
             for label, file in imported.items():
                 links.link(label, file, folder)
         if packaged.root() != Path.cwd():
-            for name, target in packaged.code().items():
-                links.link(name, target)
+            links.link_installation()
 
     def refresh(self, script: str, argument: str = "") -> None:
         """Write all again if this stage is about to run other code than its fingerprint says.

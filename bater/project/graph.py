@@ -9,15 +9,12 @@ from typing import Any
 
 from bater.core.errors import InputError
 from bater.project import fingerprints, links, packaged
-from bater.project.documents import read, read_plain, render
+from bater.project.documents import as_document, read, read_plain, render
 
 FILE = "dvc.yaml"
+LINK_STAGE = "link"
 
 _COMMAND = "python -m bater stage"
-# In a project, links to the installed code take the place of the code folders. DVC fails on a link that
-# leads nowhere. So a file behind a link comes first: with the installation gone, DVC finds that file
-# missing, looks no further, and reruns the stage.
-_INSTALLED_CODE = ("installed/py.typed", "bater", "stages", "pipeline")
 _HEADER = """\
 # Written by `bater init`. `bater init . --upgrade` writes it again, and keeps only the stages that you added.
 """
@@ -47,16 +44,21 @@ def _plots(pipeline: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [options for plot in pipeline["plots"] for options in plot.values()]
 
 
-def _for_a_project(pipeline: Any) -> Any:
-    """The pipeline, changed in place so that it names no file of a checkout."""
+def _for_a_project() -> Any:
+    """The packaged pipeline with its comments, changed so that it names no file of a checkout."""
+    pipeline = read(packaged.read(FILE))
     for body in bodies(pipeline).values():
         body["cmd"] = packaged.STAGE_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
-    first = pipeline["stages"][fingerprints.SCRIPT]
-    del first["deps"]
-    # They persist, or DVC would try to remove what they lead to.
-    first["outs"][:0] = [
-        {(links.FOLDER / path).as_posix(): {"cache": False, "persist": True}} for path in _INSTALLED_CODE
-    ]
+    code = [(links.FOLDER / name).as_posix() for name in links.installed_code()]
+    pipeline["stages"][fingerprints.SCRIPT]["deps"] = as_document(code)
+    linking = {
+        "desc": "Link to the installed bater, so that DVC can watch its code.",
+        "cmd": f"{_COMMAND} {LINK_STAGE}",
+        # A file behind the link, since DVC fails on an output that is a link to nowhere. It persists, or
+        # DVC would delete it.
+        "outs": [{f"{code[0]}/py.typed": {"cache": False, "persist": True}}],
+    }
+    pipeline["stages"].insert(0, LINK_STAGE, linking)
     for options in _plots(pipeline):
         options["template"] = _template_copy(options["template"])
     return pipeline
@@ -64,7 +66,7 @@ def _for_a_project(pipeline: Any) -> Any:
 
 def version() -> str:
     """A name that changes with the stages' commands, inputs, params and outputs, and not with their code."""
-    pipeline = _for_a_project(packaged_pipeline())
+    pipeline = _for_a_project()
     for body in bodies(pipeline).values():
         body.pop("desc", None)
     graph = json.dumps([pipeline["stages"], pipeline.get("vars")], sort_keys=True)
@@ -82,7 +84,7 @@ def require_current(project_version: str) -> None:
 
 def generate(added_stages: Mapping[str, Any] | None = None) -> str:
     """The text of a project's dvc.yaml, with the user's own stages at its end."""
-    pipeline = _for_a_project(read(packaged.read(FILE)))
+    pipeline = _for_a_project()
     # The version is an argument, and not worked out from the project's file, so that users can add stages.
     pipeline["stages"][fingerprints.SCRIPT]["cmd"] += f" {version()}"
     pipeline["stages"].update(added_stages or {})
@@ -103,7 +105,7 @@ def paths(*kinds: str) -> list[str]:
     """The paths under these keys of any stage in a project. A `${...}` in one becomes `*`."""
     found = [
         re.sub(r"\$\{[^}]*\}", "*", entry if isinstance(entry, str) else next(iter(entry)))
-        for body in bodies(_for_a_project(packaged_pipeline())).values()
+        for body in bodies(_for_a_project()).values()
         for kind in kinds
         for entry in body.get(kind, [])
     ]
@@ -112,5 +114,8 @@ def paths(*kinds: str) -> list[str]:
 
 def workflow_paths() -> list[str]:
     """Every path that the workflow writes. The deps count too, since some are links that a stage makes."""
-    found = paths("deps", "outs", "metrics", "plots")
+    linked = {(links.FOLDER / name).as_posix() for name in links.installed_code()}
+    found = [
+        path for path in paths("deps", "outs", "metrics", "plots") if path.rpartition("/")[0] not in linked
+    ]
     return [path for path in found if not any(other.startswith(f"{path}/") for other in found)]

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from uuid import uuid4
 
+from bater.project import packaged
+
 FOLDER = Path("data/links")
 
 
@@ -22,3 +24,18 @@ def link(name: str, target: Path | None, folder: Path = FOLDER) -> Path | None:
         new.symlink_to(target.resolve(), target.is_dir())
     new.replace(path)
     return target
+
+
+def link_installation() -> None:
+    """Point a project's links to its code at the bater that is running."""
+    for name, target in installed_code().items():
+        link(name, target)
+
+
+def installed_code() -> dict[str, Path]:
+    """The installed code, by the name of a project's link to each part."""
+    return {
+        "bater": packaged.PACKAGE,
+        "stages": packaged.root() / "stages",
+        "pipeline": packaged.root() / "dvc.yaml",
+    }

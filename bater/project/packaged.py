@@ -21,13 +21,3 @@ def read(name: str) -> str:
 def scripts() -> list[str]:
     """The modules in stages/ that dvc.yaml runs."""
     return list(dict.fromkeys(STAGE_COMMAND.findall(read("dvc.yaml"))))
-
-
-def code() -> dict[str, Path]:
-    """The installed code, by the name of a project's link to each part."""
-    return {
-        "installed": PACKAGE,
-        "bater": PACKAGE,
-        "stages": root() / "stages",
-        "pipeline": root() / "dvc.yaml",
-    }

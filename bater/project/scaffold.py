@@ -85,7 +85,7 @@ def upgrade(project: Path) -> list[str]:
             _write_ignores(project, edits)
             _write_templates(project, edits)
     # So that the next run looks at this installation, even if the last one used another that is still there.
-    for name in packaged.code():
+    for name in links.installed_code():
         (project / links.FOLDER / name).unlink(missing_ok=True)
     try:
         parse_settings(values)

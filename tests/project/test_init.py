@@ -44,23 +44,24 @@ def test_dvc_runs_packaged_stages_in_a_fresh_clone_and_sees_each_upgrade(bater, 
     git("clone", "first", "clone")
     monkeypatch.chdir("clone")
     with Repo() as repo:
-        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
-        assert repo.status(["fingerprint", "check"]) == {}
+        assert [stage.name for stage in repo.reproduce("check")] == ["link", "fingerprint", "check"]
+        assert repo.status(["link", "fingerprint", "check"]) == {}
         for line, expected in (("# A comment.", ["fingerprint"]), ("NEW = 1", ["fingerprint", "check"])):
             with (installed / "_workflow/stages/check.py").open("a") as file:
                 file.write(f"\n{line}\n")
             assert [stage.name for stage in repo.reproduce("check")] == expected
         # Installed anew, with the old environment gone.
         monkeypatch.setenv("PYTHONPATH", str(installed.parent.rename(installed.parent.with_name("new"))))
-        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint"]
+        assert [stage.name for stage in repo.reproduce("check")] == ["link"]
         assert repo.reproduce("check") == []
         # Another environment, with the old one still there.
         other = shutil.copytree(installed.parent.with_name("new"), installed.parent.with_name("other"))
         with (other / "bater/_workflow/stages/check.py").open("a") as file:
             file.write("NEWER = 1\n")
         monkeypatch.setenv("PYTHONPATH", str(other))
+        monkeypatch.setattr(packaged, "PACKAGE", other / "bater")
         bater("init", ".", "--upgrade")
-        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
+        assert [stage.name for stage in repo.reproduce("check")] == ["link", "fingerprint", "check"]
     assert Path("data/checked.json").read_text() == "__main__"
     assert git("status", "--porcelain") == ["?? dvc.lock"]
 
