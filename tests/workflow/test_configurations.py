@@ -17,6 +17,8 @@ from bater.cli.main import main
 from bater.data.store import FIT, ImageTable
 from tests.workflow.project import TINY, Project, call
 
+pytestmark = pytest.mark.workflow
+
 FEW_STEPS = {
     "data.path": "images",
     "data.calibration": 19,
@@ -40,8 +42,6 @@ FEW_STEPS = {
 }
 FACTORY = """
 from torch import nn
-
-pytestmark = pytest.mark.workflow
 
 def build():
     layers = nn.Conv2d(1, 4, 5, 2), nn.BatchNorm2d(4), nn.ReLU(True), nn.Flatten(), nn.Linear(576, 10)
