@@ -15,7 +15,7 @@ data:
   test_limit: 0
 
 model:
-  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION
+  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME, hf/ORG/NAME or FILE.py:FUNCTION
   mode: bayesian  # bayesian, twin (no weight noise) or unchanged (your weights predict, frozen)
   width: 1.0  # lenet and vgg16
   pretrained: true  # timm and torchvision
@@ -24,6 +24,17 @@ model:
   std: []
   initial_log_std: -5.0  # weight noise of a new network
   relative_std: 0.02  # weight noise of a trained one, as a share of each filter's weights
+
+served:  # a model that you already serve keeps its weights, classes and preprocessing; see `bater init --model`
+  enabled: false
+  labels: ''  # a CSV of files and classes; with no labels, the model's answers stand in
+  class_names: ''  # a text file with one name a line, for weights that name none
+  resize: []  # [short side] or [height, width]; this and the next three default to what the weights declare
+  crop: []  # [height, width]
+  interpolation: ''
+  upright: auto  # whether the EXIF orientation is applied
+  max_side: 800  # larger photos are attacked at this size; 0 is no limit
+  second_network: timm/mobilenetv3_small_100.lamb_in1k  # a small one, whose agreement the photo detector reads
 
 train:
   epochs: 30
@@ -86,13 +97,14 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: combined  # or bater (as published), channels, kd, lid, odd, jtla, mahalanobis, dknn, trust, margin
+  name: combined  # or photo, photo_fast, margin, bater (as published), or a baseline such as kd
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
+  corruptions: []  # benign ones to fit on as negatives: noise, jpeg, blur, brightness, contrast, resize
   fpr: 0.05  # share of clean images to flag
   refit:  # attack the detector on the fitting split, and fit it again with what was found
     rounds: 0

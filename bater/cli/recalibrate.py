@@ -54,7 +54,7 @@ def _recalibrate(args: Namespace) -> int:
 
     def batches() -> Iterator[Batch]:
         with progress_bar("recalibrate", total) as bar:
-            for batch in read_batches(find_files(args.images), detector.shape):
+            for batch in read_batches(find_files(args.images), detector):
                 yield batch
                 bar.update(len(batch.sources))
 

@@ -1,13 +1,14 @@
-"""From a picture in any common form to the pixels that the network takes. `prepare` and `scan` share this."""
+"""Decoding a picture in any common form."""
 
 import io
 import stat
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from bater.core.errors import InputError
 
@@ -29,27 +30,22 @@ _UPRIGHT = {
 Picture = Path | bytes | Image.Image | np.ndarray
 
 
-def prepare_image(picture: Picture, shape: tuple[int, int, int]) -> np.ndarray:
-    """Turn upright, flatten onto white, convert, then scale and crop the centre. Returns C x H x W uint8."""
-    channels, height, width = shape
-    image = decode(picture).convert("L" if channels == 1 else "RGB")
-    if image.size != (width, height):
-        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
-    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+def decode(picture: Picture, upright: bool = True, on_white: bool = True) -> Image.Image:
+    """Decode a picture to an 8-bit Pillow image, or raise an InputError.
 
-
-def decode(picture: Picture) -> Image.Image:
-    """Decode a picture to an upright, opaque, 8-bit Pillow image, or raise an InputError."""
+    `upright` applies the EXIF orientation. What is transparent is laid `on_white`, or else shows its colour.
+    """
+    flattened = partial(_flattened, upright=upright, on_white=on_white)
     try:
         if isinstance(picture, np.ndarray):
-            return _flattened(Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture))
+            return flattened(Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture))
         if isinstance(picture, Image.Image):
-            return _flattened(picture)
+            return flattened(picture)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd metadata, and of sizes that MAX_PIXELS refuses anyway
             # Given a path, Pillow maps the file, which scrambles an uncompressed TIFF that lies on its side.
             with _opened(picture) as file:
-                return _flattened(Image.open(file, formats=FORMATS))
+                return flattened(Image.open(file, formats=FORMATS))
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -69,7 +65,7 @@ def _opened(picture: Path | bytes) -> IO[bytes]:
     return path.open("rb")
 
 
-def _flattened(image: Image.Image) -> Image.Image:
+def _flattened(image: Image.Image, upright: bool, on_white: bool) -> Image.Image:
     if 0 in image.size:
         raise InputError("has no pixels")
     if image.width * image.height > MAX_PIXELS:
@@ -81,12 +77,13 @@ def _flattened(image: Image.Image) -> Image.Image:
     if image.mode == "I" and image.format != "PPM":
         raise InputError("signed or 32-bit integer pixels have no known white; save 8 or 16 unsigned bits")
     image.load()  # turns a TIFF by itself, and finds the tags at the end of a PNG
-    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+    if upright and (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
         image = image.transpose(turn)
     if image.mode.startswith("I") or image.mode == "F":
-        return _to_8_bits(np.asarray(image), image.info.get("transparency"))
+        return _to_8_bits(np.asarray(image), image.info.get("transparency") if on_white else None)
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image) if on_white else image
     return image if image.mode in ("L", "RGB") else image.convert("L" if image.mode == "1" else "RGB")
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.core.progress import progress_bar
-from bater.data.decode import prepare_image
+from bater.data.preprocess import prepare_image
 from bater.data.readers.source import Source
 from bater.data.splits import Split, split_images
 from bater.data.store import TRAIN, ImageInfo, pixel_column, write_images

@@ -1,6 +1,7 @@
 """Prepared and attacked images in Parquet, one row for each image.
 
 The columns are `source` (the image's position in the data set), `side` (its split), `label` and `pixels`.
+For a served model, `file` holds the photo that the pixels were made from.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,24 +13,36 @@ import pyarrow as pa
 
 from bater.core.errors import InputError
 from bater.core.tables import StoredTable, rebatch, write_table
+from bater.settings.served import Preprocessing
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
+FILE = "file"
 SHUFFLE_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
 class ImageInfo:
-    """The metadata of an image table: the data set's name, its classes, and the pixels' shape and dtype."""
+    """The metadata of an image table: the data set's name, its classes, and the pixels' shape and dtype.
+
+    A served model's tables have its `preprocessing`, and `model_labelled` if its answers stand in for labels.
+    """
 
     name: str
     classes: list[str]
     shape: tuple[int, int, int]
     dtype: str = "uint8"
+    preprocessing: Preprocessing | None = None
+    model_labelled: bool = False
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
         """The rows' pixels, N x C x H x W. `dtype` is for attacked copies that are stored as another type."""
         flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.dtype)
         return flat.reshape(len(rows), *self.shape)
+
+
+def without_images(rows: pa.Table) -> pa.Table:
+    """The rows without the columns `pixels` and `file`."""
+    return rows.drop_columns([name for name in rows.column_names if name in ("pixels", FILE)])
 
 
 def pixel_column(images: np.ndarray) -> pa.Array:
@@ -39,7 +52,8 @@ def pixel_column(images: np.ndarray) -> pa.Array:
 
 
 def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> None:
-    write_table(path, pieces, asdict(info))
+    metadata = asdict(info) | {"preprocessing": info.preprocessing and info.preprocessing.model_dump()}
+    write_table(path, pieces, metadata)
 
 
 class ImageTable(StoredTable):
@@ -48,8 +62,13 @@ class ImageTable(StoredTable):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         try:
-            self.info = ImageInfo(**{**self.metadata, "shape": tuple(self.metadata["shape"])})
-        except (KeyError, TypeError):
+            steps = self.metadata.get("preprocessing")
+            typed = {
+                "shape": tuple(self.metadata["shape"]),
+                "preprocessing": steps and Preprocessing(**steps),
+            }
+            self.info = ImageInfo(**self.metadata | typed)
+        except (KeyError, TypeError, ValueError):
             raise InputError(f"{path} is not a table of images.") from None
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bater.core.errors import InputError
 from bater.core.seeds import step_rng
-from bater.data.decode import prepare_image
+from bater.data.preprocess import prepare_image
 from bater.data.readers import named
 from bater.data.readers.folders import folder_part, holds_images
 from bater.data.readers.layouts import open_source

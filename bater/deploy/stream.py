@@ -15,7 +15,8 @@ from bater.core.cluster import in_order
 from bater.core.errors import InputError
 from bater.core.text import storable
 from bater.data.arrays import check_layout, to_unit_range
-from bater.data.decode import Picture, prepare_image
+from bater.data.decode import Picture
+from bater.data.preprocess import prepare_image
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.results import SCHEMA
 from bater.detectors.deployed import Detector
@@ -37,8 +38,8 @@ class Batch:
     images: np.ndarray
 
 
-def read_batches(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[Batch]:
-    return (_decoded(shard, shape) for shard in _shards(files, shape))
+def read_batches(files: Iterable[Path], detector: Detector) -> Iterator[Batch]:
+    return (_decoded(shard, detector) for shard in _shards(files, detector.shape))
 
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
@@ -48,30 +49,30 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
         yield shard
 
 
-def _decoded(shard: list[Found], shape: tuple[int, int, int]) -> Batch:
+def _decoded(shard: list[Found], detector: Detector) -> Batch:
     images = []
     errors: list[str | None] = []
     for _, picture in shard:
         try:
-            images.append(_pixels(picture, shape))
+            images.append(_pixels(picture, detector))
             errors.append(None)
         except InputError as error:
             errors.append(storable(str(error)))
     sources = [storable(source) for source, _ in shard]
-    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *shape))
+    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *detector.shape))
 
 
-def _pixels(picture: Picture | InputError, shape: tuple[int, int, int]) -> np.ndarray:
+def _pixels(picture: Picture | InputError, detector: Detector) -> np.ndarray:
     """A picture as C x H x W floats, so that files and tables of either type can share a batch."""
     if isinstance(picture, InputError):
         raise picture
     if isinstance(picture, np.ndarray):
         check_layout(picture[None], picture.shape)
         values = to_unit_range(picture, _CPU).numpy()
-        if values.shape == shape:  # not rounded to 8 bits, which can undo an attack
+        if values.shape == detector.shape:  # not rounded to 8 bits, which can undo an attack
             return values
         picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
-    return to_unit_range(prepare_image(picture, shape), _CPU).numpy()
+    return to_unit_range(prepare_image(picture, detector.shape, detector.preprocessing), _CPU).numpy()
 
 
 def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
@@ -81,7 +82,7 @@ def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
 
 
 def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
-    batch = _decoded(shard, detector.shape)
+    batch = _decoded(shard, detector)
     verdicts = detector.scan(batch.images)
     read = np.array([error is None for error in batch.errors])
     # Taking a null index gives a null, so an unreadable input has no label and no score.

@@ -13,7 +13,7 @@ from torch import nn
 from bater.core.devices import resolve_device
 from bater.core.errors import InputError
 from bater.data.arrays import Images, check_layout, to_unit_range
-from bater.data.decode import prepare_image
+from bater.data.preprocess import prepare_image
 from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier, Verdicts
 from bater.detectors.folder import Description, DetectorFolder, write_detector
@@ -23,7 +23,7 @@ from bater.features.sampler import References, Sampler
 from bater.features.summaries import Projections
 from bater.networks.catalogue import CUSTOM, NetworkSpec
 from bater.networks.ensemble import Ensemble
-from bater.settings import require_resolvable
+from bater.settings import Preprocessing, require_resolvable
 
 __all__ = ["Detector", "Verdicts", "load", "require_custom"]
 
@@ -82,6 +82,11 @@ class Detector(DefendedClassifier):
         return self.description.network.shape
 
     @property
+    def preprocessing(self) -> Preprocessing | None:
+        """A served model's `resize`, `crop` and `interpolation`, which `read` applies. Otherwise None."""
+        return self.description.network.preprocessing
+
+    @property
     def device(self) -> torch.device:
         """The device that the networks run on, and that returned tensors are on."""
         return self.classifier.device
@@ -96,10 +101,10 @@ class Detector(DefendedClassifier):
         return self.calibration.fpr
 
     def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
-        """Decode image files into a batch, with the preprocessing that the training images had.
+        """Decode image files into a batch, with the preprocessing that the detector was fitted with.
 
-        Each image is turned upright by its EXIF tag, laid on white where it is transparent, converted to
-        grey or RGB, and then scaled and centre-cropped to `shape`.
+        For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
+        laid on white where it is transparent, and then scaled and centre-cropped to `shape`.
 
         Args:
             files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
@@ -118,7 +123,7 @@ class Detector(DefendedClassifier):
         ):
             picture = Path(file) if isinstance(file, str | PathLike) else file
             try:
-                images.append(prepare_image(picture, self.shape))
+                images.append(prepare_image(picture, self.shape, self.preprocessing))
             except InputError as error:
                 raise InputError(
                     f"{picture if isinstance(picture, Path) else f'Image {number}'}: {error}"

@@ -19,6 +19,7 @@ from bater.settings import FeatureSettings, SampleSettings
 
 MANIFEST = "detector.json"
 PARTS = ("network", "draws", "references", "projections", "calibration", "probe")
+SECOND = "second"
 
 
 class Description(BaseModel):
@@ -33,6 +34,11 @@ class Description(BaseModel):
     regression: Regression
     # Needed only where a feature spans layers, so that the regression does not name them.
     sampled_layers: list[str] = []
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The names of its files of tensors."""
+        return PARTS if self.network.second is None else (*PARTS, SECOND)
 
     @property
     def layers(self) -> list[str]:
@@ -56,7 +62,7 @@ class DetectorFolder:
         try:
             self.description = Description(**content["detector"])
             self.fpr = float(content["fpr"])
-            digests = {part: content["files"][part] for part in PARTS}
+            digests = {part: content["files"][part] for part in self.description.parts}
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} does not describe a detector that this bater knows: {error}") from None
         for part, digest in digests.items():
@@ -80,7 +86,7 @@ def require_replaceable(folder: Path) -> None:
         return
     ours = {".DS_Store"}
     if _is_manifest(folder / MANIFEST):  # without one, a network.safetensors is the user's own
-        ours |= {MANIFEST, *(_file(folder, part).name for part in PARTS)}
+        ours |= {MANIFEST, *(_file(folder, part).name for part in (*PARTS, SECOND))}
     if others := sorted(path.name for path in folder.iterdir() if path.name not in ours or path.is_dir()):
         raise InputError(f"{folder} holds {others[0]}, which is no part of a detector. Save to a new folder.")
 
@@ -100,16 +106,16 @@ def write_detector(
     calibration: Calibration,
     parts: Mapping[str, Mapping[str, torch.Tensor]],
 ) -> None:
-    """Replace the folder with a detector. `parts` holds the tensors of all PARTS but the calibration."""
+    """Replace the folder with a detector. `parts` holds the tensors of all its parts but the calibration."""
     require_replaceable(folder)
     parts = {**parts, "calibration": {"scores": torch.from_numpy(calibration.scores)}}
     with replacing(folder) as partial:
-        for part in PARTS:
+        for part in description.parts:
             write_tensors(_file(partial, part), parts[part])
         content = {
             "detector": description.model_dump(mode="json"),
             "fpr": calibration.fpr,
-            "files": {part: _file_digest(_file(partial, part)) for part in PARTS},
+            "files": {part: _file_digest(_file(partial, part)) for part in description.parts},
         }
         write_json(partial / MANIFEST, versioned({**content, "sha256": _content_digest(content)}))
 

@@ -5,9 +5,8 @@ from torch import nn
 
 from bater.core.errors import InputError, listing
 from bater.detectors.folder import DetectorFolder
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
-from bater.networks.catalogue import build_body
-from bater.networks.classifier import Classifier, load_weights
+from bater.networks.bayesian import BayesianNetwork, noisy_parameters
+from bater.networks.classifier import load_classifier
 from bater.networks.ensemble import Ensemble
 
 # Far above the float rounding between devices, and far below the effect of another activation or scaling.
@@ -21,12 +20,13 @@ def ensemble_parts(ensemble: Ensemble) -> dict[str, dict[str, torch.Tensor]]:
     draws = {
         f"{number}/{name}": weight
         for number, member in enumerate(ensemble.passes)
-        for name, weight in gaussian_parameters(member.body).items()
+        for name, weight in noisy_parameters(member).items()
         if member is not base
     }
     images = base.probe_images()
     probe = {"images": images, "log_probabilities": _in_float32(ensemble, images)}
-    return {"network": base.body.state_dict(), "draws": draws, "probe": probe}
+    second = {} if ensemble.second is None else {"second": ensemble.second.body.state_dict()}
+    return {"network": base.body.state_dict(), "draws": draws, "probe": probe, **second}
 
 
 @torch.no_grad()
@@ -58,18 +58,15 @@ def _in_float32(ensemble: Ensemble, images: torch.Tensor) -> torch.Tensor:
 
 def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     spec = stored.description.network
-    # The initial weights are about to be replaced, so leave the caller's generator be.
-    with torch.random.fork_rng([]):
-        body = build_body(spec, custom).cpu().float()
-    load_weights(body, stored.tensors("network"), stored.folder)
-    base = BayesianNetwork(Classifier(spec, body), {})
+    base = BayesianNetwork(load_classifier(spec, stored.tensors("network"), stored.folder, custom), {})
+    second = spec.second and load_classifier(spec.second, stored.tensors("second"), stored.folder)
     # The saved network is the user's own in unchanged mode, and otherwise the first pass.
     unchanged = spec.mode == "unchanged"
     numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
-    noisy, draws = gaussian_parameters(body), stored.tensors("draws")
+    noisy, draws = noisy_parameters(base.classifier), stored.tensors("draws")
     expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
     if {key: weight.shape for key, weight in draws.items()} != expected:
         raise InputError(f"The weight draws in {stored.folder} do not fit the network.")
-    saved = base.fixed({})
+    saved = base.classifier
     drawn = [base.fixed({name: draws[f"{number}/{name}"] for name in noisy}) for number in numbers]
-    return Ensemble(drawn, saved) if unchanged else Ensemble([saved, *drawn])
+    return Ensemble(drawn, saved, second) if unchanged else Ensemble([saved, *drawn])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bater.core.seeds import step_rng
 from bater.core.tables import StoredTable
+from bater.data.store import FILE
 from bater.evaluation.metrics import CLEAN
 from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
 
@@ -40,7 +41,7 @@ def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
     frames = []
     for attack, path in paths.items():
         table = StoredTable(path)
-        rows = table.read([column for column in table.columns if column != "pixels"])
+        rows = table.read([column for column in table.columns if column not in ("pixels", FILE)])
         frames.append(rows.to_pandas().astype({"step": "float64"}).assign(attack=attack))
     if not frames:
         return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()})

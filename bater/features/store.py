@@ -11,7 +11,7 @@ from bater.core.cluster import in_order
 from bater.core.progress import counted
 from bater.core.tables import StoredTable, column_matrix, matrix_column, rebatch, write_table
 from bater.data.arrays import to_unit_range
-from bater.data.store import ImageTable
+from bater.data.store import ImageTable, without_images
 from bater.features.sampler import References, Sample, Sampler
 
 _ROWS_AT_ONCE = 512
@@ -25,7 +25,7 @@ def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarr
     def sampled(rows: pa.Table) -> pa.Table:
         with torch.no_grad():
             sample = sampler(to_unit_range(info.pixels(rows), device))
-        return _with_sample(rows.drop_columns("pixels"), sample)
+        return _with_sample(without_images(rows), sample)
 
     pieces = in_order(sampled, images.batches(sampler.batch_size, keep), device.type == "cuda")
     total = len(images) if keep is None else int(keep.sum())

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Mapping
+from itertools import accumulate, islice
 from pathlib import Path
 
 import torch
@@ -13,8 +14,8 @@ from torch.func import functional_call
 from bater.core.errors import InputError, listing
 from bater.core.storage import parse_versioned, replacing, versioned, write_json
 from bater.core.tensors import read_tensors, write_tensors
-from bater.networks.catalogue import NetworkSpec, build_body
-from bater.networks.classifier import Classifier, load_weights, set_weights
+from bater.networks.catalogue import NetworkSpec
+from bater.networks.classifier import Classifier, load_classifier, set_weights
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -28,6 +29,14 @@ def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
         id(p) for layer in body.modules() if isinstance(layer, _GAUSSIAN_LAYERS) for p in layer.parameters()
     }
     return {name: parameter for name, parameter in body.named_parameters() if id(parameter) in chosen}
+
+
+def noisy_parameters(classifier: Classifier) -> dict[str, nn.Parameter]:
+    """The Gaussian parameters that the classifier's spec puts noise on: all, or the first up to a limit."""
+    parameters, limit = gaussian_parameters(classifier.body), classifier.spec.noisy_weights
+    totals = accumulate(parameter.numel() for parameter in parameters.values())
+    count = max(1, sum(total <= limit for total in totals)) if limit else len(parameters)
+    return dict(islice(parameters.items(), count))
 
 
 def _weight_paths(classifier: Classifier, names: list[str]) -> dict[str, str]:
@@ -56,12 +65,14 @@ class BayesianNetwork(nn.Module):
     """A classifier with Gaussian weights: each w ~ N(m, exp(s)^2), where m is the classifier's own weight.
 
     The network's code is left as it is, and a draw is swapped in for the length of a call. `log_stds` holds s
-    by the weight's name. With none, this is the deterministic baseline.
+    by the weight's name. With none, this is the deterministic baseline. `second` is the small network that
+    goes with a served model.
     """
 
-    def __init__(self, classifier: Classifier, log_stds: Weights) -> None:
+    def __init__(self, classifier: Classifier, log_stds: Weights, second: Classifier | None = None) -> None:
         super().__init__()
         self.classifier = classifier
+        self.second = second
         self.spec = classifier.spec
         self.names = [name for name in gaussian_parameters(classifier.body) if name in log_stds]
         self.log_stds = nn.ParameterList(
@@ -125,6 +136,8 @@ class BayesianNetwork(nn.Module):
             write_json(partial / "network.json", versioned(self.spec.model_dump()))
             write_tensors(partial / "means.safetensors", self.classifier.body.state_dict())
             write_tensors(partial / "log_stds.safetensors", dict(zip(self.names, self.log_stds, strict=True)))
+            if self.second is not None:
+                write_tensors(partial / "second.safetensors", self.second.body.state_dict())
 
 
 def read_spec(folder: Path) -> NetworkSpec:
@@ -142,13 +155,13 @@ def read_spec(folder: Path) -> NetworkSpec:
 def load_network(folder: Path, device: torch.device, custom: nn.Module | None = None) -> BayesianNetwork:
     """Load a saved network, frozen and in eval mode. A custom network needs an instance as `custom`."""
     spec = read_spec(folder)
-    body = build_body(spec, custom)
-    load_weights(body, read_tensors(folder / "means.safetensors"), folder)
+    classifier = load_classifier(spec, read_tensors(folder / "means.safetensors"), folder, custom)
+    second = spec.second and load_classifier(spec.second, read_tensors(folder / "second.safetensors"), folder)
     log_stds = read_tensors(folder / "log_stds.safetensors")
-    noisy = {} if spec.mode == "twin" else gaussian_parameters(body)
+    noisy = {} if spec.mode == "twin" else noisy_parameters(classifier)
     if _shapes(log_stds) != _shapes(noisy):
         raise InputError(f"The weight deviations in {folder} do not fit the network.")
-    return BayesianNetwork(Classifier(spec, body), log_stds).to(device).eval().requires_grad_(False)
+    return BayesianNetwork(classifier, log_stds, second).to(device).eval().requires_grad_(False)
 
 
 def _shapes(weights: Weights) -> dict[str, torch.Size]:

@@ -10,7 +10,7 @@ from torch import nn
 
 from bater.core.errors import InputError, did_you_mean
 from bater.networks.architectures import ARCHITECTURES
-from bater.settings import Mode
+from bater.settings import Mode, Preprocessing
 
 CUSTOM = "custom"
 _IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -28,6 +28,12 @@ class NetworkSpec(BaseModel):
     shape: tuple[int, int, int]
     mean: list[float] = [0.0]
     std: list[float] = [1.0]
+    # The rest is for a served model. `config` is a Hugging Face model's, as plain data.
+    preprocessing: Preprocessing | None = None
+    config: dict[str, Any] | None = None
+    second: "NetworkSpec | None" = None
+    # How many weights get noise, counted from the input. 0 is all.
+    noisy_weights: int = 0
 
 
 def is_published(name: str) -> bool:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError, listing
-from bater.networks.catalogue import CUSTOM, NetworkSpec
+from bater.networks.catalogue import CUSTOM, NetworkSpec, build_body
 
 
 class Classifier(nn.Module):
@@ -34,6 +34,17 @@ class Classifier(nn.Module):
     def probe_images(self) -> torch.Tensor:
         """Two fixed random images, for measuring layers and for checking what a loaded network computes."""
         return torch.rand(2, *self.spec.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
+
+
+def load_classifier(
+    spec: NetworkSpec, weights: Mapping[str, torch.Tensor], origin: object, custom: nn.Module | None = None
+) -> Classifier:
+    """The classifier that a spec describes, on the CPU and with these weights. `origin` is for messages."""
+    # The initial weights are about to be replaced, so leave the caller's generator be.
+    with torch.random.fork_rng([]):
+        body = build_body(spec, custom).cpu().float()
+    load_weights(body, weights, origin)
+    return Classifier(spec, body)
 
 
 def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: object) -> None:

@@ -28,14 +28,21 @@ class Ensemble(nn.Module):
     """Networks with fixed weights that map images in [0, 1] to log predictive probabilities, N x classes.
 
     The prediction is the mean over `members`, unless there is an `original`: the user's own network, which
-    then predicts alone while the members serve the detector.
+    then predicts alone while the members serve the detector. So does `second`, a served model's small
+    second network.
     """
 
-    def __init__(self, members: Sequence[Classifier], original: Classifier | None = None) -> None:
+    def __init__(
+        self,
+        members: Sequence[Classifier],
+        original: Classifier | None = None,
+        second: Classifier | None = None,
+    ) -> None:
         super().__init__()
         self.spec = members[0].spec
         self.members = nn.ModuleList(members)
         self.original = original
+        self.second = second
         self.eval().requires_grad_(False)
 
     @classmethod
@@ -44,7 +51,7 @@ class Ensemble(nn.Module):
         count = passes if network.names else 1  # all passes of the deterministic baseline are the same
         generators = [torch.Generator().manual_seed(step_seed(seed, f"pass/{i}")) for i in range(count)]
         members = [network.fixed(network.draw(generator)) for generator in generators]
-        return cls(members, network.fixed({}) if network.spec.mode == "unchanged" else None)
+        return cls(members, network.fixed({}) if network.spec.mode == "unchanged" else None, network.second)
 
     def train(self, mode: bool = True) -> Self:
         # Wrappers such as ART switch modes. Batch statistics would make a verdict depend on its batch.
@@ -54,6 +61,11 @@ class Ensemble(nn.Module):
     def passes(self) -> list[Classifier]:
         """The members as a typed list, one for each pass."""
         return [member for member in self.members if isinstance(member, Classifier)]
+
+    @property
+    def predictors(self) -> list[Classifier]:
+        """The networks whose mean is the prediction."""
+        return self.passes if self.original is None else [self.original]
 
     @property
     def device(self) -> torch.device:
@@ -78,8 +90,7 @@ class Ensemble(nn.Module):
     def logits(self, images: torch.Tensor) -> torch.Tensor:
         """The logits of each network that takes part in the prediction, as networks x N x classes."""
         with repeatable_kernels(images.device):
-            predictors = self.passes if self.original is None else [self.original]
-            return torch.stack([predictor(images) for predictor in predictors])
+            return torch.stack([predictor(images) for predictor in self.predictors])
 
     def observe(
         self, images: torch.Tensor, layers: Sequence[str]
@@ -89,25 +100,29 @@ class Ensemble(nn.Module):
         return prediction, outputs
 
     def observe_passes(
-        self, images: torch.Tensor, layers: Sequence[str]
+        self, images: torch.Tensor, layers: Sequence[str], predictors_only: bool = False
     ) -> tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor]]:
-        """The log probabilities, the logits as passes x N x classes, and layer outputs as in `observe`."""
+        """The log probabilities, the logits as passes x N x classes, and layer outputs as in `observe`.
+
+        With `predictors_only`, an `original` is the one pass, and the members are not run.
+        """
+        passes = self.predictors if predictors_only else self.passes
         outputs: dict[str, torch.Tensor] = {}
 
         def keep(number: int, layer: str, output: torch.Tensor) -> None:
             # A layer that runs several times is kept from its last call, which alone sets the shape.
             if number == 0:
-                outputs[layer] = _empty_for_passes(output, len(self.members))
+                outputs[layer] = _empty_for_passes(output, len(passes))
             if outputs[layer].shape[2:] == output.shape[1:]:
                 outputs[layer][:, number] = output
 
         logits = []
         with repeatable_kernels(images.device):
-            for number, member in enumerate(self.passes):
+            for number, member in enumerate(passes):
                 with tapped(member.body, layers, partial(keep, number)):
                     logits.append(member(images))
         stacked = torch.stack(logits)
-        prediction = log_predictive(stacked) if self.original is None else self(images)
+        prediction = log_predictive(stacked) if predictors_only or self.original is None else self(images)
         return prediction, stacked, {layer: outputs[layer] for layer in layers}
 
 

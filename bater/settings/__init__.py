@@ -36,6 +36,7 @@ from bater.settings.detector import (
 )
 from bater.settings.experiments import AuditSettings, EvaluateSettings, ExperimentSettings
 from bater.settings.model import ModelSettings
+from bater.settings.served import Preprocessing, ServedSettings
 from bater.settings.training import TrainSettings
 from bater.settings.whole import Settings, parse_settings
 
@@ -66,10 +67,12 @@ __all__ = [
     "OptionalText",
     "PgdSettings",
     "Positive",
+    "Preprocessing",
     "ReferenceSettings",
     "RefitSettings",
     "SampleSettings",
     "Section",
+    "ServedSettings",
     "Settings",
     "Share",
     "Size",

@@ -20,7 +20,7 @@ class DataSettings(Section):
     size: Size = Field(default=[28, 28])
     channels: Literal[1, 3] = 1
     classes: list[Name] = Field(default=[])
-    holdout: Share = 0.4
+    holdout: Annotated[float, Field(gt=0, le=1)] = 0.4
     calibration: Count = 500
     fit_share: Share = 0.2
     train_limit: CountOrZero = 0

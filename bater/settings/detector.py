@@ -9,10 +9,13 @@ from bater.core.errors import InputError
 from bater.settings.base import (
     Count,
     CountOrZero,
+    Distinct,
     Name,
     Section,
     Share,
 )
+
+Corruption = Literal["noise", "jpeg", "blur", "brightness", "contrast", "resize"]
 
 
 def _layer_names(value: Any) -> Any:
@@ -61,6 +64,7 @@ class DetectorSettings(Section):
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
+    corruptions: Annotated[list[Corruption], BeforeValidator(_listed), Distinct] = Field(default=[])
     fpr: Share = 0.05
     refit: RefitSettings = RefitSettings()
 

@@ -12,6 +12,7 @@ from bater.settings.defences import ComparisonSettings
 from bater.settings.detector import DetectorSettings, FeatureSettings, ReferenceSettings, SampleSettings
 from bater.settings.experiments import EVERY_ATTACK, AuditSettings, EvaluateSettings, ExperimentSettings
 from bater.settings.model import ModelSettings
+from bater.settings.served import ServedSettings
 from bater.settings.training import TrainSettings
 
 
@@ -22,6 +23,7 @@ class Settings(Section):
     device: str = "auto"
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
+    served: ServedSettings = ServedSettings()
     train: TrainSettings = TrainSettings()
     attack: AttackSettings = AttackSettings()
     sample: SampleSettings = SampleSettings()
@@ -55,10 +57,12 @@ class Settings(Section):
             )
         if self.detector.refit.rounds and self.detector.rules == "clean_only":
             raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
-        if self.experiments.audits and (self.detector.refit.rounds or self.detector.rules == "clean_only"):
+        if self.experiments.audits and (
+            self.detector.refit.rounds or self.detector.corruptions or self.detector.rules == "clean_only"
+        ):
             raise ValueError(
                 "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
-                "It does not go with detector.refit.rounds, or with detector.rules: clean_only"
+                "It does not go with detector.refit.rounds or detector.corruptions, or with detector.rules: clean_only"
             )
         targets = [EVERY_ATTACK, *self.attack.names]
         for target in self.experiments.audits:
@@ -81,6 +85,35 @@ class Settings(Section):
                 raise ValueError(f"defences.compare.{name}.train, on top of train: {problem}")
             if problem := defence.problem(self.data.shape):
                 raise ValueError(f"defences.compare.{name}: {problem}")
+        return self
+
+    @model_validator(mode="after")
+    def _served_model_is_left_as_it_is(self) -> Self:
+        served = self.served
+        if not served.enabled:
+            if self.data.holdout == 1:
+                raise ValueError(
+                    "data.holdout is 1, which leaves nothing to train on. That needs served.enabled"
+                )
+            if self.model.name.partition("/")[0] == "hf":
+                raise ValueError("model.name is a Hugging Face model, and those need served.enabled")
+            return self
+        needs = {
+            "model.mode: unchanged": self.model.mode == "unchanged",
+            "attack.round_to_8_bits: true, since it attacks files": self.attack.round_to_8_bits,
+            "an empty data.classes, since the model has its own": not self.data.classes,
+            "train.epochs: 0, or a data.holdout under 1": self.data.holdout < 1 or not self.train.epochs,
+            "an empty defences.compare": not self.defences.compare,
+            "an empty experiments.networks": not self.experiments.networks,
+            "another served.second_network than the served model": (
+                served.second_network.partition(".")[0] != self.model.name.partition(".")[0]
+            ),
+            "a timm model as served.second_network, or none": (
+                served.second_network.startswith("timm/") or not served.second_network
+            ),
+        }
+        if unmet := [need for need, met in needs.items() if not met]:
+            raise ValueError(f"served.enabled needs {'; and '.join(unmet)}")
         return self
 
 

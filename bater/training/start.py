@@ -8,7 +8,7 @@ from torch import nn
 
 from bater.core.errors import InputError
 from bater.core.tensors import read_tensors
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
+from bater.networks.bayesian import BayesianNetwork, gaussian_parameters, noisy_parameters
 from bater.networks.catalogue import (
     CUSTOM,
     NetworkSpec,
@@ -102,7 +102,7 @@ def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwor
     A layer's average size would swamp its nearly dead filters, and batch norm magnifies just those.
     """
     log_stds = {}
-    for name, mean in gaussian_parameters(classifier.body).items():
+    for name, mean in noisy_parameters(classifier).items():
         scales = mean.detach().reshape(len(mean), -1).square().mean(1).sqrt().clamp(min=_SMALLEST_SCALE)
         log_stds[name] = (relative_std * scales).log().view(-1, *[1] * (mean.ndim - 1))
     return BayesianNetwork(classifier, log_stds)

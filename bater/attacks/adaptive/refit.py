@@ -10,7 +10,7 @@ from bater.attacks.adaptive.attempts import attempts
 from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.adaptive.search import searching_attack
 from bater.attacks.rounding import stored_dtype
-from bater.data.store import FIT, ImageTable
+from bater.data.store import FIT, ImageTable, without_images
 from bater.detectors.assembly import Assembly
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
@@ -47,7 +47,7 @@ def refit_rounds(tables: FeatureTables, assembly: Assembly, clean: ImageTable) -
         batches = []
         for rows in attempts(attack, settings.attack, detector, clean, chosen, settings.seed):
             features = assembly.features(clean.pixels(rows, stored_dtype(settings.attack.round_to_8_bits)))
-            batches.append(rows.drop_columns("pixels").to_pandas().join(features))
+            batches.append(without_images(rows).to_pandas().join(features))
         attacked = pd.concat(batches, ignore_index=True)
         fooled = attacked[attacked["source_correct"] & (attacked["predicted"] != attacked["label"])]
         found.append(fooled.assign(adversarial=True))
