@@ -2,18 +2,22 @@
 
 import copy
 import re
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import nn
 
-from bater.core.errors import InputError, did_you_mean
+from bater.core.errors import InputError, did_you_mean, listing
 from bater.networks.architectures import ARCHITECTURES
+from bater.networks.huggingface import build_huggingface, is_huggingface
 from bater.settings import Mode, Preprocessing
 
 CUSTOM = "custom"
-_IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_INCEPTIONS = ("torchvision/googlenet", "torchvision/inception_v3")
 
 
 class NetworkSpec(BaseModel):
@@ -60,10 +64,9 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
     if library == "timm":
         return _timm(model, num_classes=len(spec.classes))
     if library == "torchvision":
-        from torchvision import models
-
-        _require_listed(spec.name, model, models.list_models(models))
-        return models.get_model(model, weights=None, num_classes=len(spec.classes))
+        return _torchvision(spec)
+    if is_huggingface(spec.name):
+        return build_huggingface(spec.config, len(spec.classes))
     raise InputError(
         f"model.name is {spec.name!r}.{did_you_mean(spec.name, ARCHITECTURES)} "
         "It takes lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
@@ -81,6 +84,40 @@ def _timm(model: str, **options: Any) -> nn.Module:
     return timm.create_model(model, **options)
 
 
+def _torchvision(spec: NetworkSpec) -> nn.Module:
+    from torchvision import models
+
+    weights = torchvision_weights(spec.name)
+    architecture, _, tag = spec.name.removeprefix("torchvision/").partition(".")
+    options: dict[str, Any] = {"num_classes": len(spec.classes)}
+    served = spec.mode == "unchanged" and spec.preprocessing is not None
+    if architecture.startswith("vit_") and (tag or served):
+        options["image_size"] = weights.meta["min_size"][0]
+    if is_inception(spec.name) and served:
+        options |= {"aux_logits": False, "init_weights": False}  # only training uses the auxiliary heads
+    return models.get_model(architecture, weights=None, **options)
+
+
+def torchvision_weights(name: str) -> Any:
+    """torchvision's record of the weights called torchvision/NAME[.WEIGHTS_NAME]. Nothing is downloaded."""
+    from torchvision import models
+
+    architecture, dot, tag = name.removeprefix("torchvision/").partition(".")
+    _require_listed(name, architecture, models.list_models(models))
+    published = models.get_model_weights(architecture).__members__
+    tag = tag.upper() if dot else "DEFAULT"
+    if tag not in published:
+        raise InputError(
+            f"model.name is {name!r}, but the weights of {architecture} are {listing(published)}."
+        )
+    return published[tag]
+
+
+def is_inception(name: str) -> bool:
+    """Whether it is torchvision's GoogLeNet or Inception, with auxiliary heads and inputs in [-1, 1]."""
+    return name.partition(".")[0] in _INCEPTIONS
+
+
 def _require_listed(name: str, model: str, known: list[str]) -> None:
     if model not in known:
         raise InputError(
@@ -92,12 +129,10 @@ def published_weights(name: str) -> dict[str, torch.Tensor]:
     """Download the trained weights of a timm or torchvision model."""
     library, _, model = name.partition("/")
     try:
-        if library == "timm":
-            return _timm(model, pretrained=True).state_dict()
-        from torchvision import models
-
-        weights = models.get_model_weights(model).DEFAULT
-        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
+        with redirect_stdout(sys.stderr):
+            if library == "timm":
+                return _timm(model, pretrained=True).state_dict()
+            return _published_by_torchvision(name)
     except Exception as error:
         raise InputError(
             f"Could not get the weights of {name}: {error}\n"
@@ -105,12 +140,25 @@ def published_weights(name: str) -> dict[str, torch.Tensor]:
         ) from None
 
 
+def _published_by_torchvision(name: str) -> dict[str, torch.Tensor]:
+    from torchvision import models
+
+    weights = torchvision_weights(name)
+    # torchvision would unpickle anything, so the file is first read as tensors only.
+    state = dict(weights.get_state_dict(check_hash=True, weights_only=True))
+    architecture = name.removeprefix("torchvision/").partition(".")[0]
+    if not architecture.startswith("densenet"):
+        return state
+    with torch.random.fork_rng([]):  # DenseNet's files have older key names, which its builder translates
+        return models.get_model(architecture, weights=weights).state_dict()
+
+
 def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:
     """The mean and deviation that the network's publisher trained it with."""
     if name.startswith("timm/"):
         published: Any = body.pretrained_cfg
         return list(published["mean"]), list(published["std"])
-    if name in ("torchvision/googlenet", "torchvision/inception_v3"):
+    if is_inception(name):
         # Their weights take [-1, 1], and torchvision converts to that only when it loads them itself.
         return [0.5] * 3, [0.5] * 3
-    return (_IMAGENET_MEAN, _IMAGENET_STD) if is_published(name) else ([0.0], [1.0])
+    return (IMAGENET_MEAN, IMAGENET_STD) if is_published(name) else ([0.0], [1.0])

@@ -23,8 +23,8 @@ def split_factory(name: str) -> tuple[Path, str]:
     return Path(file), function
 
 
-def call_factory(file: Path, function: str, classes: int) -> nn.Module:
-    """Call a function or a class in the file, with `num_classes` if it takes that."""
+def call_factory(file: Path, function: str, classes: int | None) -> nn.Module:
+    """Call a function or a class in the file, with `num_classes` if it takes that and `classes` is known."""
     if not file.is_file():
         raise InputError(f"The network's file {file} does not exist.")
     sys.path.insert(0, str(file.resolve().parent))  # so that the file can import its neighbours
@@ -32,11 +32,13 @@ def call_factory(file: Path, function: str, classes: int) -> nn.Module:
         factory = runpy.run_path(str(file), run_name=file.stem).get(function)
         if not callable(factory):
             raise InputError(f"{file} defines no function or class called {function!r}.")
-        network = (
-            factory(num_classes=classes)
-            if "num_classes" in inspect.signature(factory).parameters
-            else factory()
-        )
+        parameter = inspect.signature(factory).parameters.get("num_classes")
+        if classes is None and parameter is not None and parameter.default is parameter.empty:
+            raise InputError(
+                f"{file}:{function} requires num_classes, and nothing says how many classes there are. "
+                "Set served.class_names to a text file with one name a line, or give num_classes a default."
+            )
+        network = factory() if parameter is None or classes is None else factory(num_classes=classes)
     finally:
         sys.path.remove(str(file.resolve().parent))
     if not isinstance(network, nn.Module):

@@ -18,6 +18,7 @@ from bater.networks.catalogue import (
     usual_normalisation,
 )
 from bater.networks.classifier import Classifier, load_weights
+from bater.networks.huggingface import is_huggingface
 from bater.settings import ModelSettings
 
 _SMALLEST_SCALE = 1e-8
@@ -28,25 +29,30 @@ def build_classifier(
 ) -> Classifier:
     """The network in eval mode, checked against the images' shape, before any weights are loaded."""
     name = settings.name if custom is None else CUSTOM
+    if is_huggingface(name):
+        raise InputError(f"model.name is {name!r}. A Hugging Face model needs served.enabled: true.")
     spec = NetworkSpec(name=name, width=settings.width, mode=settings.mode, classes=classes, shape=shape)
     body = build_body(spec, custom)
     mean, std = (settings.mean, settings.std) if settings.mean else usual_normalisation(name, body)
     classifier = Classifier(spec.model_copy(update={"mean": mean, "std": std}), body.cpu().float()).eval()
-    _outputs(classifier)
+    count_outputs(classifier)
     if settings.mode == "unchanged" and not (settings.weights or custom is not None):
         raise InputError("model.mode is unchanged, so model.weights must name the weights that you trained.")
     return classifier
 
 
-def _outputs(classifier: Classifier) -> int:
-    """The number of logits, after checking that the network runs on the images and returns logits."""
+def count_outputs(classifier: Classifier, size_key: str = "data.size") -> int:
+    """The number of logits, after checking that the network runs on the images and returns logits.
+
+    `size_key` is the parameter that sets the images' size, for the message.
+    """
     shape = " x ".join(map(str, classifier.spec.shape))
     try:
         with torch.no_grad():
             logits = classifier(classifier.probe_images())
     except (RuntimeError, AssertionError, ValueError) as error:
         raise InputError(
-            f"model.name: the network fails on images of {shape}. Check data.size and data.channels. {error}"
+            f"model.name: the network fails on images of {shape}. Check {size_key} and data.channels. {error}"
         ) from None
     if not isinstance(logits, torch.Tensor) or logits.ndim != 2:
         raise InputError("model.name: the network must return one tensor of logits, images x classes.")
@@ -74,7 +80,7 @@ def initial_network(classifier: Classifier, settings: ModelSettings, weights: Pa
         _load_start(classifier, read_tensors(weights), weights)
     elif is_published(spec.name) and settings.pretrained:
         _load_start(classifier, published_weights(spec.name), spec.name)
-    if (outputs := _outputs(classifier)) != len(spec.classes):
+    if (outputs := count_outputs(classifier)) != len(spec.classes):
         raise InputError(
             f"The network has {outputs} outputs, and the data has {len(spec.classes)} classes. "
             "Supply images of every class, and list the classes in the network's order in data.classes."
@@ -108,10 +114,16 @@ def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwor
     return BayesianNetwork(classifier, log_stds)
 
 
+def without_wrapper_prefixes(weights: dict[str, torch.Tensor], body: nn.Module) -> dict[str, torch.Tensor]:
+    """The weights under the network's own names, if they were saved from DataParallel or torch.compile."""
+    if body.state_dict().keys() & weights.keys():
+        return weights
+    return {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
+
+
 def _load_start(classifier: Classifier, weights: dict[str, torch.Tensor], origin: object) -> None:
     own = classifier.body.state_dict()
-    if not own.keys() & weights.keys():  # saved from inside DataParallel or torch.compile
-        weights = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
+    weights = without_wrapper_prefixes(weights, classifier.body)
     if classifier.spec.mode != "unchanged":
         # A head for another number of classes starts afresh.
         for name, value in weights.items():

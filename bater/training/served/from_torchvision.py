@@ -1,0 +1,25 @@
+"""A torchvision model, whose weights declare its preprocessing and its classes."""
+
+from pathlib import Path
+
+from bater.networks.catalogue import is_inception, torchvision_weights, usual_normalisation
+from bater.training.served.declared import Declared, Pipeline
+from bater.training.served.weights import load_published
+
+
+def load_torchvision(name: str, weights: Path | None) -> Declared:
+    """Load torchvision/NAME[.WEIGHTS_NAME], with its published weights or those of a file."""
+    body, published = load_published(name, weights), torchvision_weights(name)
+    transform = published.transforms()
+    if is_inception(name):
+        # Built without `transform_input`, which with the declared normalisation amounts to this one.
+        transform.mean, transform.std = usual_normalisation(name, body)
+    pipeline = Pipeline(
+        transform=transform,
+        resizes=[list(transform.resize_size)],
+        crop=list(transform.crop_size) * 2,
+        interpolation=transform.interpolation.value,
+        mean=list(transform.mean),
+        std=list(transform.std),
+    )
+    return Declared(body, pipeline, list(published.meta["categories"]))

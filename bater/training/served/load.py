@@ -1,0 +1,114 @@
+"""From the settings to a served model's classifier, whichever library it comes from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from bater.core.errors import InputError
+from bater.networks.catalogue import CUSTOM, NetworkSpec, is_published
+from bater.networks.classifier import Classifier
+from bater.networks.huggingface import is_huggingface
+from bater.settings import ModelSettings, ServedSettings
+from bater.training.served.declared import Declared
+from bater.training.served.from_factory import Factory, load_from_factory
+from bater.training.served.from_huggingface import load_huggingface
+from bater.training.served.from_timm import load_timm
+from bater.training.served.from_torchvision import load_torchvision
+from bater.training.served.names import aliases_of, read_class_names
+from bater.training.served.preprocessing import choose_normalisation, choose_preprocessing
+from bater.training.start import count_outputs
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A served model, and what was found out about it.
+
+    Attributes:
+        classifier: The network with its weights unchanged: frozen, in eval mode, float32 and on the CPU.
+        aliases: For each class, the other names that a user may have for it.
+        named: False if no class names were found, so that the classes are "0", "1" and so on.
+        assumed: The parameter keys whose values nothing declared.
+    """
+
+    classifier: Classifier
+    aliases: list[list[str]]
+    named: bool
+    assumed: list[str]
+
+
+def load_served(
+    model: ModelSettings,
+    served: ServedSettings,
+    weights: Path | None,
+    class_names: Path | None,
+    factory: Factory | None = None,
+    channels: int = 3,
+) -> ServedModel:
+    """Load a model with the preprocessing and the class names that it declares. Settings override them.
+
+    Args:
+        model: Its name, and any mean and deviation.
+        served: Any resize, crop, interpolation and orientation.
+        weights: A safetensors file that replaces the published weights, or a Hugging Face folder.
+        class_names: A text file with one name a line.
+        factory: For FILE.py:FUNCTION, a function from the number of classes, or None, to the network.
+        channels: The number of colour channels that images are decoded to.
+    """
+    listed = read_class_names(class_names) if class_names else []
+    with torch.random.fork_rng([]):
+        if factory is None:
+            declared = _from_library(model, served, weights)
+        else:
+            declared = load_from_factory(factory, weights, len(listed) or None)
+    name = model.name if factory is None else CUSTOM
+    preprocessing, assumed = choose_preprocessing(declared.pipeline, served, upright=is_huggingface(name))
+    mean, std, assumed_too = choose_normalisation(declared.pipeline, model, _takes_grey(declared.body))
+    spec = NetworkSpec(
+        name=name,
+        mode="unchanged",
+        classes=[],
+        shape=(channels, preprocessing.crop[0], preprocessing.crop[1]),
+        mean=mean,
+        std=std,
+        preprocessing=preprocessing,
+        config=declared.config,
+    )
+    classifier = Classifier(spec, declared.body.cpu().float()).eval().requires_grad_(False)
+    outputs = count_outputs(classifier, "served.crop")
+    if outputs < 2:
+        raise InputError("model.name: the network has one output. It must return a logit for each class.")
+    if listed and len(listed) != outputs:
+        raise InputError(
+            f"served.class_names is {class_names}, which has {len(listed)} names, and the network has "
+            f"{outputs} outputs. Write one name a line, in the order of the outputs."
+        )
+    names = listed or (declared.names if len(declared.names) == outputs else [])
+    aliases = aliases_of(names, [] if listed else declared.ids) if names else [[] for _ in range(outputs)]
+    classifier.spec = spec.model_copy(update={"classes": names or [str(index) for index in range(outputs)]})
+    return ServedModel(classifier, aliases, bool(names), assumed + assumed_too)
+
+
+def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | None) -> Declared:
+    if not (is_published(model.name) or is_huggingface(model.name)):
+        raise InputError(
+            f"model.name is {model.name!r}. A served model is timm/NAME, torchvision/NAME, hf/ORG/NAME, "
+            "hf with a folder as model.weights, or FILE.py:FUNCTION."
+        )
+    if weights is None and not model.pretrained:
+        raise InputError("model.pretrained is false, so model.weights must name the weights that you serve.")
+    if is_published(model.name):
+        return (load_timm if model.name.startswith("timm/") else load_torchvision)(model.name, weights)
+    declared = load_huggingface(model.name, weights)
+    if declared.pipeline is None and not all((served.resize, served.crop, served.interpolation, model.mean)):
+        raise InputError(
+            "The Hugging Face model has no preprocessor_config.json. Save its image processor beside it, or "
+            "set served.resize, served.crop, served.interpolation, model.mean and model.std."
+        )
+    return declared
+
+
+def _takes_grey(body: nn.Module) -> bool:
+    first = next((layer for layer in body.modules() if isinstance(layer, nn.Conv2d)), None)
+    return first is not None and first.in_channels == 1
