@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.core.progress import progress_bar
+from bater.data.decode import Picture
 from bater.data.preprocess import prepare_image
 from bater.data.readers.source import Source
 from bater.data.splits import Split, split_images
@@ -27,26 +28,35 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
     classes = _chosen_classes(source.classes, settings.classes)
     number = {class_name: label for label, class_name in enumerate(classes)}
     labels = np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
-    held_out = np.repeat(
-        [part.held_out for part in source.parts], [len(part.labels) for part in source.parts]
-    )
-    split = split_images(labels, held_out, classes, settings, seed)
+    split = split_images(labels, held_out_mask(source), classes, settings, seed)
 
     info = ImageInfo(name, classes, settings.shape)
+    order = np.concatenate([split.train, split.test])
     train.parent.mkdir(parents=True, exist_ok=True)
     # Sources are read in their own order and stored shuffled, so the pixels wait on disk in between.
     with TemporaryFile(dir=train.parent) as scratch:
-        digests = _decode_into(scratch, source, np.concatenate([split.train, split.test]), settings.shape)
+        digests = decode_into(scratch, source, order, lambda _, picture: prepare_image(picture, info.shape))
         scratch.seek(0)
-        write_images(train, _rows(scratch, split.train, np.full(len(split.train), TRAIN), labels, info), info)
-        write_images(test, _rows(scratch, split.test, split.test_splits, labels, info), info)
-    if copies := np.isin(digests[len(split.train) :], digests[: len(split.train)]).sum():
-        print(
-            f"warning: {copies} held-out images are exact copies of training images. "
-            "They inflate the metrics.",
-            file=sys.stderr,
-        )
+        training = np.full(len(split.train), TRAIN)
+        write_images(train, image_rows(scratch, split.train, training, labels, info), info)
+        write_images(test, image_rows(scratch, split.test, split.test_splits, labels, info), info)
+    for warning in training_copy_warnings(digests[: len(split.train)], digests[len(split.train) :]):
+        print(warning, file=sys.stderr)
     return split
+
+
+def held_out_mask(source: Source) -> np.ndarray:
+    """For each of the source's images, whether the user keeps it among the test or val images."""
+    return np.repeat([part.held_out for part in source.parts], [len(part.labels) for part in source.parts])
+
+
+def training_copy_warnings(train: np.ndarray, test: np.ndarray) -> list[str]:
+    """A warning if held-out images are copies of training images, given the digests of both."""
+    copies = np.isin(test, train).sum()
+    warning = (
+        f"warning: {copies} held-out images are exact copies of training images. They inflate the metrics."
+    )
+    return [warning] if copies else []
 
 
 def _chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
@@ -63,10 +73,13 @@ def _chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
     return classes
 
 
-def _decode_into(
-    scratch: IO[bytes], source: Source, order: np.ndarray, shape: tuple[int, int, int]
+def decode_into(
+    scratch: IO[bytes], source: Source, order: np.ndarray, convert: Callable[[int, Picture], np.ndarray]
 ) -> np.ndarray:
-    """Write image `order[i]` at place i. Returns a digest for each place."""
+    """Write the pixels of image `order[i]` at place i, and return a digest for each place.
+
+    `convert` makes the pixels from an image's position in the source and its picture.
+    """
     places = np.full(sum(len(part.labels) for part in source.parts), -1)
     places[order] = np.arange(len(order))
     digests = np.empty(len(order), "S8")
@@ -77,7 +90,7 @@ def _decode_into(
             if place < 0:
                 continue
             try:
-                pixels = prepare_image(picture, shape).tobytes()
+                pixels = convert(int(order[place]), picture).tobytes()
             except InputError as error:
                 failures.append(f"  {name}: {error}")
                 if len(failures) == _MOST_FAILURES_SHOWN:
@@ -93,14 +106,27 @@ def _decode_into(
     return digests
 
 
-def _rows(
-    scratch: IO[bytes], positions: np.ndarray, splits: np.ndarray, labels: np.ndarray, info: ImageInfo
+def read_pixels(scratch: IO[bytes], count: int, shape: tuple[int, int, int]) -> np.ndarray:
+    """The next `count` images that `decode_into` wrote, N x C x H x W uint8."""
+    return np.frombuffer(bytearray(scratch.read(count * int(np.prod(shape)))), np.uint8).reshape(-1, *shape)
+
+
+def image_rows(
+    scratch: IO[bytes],
+    positions: np.ndarray,
+    splits: np.ndarray,
+    labels: np.ndarray,
+    info: ImageInfo,
+    extra_bytes: int = 0,
 ) -> Iterator[pa.Table]:
-    size = int(np.prod(info.shape))
-    step = max(1, _PIECE_BYTES // size)
-    for start in range(0, len(positions), step):
+    """The next images in `scratch` as pieces of an image table, or one empty piece if there are none.
+
+    The pieces leave room for the caller to add `extra_bytes` to each row.
+    """
+    step = max(1, _PIECE_BYTES // (int(np.prod(info.shape)) + extra_bytes))
+    for start in range(0, max(len(positions), 1), step):
         sources = positions[start : start + step]
-        pixels = np.frombuffer(scratch.read(len(sources) * size), np.uint8).reshape(-1, *info.shape)
+        pixels = read_pixels(scratch, len(sources), info.shape)
         yield pa.table(
             {
                 "source": sources,
