@@ -53,8 +53,10 @@ def class_numbers(
     distinct, classes = sorted(set(labels)), list(classes)
     if not any(distinct):
         return Labels(None, classes, "the photos have no labels")
-    numeric = all(_number(label) is not None for label in distinct)
-    if not named and not numeric:
+    is_number = [_number(label) is not None for label in distinct]
+    numeric = all(is_number)
+    # In a CSV of numbers, a word such as "n/a" is a mistake. Folders may well be 0 to 9 and a to z.
+    if not named and not (any(is_number) if from_file else numeric):
         order = list(declared) if len(declared) == len(classes) else distinct
         if len(order) == len(classes):
             number = {name: place for place, name in enumerate(order)}

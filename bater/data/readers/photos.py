@@ -156,7 +156,7 @@ def _file_column(path: Path, names: _Names) -> tuple[pd.DataFrame, int, list[lis
         except ValueError as error:
             problem = problem or f" As a CSV it cannot be read: {str(error).strip()}."
             continue
-        for column in table:
+        for column in range(table.shape[1]):
             cells = table[column].tolist()
             photos = names.photos(cells)
             if fitting := [cell for cell, places in zip(cells, photos, strict=True) if places]:
@@ -201,7 +201,7 @@ def _header(table: pd.DataFrame, photos: list[list[int]]) -> dict[int, str]:
 def _label_column(path: Path, table: pd.DataFrame, files: int, photos: list[list[int]]) -> int:
     header = _header(table, photos)
     rows = table[[bool(places) for places in photos]]
-    others = [column for column in table if column != files]
+    others = [column for column in range(table.shape[1]) if column != files]
     named = ([column for column in others if header.get(column) == name] for name in _LABEL_HEADERS)
     columns = next(filter(None, named), [column for column in others if any(rows[column])])
     if len(columns) != 1:
