@@ -14,6 +14,7 @@ _COMMANDS = {
     "init": "make a git + DVC project that is ready for dvc repro",
     "preset": "write a preset's values to params.yaml",
     "scan": "classify images, and flag those that look adversarial",
+    "evaluate": "judge a saved detector on your own clean and attacked images",
     "recalibrate": "reset the alarm's threshold on your own clean images",
     "audit": "find the few rows of a table that would flip a regression's conclusion",
     "stage": "run one stage of the workflow (dvc repro does this for you)",

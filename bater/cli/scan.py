@@ -35,6 +35,11 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "images", nargs="+", type=Path, metavar="IMAGES", help="image files, folders and Parquet files"
     )
+    add_detector_arguments(parser)
+
+
+def add_detector_arguments(parser: ArgumentParser) -> None:
+    """Add the arguments that say which detector to open, and on which device."""
     parser.add_argument(
         "--detector",
         type=Path,

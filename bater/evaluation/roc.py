@@ -34,11 +34,17 @@ def weighted_metrics(
 
 
 def detection_metrics(
-    clean: np.ndarray, attacked: np.ndarray, sources: np.ndarray, resamples: int, rng: np.random.Generator
+    clean: np.ndarray,
+    attacked: np.ndarray,
+    sources: np.ndarray,
+    resamples: int,
+    rng: np.random.Generator,
+    copies: float = 1.0,
 ) -> Metrics:
     """DETECTION_METRICS from the scores, each with the `_low` and `_high` ends of its interval.
 
-    `sources[i]` is the index in `clean` of the source of attacked image i.
+    `sources[i]` is the index in `clean` of the source of attacked image i. An index past the end of `clean`
+    stands for a source that is not among them. `copies` is the mean number of attacked images of a source.
 
     A Bayesian bootstrap gives each source image a random weight, which its attacked copy shares. A plain
     bootstrap of twenty successes in twenty would claim certainty, so each bound adds one imagined clean
@@ -52,10 +58,14 @@ def detection_metrics(
         np.nan_to_num(scores, nan=float(np.finfo(np.float32).max)) for scores in (clean, attacked)
     )
     point = weighted_metrics(clean, attacked, np.ones((1, len(clean))), np.ones((1, len(attacked))))[0]
+    # The weights' columns: the clean images, the imagined one, the absent sources, the imagined attack.
+    absent = max(int(np.max(sources)) + 1 - len(clean), 0)
+    columns = [*(source + (source >= len(clean)) for source in sources), -1]
     worst, best = [], []
     for start in range(0, resamples, _RESAMPLES_AT_ONCE):
-        weights = rng.exponential(size=(min(_RESAMPLES_AT_ONCE, resamples - start), len(clean) + 2))
-        both = weights[:, :-1], weights[:, [*sources, -1]]
+        weights = rng.exponential(size=(min(_RESAMPLES_AT_ONCE, resamples - start), len(clean) + absent + 2))
+        both = weights[:, : len(clean) + 1], weights[:, columns]
+        both[1][:, -1] *= copies  # the imagined attack weighs as much as a real source
         worst.append(weighted_metrics(np.append(clean, np.inf), np.append(attacked, -np.inf), *both))
         best.append(weighted_metrics(np.append(clean, -np.inf), np.append(attacked, np.inf), *both))
     tail = (1 - CONFIDENCE) / 2

@@ -1,0 +1,225 @@
+"""Judging a saved detector on the user's own clean and attacked images, whatever tool made them."""
+
+import hashlib
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import numpy as np
+import pandas as pd
+
+from bater.core.errors import InputError, listing
+from bater.core.progress import progress_bar
+from bater.core.seeds import step_rng
+from bater.core.text import storable
+from bater.deploy.inputs import count_pictures, find_files, pictures
+from bater.deploy.stream import read_batches
+from bater.deploy.tally import Unreadable
+from bater.detectors.calibration import Calibration
+from bater.detectors.deployed import Detector
+from bater.evaluation.roc import FPR_PERCENTS, Metrics, detection_metrics, rate
+
+RESAMPLES = 1000
+UNPAIRED, AMBIGUOUS = -1, -2
+_JPEG_START = b"\xff\xd8\xff"
+# Fewer scores than this may equal calibration scores by chance.
+_LEAST_REUSED = 5
+
+
+def require_separate(clean: Path, attacked: Path) -> None:
+    """Raise InputError unless both paths exist and hold images, and no file belongs to both."""
+    for flag, path in (("--clean", clean), ("--attacked", attacked)):
+        if not path.exists():
+            raise InputError(f"{flag} {path} does not exist.")
+        count_pictures([path])
+    known = {os.path.realpath(file) for file in find_files([clean])}
+    if shared := [file for file in find_files([attacked]) if os.path.realpath(file) in known]:
+        raise InputError(
+            f"--clean and --attacked hold the same files: {listing(shared, 3)}. "
+            "Give two folders, neither of them inside the other."
+        )
+
+
+def scan_both(detector: Detector, clean: Path, attacked: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table for each path, with a row for each image. Raises InputError, naming them, on unreadable inputs.
+
+    The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
+    (of the pixels that the network takes), `label`, `score` and `flagged`.
+    """
+    unreadable = Unreadable()
+    tables = _scanned(detector, clean, unreadable), _scanned(detector, attacked, unreadable)
+    if unreadable.count:
+        raise InputError(f"Nothing was measured, because these inputs cannot be read:\n{unreadable}")
+    return tables
+
+
+def _scanned(detector: Detector, path: Path, unreadable: Unreadable) -> pd.DataFrame:
+    origins = {source: (name, jpeg) for source, name, jpeg in _origins(path)}
+    rows: list[tuple[object, ...]] = []
+    with progress_bar("evaluate", len(origins)) as bar:
+        for batch in read_batches(find_files([path]), detector):
+            for source, error in zip(batch.sources, batch.errors, strict=True):
+                if error is not None or source not in origins:
+                    unreadable.add(source, error or "appeared while the folder was being read")
+            if not unreadable.count:  # after one, reading goes on only to name the others
+                found = detector.scan(batch.images)
+                rows += (
+                    (*origins[source], hashlib.sha256(image.tobytes()).hexdigest()[:16], *verdict)
+                    for source, image, *verdict in zip(
+                        batch.sources, batch.images, found.label, found.score, found.flagged, strict=True
+                    )
+                )
+            bar.update(len(batch.sources))
+    if not rows and not unreadable.count:
+        raise InputError(f"The images in {path} were removed before they could be scanned.")
+    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "label", "score", "flagged"])
+
+
+def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
+    """Each image's source as a scan gives it, its name for pairing, and whether its content is a JPEG."""
+    folder = path if path.is_dir() else path.parent
+    for file in find_files([path]):
+        for source, picture in pictures(file):
+            name = storable(file.relative_to(folder).as_posix()) if isinstance(picture, Path) else ""
+            if isinstance(picture, Path) and os.access(picture, os.R_OK) and picture.is_file():
+                with picture.open("rb") as content:
+                    picture = content.read(len(_JPEG_START))
+            yield storable(source), name, isinstance(picture, bytes) and picture.startswith(_JPEG_START)
+
+
+def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
+    """For each attacked file, the index of its clean source, or UNPAIRED, or AMBIGUOUS if several fit.
+
+    The names are relative paths. The same path fits best, then the one that shares the longest ending once
+    the suffixes are dropped: pgd/cat/1.png goes with cat/1.jpg and not with dog/1.jpg.
+    """
+    exact = {name: index for index, name in enumerate(clean) if name}
+    folders = {PurePath(name).parent.name for name in exact} - {""}
+    by_ending = defaultdict(list)
+    for name, index in exact.items():
+        for ending in _endings(name):
+            by_ending[ending].append(index)
+
+    def source(name: str) -> int:
+        if name in exact:
+            return exact[name]
+        endings = _endings(name) if name else []
+        if PurePath(name).parent.name in folders:  # dog/1.png is no copy of cat/1.jpg where dog/ is a class
+            endings.pop()
+        for ending in filter(by_ending.__contains__, endings):
+            fitting = by_ending[ending]
+            whole = [index for index in fitting if len(PurePath(clean[index]).parts) == len(ending)]
+            return (whole or fitting)[0] if len(whole or fitting) == 1 else AMBIGUOUS
+        return UNPAIRED
+
+    return np.array([source(name) for name in attacked], int)
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """Every ending of a path without its suffix, as parts, the longest first."""
+    parts = (*PurePath(name).parent.parts, PurePath(name).stem)
+    return [parts[start:] for start in range(len(parts))]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The metrics, which are all numbers or None, and warnings of what may make them mislead."""
+
+    metrics: Metrics
+    warnings: list[str]
+
+
+def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Evaluation:
+    """Judge the tables of `scan_both`. An attacked image counts unless it has its clean source's label."""
+    attacked = _with_sources(clean, attacked)
+    paired, counted = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
+    successes = paired[paired["success"]]
+    scores = clean["score"].to_numpy(), counted["score"].to_numpy()
+    copies = len(counted) / max(counted["source"].nunique(), 1)
+    metrics = {
+        **detection_metrics(
+            *scores, counted["source"].to_numpy(), RESAMPLES, step_rng(0, "evaluate/files"), copies
+        ),
+        **_rate_by_source("flagged", counted, "flagged"),
+        **_rate_by_source("flagged_successful", successes, "flagged"),
+        **_rate_by_source("flagged_all", attacked, "flagged"),
+        **_rate_by_source("attack_success", paired, "success"),
+        **rate("fpr", int(clean["flagged"].sum()), len(clean)),
+        "fpr_target": calibration.fpr,
+        "n_clean": len(clean),
+        "n_attacked": len(attacked),
+        "n_paired": len(paired),
+        "n_successful": len(successes),
+        "n_adversarial": len(counted),
+        "n_identical": int(attacked["identical"].sum()),
+    }
+    return Evaluation(metrics, list(_warnings(clean, attacked, calibration)))
+
+
+def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
+    """Add `source`, a row of `clean` or a number past its end for an unpaired image, and what follows."""
+    named = pair_names(clean["name"].tolist(), attacked["name"].tolist())
+    by_digest = {digest: index for index, digest in enumerate(clean["digest"])}
+    same = np.array([by_digest.get(digest, UNPAIRED) for digest in attacked["digest"]], int)
+    sources = np.where(same >= 0, same, named)
+    paired = sources >= 0
+    changed = attacked["label"].to_numpy() != clean["label"].to_numpy()[sources.clip(0)]
+    return attacked.assign(
+        source=np.where(paired, sources, len(clean) + pd.factorize(attacked["digest"])[0]),
+        paired=paired,
+        success=paired & changed & (same < 0),
+        identical=same >= 0,
+        ambiguous=sources == AMBIGUOUS,
+    )
+
+
+def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
+    """The share of rows where `column` holds. Its interval counts all copies of a source as one image."""
+    hits, sources = int(rows[column].sum()), rows["source"].nunique()
+    scaled = hits * sources / max(len(rows), 1)
+    return {
+        name: rate(name, hits, len(rows))[name],
+        f"{name}_low": rate(name, math.floor(scaled), sources)[f"{name}_low"],
+        f"{name}_high": rate(name, math.ceil(scaled), sources)[f"{name}_high"],
+    }
+
+
+def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Iterator[str]:
+    if identical := attacked["identical"].sum():
+        yield (
+            f"{identical:,} of {len(attacked):,} attacked images are identical to clean ones as the network "
+            "sees them, and count as failed attacks. Saving in 8 bits or resizing can erase an attack."
+        )
+    if ambiguous := attacked["name"][attacked["ambiguous"]].tolist():
+        yield (
+            f"several clean files fit these names, so they are not paired: {listing(ambiguous, 3)}. "
+            "Give the attacked files the same subfolders as the clean ones."
+        )
+    if (sources := attacked["source"].nunique()) < len(attacked):
+        yield (
+            f"the {len(attacked):,} attacked images are copies of {sources:,} sources, and the intervals "
+            "allow for that. Pooling can hide an attack that is missed: evaluate each one's folder alone too."
+        )
+    if attacked["jpeg"].mean() > clean["jpeg"].mean() + 0.1:
+        yield (
+            f"{attacked['jpeg'].mean():.0%} of the attacked images are JPEGs, against "
+            f"{clean['jpeg'].mean():.0%} of the clean ones. JPEG weakens an attack, and the detector may be "
+            "reacting to the compression. Save the attacked images as PNG."
+        )
+    if repeats := clean["digest"].duplicated().sum():
+        yield f"{repeats:,} clean images are exact duplicates of others, so the intervals are too narrow."
+    if (reused := len(np.intersect1d(clean["score"], calibration.scores))) >= max(
+        _LEAST_REUSED, len(clean) / 100
+    ):
+        yield (
+            f"{reused:,} clean images score exactly as calibration images do, and may be those that set the "
+            "threshold. Use images that the detector was neither fitted nor calibrated on."
+        )
+    if unresolved := [f"{percent}%" for percent in FPR_PERCENTS if len(clean) * percent < 100]:
+        yield (
+            f"{len(clean):,} clean images are too few to set a threshold for {listing(unresolved)} false "
+            "alarms, so the highest clean score stands in. Go by the intervals."
+        )
