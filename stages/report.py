@@ -10,10 +10,8 @@ from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
-from bater.report.audit import audit_lines
-from bater.report.defences import defence_lines
+from bater.report.console import console_text
 from bater.report.results import Results
-from bater.report.wording import headline
 from bater.report.write import write_report
 from bater.settings import Settings
 from stages import paths
@@ -46,13 +44,7 @@ def report(settings: Settings) -> None:
         },
     )
     write_report(results, paths.FIGURES, paths.REPORT)
-    print(
-        headline(metrics),
-        *defence_lines(results),
-        *audit_lines(results),
-        f"For intervals and pictures, open {paths.REPORT}",
-        sep="\n",
-    )
+    print(console_text(results, paths.REPORT))
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""AUC class by class, where a class is the true class of the source images."""
+"""AUC class by class, where a class is the label of the source images."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from bater.report.intervals import AUC, auc_panels, draw_ranked, draw_rows
 from bater.report.results import Results
-from bater.report.style import INK, class_label, line_style
+from bater.report.style import INK, line_style
 from bater.report.wording import network_title, short_title
 
 MOST_NAMED = 20
@@ -36,7 +36,7 @@ def _figure(results: Results, panels: list[tuple[str, pd.DataFrame, str]]) -> Fi
     named = len(labels) <= MOST_NAMED
     figure, places = auc_panels(
         [text for text, _, _ in panels],
-        [class_label(results.classes, label) for label in labels] if named else [],
+        results.class_labels if named else [],
         pd.concat(frames)["auc_low"].min(),
         "" if named else "classes, the weakest on top",
     )
@@ -51,7 +51,7 @@ def weakest_classes(results: Results) -> list[dict[Any, Any]]:
     They are ranked by the interval's upper end, so that a class with one unlucky image does not head the
     list.
     """
-    if results.by_class.empty:
+    if results.by_class.empty or results.sparse_classes:
         return []
     known = results.by_class.dropna(subset="auc").sort_values(["auc_high", "auc"], kind="stable")
     return known.head(WEAKEST).to_dict("records")

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from bater.evaluation.evasion import ALL, evasion_curves
 from bater.report.results import Results
 from bater.report.style import INK, MUTED, WIDTH, line_style
-from bater.report.wording import percent, title
+from bater.report.wording import fooled, percent, title
 
 # The axis ends at the first of these that holds the curves, so that a small rise is visible too.
 _TOPS = (0.05, 0.2)
@@ -31,7 +31,7 @@ def evasion_figure(results: Results) -> Figure:
             style = line_style(str(name), results.adaptive_attacks)
         axes.plot(points["share"], points["evasion"], label=label, drawstyle="steps-post", **style)
     axes.set(xlim=(0, 1), ylim=(-0.02 * top, 1.12 * top), xlabel="share of each attack's steps")
-    axes.set_ylabel("misclassified with no alarm")
+    axes.set_ylabel(f"{fooled(results.model_labelled)} with no alarm")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center")

@@ -11,7 +11,7 @@ from bater.evaluation.metrics import CLEAN
 from bater.report.examples import spread
 from bater.report.pictures import draw_picture, read_pictures, sheet, stretched_change
 from bater.report.results import Results
-from bater.report.style import INK, MUTED, WIDTH, class_label, fitting_size, line_style
+from bater.report.style import INK, MUTED, WIDTH, fitting_size, line_style
 from bater.report.wording import in_255ths, short_title
 
 # EXAMPLES fill one row. With more attacks than _MOST_WIDE, two strips share each row.
@@ -19,6 +19,7 @@ EXAMPLES, _MOST_WIDE = 4, 3
 # In inches.
 _MARGIN, _PICTURE, _GAP = 0.2, 0.73, 0.02
 _KEY, _HEADING, _STRIP = 0.4, 0.34, 1.2
+_LINE = 0.16
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Strip:
     heading: str
     examples: pd.DataFrame
 
-    @property
-    def height(self) -> float:
-        return _HEADING + (_STRIP if len(self.examples) else 0.04)
+
+def _height(results: Results, strip: Strip) -> float:
+    # A served model's class names are longer, and take a line each.
+    return _HEADING + (_STRIP + _LINE * results.served if len(strip.examples) else 0.04)
 
 
 def _columns(attacks: list[str]) -> int:
@@ -88,10 +90,11 @@ def evading_figure(results: Results) -> Figure:
 def _figure(results: Results, shown: list[Strip], columns: int) -> Figure:
     sources = read_pictures(results.images[CLEAN], pd.concat([strip.examples["source"] for strip in shown]))
     rows = [shown[start : start + columns] for start in range(0, len(shown), columns)]
-    heights = [max(strip.height for strip in row) for row in rows]
+    heights = [max(_height(results, strip) for strip in row) for row in rows]
     figure = Figure((WIDTH, _KEY + sum(heights)))
     axes = sheet(figure)
-    key = "Each attack: its source, the change at full contrast, the result. Below: true → predicted class."
+    classes = "answer on the clean photo → answer" if results.model_labelled else "true → predicted class"
+    key = f"Each attack: its source, the change at full contrast, the result. Below: {classes}."
     axes.text(_MARGIN, 0.2, key, va="center", color=MUTED)
     top = _KEY
     for row, height in zip(rows, heights, strict=True):
@@ -108,7 +111,8 @@ def _draw_strip(
         colour, table = INK, results.adaptive_images[strip.set]
     else:
         colour, table = line_style(strip.set, results.attacks)["color"], results.images[strip.set]
-    axes.plot([start + 0.08] * 2, [top + 0.06, top + strip.height - 0.08], color=colour, linewidth=4)
+    bottom = top + _height(results, strip)
+    axes.plot([start + 0.08] * 2, [top + 0.06, bottom - 0.08], color=colour, linewidth=4)
     size = fitting_size(strip.heading, WIDTH / 2 - 4 * _MARGIN, 11)
     axes.text(start + _MARGIN, top + 0.18, strip.heading, va="center", fontsize=size, fontweight="bold")
     copies = read_pictures(table, strip.examples["source"])
@@ -121,7 +125,9 @@ def _draw_strip(
             details += f", L∞ {in_255ths(row['linf'])}"
         for column, picture in enumerate(pictures):
             draw_picture(axes, picture, left + column * (_PICTURE + _GAP), top + _HEADING, _PICTURE)
-        classes = " → ".join(class_label(results.classes, row[which]) for which in ("label", "predicted"))
-        below = top + _HEADING + _PICTURE
-        axes.text(left, below + 0.17, classes, fontsize=fitting_size(classes, 3 * _PICTURE, 10))
+        label, predicted = (results.class_labels[row[which]] for which in ("label", "predicted"))
+        lines = [label, f"→ {predicted}"] if results.served else [f"{label} → {predicted}"]
+        below = top + _HEADING + _PICTURE + _LINE * results.served
+        size = min(fitting_size(line, 3 * _PICTURE, 10) for line in lines)
+        axes.text(left, below + 0.17, "\n".join(lines), fontsize=size)
         axes.text(left, below + 0.34, details, fontsize=9, color=MUTED)

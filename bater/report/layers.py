@@ -15,7 +15,7 @@ from bater.report.examples import evenly, some_attacks
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results
 from bater.report.shares import draw_shares
-from bater.report.style import SHADE, WIDTH, class_label, line_style, log_ticks, notice, say
+from bater.report.style import SHADE, WIDTH, line_style, log_ticks, notice, say
 from bater.report.wording import short_title
 
 MOST_LAYERS = 6
@@ -56,7 +56,7 @@ def layers_figure(results: Results) -> Figure:
     selections = {
         name: rows for name, rows in class_selections(results, label).items() if name in (REFERENCES, *sets)
     }
-    shown = f"class {class_label(results.classes, label)}"
+    shown = f"class {results.class_labels[label]}"
     figure = Figure((WIDTH, 0.9 + 2.3 * len(layers)), layout=ConstrainedLayoutEngine(hspace=0.08))
     for layer, (left, middle, right) in zip(
         layers, figure.subplots(len(layers), 3, squeeze=False), strict=True

@@ -1,5 +1,6 @@
 """The overview figure: one image, its attacked copies, and the scores beside the alarm's threshold."""
 
+from textwrap import wrap
 from typing import Any
 
 from matplotlib import rc_context
@@ -11,7 +12,7 @@ from bater.report.examples import some_attacks, typical_source
 from bater.report.pictures import draw_picture, read_pictures, sheet
 from bater.report.results import Results
 from bater.report.scores import draw_scores
-from bater.report.style import INK, MUTED, SHADE, WIDTH, class_label, fitting_size, line_style, png
+from bater.report.style import INK, MUTED, SHADE, WIDTH, fitting_size, line_style, png
 from bater.report.wording import short_title
 
 MOST_BYTES = 100_000
@@ -20,6 +21,7 @@ MOST_ATTACKS = 3
 _QUALITIES = ((160, False), (120, False), (160, True), (120, True), (80, True))
 # In inches.
 _HEIGHT, _LEFT, _SPAN, _LARGEST_CELL = 3.0, 0.15, 5.2, 1.3
+_LINE_LETTERS = 16
 
 
 def overview_figure(results: Results) -> Figure:
@@ -87,14 +89,24 @@ def _draw_copies(axes: Axes, results: Results) -> None:
         draw_picture(
             axes, read_pictures(table, [source])[source], left, 0.82 + (_LARGEST_CELL - cell) / 2, size
         )
-        answer = class_label(results.classes, row["predicted"])
-        answer = f"seen as {answer}" if len(answer) <= 5 else answer
-        axes.text(middle, 2.22, answer, ha="center", fontsize=fitting_size(answer, size, 11))
-        axes.text(
-            middle, 2.42, "right" if row["predicted"] == row["label"] else "wrong", ha="center", c=MUTED
-        )
+        _draw_answer(axes, results, row, middle, size)
         fooled = name != CLEAN and row["adversarial"]
         verdict = "ALARM" if row["flagged"] else "missed" if fooled else "passes"
         fill, ink = (INK, "white") if row["flagged"] else (SHADE, INK)
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": "none"}
         axes.text(middle, 2.76, verdict, ha="center", color=ink, fontweight="bold", bbox=box)
+
+
+def _draw_answer(axes: Axes, results: Results, row: dict[Any, Any], middle: float, width: float) -> None:
+    """Write the predicted class under a picture, and whether it is the image's label."""
+    answer = results.class_labels[row["predicted"]]
+    lines = wrap(f"seen as {answer}" if len(answer) <= 5 else answer, _LINE_LETTERS, break_long_words=False)
+    if len(lines) > 2:
+        lines = [answer[:_LINE_LETTERS], answer[_LINE_LETTERS:].strip()]
+    size = min(fitting_size(line, width, 11 if len(lines) == 1 else 9) for line in lines)
+    lower = 0.11 * (len(lines) - 1)
+    axes.text(middle, 2.22 + lower, "\n".join(lines), ha="center", fontsize=size)
+    same, other = ("right", "wrong")
+    if results.model_labelled:
+        same, other = "its answer" if row["set"] == CLEAN else "unchanged", "changed"
+    axes.text(middle, 2.42 + lower, same if row["predicted"] == row["label"] else other, ha="center", c=MUTED)

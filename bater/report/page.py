@@ -14,9 +14,10 @@ from bater.report.classes import MOST_NAMED, weakest_classes
 from bater.report.comparison import comparison_rows, transfer_tables
 from bater.report.defences import near_chance
 from bater.report.experiments import experiment_tables
+from bater.report.gallery import evading_strips, strips
 from bater.report.histograms import shown_class
 from bater.report.results import Results
-from bater.report.style import class_label, line_style
+from bater.report.style import line_style
 
 FEW_SUCCESSES = 100
 
@@ -32,6 +33,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
     )
     environment.filters.update(
         auc=wording.auc,
+        corruption_title=wording.corruption_title,
         in_255ths=wording.in_255ths,
         network_title=wording.network_title,
         number=wording.number,
@@ -41,7 +43,6 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         thousands="{:,}".format,
     )
     environment.tests.update(known=pd.notna, unseen=verdict.is_unseen, unsettled=verdict.is_unsettled)
-    labels = [(class_label(results.classes, label), name) for label, name in enumerate(results.classes)]
     adaptive, compared = results.metrics.get("adaptive", {}), results.ran("detectors")
     # As globals, so that the macros see them too.
     environment.globals.update(
@@ -49,7 +50,12 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         detector=results.description,
         fpr=results.calibration.fpr,
         data=results.images[CLEAN].info.name,
-        verdict=verdict.verdict(results.metrics, results.calibration.fpr),
+        verdict=verdict.verdict(results.metrics, results.calibration.fpr, results.model_labelled),
+        served=results.served,
+        model_labelled=wording.MODEL_LABELLED if results.model_labelled else "",
+        fooled=wording.fooled(results.model_labelled),
+        by_label="the model's answer on" if results.model_labelled else "the true class of",
+        sparse_classes=results.sparse_classes,
         criteria=verdict,
         adaptive=adaptive if adaptive.get("evasion") is not None else None,
         adaptive_attacks=verdict.adaptive_attacks(adaptive),
@@ -58,7 +64,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},
         shown_class=results.classes[shown_class(results)],
-        renamed=[(label, name) for label, name in labels if label != name],
+        renamed=_renamed_classes(results),
         comparison=comparison_rows(results) if compared else [],
         transfer=transfer_tables(results) if compared else {},
         weakest=weakest_classes(results),
@@ -76,3 +82,17 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         most_named=MOST_NAMED,
     )
     return environment.get_template("page.html.jinja").render()
+
+
+def _renamed_classes(results: Results) -> list[tuple[str, str]]:
+    """The label and the full name of each class that the figures show under another name.
+
+    Of more than MOST_NAMED classes, the figures name only those of the images that they show.
+    """
+    shown = set(range(len(results.classes)))
+    if len(shown) > MOST_NAMED:
+        shown = {shown_class(results), *(row["predicted"] for row in overview.shown_copies(results))}
+        for strip in (*strips(results), *evading_strips(results)):
+            shown.update(strip.examples["label"], strip.examples["predicted"])
+    names = [(results.class_labels[label], results.classes[label]) for label in sorted(shown)]
+    return [(short, name) for short, name in names if short != name]

@@ -13,6 +13,10 @@ from bater.detectors.calibration import Calibration
 from bater.detectors.folder import Description
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
+from bater.report.style import class_label, shortened_classes
+
+# With fewer images than this in most classes, a class's AUC is chance.
+LEAST_IN_A_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,28 @@ class Results:
     @property
     def classes(self) -> list[str]:
         return self.description.network.classes
+
+    @cached_property
+    def class_labels(self) -> list[str]:
+        """Each class's name as the figures show it."""
+        if self.served:
+            return shortened_classes(self.classes)
+        return [class_label(self.classes, label) for label in range(len(self.classes))]
+
+    @property
+    def served(self) -> bool:
+        """Whether the network is one that the user serves, with its own preprocessing."""
+        return self.description.network.preprocessing is not None
+
+    @property
+    def model_labelled(self) -> bool:
+        """Whether the model's answers on the clean images stand in for labels."""
+        return self.images[CLEAN].info.model_labelled
+
+    @property
+    def sparse_classes(self) -> bool:
+        """Whether a served model's classes have too few images each to be judged one by one."""
+        return self.served and self.counted[CLEAN]["label"].value_counts().median() < LEAST_IN_A_CLASS
 
     @cached_property
     def counted(self) -> dict[str, pd.DataFrame]:

@@ -1,5 +1,6 @@
 """The style that all figures share, and their encoding as PNG."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
@@ -31,7 +32,7 @@ _ATTACK_COLOURS = (
     *("#5d3a9b", "#8c564b", "#999933", "#882255", "#117733", "#777777", "#ee6677", "#004455"),
 )
 _ATTACK_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 0.8)), (0, (4, 1, 1, 1)))
-_LONGEST_NAME = 15
+_LONGEST_NAME, _LONGEST_SERVED_NAME = 15, 24
 
 _SETTINGS = {
     "text.parse_math": False,  # a class may be called "$5 or $10"
@@ -72,9 +73,29 @@ def class_label(classes: Sequence[str], label: int) -> str:
     The page lists the classes that are shown by number.
     """
     name = classes[label]
-    if not name.strip() or not name.isprintable() or not set(map(ord, name)) <= _drawable():
+    if not _can_draw(name):
         return f"#{label}"
     return name if len(name) <= _LONGEST_NAME else f"#{label} {name}"[: _LONGEST_NAME - 1] + "…"
+
+
+def shortened_classes(classes: Sequence[str]) -> list[str]:
+    """A served model's class names for a figure. Those that would read the same get their number too.
+
+    A long name keeps its first synonym, and loses its middle if that is still too long.
+    """
+
+    def shortened(name: str) -> str:
+        if len(name) > _LONGEST_SERVED_NAME:
+            name = name.partition(", ")[0]
+        return name if len(name) <= _LONGEST_SERVED_NAME else f"{name[:13]}…{name[-7:]}"
+
+    names = [name if _can_draw(name) else "" for name in map(shortened, classes)]
+    uses = Counter(names)
+    return [name if name and uses[name] == 1 else f"{name} #{i}".lstrip() for i, name in enumerate(names)]
+
+
+def _can_draw(name: str) -> bool:
+    return bool(name.strip()) and name.isprintable() and set(map(ord, name)) <= _drawable()
 
 
 @cache

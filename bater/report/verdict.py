@@ -8,7 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bater.report.wording import in_255ths, listed, percent, target, title, with_interval
+from bater.report.wording import (
+    corruption_title,
+    fooled,
+    in_255ths,
+    listed,
+    percent,
+    target,
+    title,
+    with_interval,
+)
 from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK
 
 # The largest shares of images that may evade: in all, only in the last half of the attacks' steps,
@@ -96,11 +105,14 @@ class Verdict:
         return " ".join(sentence for sentence in sentences if sentence)
 
 
-def verdict(metrics: Metrics, fpr: float) -> Verdict:
-    """Judge a run by its metrics. `fpr` is the false-alarm rate that was aimed for."""
+def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdict:
+    """Judge a run by its metrics. `fpr` is the false-alarm rate that was aimed for.
+
+    `model_labelled`, where the model's answers stand in for labels, changes only the wording.
+    """
     unseen = {name: row for name, row in metrics["detect"].items() if is_unseen(row)}
     return Verdict(
-        informed=_informed(metrics.get("adaptive", {})),
+        informed=_informed(metrics.get("adaptive", {}), model_labelled),
         off_the_shelf=_catching(metrics["detect"], "No attack was run."),
         unseen=_catching(
             unseen, "To hold an attack out of the fitting, list it in detector.evaluation_only."
@@ -125,12 +137,12 @@ def is_unsettled(adaptive: Metrics) -> bool:
     return (adaptive["late"] or 0) > MOST_LATE
 
 
-def _informed(adaptive: Metrics) -> Finding:
+def _informed(adaptive: Metrics, model_labelled: bool) -> Finding:
     if adaptive.get("evasion") is None:
         return Finding("unknown", "Not measured.", "No such attack ran. Assume that one would get past it.")
     evidence = (
-        f"{with_interval(adaptive, 'evasion')} of {adaptive['n']:,} images ended up misclassified with no "
-        f"alarm, within L∞ {in_255ths(adaptive['eps'])}."
+        f"{with_interval(adaptive, 'evasion')} of {adaptive['n']:,} images ended up "
+        f"{fooled(model_labelled)} with no alarm, within L∞ {in_255ths(adaptive['eps'])}."
     )
     if is_unsettled(adaptive):
         evidence += f" Still rising: the last half of the steps added {percent(adaptive['late'])}."
@@ -243,7 +255,8 @@ def _alarms(metrics: Metrics, fpr: float) -> Finding:
     )
     if corruptions:
         worst = max(corruptions, key=lambda name: corruptions[name]["fpr"])
-        evidence += f" Worst benign corruption: {worst}, {with_interval(corruptions[worst], 'fpr')}."
+        alarms = with_interval(corruptions[worst], "fpr")
+        evidence += f" Worst benign corruption: {corruption_title(worst)}, {alarms}."
     rows = [metrics["clean"], *corruptions.values()]
     if any(row["fpr_low"] > ALARM_ROOM * fpr for row in rows):
         return Finding("bad", "No.", evidence)

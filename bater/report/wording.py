@@ -1,5 +1,6 @@
 """Numbers and names as a reader sees them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,10 @@ import pandas as pd
 from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, TRANSFER
 
 NO_VALUE = "n/a"
+MODEL_LABELLED = (
+    "The photos have no labels, so the model's own answers on the clean photos stand in for them. "
+    "Accuracy was not measured, and an attack succeeds when it changes the answer."
+)
 _AUTOATTACK_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "square": "Square"}
 _TITLES: dict[str, str] = {
     "clean": "clean",
@@ -28,6 +33,16 @@ def title(name: str) -> str:
 def network_title(mode: str) -> str:
     """A value of `model.mode` as the report shows it."""
     return {"bayesian": "Bayesian", "twin": "deterministic baseline"}.get(mode, mode)
+
+
+def corruption_title(name: str) -> str:
+    """A benign corruption's name as the report shows it: jpeg_60 is "JPEG at quality 60"."""
+    return re.sub(r"^jpeg_(\d+)$", r"JPEG at quality \1", name).replace("jpeg", "JPEG").replace("_", " ")
+
+
+def fooled(model_labelled: bool) -> str:
+    """What an image is if its predicted class is not its label, which may be the model's own answer."""
+    return "answered differently" if model_labelled else "misclassified"
 
 
 def short_title(name: str) -> str:
@@ -56,10 +71,10 @@ def with_interval(metrics: Mapping[str, Any], share: str) -> str:
     return "{} ({} to {})".format(*(percent(metrics[share + end]) for end in ("", "_low", "_high")))
 
 
-def headline(metrics: Mapping[str, Any]) -> str:
+def headline(metrics: Mapping[str, Any], model_labelled: bool = False) -> str:
     """The main results, as a few lines for the terminal."""
     lines = [
-        f"accuracy: {percent(metrics['model']['accuracy'])}",
+        MODEL_LABELLED if model_labelled else f"accuracy: {percent(metrics['model']['accuracy'])}",
         f"false alarms: {percent(metrics['clean']['fpr'])} of {metrics['clean']['n']:,} clean images",
     ]
     for name, row in metrics["detect"].items():

@@ -8,7 +8,7 @@ from bater.report.comparison import comparison_figure
 from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_figure
 from bater.report.gallery import evading_figure, gallery_figure
-from bater.report.layers import layers_figure
+from bater.report.layers import layers_figure, shown_layers
 from bater.report.overview import overview_png
 from bater.report.page import render_page
 from bater.report.results import Results
@@ -20,12 +20,15 @@ from bater.report.training import training_figure
 
 def draw_figures(results: Results) -> dict[str, bytes]:
     """The PNG bytes of every figure that the run has data for, by name."""
+    # A served model is often not trained and has no references, so their absence needs no notice.
     optional = {
+        "layers": (layers_figure, not results.served or (len(results.references) and shown_layers(results))),
+        "training": (training_figure, not results.served or len(results.training)),
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
         "evading": (evading_figure, results.adaptive_attacks and results.adaptive_images),
         "defences": (defences_figure, results.ran("defences")),
-        "classes": (classes_figure, len(results.by_class)),
+        "classes": (classes_figure, len(results.by_class) and not results.sparse_classes),
         "networks": (networks_figure, results.ran("networks")),
     }
     with house_style():
@@ -34,8 +37,6 @@ def draw_figures(results: Results) -> dict[str, bytes]:
             "scores": png(scores_figure(results)),
             "roc": png(roc_figure(results)),
             "gallery": png(gallery_figure(results)),
-            "layers": png(layers_figure(results)),
-            "training": png(training_figure(results)),
             **{name: png(draw(results)) for name, (draw, possible) in optional.items() if possible},
         }
 

@@ -18,6 +18,7 @@ from bater.evaluation.roc import rate
 from bater.networks.catalogue import NetworkSpec
 from bater.report.results import Results
 from bater.settings import FeatureSettings, SampleSettings
+from bater.settings.served import Preprocessing
 
 LAYER = "relu<1>"
 QUANTILES, DISTANCE = f"{LAYER}/quantiles", f"{LAYER}/distance"
@@ -26,9 +27,15 @@ L2_ATTACKS = ("pgd", "pgd_plus", "entropy")
 
 
 def make_results(
-    folder, successes=None, classes=("cat", "dog", "eel"), shape=(1, 6, 6), dtype="uint8", epochs=2
+    folder,
+    successes=None,
+    classes=("cat", "dog", "eel"),
+    shape=(1, 6, 6),
+    dtype="uint8",
+    epochs=2,
+    mistakes=5,
 ):
-    """`successes` says how many evaluation images each attack fools. The first five are clean mistakes."""
+    """`successes` says how many evaluation images each attack fools. The first few are clean mistakes."""
     successes = {"pgd": 120, "cw": 30} if successes is None else successes
     rng = np.random.default_rng(0)
     labels, place = rng.integers(len(classes), size=IMAGES), np.arange(IMAGES) - FITTING
@@ -37,7 +44,7 @@ def make_results(
 
     frames, images, activations = {}, {}, {}
     for name, count in {"clean": 0, **successes}.items():
-        wrong, step = place < 5 + count, 8 if count else 0
+        wrong, step = place < mistakes + count, 8 if count else 0
         frames[name] = pd.DataFrame(
             {
                 "source": sources,
@@ -90,6 +97,38 @@ def make_results(
         images=images,
         activations=activations,
         distances={name: StoredTable(path) for name, path in distances.items()},
+    )
+
+
+def served_results(folder, model_labelled=True):
+    """A run on a served model with 1,000 classes, no references and no training."""
+    kinds = ("terrier {0}, a synonym, and another one", "an uncommonly long name of a spider {0}", "crane")
+    classes = [kinds[label % 3].format(label) for label in range(1000)]
+    small = make_results(folder, {"fgsm": 90, "pgd": 130}, classes, (3, 7, 7), epochs=0, mistakes=0)
+    run = with_everything(small, folder)
+    steps, shape = Preprocessing(resize=[256], crop=[224, 224], interpolation="bicubic"), (3, 224, 224)
+    info = ImageInfo("photos", classes, shape, "uint8", steps, model_labelled)
+
+    def enlarged(name, table):
+        rows = table.read()
+        pixels = table.pixels(rows).repeat(32, 2).repeat(32, 3)
+        larger = pa.table({"source": rows["source"], "pixels": pixel_column(pixels)})
+        write_images(folder / f"served/{name}.parquet", [larger], info)
+        return ImageTable(folder / f"served/{name}.parquet")
+
+    second = NetworkSpec(name="timm/mobilenetv3_small_100", classes=classes, shape=shape)
+    network = second.model_copy(update={"name": "timm/resnet18", "preprocessing": steps, "second": second})
+    alarms = {"jpeg_60": 70, "mild_noise": 14, "resize": 9}
+    corruptions = {name: {**rate("fpr", count, 200), "accuracy": 0.9} for name, count in alarms.items()}
+    write_table(folder / "none.parquet", [small.references.read().slice(0, 0)], {})
+    return replace(
+        run,
+        description=run.description.model_copy(update={"network": network}),
+        metrics={**run.metrics, "harmless": run.metrics["harmless"] | corruptions},
+        references=StoredTable(folder / "none.parquet"),
+        images={name: enlarged(name, table) for name, table in run.images.items()},
+        adaptive_images={name: enlarged(name, table) for name, table in run.adaptive_images.items()},
+        experiments={},
     )
 
 

@@ -1,0 +1,23 @@
+"""What the report stage prints."""
+
+from pathlib import Path
+
+from bater.report.audit import audit_lines
+from bater.report.defences import defence_lines
+from bater.report.results import Results
+from bater.report.verdict import verdict
+from bater.report.wording import headline
+
+
+def console_text(results: Results, page: Path) -> str:
+    """The main results, the path of the page, and last the verdict with its advice."""
+    judged = verdict(results.metrics, results.calibration.fpr, results.model_labelled)
+    lines = [
+        headline(results.metrics, results.model_labelled),
+        *defence_lines(results),
+        *audit_lines(results),
+        f"For intervals and pictures, open {page}",
+        "",
+        f"Should I deploy this? {judged.answer} {judged.advice}".rstrip(),
+    ]
+    return "\n".join(lines)
