@@ -60,17 +60,21 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
         return copy.deepcopy(custom)  # the caller may still be using theirs
     if spec.name in ARCHITECTURES:
         return ARCHITECTURES[spec.name](spec.shape, len(spec.classes), spec.width)
-    library, _, model = spec.name.partition("/")
-    if library == "timm":
-        return _timm(model, num_classes=len(spec.classes))
-    if library == "torchvision":
-        return _torchvision(spec)
+    if is_published(spec.name):
+        return build_published(spec.name, len(spec.classes), served=spec.preprocessing is not None)
     if is_huggingface(spec.name):
         return build_huggingface(spec.config, len(spec.classes))
     raise InputError(
         f"model.name is {spec.name!r}.{did_you_mean(spec.name, ARCHITECTURES)} "
         "It takes lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
     )
+
+
+def build_published(name: str, classes: int, served: bool) -> nn.Module:
+    """A timm or torchvision network with untrained weights. A `served` one is built for inference only."""
+    if name.startswith("timm/"):
+        return _timm(name.removeprefix("timm/"), num_classes=classes)
+    return _torchvision(name, classes, served)
 
 
 def _timm(model: str, **options: Any) -> nn.Module:
@@ -84,16 +88,15 @@ def _timm(model: str, **options: Any) -> nn.Module:
     return timm.create_model(model, **options)
 
 
-def _torchvision(spec: NetworkSpec) -> nn.Module:
+def _torchvision(name: str, classes: int, served: bool) -> nn.Module:
     from torchvision import models
 
-    weights = torchvision_weights(spec.name)
-    architecture, _, tag = spec.name.removeprefix("torchvision/").partition(".")
-    options: dict[str, Any] = {"num_classes": len(spec.classes)}
-    served = spec.mode == "unchanged" and spec.preprocessing is not None
+    weights = torchvision_weights(name)
+    architecture, _, tag = name.removeprefix("torchvision/").partition(".")
+    options: dict[str, Any] = {"num_classes": classes}
     if architecture.startswith("vit_") and (tag or served):
         options["image_size"] = weights.meta["min_size"][0]
-    if is_inception(spec.name) and served:
+    if is_inception(name) and served:
         options |= {"aux_logits": False, "init_weights": False}  # only training uses the auxiliary heads
     return models.get_model(architecture, weights=None, **options)
 

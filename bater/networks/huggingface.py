@@ -101,7 +101,7 @@ def parse_config(config: Mapping[str, Any], classes: int) -> Any:
 def _architecture_fields(config: Mapping[str, Any], kind: Any) -> dict[str, Any]:
     from transformers import PreTrainedConfig
 
-    shared = {field.name for field in dataclasses.fields(PreTrainedConfig)}
+    shared = {field.name for field in dataclasses.fields(PreTrainedConfig)} | {"num_labels"}
     own = {field.name for field in dataclasses.fields(kind)} - shared
     return {
         key: _architecture_fields(value or {}, kind.sub_configs[key]) if key in kind.sub_configs else value

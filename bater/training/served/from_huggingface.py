@@ -80,7 +80,7 @@ def _published(source: str) -> dict[str, torch.Tensor]:
             f"{source} has no model.safetensors, and bater reads no pickle, which can run code. "
             "Save the model with save_pretrained, and set model.weights to that folder."
         )
-    state = {}
+    state: dict[str, torch.Tensor] = {}
     for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
         state |= read_tensors(_find(source, shard) or Path(source, shard))
     return state
@@ -119,12 +119,17 @@ def _pipeline(transformers: Any, source: str, channels: int) -> Pipeline | None:
         values = getattr(processor, key, None) if getattr(processor, "do_normalize", False) else None
         return torch.tensor(values or default, dtype=torch.float64).expand(channels).tolist()
 
+    shape = transform(Image.new("L" if channels == 1 else "RGB", (64, 48))).shape
+    if len(shape) != 3:
+        raise InputError(
+            f"The model in {source} takes patches or tokens, and bater needs one that takes pixels."
+        )
     resample = getattr(processor, "resample", None)
     resample = Image.Resampling.BILINEAR if resample is None else resample
     return Pipeline(
         transform=transform,
         resizes=_resizes(processor),
-        crop=list(transform(Image.new("L" if channels == 1 else "RGB", (64, 48))).shape[1:]),
+        crop=list(shape[1:]),
         interpolation=(Image.Resampling(resample) if isinstance(resample, int) else resample).name.lower(),
         mean=per_channel("image_mean", 0.0),
         std=per_channel("image_std", 1.0),

@@ -15,7 +15,7 @@ def load_timm(name: str, weights: Path | None) -> Declared:
     import timm
 
     model = name.removeprefix("timm/")
-    if weights is None and model in timm.list_pretrained() + timm.list_models(pretrained=False):
+    if weights is None and model in timm.list_pretrained() + timm.list_models():
         published = timm.get_pretrained_cfg(model)
         if published is not None and not published.num_classes:
             raise InputError(

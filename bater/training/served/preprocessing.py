@@ -92,7 +92,7 @@ def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
 def choose_normalisation(
     pipeline: Pipeline | None, model: ModelSettings, grey: bool
 ) -> tuple[list[float], list[float], list[str]]:
-    """The mean, the deviation and the parameter keys that were assumed. A `grey` network takes one channel."""
+    """The mean, the deviation and the keys that were assumed. A `grey` network takes one channel."""
     if model.mean:
         return list(model.mean), list(model.std), []
     if pipeline is not None and not (grey and len(pipeline.mean) > 1):

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from bater.core.tensors import read_tensors
-from bater.networks.catalogue import NetworkSpec, build_body, is_inception, published_weights
+from bater.networks.catalogue import build_published, is_inception, published_weights
 from bater.networks.classifier import load_weights
-from bater.settings import Preprocessing
 from bater.training.start import require_safetensors, without_wrapper_prefixes
 
 _AUXILIARY_HEAD = re.compile(r"(^|\.)(aux[12]|AuxLogits)\.")
@@ -43,17 +43,8 @@ def with_weights(
 
 
 def load_published(name: str, path: Path | None) -> nn.Module:
-    """A timm or torchvision network, built as a saved detector builds it, with the file's weights or its own."""
-
-    def build(classes: int) -> nn.Module:
-        # The sizes are placeholders: they mark the spec as a served model's, and do not shape the network.
-        served = Preprocessing(resize=[4], crop=[4, 4], interpolation="nearest")
-        return build_body(
-            NetworkSpec(
-                name=name, mode="unchanged", classes=[""] * classes, shape=(3, 4, 4), preprocessing=served
-            )
-        )
-
+    """A timm or torchvision network with the file's weights, or else its published ones."""
+    build = partial(build_published, name, served=True)
     body = build(1000)  # first, so that a wrong name is reported as one and not as a failed download
     weights = published_weights(name) if path is None else read_weights(path)
     if is_inception(name):
