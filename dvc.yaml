@@ -4,7 +4,7 @@ stages:
     desc: Note which code each stage would run, without comments and docstrings.
     cmd: python -m stages.fingerprint
     deps: [bater, stages]
-    params: [model.name, train, attack.extra, detector.name, adaptive.attacks, defences.compare,
+    params: [model.name, served.enabled, train, attack.extra, detector.name, adaptive.attacks, defences.compare,
              experiments.detectors]
     outs:
       - data/fingerprints: {cache: false}
@@ -24,15 +24,16 @@ stages:
   prepare:
     desc: Decode the images, and split them.
     cmd: python -m stages.prepare
-    deps: [data/checked.json, data/links/images, data/fingerprints/prepare]
-    params: [seed, data]
+    deps: [data/checked.json, data/links/images, data/links/served_weights, data/links/served_labels,
+           data/links/served_class_names, data/fingerprints/prepare]
+    params: [seed, data, served]
     outs: [data/images/train.parquet, data/images/clean.parquet]
 
   train:
     desc: Fit the Bayesian network.
     cmd: python -m stages.train
     deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train]
-    params: [seed, device, model, train]
+    params: [seed, device, model, served, data.channels, train]
     outs: [models/network, reports/plots/training.json]
 
   attack:
@@ -187,7 +188,7 @@ stages:
       desc: Train the network without weight noise.
       cmd: python -m stages.train_twin
       deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train_twin]
-      params: [seed, device, model, train]
+      params: [seed, device, model, served, train]
       outs: [models/twin]
 
   attack_twin:
@@ -245,7 +246,7 @@ stages:
       cmd: python -m stages.train_defence ${key}
       deps: [data/images/train.parquet, models/network, data/links/weights,
              "data/fingerprints/train_defence-${key}"]
-      params: [seed, device, model, train, "defences.compare.${key}"]
+      params: [seed, device, model, served, train, "defences.compare.${key}"]
       outs: ["models/defences/${key}"]
 
   defence:

@@ -7,6 +7,7 @@ from bater.data.store import ImageTable
 from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables
 from bater.detectors.fitting import FittingSplit, fit_regression, fitted_attacks, layer_ranking
+from bater.evaluation.negatives import with_corrupted_negatives
 from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
@@ -20,7 +21,9 @@ def fit(settings: Settings) -> None:
     tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
     assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), read_tensors(paths.PROJECTIONS), settings)
-    for done in refit_rounds(tables, assembly, ImageTable(paths.images("clean"))):
+    clean = ImageTable(paths.images("clean"))
+    tables = with_corrupted_negatives(tables, assembly, clean, settings.detector.corruptions, settings.seed)
+    for done in refit_rounds(tables, assembly, clean):
         print(
             f"refit: {done.fooled} of {done.attacked} images were fooled, and {done.evaded} of those evaded"
         )
@@ -31,7 +34,7 @@ def fit(settings: Settings) -> None:
         print("warning: no attack succeeded on the fitting split, so the detector is fitted on clean images.")
     regression = fit_regression(split)
     layers = split.layers_of(regression)
-    print(f"layers: {', '.join(layers)}")
+    print(f"layers: {', '.join(layers) or 'none'}")
     calibration = tables.calibrate(regression, settings.detector.fpr)
     assembly.detector(regression, layers, calibration).save(paths.DETECTOR)
     write_frame(paths.LAYERS, layer_ranking(split, regression))

@@ -2,18 +2,16 @@
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.evaluation.corruptions import corruption_table
+from bater.evaluation.corrupted_scans import corruption_table
 from bater.settings import Settings
 from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
 
-_IMAGES = 1000
-
 
 def harmless(settings: Settings) -> None:
     detector, clean, attack = saved_detector(settings), ImageTable(paths.images("clean")), settings.attack
-    table = corruption_table(detector, clean, attack.eps, attack.round_to_8_bits, _IMAGES, settings.seed)
+    table = corruption_table(detector, clean, attack.eps, attack.round_to_8_bits, settings.seed)
     write_frame(paths.CORRUPTIONS, table)
 
 

@@ -12,7 +12,7 @@ from stages import paths
 from stages.inputs import locate
 
 
-def custom_network(model_name: str, classes: int) -> nn.Module | None:
+def custom_network(model_name: str, classes: int | None) -> nn.Module | None:
     """An instance from the user's factory, if model.name is one."""
     if not is_factory(model_name):
         return None

@@ -2,6 +2,7 @@
 
 from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.autoattack import autoattack_part
+from bater.attacks.adaptive.served import as_attacked
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths
@@ -11,7 +12,10 @@ from stages.runner import run
 
 def outside(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    attack, images = autoattack_part(name, settings.adaptive, detector), settings.adaptive.images
+    attack, images = (
+        autoattack_part(name, settings.adaptive, as_attacked(detector, clean)),
+        settings.adaptive.images,
+    )
     evasion_table(
         attack, images, settings.attack, detector, clean, settings.seed, paths.adaptive(attack.name)
     )

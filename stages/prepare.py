@@ -1,6 +1,7 @@
 """Decode the images, and deal them to the train, calibration, fit and evaluation splits."""
 
 from collections import Counter
+from importlib import import_module
 
 from bater.core.errors import listing
 from bater.data.prepare import prepare as prepare_source
@@ -22,6 +23,10 @@ def prepare(settings: Settings) -> None:
             f"warning: DVC does not see changes inside the linked folders {listing(linked, 3)}. "
             "After one, run `dvc repro --force prepare`, then `dvc repro`."
         )
+    if settings.served.enabled:
+        # By name, so that no other run's fingerprint takes in the networks' code.
+        import_module("stages.prepare_served").prepare_served(settings, name, path)
+        return
     source = open_source(name, path)
     split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
     sizes = {"train": len(split.train), **Counter(split.test_splits.tolist())}

@@ -13,19 +13,25 @@ from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
 from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
+from bater.training.second import served_network
 from bater.training.start import build_classifier, initial_network, starts_trained
 from stages import paths
 from stages.inputs import fingerprints, locate
 from stages.network import custom_network
+from stages.served import served_model
 
 
 def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.DataFrame:
     """Train and save a network, and return its curve. Under torchrun, only the first process returns."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
-        custom = custom_network(model.name, len(data.info.classes))
-        classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
-        network = initial_network(classifier, model, links.link("weights", locate(model.weights)))
+        weights = links.link("weights", locate(model.weights))
+        if settings.served.enabled:
+            network = served_network(served_model(settings).classifier, settings, data)
+        else:
+            custom = custom_network(model.name, len(data.info.classes))
+            classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
+            network = initial_network(classifier, model, weights)
     with joined(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(
@@ -46,9 +52,10 @@ def _identity(settings: Settings, model: ModelSettings, device: torch.device, gr
     """A digest of the parameters, the inputs and the code that shape the training."""
     code = fingerprints(settings).of("train")
     digest = hashlib.sha256(
-        repr((settings.seed, device.type, group.size, model, settings.train, code)).encode()
+        repr((settings.seed, device.type, group.size, model, settings.served, settings.train, code)).encode()
     )
-    for path in (paths.images("train"), links.FOLDER / "weights"):
+    weights = links.FOLDER / "weights"
+    for path in filter(Path.is_file, [paths.images("train"), weights, *sorted(weights.glob("*"))]):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

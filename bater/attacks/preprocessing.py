@@ -50,6 +50,13 @@ def _resize_matrix(before: int, after: int, method: Image.Resampling) -> np.ndar
     return np.array(Image.fromarray(np.eye(before, dtype=np.float32)).resize((before, after), method))
 
 
+def behind_preprocessing(model: nn.Module, preprocessing: Preprocessing | None) -> nn.Module:
+    """The model as an attacker meets it: a served one takes original photos."""
+    if preprocessing is None:
+        return model
+    return nn.Sequential(DifferentiablePreprocessing(preprocessing), model).eval()
+
+
 def resized_like(images: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Images at the height and width of `like`, for an attack that starts from another image."""
     if images.shape[2:] == like.shape[2:]:

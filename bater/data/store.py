@@ -7,6 +7,7 @@ For a served model, `file` holds the photo that the pixels were made from.
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +64,7 @@ class ImageTable(StoredTable):
         super().__init__(path)
         try:
             steps = self.metadata.get("preprocessing")
-            typed = {
+            typed: dict[str, Any] = {
                 "shape": tuple(self.metadata["shape"]),
                 "preprocessing": steps and Preprocessing(**steps),
             }

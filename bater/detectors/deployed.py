@@ -159,7 +159,9 @@ class Detector(DefendedClassifier):
             The log probabilities, N x classes, and a dictionary from each layer's name to its outputs,
             N x passes x the layer's own shape. A pass is one weight draw. All are differentiable.
         """
-        return self.classifier.observe(images, self.description.layers)
+        layers, predictors_only = self.description.layers, self._sampler.predictors_only
+        log_probabilities, _, outputs = self.classifier.observe_passes(images, layers, predictors_only)
+        return log_probabilities, outputs
 
     def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Log probabilities and scores, a bounded number of images at a time."""

@@ -59,7 +59,7 @@ def _in_float32(ensemble: Ensemble, images: torch.Tensor) -> torch.Tensor:
 def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     spec = stored.description.network
     base = BayesianNetwork(load_classifier(spec, stored.tensors("network"), stored.folder, custom), {})
-    second = spec.second and load_classifier(spec.second, stored.tensors("second"), stored.folder)
+    second = load_classifier(spec.second, stored.tensors("second"), stored.folder) if spec.second else None
     # The saved network is the user's own in unchanged mode, and otherwise the first pass.
     unchanged = spec.mode == "unchanged"
     numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)

@@ -1,66 +1,74 @@
-"""Benign corruptions (noise, JPEG, blur, brightness), and the detector's verdicts on the corrupted images."""
+"""Benign corruptions: changes that an honest image may go through. Each maps C x H x W uint8 to the same."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from io import BytesIO
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from bater.attacks.budget import usable_budget
-from bater.core.seeds import step_rng
-from bater.data.store import EVALUATION, ImageTable
-from bater.detectors.deployed import Detector
-
-JPEG_QUALITY = 75
-BLUR_SIGMA = 0.5  # pixels
-BRIGHTNESS_CHANGE = 0.15
-_BATCH_SIZE = 256
+from bater.data.preprocess import as_array, as_image
 
 
-def corruption_table(
-    detector: Detector, clean: ImageTable, eps: float, round_to_8_bits: bool, images: int, seed: int
-) -> pd.DataFrame:
-    """A verdict for each corruption of each of the first `images` evaluation images. 0 means all images."""
-    size, rng = usable_budget(eps, round_to_8_bits), step_rng(seed, "harmless/noise")
-    frames = []
-    for rows in clean.batches(_BATCH_SIZE, clean.first(EVALUATION, images)):
-        for corruption, pixels in corrupted_copies(clean.pixels(rows), size, rng).items():
-            verdicts = detector.scan(pixels)
-            columns = {
-                "change": corruption,
-                "source": rows["source"].to_numpy(),
-                "label": rows["label"].to_numpy(),
-                "predicted": verdicts.label,
-                "score": verdicts.score,
-                "flagged": verdicts.flagged,
-            }
-            frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True)
+@dataclass(frozen=True)
+class Corruption:
+    """`apply(image, strength, rng)` corrupts an image. Fitting draws strengths between `low` and `high`."""
+
+    apply: Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
+    low: float
+    high: float
+
+    def at_random(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.apply(image, rng.uniform(self.low, self.high), rng)
 
 
-def corrupted_copies(pixels: np.ndarray, noise: float, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """A copy of the images under each corruption, by name. All are N x C x H x W of uint8.
+def noise(image: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+    """Gaussian noise, with the deviation in grey levels."""
+    return _to_bytes(image + deviation * rng.standard_normal(image.shape, np.float32))
 
-    `noise` is how far the random noise moves each pixel value, on the scale of [0, 1].
-    """
-    values = pixels.astype(np.float32)
-    signs = np.where(rng.random(pixels.shape, np.float32) < 0.5, np.float32(-1), np.float32(1))
-    return {
-        "noise": _to_bytes(values + signs * round(255 * noise)),
-        "jpeg": np.stack([_through_jpeg(image) for image in pixels]),
-        "blur": _to_bytes(gaussian_filter(values, BLUR_SIGMA, axes=(2, 3))),
-        "darker": _to_bytes(values * (1 - BRIGHTNESS_CHANGE)),
-        "brighter": _to_bytes(values * (1 + BRIGHTNESS_CHANGE)),
-    }
+
+def sign_noise(image: np.ndarray, levels: float, rng: np.random.Generator) -> np.ndarray:
+    """Each value moves up or down by `levels`, as far as under an L-inf attack."""
+    signs = np.where(rng.random(image.shape, np.float32) < 0.5, np.float32(-1), np.float32(1))
+    return _to_bytes(image + signs * round(levels))
+
+
+def jpeg(image: np.ndarray, quality: float, rng: np.random.Generator) -> np.ndarray:
+    file = BytesIO()
+    as_image(image).save(file, "JPEG", quality=round(quality))
+    return as_array(Image.open(file))
+
+
+def blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """A Gaussian blur, with sigma in pixels."""
+    return _to_bytes(gaussian_filter(image.astype(np.float32), sigma, axes=(1, 2)))
+
+
+def brightness(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    return _to_bytes(image.astype(np.float32) * factor)
+
+
+def contrast(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    return _to_bytes((image - image.mean()) * factor + image.mean())
+
+
+def resize(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    """A bicubic resize. It is the one corruption that changes the height and the width."""
+    height, width = (max(1, round(side * factor)) for side in image.shape[1:])
+    return as_array(as_image(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
 def _to_bytes(values: np.ndarray) -> np.ndarray:
     return values.round().clip(0, 255).astype(np.uint8)
 
 
-def _through_jpeg(image: np.ndarray) -> np.ndarray:
-    file = BytesIO()
-    picture = Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
-    picture.save(file, "JPEG", quality=JPEG_QUALITY)
-    return np.atleast_3d(np.asarray(Image.open(file))).transpose(2, 0, 1)
+# By their names in detector.corruptions.
+CORRUPTIONS = {
+    "noise": Corruption(noise, 1, 6),
+    "jpeg": Corruption(jpeg, 40, 95),
+    "blur": Corruption(blur, 0.3, 1.3),
+    "brightness": Corruption(brightness, 0.55, 1.2),
+    "contrast": Corruption(contrast, 0.7, 1.15),
+    "resize": Corruption(resize, 0.5, 1.3),
+}

@@ -45,13 +45,16 @@ class Sampler:
         self.layers = list(
             dict.fromkeys(summary.layer for summary in summaries if isinstance(summary, Summary))
         )
+        self.predictors_only = any(isinstance(each, Probe) and each.runs_passes for each in summaries)
         self.batch_size = ensemble.batch_size(self.layers)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands
         # them back after every pass, and touching fresh pages takes longer than the sorting.
         torch.empty(31 << 20, dtype=torch.uint8)
 
     def __call__(self, images: torch.Tensor) -> Sample:
-        log_probabilities, logits, outputs = self.ensemble.observe_passes(images, self.layers)
+        log_probabilities, logits, outputs = self.ensemble.observe_passes(
+            images, self.layers, self.predictors_only
+        )
         kept = {
             summary.column: (
                 summary(images, self.ensemble, logits)

@@ -11,7 +11,7 @@ from bater.core.cluster import in_order
 from bater.core.progress import counted
 from bater.core.tables import StoredTable, column_matrix, matrix_column, rebatch, write_table
 from bater.data.arrays import to_unit_range
-from bater.data.store import ImageTable, without_images
+from bater.data.store import ImageTable, pixel_column, without_images
 from bater.features.sampler import References, Sample, Sampler
 
 _ROWS_AT_ONCE = 512
@@ -29,6 +29,11 @@ def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarr
 
     pieces = in_order(sampled, images.batches(sampler.batch_size, keep), device.type == "cuda")
     total = len(images) if keep is None else int(keep.sum())
+    if not total:  # a served model may have no training images, and the table still needs its columns
+        blank = {name: pa.nulls(1, images.file.schema_arrow.field(name).type) for name in images.columns}
+        pieces = iter(
+            [sampled(pa.table(blank | {"pixels": pixel_column(np.zeros((1, *info.shape), info.dtype))}))[:0]]
+        )
     metadata = {
         "classes": images.info.classes,
         "passes": len(sampler.ensemble.members),

@@ -42,6 +42,8 @@ class Probe(ABC):
     """An N x K summary that belongs to no layer. It may run the classifier again, on changed images."""
 
     kind: ClassVar[str]
+    # Whether the passes are left to the probes. Only the predicting network then sees the image as it is.
+    runs_passes: ClassVar[bool] = False
 
     @property
     def column(self) -> str:

@@ -156,7 +156,11 @@ def load_network(folder: Path, device: torch.device, custom: nn.Module | None = 
     """Load a saved network, frozen and in eval mode. A custom network needs an instance as `custom`."""
     spec = read_spec(folder)
     classifier = load_classifier(spec, read_tensors(folder / "means.safetensors"), folder, custom)
-    second = spec.second and load_classifier(spec.second, read_tensors(folder / "second.safetensors"), folder)
+    second = (
+        load_classifier(spec.second, read_tensors(folder / "second.safetensors"), folder)
+        if spec.second
+        else None
+    )
     log_stds = read_tensors(folder / "log_stds.safetensors")
     noisy = {} if spec.mode == "twin" else noisy_parameters(classifier)
     if _shapes(log_stds) != _shapes(noisy):

@@ -46,3 +46,8 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
             defence = settings.defences.compare[argument]
             return list(defence.training(settings.train).channel.kinds | defence.channel.kinds)
     return None
+
+
+def optional_modules(module: str, settings: Settings) -> list[str]:
+    """What a module that is no registry imports by name, under these settings."""
+    return ["stages.prepare_served"] if module == "stages.prepare" and settings.served.enabled else []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bater.core.storage import replacing
 from bater.project import links, packaged
-from bater.project.chosen import chosen_modules, stage_arguments
+from bater.project.chosen import chosen_modules, optional_modules, stage_arguments
 from bater.project.imports import import_closure, imported_names
 from bater.project.syntax import digest_of, parse
 from bater.settings import Settings
@@ -82,10 +82,10 @@ class Fingerprints:
         }
 
     def _loaded_by(self, script: str, argument: str, module: str) -> list[str]:
-        """The modules that a registry loads for this stage. Where that is not known, all of them count."""
+        """What a module loads by name in this stage. A registry that is not known counts whole."""
         package = packaged.PACKAGE.parent.joinpath(*module.split("."), "__init__.py")
         if not package.is_file() or _REGISTRY not in parse(package.read_bytes()).imports:
-            return []
+            return optional_modules(module, self.settings)
         names = chosen_modules(module, script, argument, self.settings)
         if names is None:
             names = [file.stem for file in package.parent.glob("*.py")]

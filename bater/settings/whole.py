@@ -62,7 +62,8 @@ class Settings(Section):
         ):
             raise ValueError(
                 "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
-                "It does not go with detector.refit.rounds or detector.corruptions, or with detector.rules: clean_only"
+                "It does not go with detector.refit.rounds, detector.corruptions or "
+                "detector.rules: clean_only"
             )
         targets = [EVERY_ATTACK, *self.attack.names]
         for target in self.experiments.audits:

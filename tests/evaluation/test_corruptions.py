@@ -7,14 +7,15 @@ from PIL import Image
 
 import bater
 from bater.data.store import EVALUATION, FIT
-from bater.evaluation.corruptions import corrupted_copies, corruption_table
+from bater.evaluation import corrupted_scans
+from bater.evaluation.corrupted_scans import corrupted_copies, corruption_table
 from bater.evaluation.false_alarms import corruption_metrics
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import pictures
 
 
 def copies(pixels, noise=0.0):
-    return corrupted_copies(pixels, noise, np.random.default_rng(0))
+    return {name: np.stack(each) for name, each in corrupted_copies(pixels, noise, np.random.default_rng(0))}
 
 
 def test_noise_has_the_full_size_and_brightness_is_clipped():
@@ -41,13 +42,14 @@ def test_jpeg_is_what_a_saved_file_gives(mode):
     np.testing.assert_array_equal(copies(before[None])["jpeg"][0], after)
 
 
-@pytest.mark.parametrize(("images", "sources"), [(2, [1, 3]), (0, [1, 3, 5, 7])])
+@pytest.mark.parametrize(("images", "sources"), [(2, [1, 3]), (9, [1, 3, 5, 7])])
 def test_the_table_holds_the_verdicts_on_the_first_evaluation_images(
-    images, sources, detector_folder, tmp_path
+    images, sources, detector_folder, tmp_path, monkeypatch
 ):
     detector, pixels = bater.load(detector_folder), pictures(8)
     clean = tiny_table(tmp_path / "clean", pixels, np.arange(8) % 3, [FIT, EVALUATION] * 4)
-    table = corruption_table(detector, clean, 0.003, True, images, 0)
+    monkeypatch.setattr(corrupted_scans, "_MOST_IMAGES", images)
+    table = corruption_table(detector, clean, 0.003, True, 0)
     assert list(table.columns) == ["change", "source", "label", "predicted", "score", "flagged"]
     assert table["change"].unique().tolist() == ["noise", "jpeg", "blur", "darker", "brighter"]
     # The budget holds no whole step, so the noise is none.

@@ -60,11 +60,11 @@ def test_a_change_to_training_retrains(project, finished):
 
 
 def test_a_stage_that_is_run_alone_on_changed_code_is_not_taken_for_the_old_codes(project, finished):
-    change = "JPEG_QUALITY = 75", "JPEG_QUALITY = 5"
-    project.edit("bater/evaluation/corruptions.py", *change)
+    change = "(jpeg, 75)", "(jpeg, 5)"
+    project.edit("bater/evaluation/corrupted_scans.py", *change)
     project.run("dvc", "repro", "--single-item", "--force", "harmless")
     assert project.lock["harmless"]["outs"] != finished.lock["harmless"]["outs"]
-    project.edit("bater/evaluation/corruptions.py", *reversed(change))
+    project.edit("bater/evaluation/corrupted_scans.py", *reversed(change))
     project.run("dvc", "repro")
     assert project.lock == finished.lock
 

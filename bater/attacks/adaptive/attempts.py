@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from bater.attacks.adaptive.served import as_attacked
 from bater.attacks.ball import Ball
 from bater.attacks.rounding import as_stored
 from bater.attacks.runner import AttackRunner
@@ -43,15 +44,19 @@ def attempts(
     seed: int,
 ) -> Iterator[pa.Table]:
     """Batches of the attacked rows that `chosen` marks, with the verdict on each and whether it `evaded`."""
-    steps, batches = max(1, attack.budget), -(-int(chosen.sum()) // settings.batch_size)
+    steps, attacked = max(1, attack.budget), as_attacked(detector, clean)
     # By steps, since one batch often holds all the images.
-    with progress_bar(f"adaptive {attack.name}", batches * steps, "step") as bar:
+    with progress_bar(f"adaptive {attack.name}", int(chosen.sum()) * steps, "step") as bar:
 
         def attack_batch(images: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, dict[str, Any]]:
             ball, before = Ball(images, settings.eps, settings.round_to_8_bits), bar.n
-            found, found_at = attack.run(ball, labels, lambda step: bar.update(before + step - bar.n))
-            bar.update(before + steps - bar.n)
-            return found, _verdict_columns(detector, ball, labels, found, found_at, attack.budget)
+
+            def on_step(step: int) -> None:
+                bar.update(before + step * len(images) - bar.n)
+
+            found, found_at = attack.run(ball, labels, on_step)
+            on_step(steps)
+            return found, _verdict_columns(attacked, ball, labels, found, found_at, attack.budget)
 
         runner = AttackRunner(clean, settings, seed, detector.device)
         yield from runner.batches(attack_batch, chosen, f"adaptive/{attack.name}")

@@ -9,6 +9,7 @@ import torch
 
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import per_image
+from bater.attacks.preprocessing import resized_like
 from bater.data.arrays import to_unit_range
 from bater.data.store import FIT, ImageTable
 from bater.detectors.defended import DefendedClassifier
@@ -41,6 +42,11 @@ class Guides:
 
     def near(self, ball: Ball, classes: torch.Tensor, among: int) -> torch.Tensor:
         """For each image, one of the `among` nearest guides of its given class. With none, a random point."""
+        if self.images.shape[2:] != ball.clean.shape[2:]:  # a served model's inputs, and an original photo
+            wanted = torch.isin(self.labels, classes)
+            return Guides(resized_like(self.images[wanted], ball.clean), self.labels[wanted]).near(
+                ball, classes, among
+            )
         if not len(self.images):
             return ball.random()
         other = self.labels != classes[:, None]

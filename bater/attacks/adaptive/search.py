@@ -6,6 +6,7 @@ from bater.attacks.adaptive.attack import Attack, Attacker, Goal
 from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
 from bater.attacks.adaptive.guides import Guides
 from bater.attacks.adaptive.judgement import Judgement, score_unit
+from bater.attacks.adaptive.served import as_attacked
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import per_image
 from bater.data.store import ImageTable
@@ -43,7 +44,7 @@ def searching_attack(
     name: str, kind: type[Attack], settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
 ) -> EvasionAttack:
     """`search` with attacks of this kind, and with guides from the fitting split of `clean`."""
-    attacker = Attacker(detector, Guides.from_fitting_split(detector, clean), settings)
+    attacker = Attacker(as_attacked(detector, clean), Guides.from_fitting_split(detector, clean), settings)
 
     def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
         best = search(kind, attacker, ball, labels, on_step)

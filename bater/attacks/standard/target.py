@@ -5,6 +5,7 @@ from itertools import islice
 import torch
 from torch import nn
 
+from bater.attacks.preprocessing import behind_preprocessing
 from bater.attacks.rounding import through_8_bits
 from bater.attacks.standard.sequential import is_usable, sequential_logits
 from bater.networks.bayesian import BayesianNetwork
@@ -15,7 +16,8 @@ class AttackTarget(nn.Module):
     """Log predictive probabilities over `draws` fresh weight draws, so gradients are averaged over them.
 
     Foolbox's own wrapper averages logits, which is not the prediction that is deployed. A network that is
-    deployed unchanged is attacked as it is, with no noise. With `sees_8_bits` the images are rounded first.
+    deployed unchanged is attacked as it is, with no noise. A served one takes original photos.
+    With `sees_8_bits` the images are rounded first.
     `hinge_loss` tells that the attack's loss is flat for an image that is already misclassified.
     """
 
@@ -23,12 +25,13 @@ class AttackTarget(nn.Module):
         self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False, hinge_loss: bool = False
     ) -> None:
         super().__init__()
-        self.predictor = network if network.spec.mode == "bayesian" else network.classifier
+        predictor = network if network.spec.mode == "bayesian" else network.classifier
+        self.predictor = behind_preprocessing(predictor, network.spec.preprocessing)
         self.draws = draws if network.spec.mode == "bayesian" else 1
         self.sees_8_bits = sees_8_bits
         self.network = network
         self.eval()
-        self.own_backward = is_usable(network.classifier, hinge_loss)
+        self.own_backward = self.predictor is predictor and is_usable(network.classifier, hinge_loss)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.sees_8_bits:

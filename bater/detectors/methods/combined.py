@@ -1,12 +1,12 @@
 """The default method: BATer's distance, each channel's texture, and the response to input transforms."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import torch
 
 from bater.detectors.method import Method
 from bater.detectors.methods.bater import Bater
+from bater.detectors.textures import end_of_first_block, texture_features
 from bater.features.entropy import EntropyParts
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Probe, Quantiles, Summary, Textures
@@ -14,8 +14,6 @@ from bater.features.transforms import TRANSFORMS, TransformLogits
 from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
-# An attack's pattern shows in the first layers. The input transforms measure its effect on the later ones.
-_EARLY_LAYERS = 8
 # Keeps each logarithm finite: at a tie between two classes, or for an input transform that changes nothing.
 _LEAST, _LEAST_ENTROPY = 1e-2, 1e-4
 # The same for a layer's values, as a share of their size among the references.
@@ -39,14 +37,7 @@ class Combined(Method):
 
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:
-        """Choose the end of the first block: the first early layer that is smaller than the one before.
-
-        Cross-validation is no guide here. Where the fitted attacks are easy, all layers tie, and a late one
-        then misses attacks that it has not seen.
-        """
-        early = list(candidates)[:_EARLY_LAYERS]
-        smaller = (layer for before, layer in pairwise(early) if candidates[layer] < candidates[before])
-        return [next(smaller, early[0])]
+        return [end_of_first_block(candidates)]
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
@@ -67,16 +58,7 @@ class Combined(Method):
         features, distances = _prediction_features(sample), self.bater.features(sample)
         for layer, floor in self.floors.items():
             features[f"{layer}/log_distance"] = (distances[f"{layer}/distance"].clamp(min=0) + floor).log()
-            mean, deviation, roughness = sample.summaries[f"{layer}/{Textures.kind}"].chunk(3, 1)
-            of_channels = {
-                "mean": mean,
-                "deviation": (deviation + floor).log(),
-                "roughness": (roughness + floor).log(),
-            }
-            for what, values in of_channels.items():
-                features |= {
-                    f"{layer}/{what}[{number}]": each for number, each in enumerate(values.unbind(1))
-                }
+            features |= texture_features(sample, layer, floor)
         return features
 
 

@@ -13,6 +13,7 @@ from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.brendel_bethge import BrendelBethgeAttack
 
 from bater.attacks.budget import usable_budget
+from bater.attacks.preprocessing import behind_preprocessing, resized_like
 from bater.attacks.rounding import to_8_bits
 from bater.attacks.standard.attack import Attack, keep_source_if_black
 from bater.attacks.standard.stretch import stretch_to_hold
@@ -150,15 +151,17 @@ class FoolboxAttack(Attack):
         return torch.where(outside.view(-1, 1, 1, 1), inward, nearest)
 
     def _walk(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        fixed = Ensemble.draw(network, self.draws, int(torch.randint(2**31, ())))
+        drawn = Ensemble.draw(network, self.draws, int(torch.randint(2**31, ())))
+        fixed = behind_preprocessing(drawn, network.spec.preprocessing)
+        others = resized_like(self.others, images)
         model = foolbox.PyTorchModel(fixed, bounds=(0, 1), device=network.device)
-        usable = fixed(self.others).argmax(1) != labels[:, None]
+        usable = fixed(others).argmax(1) != labels[:, None]
         able = usable.any(1) & (fixed(images).argmax(1) == labels)
         attacked = images.clone()
         if not able.any():
             return attacked
-        distances = torch.cdist(images.flatten(1), self.others.flatten(1)).where(usable, torch.inf)
-        attacked[able] = starts = self.others[distances.argmin(1)[able]]
+        distances = torch.cdist(images.flatten(1), others.flatten(1)).where(usable, torch.inf)
+        attacked[able] = starts = others[distances.argmin(1)[able]]
         if not isinstance(self.method, attacks.DatasetAttack):  # whose result is the start itself
             attacked[able] = self.method.run(model, images[able], labels[able], starting_points=starts)
         attacked = attacked.detach().clamp(0, 1)

@@ -1,0 +1,107 @@
+"""What the photo detector adds to a served model: weight noise, and a small second network."""
+
+import numpy as np
+import torch
+
+from bater.core.errors import InputError
+from bater.core.progress import counted
+from bater.data.arrays import to_unit_range
+from bater.data.store import ImageTable
+from bater.features.agreement import at_size
+from bater.networks.bayesian import BayesianNetwork
+from bater.networks.catalogue import NetworkSpec, build_body
+from bater.networks.classifier import Classifier
+from bater.settings import ModelSettings, ServedSettings, Settings
+from bater.training.served import load_served
+from bater.training.start import make_bayesian
+
+FEWEST_PHOTOS_FOR_A_HEAD = 20
+# A saved detector holds each pass's draw, so this bounds a pass at 12 MB, however large the model is.
+_NOISY_WEIGHTS = 3_000_000
+# Two networks with the same classes agree on most photos, and others hardly on any.
+_LEAST_AGREEMENT = 0.1
+_BATCH_SIZE = 16
+
+
+def served_network(classifier: Classifier, settings: Settings, train: ImageTable) -> BayesianNetwork:
+    """The served model with noise on its first weights, a second network, and the table's class names."""
+    name, classes = settings.served.second_network, {"classes": train.info.classes}
+    classifier = Classifier(classifier.spec.model_copy(update=classes), classifier.body).eval()
+    second = second_network(name, classifier, train) if name else None
+    classifier.spec = classifier.spec.model_copy(
+        update={"second": None if second is None else second.spec, "noisy_weights": _NOISY_WEIGHTS}
+    )
+    network = make_bayesian(classifier, settings.model.relative_std)
+    network.second = second
+    return network
+
+
+def published_second(name: str) -> Classifier:
+    """The timm model of this name, with its published weights and classes."""
+    try:
+        classifier = load_served(
+            ModelSettings(name=name, mode="unchanged"), ServedSettings(), None, None
+        ).classifier
+    except InputError as error:
+        raise InputError(f"served.second_network cannot be used. Name another, or ''. {error}") from None
+    # It gets the served model's pixels, so its own preprocessing is of no use.
+    return Classifier(classifier.spec.model_copy(update={"preprocessing": None}), classifier.body).eval()
+
+
+@torch.no_grad()
+def shares_classes(second: Classifier, served: Classifier, images: torch.Tensor) -> bool:
+    """Whether both have the same classes, going by their number and by the answers on these images."""
+    if len(second.spec.classes) != len(served.spec.classes):
+        return False
+    if not len(images):
+        return True
+    same = second(at_size(images, second.spec.shape)).argmax(1) == served(images).argmax(1)
+    return bool(same.float().mean() >= _LEAST_AGREEMENT)
+
+
+def require_photos_for_a_head(second: Classifier, classes: int, photos: int) -> None:
+    """Raise an InputError if the second network needs a new head, and `photos` are too few to fit one."""
+    if classes != len(second.spec.classes) and photos < FEWEST_PHOTOS_FOR_A_HEAD:
+        raise InputError(
+            f"The model has {classes} classes and served.second_network has {len(second.spec.classes)}, "
+            f"so that needs a new head. It takes {FEWEST_PHOTOS_FOR_A_HEAD} training photos, and there are "
+            f"{photos}. Lower data.holdout, to 0.75 for instance."
+        )
+
+
+@torch.no_grad()
+def second_network(name: str, served: Classifier, train: ImageTable) -> Classifier:
+    """The published network, or if its classes are others, its features under a new head.
+
+    That head is a ridge regression on the served model's logits for the training photos. It needs no labels.
+    """
+    second = published_second(name).to(served.device)
+    require_photos_for_a_head(second, len(served.spec.classes), len(train))
+    first = next(train.batches(2 * _BATCH_SIZE), train.file.schema_arrow.empty_table())
+    if shares_classes(second, served, to_unit_range(train.pixels(first), served.device)):
+        return second
+    features, logits = [], []
+    hook = second.body.get_classifier().register_forward_pre_hook(  # type: ignore[operator]
+        lambda _, inputs: features.append(inputs[0].flatten(1).cpu().numpy())
+    )
+    with hook:
+        for rows in counted(train.batches(_BATCH_SIZE), "second network", len(train)):
+            images = to_unit_range(train.pixels(rows), served.device)
+            second(at_size(images, second.spec.shape))
+            logits.append(served(images).cpu().numpy())
+    from sklearn.linear_model import RidgeCV  # late, since it adds a second to each start
+
+    targets = np.concatenate(logits)
+    ridge = RidgeCV(np.logspace(-2, 5, 15)).fit(
+        np.concatenate(features), targets - targets.mean(1, keepdims=True)
+    )
+    return _with_head(second, served.spec, ridge.coef_, ridge.intercept_)
+
+
+def _with_head(second: Classifier, served: NetworkSpec, weight: np.ndarray, bias: np.ndarray) -> Classifier:
+    spec = second.spec.model_copy(update={"classes": served.classes})
+    body = build_body(spec)
+    head, name = body.get_classifier(), body.pretrained_cfg["classifier"]  # type: ignore[operator, index]
+    fitted = {f"{name}.weight": torch.tensor(weight).view_as(head.weight), f"{name}.bias": torch.tensor(bias)}
+    body.load_state_dict(second.body.state_dict() | fitted)
+    return Classifier(spec, body).to(second.device).eval()

@@ -1,0 +1,34 @@
+# A model that you already serve, on your photos. `bater init --model` starts from this.
+data:
+  name: photos
+  channels: 3
+  holdout: 1.0
+  calibration: 250
+  fit_share: 0.55
+  test_limit: 2000
+model:
+  name: timm/resnet18.a1_in1k
+  mode: unchanged
+served:
+  enabled: true
+train:
+  epochs: 0
+attack:
+  eps: 0.0157
+  batch_size: 8
+  extra:
+    pgd_faint: {foolbox: LinfPGD, eps: 0.004, options: {steps: 10, rel_stepsize: 0.25}, images: 240}
+  fgsm: {images: 480}
+  pgd: {images: 240, steps: 10, relative_step: 0.25}
+  cw: {images: 200, steps: 30, searches: 1, step_size: 0.002, initial_const: 0.5}
+sample:
+  passes: 1
+detector:
+  name: photo
+  corruptions: [noise, jpeg, blur, brightness, contrast, resize]
+adaptive:
+  attacks: [joint, selective, orthogonal, matching, gradient_free]
+  images: 24
+  steps: 30
+  restarts: 1
+  queries: 30

@@ -1,0 +1,42 @@
+"""What `prepare` does for a served model, which has its own preprocessing and can stand in for labels."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bater.core.devices import repeatable_kernels, resolve_device
+from bater.data.arrays import to_unit_range
+from bater.data.prepare_photos import prepare_photos
+from bater.data.readers.photos import read_photos
+from bater.data.store import ImageInfo
+from bater.settings import Settings
+from stages import paths
+from stages.inputs import locate
+from stages.served import served_model
+
+
+def prepare_served(settings: Settings, name: str, path: Path) -> None:
+    source, model = read_photos(path, locate(settings.served.labels)), served_model(settings)
+    classifier = model.classifier.to(resolve_device(settings.device))
+    spec = classifier.spec
+
+    @torch.no_grad()
+    def predict(pixels: np.ndarray) -> np.ndarray:
+        with repeatable_kernels(classifier.device):
+            return classifier(to_unit_range(pixels, classifier.device)).argmax(1).cpu().numpy()
+
+    info = ImageInfo(name, spec.classes, spec.shape, preprocessing=spec.preprocessing)
+    lines = prepare_photos(
+        source,
+        info,
+        model.aliases,
+        model.named,
+        predict,
+        settings.data,
+        settings.served.max_side,
+        settings.seed,
+        paths.images("train"),
+        paths.images("clean"),
+    )
+    print(*lines, sep="\n")
