@@ -28,6 +28,8 @@ def evaluate(settings: Settings) -> None:
     write_json(paths.plot("scores"), versioned({"points": histogram_points(scores)}))
 
     results = metrics(scores, attacks, calibration, resamples, seed)
+    if StoredTable(paths.distances("clean")).metadata.get("model_labelled"):
+        results["model"] = dict.fromkeys(results["model"])  # without labels, accuracy is not measured
     for name, of_attack in results["detect"].items():
         of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})

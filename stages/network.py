@@ -12,10 +12,12 @@ from stages import paths
 from stages.inputs import locate
 
 
-def custom_network(model_name: str, classes: int | None) -> nn.Module | None:
+def custom_network(model_name: str, classes: int) -> nn.Module | None:
     """An instance from the user's factory, if model.name is one."""
-    if not is_factory(model_name):
-        return None
+    return from_factory(model_name, classes) if is_factory(model_name) else None
+
+
+def from_factory(model_name: str, classes: int | None) -> nn.Module:
     file, function = split_factory(model_name)
     return call_factory(locate(str(file)) or file, function, classes)
 

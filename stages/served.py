@@ -6,12 +6,12 @@ from bater.networks.factory import is_factory
 from bater.settings import Settings
 from bater.training.served import ServedModel, load_served
 from stages.inputs import locate
-from stages.network import custom_network
+from stages.network import from_factory
 
 
 def served_model(settings: Settings) -> ServedModel:
     model, served = settings.model, settings.served
-    factory = partial(custom_network, model.name) if is_factory(model.name) else None
+    factory = partial(from_factory, model.name) if is_factory(model.name) else None
     return load_served(
         model, served, locate(model.weights), locate(served.class_names), factory, settings.data.channels
     )

@@ -9,55 +9,95 @@ from pathlib import Path
 from bater.core.errors import InputError
 from bater.project import params, presets, repository, scaffold
 from bater.project.choices import Choice, choose
-from bater.project.images import place
 from bater.project.notices import needs_data, notices
+from bater.project.placement import Placement, place
 from bater.settings import parse_settings
 
 _MESSAGE = "Start a bater project"
+_OF_A_MODEL = ("weights", "labels", "fpr", "fast")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a new folder, or one with files of yours")
+    parser.add_argument("folder", type=_path, metavar="DIR", help="a new folder, or one with files of yours")
     parser.add_argument(
-        "--data", type=Path, metavar="PATH", help="your images; without --preset, values are chosen for them"
+        "--data", type=_path, metavar="PATH", help="your images; without --preset, values are chosen for them"
     )
     parser.add_argument("--preset", metavar="NAME", help="start from this preset; `bater preset` lists them")
+    served = parser.add_argument_group(
+        "to guard a model that you already serve, on the photos in --data"
+    ).add_argument
+    served(
+        "--model",
+        metavar="NAME",
+        help="timm/NAME, torchvision/NAME, hf/ORG/NAME, a Hugging Face folder, or FILE.py:FUNCTION",
+    )
+    served(
+        "--weights", type=_path, metavar="FILE", help="a safetensors file, in place of the published weights"
+    )
+    served(
+        "--labels",
+        type=_path,
+        metavar="FILE.csv",
+        help="files and their classes; by default PATH/labels.csv, or none",
+    )
+    served("--fpr", type=float, metavar="X", help="share of clean photos to flag (default: 0.05)")
+    served(
+        "--fast",
+        action="store_true",
+        default=None,
+        help="a detector that costs less to run, and catches less",
+    )
     parser.add_argument(
         "--upgrade", action="store_true", help="renew a project's generated files for the installed bater"
     )
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def run(args: argparse.Namespace) -> int:
-    project = args.folder.expanduser()
-    if not args.upgrade:
-        lines = _create(project, args.data and args.data.expanduser(), args.preset)
-    elif args.data is None and args.preset is None:
-        lines = scaffold.upgrade(project)
-    else:
-        raise InputError(
-            "--upgrade keeps your values, so it takes no --data or --preset. Use `bater preset`."
-        )
-    print(*lines, sep="\n")
+    given = [
+        f"--{name}" for name in ("data", "preset", "model", *_OF_A_MODEL) if vars(args)[name] is not None
+    ]
+    if args.upgrade and given:
+        raise InputError(f"--upgrade keeps your values, so it takes no {given[0]}. Use `bater preset`.")
+    if args.model is None and (idle := [flag for flag in given if flag[2:] in _OF_A_MODEL]):
+        raise InputError(f"{idle[0]} goes with --model.")
+    if args.model is not None and (args.data is None or args.preset is not None):
+        raise InputError("--model needs your photos as --data, and takes no --preset.")
+    print(*(scaffold.upgrade(args.folder) if args.upgrade else _create(args)), sep="\n")
     return 0
 
 
-def _create(project: Path, data: Path | None, preset: str | None) -> list[str]:
-    scaffold.require_room(project)
-    images = None if data is None else place(data, project)
-    if data is not None and preset is None:
-        choice = choose(data)
-    else:
-        preset = presets.BASE if preset is None else preset
-        choice = Choice(presets.values(preset), [f"{params.FILE} holds the preset {preset}."])
-    choice.values["data"]["path"] = "" if images is None else images.path
-    settings = parse_settings(choice.values)
-    files = scaffold.create(project, choice.values, images)
+def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
+    """The parameter values with notes on them, and the user's files that the project refers to."""
+    placements = [] if args.data is None else [place(args.data, args.folder)]
+    if args.model is not None:
+        from bater.project.served import Request, choose_for_served  # late, since it imports PyTorch
 
-    lines = [f"Made a project in {project}.", *choice.notes]
-    if preset is None:
+        request = Request(args.data, args.model, args.weights, args.labels, args.fpr, bool(args.fast))
+        choice, others = choose_for_served(request, args.folder, placements[0])
+        placements += others
+    elif args.data is not None and args.preset is None:
+        choice = choose(args.data)
         chosen = params.changes(presets.values(presets.BASE), choice.values)
-        lines += [f"Chosen in {params.FILE} (default -> yours):", *chosen]
-    lines += notices(settings, images, preset)
+        choice.notes.extend([f"Chosen in {params.FILE} (default -> yours):", *chosen])
+    else:
+        preset = presets.BASE if args.preset is None else args.preset
+        choice = Choice(presets.values(preset), [f"{params.FILE} holds the preset {preset}."])
+    choice.values["data"]["path"] = placements[0].path if placements else ""
+    return choice, placements
+
+
+def _create(args: argparse.Namespace) -> list[str]:
+    project, preset = args.folder, args.preset
+    scaffold.require_room(project)
+    choice, placements = _choose(args)
+    settings = parse_settings(choice.values)
+    files = scaffold.create(project, choice.values, placements)
+
+    lines = [f"Made a project in {project}.", *choice.notes, *notices(settings, placements, preset)]
     commands = [] if project.resolve() == Path.cwd() else [f"cd {shlex.quote(str(project))}"]
     try:
         repository.commit(project, files, _MESSAGE)
@@ -68,7 +108,8 @@ def _create(project: Path, data: Path | None, preset: str | None) -> list[str]:
         commands += [shlex.join(["git", "add", *files]), f'git commit -m "{_MESSAGE}"']
     if needs_data(settings):
         commands.append(f"bater preset {preset} --data PATH")
-    commands += [*_path_command(), "dvc repro", "bater scan IMAGES..."]
+    network = f" --network {shlex.quote(settings.model.name)}" if ".py:" in settings.model.name else ""
+    commands += [*_path_command(), "dvc repro", f"bater scan IMAGES...{network}"]
     return [*lines, "", "Next:", *(f"  {command}" for command in commands)]
 
 

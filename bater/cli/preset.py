@@ -7,8 +7,8 @@ from bater.core.errors import InputError
 from bater.project import params, presets
 from bater.project.documents import flatten
 from bater.project.edits import editing
-from bater.project.images import place
 from bater.project.notices import notices
+from bater.project.placement import place
 from bater.project.scaffold import require_project
 from bater.settings import parse_settings
 
@@ -53,4 +53,4 @@ def _apply(name: str, data: Path | None, project: Path) -> list[str]:
     lines += [f"{file.name} {'already' if old and not changes else 'now'} holds the preset {name}.", *changes]
     if images is None and before.get("data.path"):
         lines.append(f"data.path was cleared. To keep it, add --data {before['data.path']}")
-    return [*lines, *notices(settings, images, name)]
+    return [*lines, *notices(settings, [images] if images else [], name)]

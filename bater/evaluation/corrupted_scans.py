@@ -21,7 +21,8 @@ _MEASURED = {
     "brighter": (brightness, 1.15),
 }
 _OF_PHOTOS = {"jpeg_60": (jpeg, 60), "mild_noise": (noise, 3), "resize": (resize, 0.75)}
-_MOST_IMAGES, _MOST_PHOTOS = 1000, 200
+PHOTO_SCANS = 1 + len(_MEASURED) + len(_OF_PHOTOS)
+_MOST_IMAGES, MOST_PHOTOS = 1000, 200
 _BATCH_SIZE, _PHOTOS_AT_ONCE = 256, 16
 
 
@@ -34,7 +35,7 @@ def corruption_table(
     """
     size, rng = usable_budget(eps, round_to_8_bits), step_rng(seed, "harmless/noise")
     preprocessing, frames = clean.info.preprocessing, []
-    most, at_once = (_MOST_PHOTOS, _PHOTOS_AT_ONCE) if preprocessing else (_MOST_IMAGES, _BATCH_SIZE)
+    most, at_once = (MOST_PHOTOS, _PHOTOS_AT_ONCE) if preprocessing else (_MOST_IMAGES, _BATCH_SIZE)
     chosen = clean.first(EVALUATION, most)
     for rows in counted(clean.batches(at_once, chosen), "benign corruptions", int(chosen.sum())):
         images = list(originals(rows) if preprocessing else clean.pixels(rows))

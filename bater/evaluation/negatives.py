@@ -17,7 +17,7 @@ from bater.detectors.features import FeatureTables
 from bater.evaluation.corruptions import CORRUPTIONS
 
 # Of each image, and each of another kind.
-_MOST_COPIES = 3
+MOST_COPIES = 3
 _BATCH_SIZE = 32
 
 
@@ -31,7 +31,7 @@ def with_corrupted_negatives(
     if not kinds:
         return tables
     chosen, preprocessing = clean.first(FIT), clean.info.preprocessing
-    rng, turns, copies = step_rng(seed, "fit/corruptions"), cycle(kinds), min(_MOST_COPIES, len(kinds))
+    rng, turns, copies = step_rng(seed, "fit/corruptions"), cycle(kinds), min(MOST_COPIES, len(kinds))
     frames = [tables.clean]
     for rows in counted(clean.batches(_BATCH_SIZE, chosen), "corrupted negatives", int(chosen.sum())):
         corrupted = [

@@ -36,6 +36,7 @@ def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarr
         )
     metadata = {
         "classes": images.info.classes,
+        "model_labelled": info.model_labelled,
         "passes": len(sampler.ensemble.members),
         "layer_sizes": {layer: sampler.ensemble.layer_sizes[layer] for layer in sampler.layers},
     }

@@ -64,7 +64,7 @@ def choose(path: Path) -> Choice:
         f"Found {total:,} images in {len(source.classes)} classes, {held_out:,} of them to hold out. "
         f"They look {'grey' if grey else 'coloured'}, about {height} x {width}.",
         f"They are read at {size[0]} x {size[1]}, for {settings.model.name}, trained and attacked as in "
-        f"the preset {preset}.",
+        f"the preset {preset}. To guard a model that you already serve, at its own size, add --model.",
     ]
     if held_out < _ENOUGH_HELD_OUT:
         notes.append("With so few images, the detector and its metrics will be rough.")

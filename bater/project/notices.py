@@ -1,20 +1,25 @@
 """What `init` and `preset` both tell the user about the values that they wrote."""
 
+from collections.abc import Sequence
+
 from bater.data.readers.named import BUILT_IN, DOWNLOADS
-from bater.project.images import Placement
+from bater.project.placement import Placement
 from bater.settings import Settings
 
 
-def notices(settings: Settings, images: Placement | None, preset: str | None) -> list[str]:
+def notices(settings: Settings, placements: Sequence[Placement], preset: str | None) -> list[str]:
     data, model = settings.data, settings.model
-    lines = []
-    if images is not None and images.target is not None:
-        lines.append(f"{images.path} is a link to {images.target}. Git ignores it, so a clone needs its own.")
+    lines = [
+        f"{each.path} is a link to {each.target}. Git ignores it, so a clone needs its own."
+        for each in placements
+        if each.target is not None
+    ]
     if not data.path and data.name in DOWNLOADS:
         lines.append(f"The first run downloads {data.name}, unless you name your copy with --data.")
     if needs_data(settings):
         lines.append(f"This preset needs your copy of {data.name}: bater preset {preset} --data PATH")
-    if model.name.startswith(("timm/", "torchvision/")) and model.pretrained and not model.weights:
+    published = model.name.startswith(("timm/", "torchvision/")) and model.pretrained and not model.weights
+    if published and not (settings.served.enabled and preset is None):  # `init --model` has just done so
         lines.append(f"The first run downloads the trained weights of {model.name}.")
     return lines
 

@@ -1,7 +1,7 @@
 """Writing a project's files, at first and after an upgrade."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from bater.core.errors import InputError, listing
 from bater.project import graph, ignores, links, packaged, params, presets, repository
 from bater.project.documents import overlay
 from bater.project.edits import Edits, editing
-from bater.project.images import Placement
+from bater.project.placement import Placement
 from bater.settings import parse_settings
 
 _DVC_IGNORE = ".dvcignore"
@@ -42,7 +42,7 @@ def _is_generated(project: Path) -> bool:
     return path.is_file() and graph.is_generated(path.read_text("utf-8", "replace"))
 
 
-def create(project: Path, values: Mapping[str, Any], images: Placement | None) -> list[str]:
+def create(project: Path, values: Mapping[str, Any], placements: Sequence[Placement]) -> list[str]:
     """Write a new project with these parameter values. Returns the files that belong in git."""
     parse_settings(values)
     project = project.resolve()
@@ -50,8 +50,8 @@ def create(project: Path, values: Mapping[str, Any], images: Placement | None) -
         edits.write(project / params.FILE, params.text_for(values))
         edits.write(project / graph.FILE, graph.generate())
         _write_ignores(project, edits)
-        if images is not None:
-            images.make(project, edits)
+        for placement in placements:
+            placement.make(project, edits)
         repository.initialise(project, edits)
         _write_templates(project, edits)
     ours = [params.FILE, graph.FILE, ignores.FILE, _DVC_IGNORE, *graph.templates().values()]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import graph, images, params, presets
+from bater.project import graph, params, placement, presets
 from bater.project.documents import flatten, read_plain
 from bater.settings import parse_settings
 from tests.project.conftest import load, snapshot
@@ -63,7 +63,7 @@ def test_outside_data_is_linked_and_no_link_is_turned(bater, tmp_path):
         assert load()["data"]["path"] == expected
         assert Path(expected).resolve() == tmp_path / name
     assert Path(".gitignore").read_text() == "/images\n/images-2\n"
-    assert images.CHECKED in graph.paths("outs")
+    assert placement.CHECKED in graph.paths("outs")
 
 
 def test_the_images_can_be_named_again_after_a_run_has_linked_to_them(bater):

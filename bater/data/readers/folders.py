@@ -48,7 +48,8 @@ def _subfolders(folder: Path) -> list[Path]:
     if loose := [path.name for path in content if _is_image(path)]:
         raise InputError(
             f"{folder} holds images that are in no class folder: {listing(loose, 3)}. "
-            "Put each image in a folder named after its class."
+            "Put each image in a folder named after its class. To guard a model that you already serve, no "
+            "labels are needed: use `bater init --model`."
         )
     return [path for path in content if path.is_dir()]
 

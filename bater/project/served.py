@@ -1,0 +1,251 @@
+"""Starting values for a model that the user already serves, from a look at it and at their photos."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+import torch
+
+from bater.core.errors import InputError, listing
+from bater.data.arrays import to_unit_range
+from bater.data.labels import check_labels, class_numbers
+from bater.data.prepare import held_out_mask
+from bater.data.preprocess import open_original, resize_and_crop
+from bater.data.readers.photos import LabelledPhotos, find_labels_file, read_photos
+from bater.data.readers.source import Source
+from bater.data.splits import is_users_split, split_photos
+from bater.networks.classifier import Classifier
+from bater.networks.factory import call_factory, is_factory, split_factory
+from bater.project import presets
+from bater.project.choices import Choice
+from bater.project.estimate import estimate_time
+from bater.project.placement import Placement, place
+from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
+from bater.training.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
+from bater.training.served import ServedModel, load_served
+
+PRESET = "photos"
+
+_PHOTOS_SEEN = 32
+# For a served model that is itself the usual second network.
+_OTHER_SECOND = "timm/mobilenetv2_050.lamb_in1k"
+# The share held out, and the most training photos, where the second network needs a new head.
+_HOLDOUT_FOR_A_HEAD, _MOST_FOR_A_HEAD = 0.75, 500
+_CALIBRATION_SHARE, _MOST_CALIBRATION = 0.36, 500
+_FEWEST_BESIDE_CALIBRATION, _ENOUGH = 20, 300
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `bater init --model`."""
+
+    photos: Path
+    model: str
+    weights: Path | None = None
+    labels: Path | None = None
+    fpr: float | None = None
+    fast: bool = False
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A few photos from all over the set: their places in it, the model's inputs, and their own sizes."""
+
+    positions: np.ndarray
+    pixels: torch.Tensor
+    sizes: list[tuple[int, int]]
+
+
+def choose_for_served(request: Request, project: Path, images: Placement) -> tuple[Choice, list[Placement]]:
+    """The parameter values and what to tell the user, and the further files that the project must link to."""
+    values = presets.values(PRESET)
+    values["detector"].update(name="photo_fast" if request.fast else "photo")
+    values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
+    labels_file = request.labels or find_labels_file(request.photos)
+    weights, placements = _name_files(values, request, labels_file, project, images)
+    if values["served"]["second_network"].partition(".")[0] == request.model.partition(".")[0]:
+        values["served"]["second_network"] = _OTHER_SECOND
+
+    source, settings = read_photos(request.photos, labels_file), parse_settings(values)
+    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
+    model = load_served(settings.model, settings.served, weights, None, factory)
+    spec = model.classifier.spec
+    assert spec.preprocessing is not None
+    seen = _look(source, spec.preprocessing)
+    height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
+    notes = [
+        f"Found {len(held_out_mask(source)):,} photos, about {height} x {width}.",
+        _describe_labels(source, model, seen),
+        *_describe_model(values, request.model, model, spec.preprocessing),
+    ]
+    second, new_head = _second_network(values, model.classifier, seen, notes)
+    _choose_splits(values, held_out_mask(source), new_head)
+
+    settings = parse_settings(values)
+    split = split_photos(held_out_mask(source), settings.data, settings.seed)
+    counts = {
+        "training": len(split.train),
+        **dict(zip(*np.unique(split.test_splits, return_counts=True), strict=True)),
+    }
+    notes.append(f"Splits: {', '.join(f'{count:,} {name}' for name, count in counts.items() if count)}.")
+    if len(split.test) < _ENOUGH:
+        notes.append(
+            f"With fewer than {_ENOUGH} held-out photos, the detector and its metrics will be rough."
+        )
+    size = _attacked_size(height, width, seen, settings, notes)
+    estimate = estimate_time(settings, split, model.classifier, second, size)
+    notes.append(
+        f"Time: about {_duration(estimate.fitting)} to fit the detector on this machine, and at most "
+        f"{_duration(estimate.judging)} more to judge it. Fewer `images` under attack and adaptive take less."
+    )
+    return Choice(values, notes), placements
+
+
+def _name_files(
+    values: dict[str, Any], request: Request, labels: Path | None, project: Path, images: Placement
+) -> tuple[Path | None, list[Placement]]:
+    """Set the parameters that name the model and the labels. Returns the weights and all the placements."""
+    name, weights, placements = request.model, request.weights, []
+    if is_factory(name):
+        file, function = split_factory(name)
+        placements.append(place(file.expanduser(), project, "--model", "network", tracked=True))
+        name = f"{placements[-1].path}:{function}"
+    elif (folder := Path(name).expanduser()).is_dir() and (folder / "config.json").is_file():
+        if weights is not None:
+            raise InputError(
+                f"--model is the folder {folder}, which has its own weights. Leave out --weights."
+            )
+        name, weights = "hf", folder
+    elif name.partition("/")[0] not in ("timm", "torchvision", "hf") or "/" not in name:
+        raise InputError(
+            f"--model is {name!r}. It takes timm/NAME, torchvision/NAME, hf/ORG/NAME, a Hugging Face folder "
+            "with a config.json, or FILE.py:FUNCTION."
+        )
+    values["model"]["name"] = name
+    if weights is not None:
+        placements.append(place(weights, project, "--weights", "weights"))
+        values["model"]["weights"] = placements[-1].path
+    if labels is not None and labels.resolve().is_relative_to(request.photos.resolve()):
+        inner = labels.resolve().relative_to(request.photos.resolve())
+        values["served"]["labels"] = (images.path / inner).as_posix()
+    elif labels is not None:
+        placements.append(place(labels, project, "--labels", "labels", tracked=True))
+        values["served"]["labels"] = placements[-1].path
+    return weights, placements
+
+
+def _look(source: Source, preprocessing: Preprocessing) -> _Seen:
+    total = len(held_out_mask(source))
+    wanted = set(np.linspace(0, total - 1, min(total, _PHOTOS_SEEN)).round().astype(int).tolist())
+    positions, pixels, sizes, failure = [], [], [], "there are none"
+    for position, (name, picture) in enumerate(each for part in source.parts for each in part.pictures()):
+        if position in wanted:
+            try:
+                image = open_original(picture, 3, preprocessing)
+                pixels.append(resize_and_crop(image, preprocessing))
+            except InputError as error:  # `prepare` lists them all
+                failure = f"{name}: {error}"
+                continue
+            positions.append(position)
+            sizes.append((image.height, image.width))
+    if not pixels:
+        raise InputError(f"None of the photos that were tried can be read: {failure}")
+    return _Seen(np.array(positions), to_unit_range(np.stack(pixels), torch.device("cpu")), sizes)
+
+
+@torch.no_grad()
+def _describe_labels(source: Source, model: ServedModel, seen: _Seen) -> str:
+    file = source.labels_file if isinstance(source, LabelledPhotos) else None
+    given, classes = [label for part in source.parts for label in part.labels], model.classifier.spec.classes
+    labels = class_numbers(given, classes, model.aliases, model.named, file is not None, source.classes)
+    if labels.numbers is None:
+        return f"Labels: the model's own answers stand in, since {labels.note}."
+    answers = torch.cat([model.classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
+    lines = [f"Labels: from {file.name if file else 'the classes of the data'}.", labels.note]
+    return " ".join(filter(None, [*lines, *check_labels(labels, seen.positions, answers)]))
+
+
+def _describe_model(values: dict[str, Any], name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
+    """Also writes to `values` what had to be assumed, so that the user finds it there."""
+    spec = model.classifier.spec
+    classes = f" ({listing((each.partition(',')[0] for each in spec.classes), 3)})" if model.named else ""
+    normalisation = " and std ".join(
+        ", ".join(f"{value:.3g}" for value in each) for each in (spec.mean, spec.std)
+    )
+    notes = [
+        f"Model: {name}, with {len(spec.classes):,} classes{classes}. Its weights stay unchanged.",
+        f"Preprocessing: {steps.describe()}, normalise by mean {normalisation}. "
+        f"The EXIF orientation is {'applied' if steps.upright else 'ignored'} (served.upright).",
+    ]
+    found = {"model": spec.model_dump(), "served": steps.model_dump()}
+    for section, key in (assumed.split(".") for assumed in model.assumed):
+        values[section][key] = found[section][key]
+    if model.assumed:
+        notes.append(
+            "warning: your network declares no preprocessing, so this one is ASSUMED. In params.yaml, set "
+            f"{listing(model.assumed)} to what you serve: the detector cannot catch attacks on other pixels."
+        )
+    return notes
+
+
+def _second_network(
+    values: dict[str, Any], served: Classifier, seen: _Seen, notes: list[str]
+) -> tuple[Classifier | None, bool]:
+    """The second network, if it can be had, and whether it needs a new head."""
+    name = values["served"]["second_network"]
+    try:
+        second = published_second(name)
+    except InputError:
+        values["served"]["second_network"] = ""
+        notes.append(
+            f"warning: {name} could not be downloaded, so the detector goes without a second network, and "
+            "is weaker. To add one later, set served.second_network."
+        )
+        return None, False
+    new_head = not shares_classes(second, served, seen.pixels)
+    head = ", with a new head that learns the model's answers" if new_head else ""
+    notes.append(f"Detector: {values['detector']['name']}. Its second network is {name}{head}.")
+    return second, new_head
+
+
+def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool) -> None:
+    data, fpr = values["data"], values["detector"]["fpr"]
+    if new_head:
+        data.update(holdout=_HOLDOUT_FOR_A_HEAD, train_limit=_MOST_FOR_A_HEAD)
+    calibration, supplied = calibration_images_needed(fpr), is_users_split(held_out)
+    needed = calibration + _FEWEST_BESIDE_CALIBRATION
+    if new_head and not supplied:
+        needed = math.ceil(max(needed / data["holdout"], FEWEST_PHOTOS_FOR_A_HEAD / (1 - data["holdout"])))
+    if (count := int(held_out.sum()) if supplied else len(held_out)) < needed:
+        raise InputError(
+            f"There are too few photos. A false-alarm rate of {fpr * 100:g}% needs at least {needed}"
+            f"{' in val and test' if supplied else ''}, and there are {count}. "
+            "A few hundred more give metrics to trust."
+        )
+    data["test_limit"] = max(data["test_limit"], 2 * calibration)
+    count = min(data["test_limit"], count if supplied else int(count * data["holdout"]))
+    share = min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * count), count - _FEWEST_BESIDE_CALIBRATION)
+    data["calibration"] = max(calibration, share)
+
+
+def _attacked_size(
+    height: int, width: int, seen: _Seen, settings: Settings, notes: list[str]
+) -> tuple[int, int]:
+    """The usual size of a photo as it is attacked. A note tells of any that are scaled down for that."""
+    limit = settings.served.max_side
+    if large := sum(max(size) > limit for size in seen.sizes):
+        notes.append(
+            f"{large} of the {len(seen.sizes)} photos that were looked at are over {limit} pixels long. The "
+            "attacks work on copies that are scaled down to that, unless you raise served.max_side. Clean "
+            "photos and scans always go through the model's preprocessing from their full size."
+        )
+    share = min(1, limit / max(height, width))
+    return max(1, round(height * share)), max(1, round(width * share))
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{math.ceil(seconds / 60)} minutes"
