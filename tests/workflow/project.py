@@ -16,7 +16,7 @@ import networkx
 from dvc.repo import Repo
 from dvc.utils.serialize import dump_yaml, load_yaml
 
-from bater.project import presets
+from bater.project import graph, presets
 from bater.project.params import text_for
 from bater.settings import parse_settings
 
@@ -171,6 +171,8 @@ class Project:
 
 
 def call(stage, settings, folder):
-    _, _, module, *arguments = stage.cmd.split()
+    """Run a stage of a checkout, or of a project from `bater init`, in this process."""
+    name, *arguments = re.sub(r"python -m (stages\.|bater stage )| graph-\w+", "", stage.cmd).split()
     with contextlib.chdir(folder):
-        getattr(import_module(module), module.removeprefix("stages."))(settings, *arguments)
+        if name != graph.LINK_STAGE:
+            getattr(import_module(f"stages.{name}"), name)(settings, *arguments)

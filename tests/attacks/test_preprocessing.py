@@ -1,0 +1,58 @@
+"""Attacks on original photos, against torchvision's own resize and crop."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.testing import assert_close
+from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Resize
+from torchvision.transforms.functional import pil_to_tensor
+
+from bater.attacks.preprocessing import DifferentiablePreprocessing
+from bater.core.errors import InputError
+from bater.data.preprocess import prepare_image
+from bater.settings import Preprocessing
+
+SIZES = [(41, 29), (20, 33), (16, 16), (9, 12)]
+
+
+def both(resize, interpolation):
+    theirs = Compose([Resize(resize, InterpolationMode(interpolation), antialias=True), CenterCrop(16)])
+    return Preprocessing(resize=resize, crop=[16, 16], interpolation=interpolation), theirs
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("resize", [[19], [17, 22]])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic", "lanczos", "nearest"])
+def test_the_value_is_what_the_saved_file_is_served_as(size, resize, interpolation):
+    steps, theirs = both(resize, interpolation)
+    photo = torch.rand(1, 3, *size, requires_grad=True)
+    file = Image.fromarray((photo[0] * 255).round().byte().permute(1, 2, 0).numpy())
+    assert torch.equal(DifferentiablePreprocessing(steps)(photo)[0], pil_to_tensor(theirs(file)) / 255)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+def test_the_gradient_is_that_of_pytorchs_resize(size, interpolation):
+    steps, theirs = both([19], interpolation)
+    photos, weights = torch.rand(2, 3, *size, requires_grad=True), torch.randn(2, 3, 16, 16)
+    found = (each(photos) for each in (DifferentiablePreprocessing(steps), theirs))
+    assert_close(*(torch.autograd.grad(each, photos, weights) for each in found), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("upright", [False, True])
+def test_alpha_is_dropped_and_the_orientation_is_applied_only_if_the_model_is_served_so(upright, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 4), np.uint8)
+    exif = Image.Exif()
+    exif[274] = 3  # upside down
+    Image.fromarray(pixels).save(tmp_path / "a.png", exif=exif)
+    steps = Preprocessing(resize=[8], crop=[8, 8], interpolation="bilinear", upright=upright)
+    expected = pixels[::-1, ::-1] if upright else pixels
+    found = prepare_image(tmp_path / "a.png", (3, 8, 8), steps)
+    np.testing.assert_array_equal(found, expected[..., :3].transpose(2, 0, 1))
+
+
+def test_a_sliver_that_would_be_resized_to_gigabytes_is_refused():
+    steps = Preprocessing(resize=[256], crop=[224, 224], interpolation="bilinear")
+    with pytest.raises(InputError, match="so narrow"):
+        prepare_image(Image.new("RGB", (60_000, 1)), (3, 224, 224), steps)
