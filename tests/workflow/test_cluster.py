@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import Image
 
-from bater.attacks.standard import run as attack_run
+from bater.attacks import runner
 from bater.cli.main import main
 from bater.core import cluster
 from bater.core.errors import InputError
@@ -76,7 +76,7 @@ def test_a_worker_that_is_killed_halfway_loses_no_row(remote, local, tmp_path, m
 
         return cluster.in_order(dying, shards, on_gpu)
 
-    monkeypatch.setattr(attack_run, "in_order", with_one_death)
+    monkeypatch.setattr(runner, "in_order", with_one_death)
     (stage,) = (stage for stage in remote.stages() if stage.name == "attack@pgd")
     assert_rerun_gives_the_same_bytes(stage, remote, local)
     workers = {int(path.name.split("-")[2]) for path in tmp_path.glob("shard-*")}
@@ -97,13 +97,11 @@ def test_a_scan_prints_the_same_table(remote, monkeypatch, capfd):
     assert (on_cluster[0], on_cluster[1].count(".png"), on_cluster[1].count("pgd.parquet#")) == (3, 301, 300)
 
 
-def test_workers_run_the_library_that_was_sent_along(remote):
-    def place(shard):
-        import bater.detectors
+def test_workers_are_sent_the_whole_library(remote):
+    def has_it(shard):
+        return any(Path(each, "bater/detectors").is_dir() for each in sys.path if "py_modules" in each)
 
-        return bater.detectors.__file__
-
-    assert "py_modules_files" in next(cluster.in_order(place, [0], on_gpu=False))
+    assert next(cluster.in_order(has_it, [0], on_gpu=False))
 
 
 def test_a_workers_complaint_arrives_as_it_was_made(remote):

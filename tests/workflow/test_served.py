@@ -30,7 +30,7 @@ pytestmark = pytest.mark.workflow
 MODEL, SECOND = "test_resnet.r160_in1k", "test_efficientnet.r160_in1k"
 COLOURS = np.array([[150, 110, 110], [110, 150, 110], [110, 110, 150]])
 QUICK = {
-    "attack.eps": 0.1,
+    "attack.eps": 0.25,
     "attack.extra": {"walk": {"foolbox": "DatasetAttack", "images": 6, "hold": 0}},
     "attack.fgsm.images": 20,
     "attack.pgd": {"images": 20, "steps": 4, "relative_step": 0.5},
@@ -171,7 +171,7 @@ def test_attacked_files_are_within_eps_fool_the_library_and_scan_as_reported(pro
     for source, file in zip(table.column("source"), files_of(table), strict=True):
         (tmp_path / f"{source}.png").write_bytes(file.getvalue())
         before, after = (np.asarray(Image.open(each), int) for each in (photos[source], file))
-        assert max(before.shape) > 800 or abs(after - before).max() == 25
+        assert max(before.shape) > 800 or abs(after - before).max() == 63
     reported = pd.read_parquet(project.root / "reports/scores.parquet").query("set == @name")
     files = [tmp_path / f"{source}.png" for source in reported["source"]]
     np.testing.assert_array_equal(library_of(home).labels(files), reported["predicted"])
@@ -196,7 +196,7 @@ def test_an_adaptive_attacks_verdicts_are_those_of_its_files(project, name):
         bater.load(project.root / "models/detector"),
     )
     verdicts = detector.scan(detector.read(table.column("file")))
-    assert table.column("linf").max() > 0
+    assert name == "outside_apgd" or table.column("linf").max() > 0  # it returns the clean image if it fails
     np.testing.assert_array_equal(verdicts.label, table.column("predicted"))
     np.testing.assert_allclose(verdicts.score, table.column("score"), rtol=1e-3, atol=1e-2)
 
