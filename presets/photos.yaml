@@ -20,7 +20,7 @@ attack:
     pgd_faint: {foolbox: LinfPGD, eps: 0.004, options: {steps: 10, rel_stepsize: 0.25}, images: 240}
   fgsm: {images: 480}
   pgd: {images: 240, steps: 10, relative_step: 0.25}
-  cw: {images: 200, steps: 30, searches: 1, step_size: 0.002, initial_const: 0.5}
+  cw: {images: 160, steps: 40, searches: 1, step_size: 0.002, initial_const: 0.1}
 sample:
   passes: 1
 detector:

@@ -14,10 +14,10 @@ from bater.networks.ensemble import Ensemble
 
 # Pass i applies transform i. Each keeps the size, which some networks insist on.
 PASS_TRANSFORMS: list[Callable[[torch.Tensor], torch.Tensor]] = [
-    lambda images: smooth(images.flip(3)),
+    lambda images: images.flip(3),
+    lambda images: shift(shift(images)),
+    smooth,
     shrink,
-    lambda images: shrink(images.flip(3)),
-    lambda images: smooth(shift(smooth(images))),
 ]
 
 

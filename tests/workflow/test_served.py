@@ -21,6 +21,7 @@ from bater.core.errors import InputError
 from bater.data.store import ImageTable
 from bater.features.agreement import SecondLogits, TransformedPasses
 from bater.features.summaries import Textures
+from bater.features.wavelets import WaveletEnergies
 from bater.project import presets
 from stages.check import check
 from tests.workflow.project import ENVIRONMENT, Project
@@ -208,6 +209,7 @@ def test_every_signal_passes_gradients_to_the_pixels(project, home):
     columns = [
         SecondLogits().column,
         TransformedPasses().column,
+        WaveletEnergies().column,
         Textures(detector.description.layers[0]).column,
     ]
     assert set(summaries) == set(columns)

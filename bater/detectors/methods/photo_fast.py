@@ -10,6 +10,7 @@ from bater.detectors.textures import end_of_first_block, texture_features
 from bater.features.agreement import SecondLogits
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Probe, Summary, Textures
+from bater.features.wavelets import WaveletEnergies
 from bater.networks.margins import margin
 from bater.settings import FeatureSettings, SampleSettings
 
@@ -20,9 +21,9 @@ _LEAST = 1e-2
 class PhotoFast(Method):
     """An attack is made for one network, and seldom gets the same wrong answer from another.
 
-    The features are the prediction's own margin and the spread of its logits, the textures of an early layer,
-    and `agreement_features` of the second network. None needs labels or class references. Comparing with
-    a second network is the idea of PID (arXiv 2506.03765).
+    The features are the prediction's own margin and the spread of its logits, the textures of an early layer
+    and of the pixels, and `agreement_features` of the second network. None needs labels or class references.
+    Comparing with a second network is the idea of PID (arXiv 2506.03765).
     """
 
     layer_choice = "all"
@@ -33,7 +34,7 @@ class PhotoFast(Method):
 
     @staticmethod
     def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
-        return [*map(Textures, layers), SecondLogits()]
+        return [*map(Textures, layers), WaveletEnergies(), SecondLogits()]
 
     @classmethod
     def reference_summaries(cls, layers: Sequence[str], settings: SampleSettings) -> list[Summary | Probe]:
@@ -52,6 +53,8 @@ class PhotoFast(Method):
         }
         if (second := sample.summaries[SecondLogits().column]).shape == sample.log_probabilities.shape:
             features |= agreement_features("second", sample, second)
+        energies = sample.summaries[WaveletEnergies().column].unbind(1)
+        features |= {f"/wavelet_{number}": each for number, each in enumerate(energies)}
         for layer in self.layers:
             deviations = sample.summaries[Textures(layer).column].chunk(3, 1)[1]
             features |= texture_features(sample, layer, _LEAST * deviations.mean(1, keepdim=True))

@@ -1,0 +1,46 @@
+"""How much fine detail an image has, by colour, scale and direction. An attack adds some everywhere."""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn.functional import avg_pool2d
+
+from bater.features.summaries import Probe
+from bater.networks.ensemble import Ensemble
+
+# For each level of the transform, the side of the squares over which the energy is averaged.
+_SQUARES = (4, 4, 2)
+# About that of rounding to 8 bits.
+_LEAST_ENERGY = 1e-6
+
+
+@dataclass(frozen=True)
+class WaveletEnergies(Probe):
+    """The log energy of the Haar details in small squares: its mean, and its soft minimum over the squares.
+
+    They are taken at three levels, for diagonal and for straight details, of the brightness and of two colour
+    differences. The soft minimum looks at the flattest parts, where a photo has least detail of its own.
+    """
+
+    kind = "wavelets"
+
+    def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        if images.shape[1] == 3:
+            red, green, blue = images.unbind(1)
+            images = torch.stack(
+                [(red + green + blue) / 3, (red - blue) / 2, (red + blue) / 4 - green / 2], 1
+            )
+        energies = []
+        for square in _SQUARES:
+            if min(images.shape[2:]) < 2:
+                break
+            a, b, c, d = (
+                images[..., i : images.shape[2] - 1 + i : 2, j : images.shape[3] - 1 + j : 2]
+                for i in (0, 1)
+                for j in (0, 1)
+            )
+            for detail in ((a - b - c + d).square(), (a - d).square() + (b - c).square()):
+                local = (avg_pool2d(detail, square, ceil_mode=True) + _LEAST_ENERGY).log().flatten(2)
+                energies += [local.mean(2), -(-local).logsumexp(2)]
+            images = (a + b + c + d) / 4
+        return torch.cat(energies, 1)
