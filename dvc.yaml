@@ -269,7 +269,8 @@ stages:
            reports/layers.parquet, reports/plots/training.json, models/detector, features/references.parquet,
            features/activations, features/distances, data/images, data/stress, reports/tables,
            data/fingerprints/report]
-    params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, experiments]
+    params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, detector.corruptions,
+             experiments]
     outs: [reports/figures, reports/report.html]
 
 plots:

@@ -34,6 +34,7 @@ def report(settings: Settings) -> None:
         images={name: ImageTable(paths.images(name)) for name in sets},
         activations={name: StoredTable(paths.activations(name)) for name in sets},
         distances={name: StoredTable(paths.distances(name)) for name in sets},
+        fitted_corruptions=settings.detector.corruptions,
         by_class=_frame(paths.BY_CLASS),
         attempts=read_attempts(adaptive),
         adaptive_images={name: ImageTable(path) for name, path in adaptive.items()},

@@ -102,7 +102,7 @@ def check_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> 
         return [f"{found}."]
     return [
         f"warning: {found}, and chance gives {chance:.1%}. Check the labels, the order of the classes and "
-        "the preprocessing."
+        "the preprocessing. If the photos' folders are no classes, put the photos in one folder."
     ]
 
 

@@ -60,6 +60,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         adaptive=adaptive if adaptive.get("evasion") is not None else None,
         adaptive_attacks=verdict.adaptive_attacks(adaptive),
         corruptions=results.metrics.get("harmless", {}),
+        fitted_corruptions=wording.listed(results.fitted_corruptions),
         flagged={name: int(rows["flagged"].sum()) for name, rows in results.counted.items()},
         colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},

@@ -1,6 +1,6 @@
 """What a finished run left behind, as the figures and the page need it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -41,6 +41,8 @@ class Results:
     adaptive_images: Mapping[str, ImageTable] = field(default_factory=dict)
     # Only those that were run: the keys of `experiments` in params.yaml, and defences.
     experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    # The value of detector.corruptions.
+    fitted_corruptions: Sequence[str] = ()
     # attack, label, auc, auc_low, auc_high, n_adversarial
     by_class: pd.DataFrame = field(default_factory=pd.DataFrame)
 

@@ -74,7 +74,7 @@ def labelled(root, text, photos=("images/1.jpg", "images/2.jpg")):
     [
         "file,label\n2.jpg,1\nabsent.jpg,5\n1.jpg,2\n1.jpg,2\n",
         "\ufeffimages\\1.jpg;2\r\n.\\images\\2.JPG;1\r\n",
-        "File\tLabel\r\n1.jpg\t2\r\n2.jpg\t1".encode("utf-16"),
+        "File\tLabel\r\n1.jpg\t2\r\n2.jpg\t1".encode("utf-8-sig"),
         'My photos\n\nnote, Label , File name\n"a, b", 2.0 , "1.jpg"\n,1.0,2.jpg\n,,\n',
         "1.jpg 2\n2.jpg 1\n",
         "1,2\n2,1\n",

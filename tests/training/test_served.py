@@ -203,7 +203,7 @@ def test_a_network_that_fails_on_its_input_size_is_refused():
         load(factory=lambda _: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 2)))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_class_names_as_users_save_them(tmp_path, encoding):
     names = tmp_path / "names.txt"
     names.write_bytes("crane \r\ncrane\r\nn01440764 tench, Tinca\r\ncafé\r\n\r\n".encode(encoding))

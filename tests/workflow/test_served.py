@@ -147,7 +147,9 @@ def test_init_says_what_it_found_and_names_no_path_of_the_machine(project, home)
 
 def test_the_run_says_that_there_were_no_labels_and_ends_with_the_verdict(project):
     assert project.metrics["model"]["accuracy"] is None
-    assert "own answers" in (project.root / "reports/report.html").read_text()
+    page = (project.root / "reports/report.html").read_text()
+    assert "own answers" in page
+    assert "fitted to pass these kinds of corruption: noise, jpeg" in page
     assert "Should I deploy this?" in project.printed[project.printed.index("report.html") :]
     assert {"jpeg_60", "mild_noise", "resize"} < set(project.metrics["harmless"])
 

@@ -1,6 +1,5 @@
 """A served model's photos: a folder with no labels, a folder with a CSV of labels, or any other layout."""
 
-import codecs
 import re
 import unicodedata
 from collections import defaultdict
@@ -143,8 +142,7 @@ def _read_labels(path: Path, names: _Names) -> list[str]:
 def _file_column(path: Path, names: _Names) -> tuple[pd.DataFrame, int, list[list[int]]]:
     """The table, its column of file names, and the photos that each row fits."""
     try:
-        wide = path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = path.read_text("utf-16" if wide else "utf-8-sig")
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(f"The labels file {path} cannot be read: {error.strerror}.") from None
     except UnicodeError:

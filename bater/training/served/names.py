@@ -1,6 +1,5 @@
 """Class names: the user's file of them, and the other names that a class goes by."""
 
-import codecs
 import re
 from pathlib import Path
 
@@ -10,9 +9,7 @@ from bater.core.errors import InputError
 def read_class_names(path: Path) -> list[str]:
     """The names in a text file with one name a line, in the order of the network's outputs."""
     try:
-        content = path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(f"served.class_names is {path}, which cannot be read: {error.strerror}.") from None
     except UnicodeError:

@@ -1,0 +1,75 @@
+"""The photo detector's features against SciPy and naive loops, and its stored size."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import correlation
+from scipy.special import expit, log_softmax, logsumexp, softmax
+
+from bater.detectors.methods.photo_fast import agreement_features
+from bater.detectors.weights import ensemble_parts
+from bater.features.agreement import TransformedPasses
+from bater.features.sampler import Sample, Sampler
+from bater.features.summaries import Textures
+from bater.features.wavelets import WaveletEnergies
+from bater.networks.architectures import lenet
+from bater.networks.catalogue import NetworkSpec
+from bater.networks.classifier import Classifier
+from bater.networks.ensemble import Ensemble
+from bater.training.start import make_bayesian
+
+SHAPE = (1, 16, 16)
+
+
+def unchanged(passes, noisy_weights=0):
+    spec = NetworkSpec(
+        name="lenet", mode="unchanged", classes=[*"abc"], shape=SHAPE, noisy_weights=noisy_weights
+    )
+    return Ensemble.draw(make_bayesian(Classifier(spec, lenet(SHAPE, 3, 0.2)), 0.1), passes, 0)
+
+
+def test_the_agreement_features_are_scipys():
+    own, other = np.random.default_rng(0).normal(0, 2, (2, 5, 7))
+    found = agreement_features("x", Sample(torch.tensor(log_softmax(own, 1)), {}), torch.tensor(other))
+    for row, (first, second) in enumerate(zip(own, other, strict=True)):
+        best = first.argmax()
+        expected = {
+            "/x_doubt": np.delete(second, best).max() - second[best],
+            "/x_rank": np.log(expit(second - second[best]).sum()),
+            "/x_change": np.log(abs(softmax(first) - softmax(second)).sum() + 0.01),
+            "/x_angle": np.log(correlation(first, second) + 0.001),
+            "/x_surprise": np.log(0.01 - softmax(second) @ log_softmax(first)),
+        }
+        assert {name: float(values[row]) for name, values in found.items()} == pytest.approx(expected)
+
+
+def test_the_first_wavelet_energies_are_a_naive_loops():
+    image = np.random.default_rng(0).random((17, 16))
+    diagonal = [
+        [image[i : i + 2, j : j + 2].flatten() @ [1, -1, -1, 1] for j in range(0, 16, 2)]
+        for i in range(0, 16, 2)
+    ]
+    squares = np.log(np.square(diagonal).reshape(2, 4, 2, 4).mean((1, 3)) + 1e-6)
+    found = WaveletEnergies()(torch.tensor(image)[None, None], None, None)[0]
+    assert len(found) == 12
+    assert found[:2].tolist() == pytest.approx([squares.mean(), -logsumexp(-squares)])
+
+
+def test_the_model_runs_once_as_it_is_and_each_pass_once_on_its_own_transform():
+    ensemble, images, seen = unchanged(2), torch.rand(3, *SHAPE), []
+    sampler = Sampler(ensemble, [Textures("pool1"), TransformedPasses()], {})
+    for network in (ensemble.original, *ensemble.passes):
+        network.register_forward_pre_hook(lambda network, inputs: seen.append((network, inputs[0])))
+    sample = sampler(images)
+    assert [network for network, _ in seen] == [ensemble.original, *ensemble.passes]
+    assert torch.equal(seen[0][1], images)
+    assert torch.equal(seen[1][1], images.flip(3))
+    assert torch.equal(seen[2][1][..., 2:, 2:], images[..., :-2, :-2])
+    torch.testing.assert_close(sample.log_probabilities, ensemble.original(images).log_softmax(1))
+
+
+def test_only_the_first_weights_up_to_the_limit_are_drawn_and_stored():
+    ensemble = unchanged(1, noisy_weights=500)
+    assert list(ensemble_parts(ensemble)["draws"]) == ["0/conv1.weight", "0/conv1.bias"]
+    drawn, own = (network.body.state_dict() for network in (ensemble.passes[0], ensemble.original))
+    assert [name for name in own if not torch.equal(drawn[name], own[name])] == ["conv1.weight", "conv1.bias"]
