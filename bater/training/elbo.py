@@ -70,7 +70,10 @@ def train(
 
     task = "fit the noise (weights frozen)" if unchanged else "train"
     window = []
-    with seeded(seed, "train", device), progress_bar(task, steps, "step", hidden=not group.leads) as bar:
+    with (
+        seeded(seed, "train", device),
+        progress_bar(task, steps, "step", hidden=not (group.leads and steps)) as bar,
+    ):
         done, curve = checkpoints.resume(learners, optimiser) if checkpoints else (0, [])
         schedule = _one_cycle(optimiser, settings.lr, steps, done)
         if done and group.leads:
