@@ -28,7 +28,7 @@ test: lint
 	$(PYTEST)
 
 test-fast: install
-	$(PYTEST) -m "not workflow"
+	$(PYTEST) -m "not workflow and not slow"
 
 benchmarks: repro
 	.venv/bin/python -m benchmarks.attacks

@@ -5,7 +5,7 @@ device: auto  # auto, cpu, cuda or cuda:N
 data:
   name: mnist-5k
   path: ''  # your own images; when empty, the set called `name`
-  size: [28, 28]  # height, width
+  size: [28, 28]  # height, width; a served model has its own
   channels: 1
   classes: []  # the classes to keep, in label order; empty keeps all
   holdout: 0.4  # share held out when the data has no test or val split
@@ -15,10 +15,10 @@ data:
   test_limit: 0
 
 model:
-  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME, hf/ORG/NAME or FILE.py:FUNCTION
+  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME, hf/ORG/NAME, hf (a folder as weights) or FILE.py:FUNCTION
   mode: bayesian  # bayesian, twin (no weight noise) or unchanged (your weights predict, frozen)
   width: 1.0  # lenet and vgg16
-  pretrained: true  # timm and torchvision
+  pretrained: true  # start from the published weights
   weights: ''  # a safetensors file to start from
   mean: []  # normalisation, one value a channel; empty takes the network's usual one
   std: []
@@ -97,7 +97,7 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: combined  # or photo, photo_fast, margin, bater (as published), or a baseline such as kd
+  name: combined  # combined, photo, photo_fast, margin, bater (as published), or a baseline such as kd
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names

@@ -7,6 +7,7 @@ from bater.data.store import ImageTable
 from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables
 from bater.detectors.fitting import FittingSplit, fit_regression, fitted_attacks, layer_ranking
+from bater.detectors.heads import FEW_POSITIVES
 from bater.evaluation.negatives import with_corrupted_negatives
 from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
@@ -32,12 +33,15 @@ def fit(settings: Settings) -> None:
     split = FittingSplit(tables, settings.detector)
     if attacks and not split.attacks:
         print("warning: no attack succeeded on the fitting split, so the detector is fitted on clean images.")
+    if few := [name for name in split.attacks if (split.kinds == name).sum() < FEW_POSITIVES]:
+        print(f"warning: under {FEW_POSITIVES} successes of {', '.join(few)} to fit on. Attack more images.")
     regression = fit_regression(split)
     layers = split.layers_of(regression)
     print(f"layers: {', '.join(layers) or 'none'}")
     calibration = tables.calibrate(regression, settings.detector.fpr)
     assembly.detector(regression, layers, calibration).save(paths.DETECTOR)
     write_frame(paths.LAYERS, layer_ranking(split, regression))
+    print(f"Saved the detector in {paths.DETECTOR}.")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def progress_bar(description: str, total: int | None, unit: str = "image", hidde
 
 def counted(pieces: Iterable[Piece], description: str, total: int) -> Iterator[Piece]:
     """Yield the pieces unchanged, while a progress bar counts the images in them."""
-    with progress_bar(description, total) as bar:
+    with progress_bar(description, total, hidden=not total) as bar:
         for piece in pieces:
             bar.update(len(piece))
             yield piece

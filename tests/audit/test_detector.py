@@ -19,6 +19,8 @@ from tests.detectors.synthetic import LAYER_SIZES, feature_tables
 TABLES = feature_tables(sides=(200, 40, 200), shifts={"near": {"small": 2.5}, "far": {"other": 3.5}})
 SETTINGS = DetectorSettings(rules="per_attack", layers=list(LAYER_SIZES))
 
+pytestmark = pytest.mark.slow
+
 
 def fitted(tables, settings=SETTINGS):
     return fit_regression(FittingSplit(tables, settings))

@@ -18,6 +18,8 @@ from bater.audit.nuts import NumPyroPosterior  # noqa: E402
 EXACT = linear()
 EDIT = np.array([0, 2, 1, 1, 3, 0, 1, 1, 1, 1, 0, 1])
 
+pytestmark = pytest.mark.slow
+
 
 def conjugate_model(traces):
     traces.append(None)

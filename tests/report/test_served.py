@@ -68,7 +68,7 @@ def test_the_page_says_how_the_model_is_served(page):
     said = text_of(page, "served")
     assert "resize the short side to 256 (bicubic), crop the centre 224 x 224" in said
     assert "Second network: timm/mobilenetv3_small_100." in said
-    assert "original photos and saved in 8 bits" in said
+    assert "original photos, scaled down if longer than served.max_side, and saved in 8 bits" in said
     assert "stored images" not in page
 
 
