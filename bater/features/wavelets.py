@@ -12,6 +12,8 @@ from bater.networks.ensemble import Ensemble
 _SQUARES = (4, 4, 2)
 # About that of rounding to 8 bits.
 _LEAST_ENERGY = 1e-6
+# So few that the many small steps stay in the CPU's cache.
+_CACHED_IMAGES = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class WaveletEnergies(Probe):
     kind = "wavelets"
 
     def __call__(self, images: torch.Tensor, ensemble: Ensemble, logits: torch.Tensor) -> torch.Tensor:
+        at_once = _CACHED_IMAGES if images.device.type == "cpu" else len(images)
+        return torch.cat([self._energies(part) for part in images.split(at_once)])
+
+    @staticmethod
+    def _energies(images: torch.Tensor) -> torch.Tensor:
         if images.shape[1] == 3:
             red, green, blue = images.unbind(1)
             images = torch.stack(

@@ -1,4 +1,4 @@
-"""Judge saved detectors on the folders that `attack` wrote, on benign corruptions, and by their cost."""
+"""Judge saved detectors on the folders that `attack` wrote, and on benign corruptions."""
 
 import argparse
 from collections.abc import Callable, Iterable
@@ -15,7 +15,6 @@ from sklearn.metrics import roc_auc_score
 import bater
 from benchmarks.photos.attack import FITTED, UNSEEN
 from benchmarks.photos.served import MODEL, load_model, transform_of
-from benchmarks.timing import in_turns
 from stages.runner import keep_freed_memory
 
 _BATCH = 32
@@ -108,13 +107,6 @@ def main() -> None:
         change: {name: each.flagged.mean() for name, each in found.items()} for change, found in scans.items()
     }
     print(f"\nShare of {len(clean)} clean photos flagged\n{pd.DataFrame(flagged).T.round(3).to_string()}")
-
-    for size, rounds in ((_BATCH, 7), (1, 41)):
-        works = {"model": partial(model, inputs(clean[:size]).contiguous(memory_format=torch.channels_last))}
-        works |= {name: partial(each.scan, each.read(clean[:size])) for name, each in detectors.items()}
-        times = in_turns(works, rounds)
-        costs = ", ".join(f"{name} {times[name] / times['model']:.2f}x" for name in detectors)
-        print(f"\nCost for {size} at once: {costs}")
 
 
 if __name__ == "__main__":
