@@ -2,7 +2,9 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 # Tests run side by side, a file to a worker, so each gets one thread.
-PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# glibc's two settings keep freed memory for the next tensor, as the stages do.
+PYTEST = OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=536870912 MALLOC_MMAP_THRESHOLD_=33554432 \
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: repro install lint test test-fast benchmarks
 

@@ -1,8 +1,16 @@
 """A seed for PyTorch, and a tiny real detector for the tests that need one."""
 
+import gc
 import sys
 
 import pytest
+
+# Searching the imported libraries' lasting objects for garbage would take a good part of the run.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

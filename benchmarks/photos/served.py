@@ -18,7 +18,9 @@ def load_model(name: str = MODEL, weights: Path | None = None) -> nn.Module:
         model = timm.create_model(name, pretrained=True)
     else:
         state = load_file(weights)
-        model = timm.create_model(name, num_classes=len(state.get("fc.bias", state.get("classifier.bias"))))
+        model = timm.create_model(
+            name, num_classes=len(state["fc.bias" if "fc.bias" in state else "classifier.bias"])
+        )
         model.load_state_dict(state)
     return model.eval().requires_grad_(False).to(memory_format=torch.channels_last)
 

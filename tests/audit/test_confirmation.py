@@ -10,6 +10,8 @@ from bater.audit.diagnostics import effective_size, r_hat
 from bater.core.errors import InputError
 from tests.audit.cases import linear, logistic, slope, textbook, tilted
 
+pytestmark = pytest.mark.slow
+
 
 def autoregressive(correlation, shape, seed=0):
     noise = np.random.default_rng(seed).normal(size=shape)

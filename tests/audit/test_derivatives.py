@@ -37,6 +37,8 @@ from tests.audit.cases import (
 WEIGHTS = uneven_weights(12)
 SLOPE = np.array([0.0, 1.0])
 
+pytestmark = pytest.mark.slow
+
 
 def assert_derivatives(local, function, weights, share):
     """Check the derivatives against central differences, each to within `share` of its largest entry."""

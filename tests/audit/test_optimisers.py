@@ -37,6 +37,9 @@ def searched(seed):
     return ExactKL(posterior, target), target.kl_to(posterior.exact(np.ones(12))), least
 
 
+pytestmark = pytest.mark.slow
+
+
 def share_of_best_gain(seed, weights):
     objective, start, least = searched(seed)
     return (start - objective.at(weights).value) / (start - least)
