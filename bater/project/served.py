@@ -75,18 +75,19 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     model = load_served(settings.model, settings.served, weights, None, factory)
     spec = model.classifier.spec
     assert spec.preprocessing is not None
-    seen = _look(source, spec.preprocessing)
+    held_out = held_out_mask(source)
+    seen = _look(source, len(held_out), spec.preprocessing)
     height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
     notes = [
-        f"Found {len(held_out_mask(source)):,} photos, about {height} x {width}.",
+        f"Found {len(held_out):,} photos, about {height} x {width}.",
         _describe_labels(source, model, seen),
         *_describe_model(values, request.model, model, spec.preprocessing),
     ]
     second, new_head = _second_network(values, model.classifier, seen, notes)
-    _choose_splits(values, held_out_mask(source), new_head)
+    _choose_splits(values, held_out, new_head)
 
     settings = parse_settings(values)
-    split = split_photos(held_out_mask(source), settings.data, settings.seed)
+    split = split_photos(held_out, settings.data, settings.seed)
     counts = {
         "training": len(split.train),
         **dict(zip(*np.unique(split.test_splits, return_counts=True), strict=True)),
@@ -138,8 +139,7 @@ def _name_files(
     return weights, placements
 
 
-def _look(source: Source, preprocessing: Preprocessing) -> _Seen:
-    total = len(held_out_mask(source))
+def _look(source: Source, total: int, preprocessing: Preprocessing) -> _Seen:
     wanted = set(np.linspace(0, total - 1, min(total, _PHOTOS_SEEN)).round().astype(int).tolist())
     positions, pixels, sizes, failure = [], [], [], "there are none"
     for position, (name, picture) in enumerate(each for part in source.parts for each in part.pictures()):
