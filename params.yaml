@@ -7,6 +7,7 @@ data:
   path: ''  # your own images; when empty, the set called `name`
   size: [28, 28]  # height, width; a served model has its own
   channels: 1
+  white_level: 0  # white in images of over 8 bits, such as 4095 for 12 bits in 16; 0 takes the format's
   classes: []  # the classes to keep, in label order; empty keeps all
   holdout: 0.4  # share held out when the data has no test or val split
   calibration: 500  # held-out images that set the alarm's threshold

@@ -32,6 +32,8 @@ class NetworkSpec(BaseModel):
     shape: tuple[int, int, int]
     mean: list[float] = [0.0]
     std: list[float] = [1.0]
+    # data.white_level, with which its images were read.
+    white_level: int = 0
     # The rest is for a served model. `config` is a Hugging Face model's, as plain data.
     preprocessing: Preprocessing | None = None
     config: dict[str, Any] | None = None

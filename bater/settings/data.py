@@ -19,6 +19,7 @@ class DataSettings(Section):
     path: OptionalText = ""
     size: Size = Field(default=[28, 28])
     channels: Literal[1, 3] = 1
+    white_level: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
     classes: list[Name] = Field(default=[])
     holdout: Annotated[float, Field(gt=0, le=1)] = 0.4
     calibration: Count = 500
