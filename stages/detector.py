@@ -8,5 +8,5 @@ from stages.network import custom_network
 
 
 def saved_detector(settings: Settings) -> Detector:
-    classes = DetectorFolder(paths.DETECTOR).description.network.classes
-    return load(paths.DETECTOR, custom_network(settings.model.name, len(classes)), settings.device)
+    spec = DetectorFolder(paths.DETECTOR).description.network
+    return load(paths.DETECTOR, custom_network(settings.model.name, spec.outputs), settings.device)

@@ -14,10 +14,10 @@ from bater.training.checkpoints import Checkpoints
 from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
 from bater.training.second import served_network
-from bater.training.start import build_classifier, initial_network, starts_trained
+from bater.training.start import starting_network, starts_trained
 from stages import paths
 from stages.inputs import fingerprints, locate
-from stages.network import custom_network
+from stages.network import factory_of
 from stages.served import served_model
 
 
@@ -29,9 +29,8 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
         if settings.served.enabled:
             network = served_network(served_model(settings).classifier, settings, data)
         else:
-            custom = custom_network(model.name, len(data.info.classes))
-            classifier = build_classifier(model, data.info.classes, data.info.shape, custom)
-            network = initial_network(classifier, model, weights)
+            info = data.info
+            network = starting_network(model, info.classes, info.shape, weights, factory_of(model.name))
     with joined(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(

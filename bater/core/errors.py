@@ -33,6 +33,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def what_went_wrong(error: BaseException) -> str:
+    """A sentence that quotes an error which the user's code or a library raised, in place of a traceback."""
+    return f"It raised {type(error).__name__}: {error}"
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether a GPU ran out of memory. It goes by the error's name, as some callers never import PyTorch."""
     return type(error).__name__ == "OutOfMemoryError"

@@ -25,7 +25,7 @@ _MOST_FAILURES_SHOWN = 20
 
 def prepare(source: Source, name: str, settings: DataSettings, seed: int, train: Path, test: Path) -> Split:
     """Split and decode the source's images, and write the training table and the held-out table."""
-    classes = _chosen_classes(source.classes, settings.classes)
+    classes = chosen_classes(source.classes, settings.classes)
     number = {class_name: label for label, class_name in enumerate(classes)}
     labels = np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
     split = split_images(labels, held_out_mask(source), classes, settings, seed)
@@ -59,7 +59,7 @@ def training_copy_warnings(train: np.ndarray, test: np.ndarray) -> list[str]:
     return [warning] if copies else []
 
 
-def _chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
+def chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
     if missing := [name for name in wanted if name not in present]:
         raise InputError(
             f"data.classes names {listing(map(repr, missing))}, which the data does not have."

@@ -59,8 +59,15 @@ class Sampler:
             summary.column: (
                 summary(images, self.ensemble, logits)
                 if isinstance(summary, Probe)
-                else summary(outputs[summary.layer], self.projections)
+                else summary(self._laid_out(summary, outputs[summary.layer]), self.projections)
             )
             for summary in self.summaries
         }
         return Sample(log_probabilities, kept)
+
+    def _laid_out(self, summary: Summary, outputs: torch.Tensor) -> torch.Tensor:
+        """A layer's outputs, N x passes x ..., with the channels where the summary looks for them."""
+        axis = self.ensemble.spec.channel_axes.get(summary.layer)
+        if axis is None or not summary.reads_channels:
+            return outputs
+        return outputs.movedim(-1, 2) if axis == -1 else outputs.movedim(2, -1)

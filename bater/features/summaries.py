@@ -27,6 +27,8 @@ class Summary(ABC):
     """A reduction of one layer's outputs, N x passes x ..., to an N x K matrix that is stored as `column`."""
 
     kind: ClassVar[str]
+    # Whether it is given the outputs as C x H x W or as ... x C, wherever the layer has its channels.
+    reads_channels: ClassVar[bool] = False
     layer: str
 
     @property
@@ -78,6 +80,7 @@ class Moments(Summary):
     """
 
     kind = "moments"
+    reads_channels = True
 
     def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
         values = outputs.movedim(2, -1) if outputs.ndim == 5 else outputs
@@ -97,6 +100,7 @@ class Textures(Summary):
     """
 
     kind = "textures"
+    reads_channels = True
 
     def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
         if outputs.ndim == 5:

@@ -1,6 +1,5 @@
 """A mean-field Gaussian posterior over the weights of any network."""
 
-import copy
 import math
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, islice
@@ -16,6 +15,7 @@ from bater.core.storage import parse_versioned, replacing, versioned, write_json
 from bater.core.tensors import read_tensors, write_tensors
 from bater.networks.catalogue import NetworkSpec
 from bater.networks.classifier import Classifier, load_classifier, set_weights
+from bater.networks.copies import copy_network
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -113,7 +113,7 @@ class BayesianNetwork(nn.Module):
 
     def fixed(self, weights: Weights) -> Classifier:
         """An ordinary network in eval mode that holds these weights, and the means for the rest."""
-        member = copy.deepcopy(self.classifier).eval().requires_grad_(False)
+        member = copy_network(self.classifier).eval().requires_grad_(False)
         set_weights(member.body, weights)
         return member
 

@@ -1,23 +1,25 @@
 """Networks by name. A name is only ever looked up in a fixed list, so a stored one cannot run code."""
 
-import copy
+import inspect
 import re
 import sys
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import nn
 
-from bater.core.errors import InputError, did_you_mean, listing
+from bater.core.errors import InputError, did_you_mean, listing, what_went_wrong
 from bater.networks.architectures import ARCHITECTURES
+from bater.networks.copies import copy_custom
 from bater.networks.huggingface import build_huggingface, is_huggingface
-from bater.settings import Mode, Preprocessing
+from bater.settings import Mode, ModelSettings, Preprocessing
 
 CUSTOM = "custom"
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-_INCEPTIONS = ("torchvision/googlenet", "torchvision/inception_v3")
+
+Size = tuple[int, int]
 
 
 class NetworkSpec(BaseModel):
@@ -34,12 +36,25 @@ class NetworkSpec(BaseModel):
     std: list[float] = [1.0]
     # data.white_level, with which its images were read.
     white_level: int = 0
+    # Whether a library's network of fixed input size is built for `shape`, and not for its published size.
+    resized: bool = False
+    # Whether GoogLeNet or Inception keeps the heads that only its own training recipe uses.
+    auxiliary_heads: bool = True
+    # Whether the network is built with one output for its two classes.
+    one_logit: bool = False
+    # The layers whose channels lie neither as in N x C x H x W nor as in N x tokens x C, with their axis.
+    channel_axes: dict[str, Literal[1, -1]] = {}
     # The rest is for a served model. `config` is a Hugging Face model's, as plain data.
     preprocessing: Preprocessing | None = None
     config: dict[str, Any] | None = None
     second: "NetworkSpec | None" = None
     # How many weights get noise, counted from the input. 0 is all.
     noisy_weights: int = 0
+
+    @property
+    def outputs(self) -> int:
+        """The `num_classes` that the network is built with."""
+        return 1 if self.one_logit else len(self.classes)
 
 
 def is_published(name: str) -> bool:
@@ -59,27 +74,36 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
                 "This is a custom network, and bater never imports code that a stored file names. Pass an "
                 "instance, as in bater.load(folder, network=MyNetwork()), or use --network FILE.py:FUNCTION."
             )
-        return copy.deepcopy(custom)  # the caller may still be using theirs
+        return copy_custom(custom)  # the caller may still be using theirs
     if spec.name in ARCHITECTURES:
-        return ARCHITECTURES[spec.name](spec.shape, len(spec.classes), spec.width)
+        return ARCHITECTURES[spec.name](spec.shape, spec.outputs, spec.width)
     if is_published(spec.name):
-        return build_published(spec.name, len(spec.classes), served=spec.preprocessing is not None)
+        size = spec.shape[1:] if spec.resized else None
+        return build_published(spec.name, spec.outputs, size, spec.auxiliary_heads and not spec.preprocessing)
     if is_huggingface(spec.name):
-        return build_huggingface(spec.config, len(spec.classes))
+        return build_huggingface(spec.config, spec.outputs)
     raise InputError(
         f"model.name is {spec.name!r}.{did_you_mean(spec.name, ARCHITECTURES)} "
         "It takes lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
     )
 
 
-def build_published(name: str, classes: int, served: bool) -> nn.Module:
-    """A timm or torchvision network with untrained weights. A `served` one is built for inference only."""
-    if name.startswith("timm/"):
-        return _timm(name.removeprefix("timm/"), num_classes=classes)
-    return _torchvision(name, classes, served)
+def build_published(
+    name: str, classes: int, size: Size | None = None, auxiliary_heads: bool = False
+) -> nn.Module:
+    """A timm or torchvision network with untrained weights. One of a fixed input size is built for `size`."""
+    try:
+        if name.startswith("timm/"):
+            return _timm(name.removeprefix("timm/"), size, num_classes=classes)
+        return _torchvision(name, classes, size, auxiliary_heads)
+    except InputError:
+        raise
+    except Exception as error:
+        images = " for images of {} x {}. Choose another size".format(*size) if size else ""
+        raise InputError(f"model.name: {name} cannot be built{images}. {what_went_wrong(error)}") from None
 
 
-def _timm(model: str, **options: Any) -> nn.Module:
+def _timm(model: str, size: Size | None, **options: Any) -> nn.Module:
     import timm
 
     # timm also takes hub addresses and folders as names.
@@ -87,20 +111,35 @@ def _timm(model: str, **options: Any) -> nn.Module:
     _require_listed(f"timm/{model}", architecture, timm.list_models())
     if "." in model:
         _require_listed(f"timm/{model}", model, timm.list_pretrained())
+    if size and getattr(timm.get_pretrained_cfg(model), "fixed_input_size", False):
+        options["img_size"] = size
     return timm.create_model(model, **options)
 
 
-def _torchvision(name: str, classes: int, served: bool) -> nn.Module:
+def _torchvision(name: str, classes: int, size: Size | None, auxiliary_heads: bool) -> nn.Module:
     from torchvision import models
 
-    weights = torchvision_weights(name)
-    architecture, _, tag = name.removeprefix("torchvision/").partition(".")
-    options: dict[str, Any] = {"num_classes": classes}
-    if architecture.startswith("vit_") and (tag or served):
-        options["image_size"] = weights.meta["min_size"][0]
-    if is_inception(name) and served:
-        options |= {"aux_logits": False, "init_weights": False}  # only training uses the auxiliary heads
-    return models.get_model(architecture, weights=None, **options)
+    weights, takes = torchvision_weights(name), _torchvision_arguments(name)
+    size = size or weights.meta["min_size"]
+    wanted = {"image_size": size[0], "input_size": size}
+    if "aux_logits" in takes:
+        # Their own initialisation is slow, and warns that it is about to be dropped.
+        wanted |= {"aux_logits": auxiliary_heads, "init_weights": False}
+    options = {key: value for key, value in wanted.items() if key in takes}
+    return models.get_model(_architecture(name), weights=None, num_classes=classes, **options)
+
+
+def _architecture(name: str) -> str:
+    return name.partition("/")[2].partition(".")[0]
+
+
+def _torchvision_arguments(name: str) -> set[str]:
+    """The names of the arguments that the class of a torchvision network takes."""
+    from torchvision import models
+
+    _require_listed(name, _architecture(name), models.list_models(models))
+    builder = models.get_model_builder(_architecture(name))
+    return set(inspect.signature(inspect.signature(builder).return_annotation).parameters)
 
 
 def torchvision_weights(name: str) -> Any:
@@ -118,9 +157,20 @@ def torchvision_weights(name: str) -> Any:
     return published[tag]
 
 
-def is_inception(name: str) -> bool:
-    """Whether it is torchvision's GoogLeNet or Inception, with auxiliary heads and inputs in [-1, 1]."""
-    return name.partition(".")[0] in _INCEPTIONS
+def transforms_input(name: str) -> bool:
+    """Whether torchvision has `transform_input` for this network, as it has for GoogLeNet and Inception."""
+    return name.startswith("torchvision/") and "transform_input" in _torchvision_arguments(name)
+
+
+def require_plain_normalisation(model: ModelSettings) -> None:
+    """Refuse `model.mean` for an unchanged network that may or may not have normalised its input again."""
+    if model.mean and model.mode == "unchanged" and transforms_input(model.name):
+        raise InputError(
+            f"model.mean is set, and {model.name} normalises its input a second time if it was built with "
+            "transform_input=True, which its weights do not record. If yours came from torchvision's "
+            "pretrained one, with ImageNet's normalisation, empty model.mean and model.std. Otherwise "
+            "build it as you trained it, and set model.name to that FILE.py:FUNCTION."
+        )
 
 
 def _require_listed(name: str, model: str, known: list[str]) -> None:
@@ -130,14 +180,14 @@ def _require_listed(name: str, model: str, known: list[str]) -> None:
         )
 
 
-def published_weights(name: str) -> dict[str, torch.Tensor]:
-    """Download the trained weights of a timm or torchvision model."""
+def published_weights(name: str, size: Size | None = None) -> dict[str, torch.Tensor]:
+    """Download the trained weights of a timm or torchvision model. timm adapts them to images of `size`."""
     library, _, model = name.partition("/")
     try:
         with redirect_stdout(sys.stderr):
             if library == "timm":
-                return _timm(model, pretrained=True).state_dict()
-            return _published_by_torchvision(name)
+                return _timm(model, size, pretrained=True).state_dict()
+            return dict(torchvision_weights(name).get_state_dict(check_hash=True, weights_only=True))
     except Exception as error:
         raise InputError(
             f"Could not get the weights of {name}: {error}\n"
@@ -145,25 +195,15 @@ def published_weights(name: str) -> dict[str, torch.Tensor]:
         ) from None
 
 
-def _published_by_torchvision(name: str) -> dict[str, torch.Tensor]:
-    from torchvision import models
-
-    weights = torchvision_weights(name)
-    # torchvision would unpickle anything, so the file is first read as tensors only.
-    state = dict(weights.get_state_dict(check_hash=True, weights_only=True))
-    architecture = name.removeprefix("torchvision/").partition(".")[0]
-    if not architecture.startswith("densenet"):
-        return state
-    with torch.random.fork_rng([]):  # DenseNet's files have older key names, which its builder translates
-        return models.get_model(architecture, weights=weights).state_dict()
-
-
 def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:
     """The mean and deviation that the network's publisher trained it with."""
     if name.startswith("timm/"):
         published: Any = body.pretrained_cfg
         return list(published["mean"]), list(published["std"])
-    if is_inception(name):
-        # Their weights take [-1, 1], and torchvision converts to that only when it loads them itself.
+    if transforms_input(name):
+        # torchvision loads their weights with `transform_input`, which turns ImageNet's values into these.
         return [0.5] * 3, [0.5] * 3
-    return (IMAGENET_MEAN, IMAGENET_STD) if is_published(name) else ([0.0], [1.0])
+    if name.startswith("torchvision/"):
+        declared = torchvision_weights(name).transforms()
+        return list(declared.mean), list(declared.std)
+    return [0.0], [1.0]

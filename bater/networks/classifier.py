@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from bater.core.errors import InputError, listing
 from bater.networks.catalogue import CUSTOM, NetworkSpec, build_body
+from bater.networks.logits import for_each_class, read_logits
 
 
 class Classifier(nn.Module):
@@ -24,16 +26,22 @@ class Classifier(nn.Module):
         self.register_buffer("std", torch.tensor(spec.std).view(-1, 1, 1), persistent=False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return for_each_class(self.own_logits(images))
+
+    def own_logits(self, images: torch.Tensor) -> torch.Tensor:
+        """The logits as the network gives them, N x outputs. For two classes there may be just one."""
         # Three means spread a grey image over the three channels that published networks take.
-        return self.body((images - self.mean) / self.std)
+        output = self.body((images - self.mean) / self.std)
+        return read_logits(output, images.shape[0], len(self.spec.classes))
 
     @property
     def device(self) -> torch.device:
         return self.mean.device
 
-    def probe_images(self) -> torch.Tensor:
-        """Two fixed random images, for measuring layers and for checking what a loaded network computes."""
-        return torch.rand(2, *self.spec.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
+    def probe_images(self, count: int = 2) -> torch.Tensor:
+        """Fixed random images, for measuring layers and for checking what a loaded network computes."""
+        generator = torch.Generator().manual_seed(0)
+        return torch.rand(count, *self.spec.shape, generator=generator).to(self.device)
 
 
 def load_classifier(
@@ -49,7 +57,11 @@ def load_classifier(
 
 def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: object) -> None:
     """Load every weight, or say which ones do not fit."""
-    own = body.state_dict()
+    # A lazy layer takes its shape from the weights.
+    own = {
+        name: weights.get(name, torch.empty(1)) if is_lazy(value) else value
+        for name, value in body.state_dict().items()
+    }
     present = {name: value for name, value in own.items() if name in weights}
     # A tied weight is saved under one of its names, and old checkpoints lack the batch counters.
     loaded = {value.data_ptr() for value in present.values()}

@@ -12,7 +12,7 @@ from bater.core.devices import repeatable_kernels
 from bater.core.seeds import step_seed
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.classifier import Classifier
-from bater.networks.taps import layer_sizes, tapped
+from bater.networks.taps import layer_shapes, tapped
 
 # A CPU is fastest on batches that fit its cache, and a GPU on few large ones.
 _TAPPED_BYTES = {"cpu": 128 << 20, "cuda": 1 << 30}
@@ -72,9 +72,14 @@ class Ensemble(nn.Module):
         return self.passes[0].device
 
     @cached_property
+    def layer_shapes(self) -> dict[str, torch.Size]:
+        """The shape of each layer's output for one image, in the order that the layers finish."""
+        return layer_shapes(self.passes[0])
+
+    @cached_property
     def layer_sizes(self) -> dict[str, int]:
         """The number of values that each layer outputs for one image, in the order that the layers finish."""
-        return layer_sizes(self.passes[0])
+        return {layer: shape.numel() for layer, shape in self.layer_shapes.items()}
 
     def batch_size(self, layers: Sequence[str]) -> int:
         """How many images' activations of these layers fit in a fixed amount of memory."""
@@ -108,8 +113,12 @@ class Ensemble(nn.Module):
         """
         passes = self.predictors if predictors_only else self.passes
         outputs: dict[str, torch.Tensor] = {}
+        lone_shapes = self.layer_shapes if len(images) == 1 else {}
 
         def keep(number: int, layer: str, output: torch.Tensor) -> None:
+            shape = lone_shapes.get(layer)
+            if shape is not None and output.ndim <= len(shape) and output.numel() == shape.numel():
+                output = output.reshape(1, *shape)  # the network's `squeeze()` took the batch's axis too
             # A layer that runs several times is kept from its last call, which alone sets the shape.
             if number == 0:
                 outputs[layer] = _empty_for_passes(output, len(passes))

@@ -3,11 +3,16 @@
 import inspect
 import runpy
 import sys
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from torch import nn
 
-from bater.core.errors import InputError
+from bater.core.errors import InputError, what_went_wrong
+
+# From the number of classes, or None if that is unknown, to the user's network.
+Factory = Callable[[int | None], nn.Module]
 
 
 def is_factory(name: str) -> bool:
@@ -20,7 +25,7 @@ def split_factory(name: str) -> tuple[Path, str]:
     file, _, function = name.rpartition(":")
     if not file.endswith(".py") or not function.isidentifier():
         raise InputError(f"Name your network as FILE.py:FUNCTION, such as my_network.py:build, not {name!r}.")
-    return Path(file), function
+    return Path(file).expanduser(), function
 
 
 def call_factory(file: Path, function: str, classes: int | None) -> nn.Module:
@@ -39,6 +44,12 @@ def call_factory(file: Path, function: str, classes: int | None) -> nn.Module:
                 "Set served.class_names to a text file with one name a line, or give num_classes a default."
             )
         network = factory() if parameter is None or classes is None else factory(num_classes=classes)
+    except InputError:
+        raise
+    except Exception as error:
+        lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == str(file)]
+        where = f", at line {lines[-1]}" if lines else ""
+        raise InputError(f"{file}:{function} builds no network{where}. {what_went_wrong(error)}") from None
     finally:
         sys.path.remove(str(file.resolve().parent))
     if not isinstance(network, nn.Module):

@@ -37,38 +37,45 @@ def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any],
 
 def layer_sizes(classifier: Classifier) -> dict[str, int]:
     """The number of values for one image of each layer that can be tapped, in the order that they finish."""
-    images = classifier.probe_images()
-    sizes: dict[str, int] = {}
+    return {layer: shape.numel() for layer, shape in layer_shapes(classifier).items()}
+
+
+def layer_shapes(classifier: Classifier, count: int = 2) -> dict[str, torch.Size]:
+    """The shape for one image of each layer whose output has a row for each of `count` images."""
+    images = classifier.probe_images(count)
+    shapes: dict[str, torch.Size] = {}
 
     def measure(layer: str, output: Any) -> None:
-        sizes.pop(layer, None)  # a layer that runs twice is tapped at its last call
+        shapes.pop(layer, None)  # a layer that runs twice is tapped at its last call
         if (
             isinstance(output, torch.Tensor)
             and output.is_floating_point()
             and output.shape[:1] == (len(images),)
         ):
-            sizes[layer] = output[0].numel()
+            shapes[layer] = output.shape[1:]
 
     with (
         torch.no_grad(),
         tapped(classifier.body, [n for n, _ in classifier.body.named_modules() if n], measure),
     ):
         classifier(images)
-    return sizes
+    return shapes
 
 
 def resolve_layers(classifier: Classifier, wanted: list[str]) -> list[str]:
     """Check the wanted layers and return them. With none, return the candidates for cross-validation."""
-    sizes = layer_sizes(classifier)
+    # At two batch sizes, since a table of position biases, say, may happen to have as many rows as a batch.
+    in_three = layer_shapes(classifier, 3)
+    tappable = [layer for layer, shape in layer_shapes(classifier).items() if in_three.get(layer) == shape]
     for layer in wanted:
-        if layer not in sizes:
+        if layer not in tappable:
             raise InputError(
                 f"detector.layers names {layer!r}, which is not a layer that this network runs."
-                f"{did_you_mean(layer, sizes)} Its layers: {listing(sizes, 200)}."
+                f"{did_you_mean(layer, tappable)} Its layers: {listing(tappable, 200)}."
             )
     if wanted:
         return list(dict.fromkeys(wanted))
-    modules = {layer: classifier.body.get_submodule(layer) for layer in sizes}
+    modules = {layer: classifier.body.get_submodule(layer) for layer in tappable}
     leaves = [
         layer
         for layer, module in modules.items()

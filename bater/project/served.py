@@ -20,6 +20,7 @@ from bater.data.readers.source import Source
 from bater.data.splits import is_users_split, split_photos
 from bater.networks.classifier import Classifier
 from bater.networks.factory import call_factory, is_factory, split_factory
+from bater.networks.probe import probe_network
 from bater.project import presets
 from bater.project.choices import Choice
 from bater.project.estimate import estimate_time
@@ -73,6 +74,7 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     source, settings = read_photos(request.photos, labels_file), parse_settings(values)
     factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
     model = load_served(settings.model, settings.served, weights, None, factory)
+    probe_network(model.classifier, [], factory)
     spec = model.classifier.spec
     assert spec.preprocessing is not None
     held_out = held_out_mask(source)

@@ -144,9 +144,7 @@ def batch_loss(
     # The threat model attacks this same draw, in eval mode so that it leaves the batch statistics alone.
     training, frozen = network.training, {name: weight.detach() for name, weight in drawn.items()}
     received = threat_model(partial(network.eval().under, frozen), images, labels, strength)
-    logits = network.train(training).under(drawn, received)
-    # GoogLeNet and Inception add auxiliary outputs while they train.
-    logits = (logits[0] if isinstance(logits, tuple) else logits).float()
+    logits = network.train(training).under(drawn, received).float()
     log_likelihoods = -cross_entropy(logits, labels, reduction="none").view(settings.channel_draws, -1)
     accuracy = (logits.argmax(1) == labels).float().mean()
     return -OBJECTIVES[settings.objective](log_likelihoods).mean(), accuracy

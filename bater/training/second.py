@@ -10,6 +10,7 @@ from bater.data.store import ImageTable
 from bater.features.agreement import at_size
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.catalogue import NetworkSpec, build_body
+from bater.networks.channels import record_channel_axes
 from bater.networks.classifier import Classifier
 from bater.settings import ModelSettings, ServedSettings, Settings
 from bater.training.served import load_served
@@ -31,6 +32,7 @@ def served_network(classifier: Classifier, settings: Settings, train: ImageTable
     classifier.spec = classifier.spec.model_copy(
         update={"second": None if second is None else second.spec, "noisy_weights": _NOISY_WEIGHTS}
     )
+    record_channel_axes(classifier)
     network = make_bayesian(classifier, settings.model.relative_std)
     network.second = second
     return network

@@ -1,13 +1,11 @@
 """The network that training starts from: new, published or the user's own."""
 
-import re
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.core.tensors import read_tensors
 from bater.networks.bayesian import BayesianNetwork, gaussian_parameters, noisy_parameters
 from bater.networks.catalogue import (
     CUSTOM,
@@ -15,23 +13,59 @@ from bater.networks.catalogue import (
     build_body,
     is_published,
     published_weights,
+    require_plain_normalisation,
     usual_normalisation,
 )
+from bater.networks.channels import record_channel_axes
 from bater.networks.classifier import Classifier, load_weights
+from bater.networks.factory import Factory
 from bater.networks.huggingface import is_huggingface
+from bater.networks.running import count_outputs
 from bater.settings import ModelSettings
+from bater.training.weights import State, adapted, implied_classes, read_weights, with_new_head
 
 _SMALLEST_SCALE = 1e-8
 
 
+def starting_network(
+    settings: ModelSettings,
+    classes: list[str],
+    shape: tuple[int, int, int],
+    weights: Path | None,
+    factory: Factory | None = None,
+) -> BayesianNetwork:
+    """Build the network for these classes and images, with its starting weights and their noise."""
+    classifier = build_classifier(settings, classes, shape, factory(len(classes)) if factory else None)
+    if weights is not None and settings.mode == "unchanged" and len(classes) == 2:
+        body = classifier.body
+        if implied_classes(body, adapted(read_weights(weights), body)) == 1:
+            custom = factory(1) if factory else None
+            classifier = build_classifier(settings, classes, shape, custom, one_logit=True)
+    return initial_network(classifier, settings, weights)
+
+
 def build_classifier(
-    settings: ModelSettings, classes: list[str], shape: tuple[int, int, int], custom: nn.Module | None = None
+    settings: ModelSettings,
+    classes: list[str],
+    shape: tuple[int, int, int],
+    custom: nn.Module | None = None,
+    one_logit: bool = False,
 ) -> Classifier:
     """The network in eval mode, checked against the images' shape, before any weights are loaded."""
     name = settings.name if custom is None else CUSTOM
     if is_huggingface(name):
         raise InputError(f"model.name is {name!r}. A Hugging Face model needs served.enabled: true.")
-    spec = NetworkSpec(name=name, width=settings.width, mode=settings.mode, classes=classes, shape=shape)
+    require_plain_normalisation(settings)
+    spec = NetworkSpec(
+        name=name,
+        width=settings.width,
+        mode=settings.mode,
+        classes=classes,
+        shape=shape,
+        resized=is_published(name),
+        auxiliary_heads=False,
+        one_logit=one_logit,
+    )
     body = build_body(spec, custom)
     mean, std = (settings.mean, settings.std) if settings.mean else usual_normalisation(name, body)
     classifier = Classifier(spec.model_copy(update={"mean": mean, "std": std}), body.cpu().float()).eval()
@@ -41,50 +75,16 @@ def build_classifier(
     return classifier
 
 
-def count_outputs(classifier: Classifier, size_key: str = "data.size") -> int:
-    """The number of logits, after checking that the network runs on the images and returns logits.
-
-    `size_key` is the parameter that sets the images' size, for the message.
-    """
-    shape = " x ".join(map(str, classifier.spec.shape))
-    try:
-        with torch.no_grad():
-            logits = classifier(classifier.probe_images())
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(
-            f"model.name: the network fails on images of {shape}. Check {size_key} and data.channels. {error}"
-        ) from None
-    if not isinstance(logits, torch.Tensor) or logits.ndim != 2:
-        raise InputError("model.name: the network must return one tensor of logits, images x classes.")
-    if (logits >= 0).all() and torch.allclose(logits.sum(1), torch.ones(len(logits)), atol=1e-5):
-        raise InputError("model.name: the network returns probabilities. Remove its last softmax.")
-    return logits.shape[1]
-
-
-def require_safetensors(path: Path) -> None:
-    """Raise InputError if the weights file is missing, or has the suffix of a pickle."""
-    if not path.is_file():
-        raise InputError(f"model.weights is {path}, which is not a file.")
-    if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
-        raise InputError(
-            f"model.weights is {path}, a pickle, which can run code when it is opened. "
-            "Save the network with safetensors.torch.save_model(network, 'weights.safetensors')."
-        )
-
-
 def initial_network(classifier: Classifier, settings: ModelSettings, weights: Path | None) -> BayesianNetwork:
     """Load the starting weights, and put a Gaussian around each."""
     body, spec = classifier.body, classifier.spec
     if weights is not None:
-        require_safetensors(weights)
-        _load_start(classifier, read_tensors(weights), weights)
+        _load_start(classifier, read_weights(weights), weights)
     elif is_published(spec.name) and settings.pretrained:
-        _load_start(classifier, published_weights(spec.name), spec.name)
-    if (outputs := count_outputs(classifier)) != len(spec.classes):
-        raise InputError(
-            f"The network has {outputs} outputs, and the data has {len(spec.classes)} classes. "
-            "Supply images of every class, and list the classes in the network's order in data.classes."
-        )
+        _load_start(classifier, published_weights(spec.name, spec.shape[1:]), spec.name)
+    if max(2, outputs := count_outputs(classifier)) != len(spec.classes):
+        raise _other_classes("The network has", outputs, spec)
+    record_channel_axes(classifier)
     if settings.mode == "twin":
         return BayesianNetwork(classifier, {})
     if not gaussian_parameters(body):
@@ -114,23 +114,25 @@ def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwor
     return BayesianNetwork(classifier, log_stds)
 
 
-def without_wrapper_prefixes(weights: dict[str, torch.Tensor], body: nn.Module) -> dict[str, torch.Tensor]:
-    """The weights under the network's own names, if they were saved from DataParallel or torch.compile."""
-    if body.state_dict().keys() & weights.keys():
-        return weights
-    return {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
+def _load_start(classifier: Classifier, weights: State, origin: object) -> None:
+    body, spec = classifier.body, classifier.spec
+    weights = adapted(weights, body)
+    if spec.mode != "unchanged":
+        weights = with_new_head(weights, body, len(spec.classes))
+    elif (outputs := implied_classes(body, weights)) and _fits_but_for_the_head(classifier, weights):
+        raise _other_classes(f"The weights in {origin} have", outputs, spec)
+    load_weights(body, weights, origin)
 
 
-def _load_start(classifier: Classifier, weights: dict[str, torch.Tensor], origin: object) -> None:
-    own = classifier.body.state_dict()
-    weights = without_wrapper_prefixes(weights, classifier.body)
-    if classifier.spec.mode != "unchanged":
-        # A head for another number of classes starts afresh.
-        for name, value in weights.items():
-            if name in own and _differs_in_classes_only(own[name], value, len(classifier.spec.classes)):
-                weights[name] = own[name]
-    load_weights(classifier.body, weights, origin)
+def _fits_but_for_the_head(classifier: Classifier, weights: State) -> bool:
+    body = classifier.body
+    return implied_classes(body, with_new_head(weights, body, len(classifier.spec.classes))) is None
 
 
-def _differs_in_classes_only(own: torch.Tensor, given: torch.Tensor, classes: int) -> bool:
-    return own.shape != given.shape and own.shape[:1] == (classes,) and own.shape[1:] == given.shape[1:]
+def _other_classes(subject: str, outputs: int, spec: NetworkSpec) -> InputError:
+    return InputError(
+        f"{subject} {outputs} outputs, and the data has {len(spec.classes)} classes. Supply images of every "
+        "class, and list the classes in the network's order in data.classes. Or guard the model as it is, "
+        "with `bater init --model`. Or train a new head: that takes model.mode: bayesian, and a network "
+        "that is built for `num_classes`."
+    )

@@ -58,7 +58,7 @@ def test_a_head_for_other_classes_starts_afresh_unless_the_network_is_to_stay_un
     save_model(trained, file)
     expected = snapshot(trained) | {f"head.{name}": value for name, value in snapshot(fresh.head).items()}
     assert_same(snapshot(start(fresh, file).classifier.body), expected)
-    with pytest.raises(InputError, match=r"another shape: head\.weight"):
+    with pytest.raises(InputError, match="have 7 outputs, and the data has 3 classes"):
         start(Residual(), file, mode="unchanged")
 
 
@@ -86,7 +86,7 @@ def test_a_new_network_starts_at_the_initial_deviation_and_a_deterministic_one_h
 
 def test_a_published_network_gets_its_weights_and_normalisation_and_takes_grey_images(monkeypatch):
     published = squeezenet1_1(num_classes=3).eval()
-    monkeypatch.setattr("bater.training.start.published_weights", lambda _: snapshot(published))
+    monkeypatch.setattr("bater.training.start.published_weights", lambda *_: snapshot(published))
     network, grey = start(None, shape=(1, 32, 32), name="torchvision/squeezenet1_1"), torch.rand(2, 1, 32, 32)
     channels = [(grey - 0.485) / 0.229, (grey - 0.456) / 0.224, (grey - 0.406) / 0.225]
     assert_close(network.classifier(grey), published(torch.cat(channels, 1)))

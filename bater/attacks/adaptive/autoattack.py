@@ -60,10 +60,17 @@ def require_torchattacks() -> Any:
     return torchattacks
 
 
+def require_enough_classes(name: str, classes: int) -> None:
+    """Refuse a part of AutoAttack that is not defined for so few classes."""
+    if name == "apgd_targeted" and classes < _FEWEST_TARGETED_CLASSES:
+        raise InputError(
+            f"adaptive.outside: {name} needs four classes, and the data has {classes}. Use apgd instead."
+        )
+
+
 def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedClassifier) -> EvasionAttack:
     library, classes = require_torchattacks(), len(detector.classes)
-    if name == "apgd_targeted" and classes < _FEWEST_TARGETED_CLASSES:
-        raise InputError(f"adaptive.outside: {name} needs four classes, and the data has {classes}.")
+    require_enough_classes(name, classes)
     steps, among = settings.outside_steps, min(settings.outside_targets + 1, classes)
     parts: dict[str, tuple[Any, dict[str, Any]]] = {
         "apgd": (library.APGD, {"steps": steps, "loss": "ce"}),

@@ -37,6 +37,14 @@ def open_source(name: str, path: Path | None) -> Source:
     return named.read_built_in() if path is None else read_path(path)
 
 
+def source_classes(name: str, path: Path | None) -> list[str]:
+    """The class names of the data that `open_source` would open. Nothing is downloaded."""
+    require_available(name, path)
+    if name in named.DOWNLOADS and (path is None or (path.is_dir() and not entries(path))):
+        return named.DOWNLOADS[name].classes
+    return named.DIGITS if path is None else open_source(name, path).classes
+
+
 def _with_names(source: Source, names: list[str]) -> Source:
     """Give names to classes that are only numbered, as those of IDX files are."""
     name_of = {str(number): name for number, name in enumerate(names)}

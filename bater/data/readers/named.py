@@ -14,7 +14,7 @@ from bater.core.storage import replacing
 from bater.data.readers.source import Part, Source, numbered
 
 BUILT_IN = "mnist-5k"
-_DIGITS = [str(digit) for digit in range(10)]
+DIGITS = [str(digit) for digit in range(10)]
 _IDX_FILES = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
@@ -35,7 +35,7 @@ class Download:
 DOWNLOADS = {
     "mnist": Download(
         "https://ossci-datasets.s3.amazonaws.com/mnist",
-        _DIGITS,
+        DIGITS,
         (
             "6bbc9ace898e44ae57da46a324031adb",
             "a25bea736e30d166cdddb491f175f624",
@@ -74,7 +74,7 @@ def read_built_in() -> Source:
     pixels, labels = mnist_data()
     images = pixels.astype(np.uint8).reshape(-1, 28, 28)
     return Source(
-        _DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))]
+        DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))]
     )
 
 

@@ -19,8 +19,7 @@ from bater.networks.huggingface import (
     quiet_transformers,
 )
 from bater.training.served.declared import Declared, Pipeline
-from bater.training.served.weights import implied_classes, read_weights
-from bater.training.start import without_wrapper_prefixes
+from bater.training.weights import implied_classes, read_weights, without_wrapper_prefix
 
 
 def load_huggingface(name: str, weights: Path | None) -> Declared:
@@ -89,7 +88,7 @@ def _published(source: str) -> dict[str, torch.Tensor]:
 def _with_weights(config: dict[str, Any], state: dict[str, torch.Tensor], origin: object) -> HuggingFaceBody:
     with torch.device("meta"):
         outline = build_huggingface(config, 2).model
-    state = without_wrapper_prefixes(state, outline)
+    state = without_wrapper_prefix(state, outline)
     # transformers translates the key names of files to those of its current classes.
     model, report = model_class(config).from_pretrained(
         None,

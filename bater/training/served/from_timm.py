@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError
+from bater.networks.catalogue import Size
 from bater.training.served.declared import Declared, Pipeline
 from bater.training.served.names import imagenet_classes
 from bater.training.served.weights import load_published
 
 
-def load_timm(name: str, weights: Path | None) -> Declared:
+def load_timm(name: str, weights: Path | None, size: Size | None) -> Declared:
     """Load timm/NAME[.TAG], with its published weights or those of a file."""
     import timm
 
@@ -22,7 +23,7 @@ def load_timm(name: str, weights: Path | None) -> Declared:
                 f"model.name is {name!r}, whose published weights extract features and have no classes. "
                 "Set model.weights to the safetensors file of your fine-tuned model."
             )
-    return declared_by_timm(load_published(name, weights))
+    return declared_by_timm(load_published(name, weights, size))
 
 
 def declared_by_timm(body: Any) -> Declared:

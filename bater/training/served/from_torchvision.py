@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-from bater.networks.catalogue import is_inception, torchvision_weights, usual_normalisation
+from bater.networks.catalogue import Size, torchvision_weights, usual_normalisation
 from bater.training.served.declared import Declared, Pipeline
 from bater.training.served.weights import load_published
 
 
-def load_torchvision(name: str, weights: Path | None) -> Declared:
+def load_torchvision(name: str, weights: Path | None, size: Size | None) -> Declared:
     """Load torchvision/NAME[.WEIGHTS_NAME], with its published weights or those of a file."""
-    body, published = load_published(name, weights), torchvision_weights(name)
+    body, published = load_published(name, weights, size), torchvision_weights(name)
     transform = published.transforms()
-    if is_inception(name):
-        # Built without `transform_input`, which with the declared normalisation amounts to this one.
-        transform.mean, transform.std = usual_normalisation(name, body)
+    transform.mean, transform.std = usual_normalisation(name, body)
     pipeline = Pipeline(
         transform=transform,
         resizes=[list(transform.resize_size)],

@@ -7,18 +7,19 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.networks.catalogue import CUSTOM, NetworkSpec, is_published
+from bater.networks.catalogue import CUSTOM, NetworkSpec, is_published, require_plain_normalisation
 from bater.networks.classifier import Classifier
+from bater.networks.factory import Factory
 from bater.networks.huggingface import is_huggingface
+from bater.networks.running import count_outputs
 from bater.settings import ModelSettings, ServedSettings
 from bater.training.served.declared import Declared
-from bater.training.served.from_factory import Factory, load_from_factory
+from bater.training.served.from_factory import load_from_factory
 from bater.training.served.from_huggingface import load_huggingface
 from bater.training.served.from_timm import load_timm
 from bater.training.served.from_torchvision import load_torchvision
 from bater.training.served.names import aliases_of, read_class_names
 from bater.training.served.preprocessing import choose_normalisation, choose_preprocessing
-from bater.training.start import count_outputs
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,17 @@ def load_served(
     spec = NetworkSpec(
         name=name,
         mode="unchanged",
-        classes=[],
+        classes=listed,
         shape=(channels, preprocessing.crop[0], preprocessing.crop[1]),
         mean=mean,
         std=std,
+        resized=is_published(name) and bool(served.crop),
         preprocessing=preprocessing,
         config=declared.config,
     )
     classifier = Classifier(spec, declared.body.cpu().float()).eval().requires_grad_(False)
-    outputs = count_outputs(classifier, "served.crop")
-    if outputs < 2:
-        raise InputError("model.name: the network has one output. It must return a logit for each class.")
+    logits = count_outputs(classifier, "served.crop")
+    outputs = max(2, logits)
     if listed and len(listed) != outputs:
         raise InputError(
             f"served.class_names is {class_names}, which has {len(listed)} names, and the network has "
@@ -86,7 +87,8 @@ def load_served(
         )
     names = listed or (declared.names if len(declared.names) == outputs else [])
     aliases = aliases_of(names, [] if listed else declared.ids) if names else [[] for _ in range(outputs)]
-    classifier.spec = spec.model_copy(update={"classes": names or [str(index) for index in range(outputs)]})
+    classes = names or [str(index) for index in range(outputs)]
+    classifier.spec = spec.model_copy(update={"classes": classes, "one_logit": logits == 1})
     return ServedModel(classifier, aliases, bool(names), assumed + assumed_too)
 
 
@@ -99,7 +101,9 @@ def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | 
     if weights is None and not model.pretrained:
         raise InputError("model.pretrained is false, so model.weights must name the weights that you serve.")
     if is_published(model.name):
-        return (load_timm if model.name.startswith("timm/") else load_torchvision)(model.name, weights)
+        require_plain_normalisation(model)
+        size = (served.crop[0], served.crop[-1]) if served.crop else None
+        return (load_timm if model.name.startswith("timm/") else load_torchvision)(model.name, weights, size)
     declared = load_huggingface(model.name, weights)
     if declared.pipeline is None and not all((served.resize, served.crop, served.interpolation, model.mean)):
         raise InputError(

@@ -1,0 +1,185 @@
+"""Proving, on a few made-up images, what the later stages assume of a network."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from torch import nn
+
+from bater.core.errors import InputError, listing
+from bater.core.tensors import read_tensors, write_tensors
+from bater.networks.classifier import Classifier, load_classifier
+from bater.networks.copies import copy_network
+from bater.networks.ensemble import Ensemble
+from bater.networks.factory import Factory
+from bater.networks.running import refusing
+from bater.networks.taps import resolve_layers
+
+# Shares of the largest logit. Another batch size takes other kernels, which round differently.
+_REPEAT_TOLERANCE, _BATCH_TOLERANCE = 1e-5, 1e-3
+# A random choice, such as that of stochastic depth, may come out the same for several calls.
+_REPEATS_IF_RANDOM = 30
+_RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy")
+
+
+def probe_network(classifier: Classifier, layers: list[str], factory: Factory | None = None) -> None:
+    """Raise an InputError, with the cause and the mend, unless every stage can use this classifier.
+
+    `layers` are those of `detector.layers`, and `factory` builds a custom network. The classifier and
+    PyTorch's random generator are left as they were.
+    """
+    trains = classifier.spec.mode != "unchanged"
+    with torch.random.fork_rng([]):
+        with refusing("cannot be copied once it has run", "Do not keep activations in its attributes."):
+            classifier = copy_network(classifier).eval().requires_grad_(False)
+        if trains:
+            _fill_zero_weights(classifier)
+        images = _unlike_images(classifier.spec.shape)
+        logits = _repeatable_logits(classifier, images)
+        _require_independence_of_the_batch(classifier, images, logits)
+        gradient = _pixel_gradient(classifier, images)
+        _require_reloading(classifier, images, logits, factory)
+        _require_readable_layers(classifier, images[:1], layers)
+        if trains:
+            # Until batch norm has statistics, a new network's gradient may underflow in eval mode.
+            gradient = gradient.abs() + _training_gradient(classifier, images, logits).abs()
+    if not gradient.any():
+        raise InputError(
+            "model.name: the gradient that reaches the image is zero, so no attack can be made. Remove any "
+            "rounding or thresholding from the network, and check that its weights are the trained ones."
+        )
+
+
+def _fill_zero_weights(classifier: Classifier) -> None:
+    """Stand in for training, since a head or a branch that starts at zero hides all that comes before it."""
+    generator = torch.Generator().manual_seed(0)
+    for name, weight in classifier.named_parameters():
+        if not name.endswith("bias") and not weight.any():
+            weight.copy_(0.1 * torch.rand(weight.shape, generator=generator))
+
+
+def _unlike_images(shape: tuple[int, int, int]) -> torch.Tensor:
+    """Two random images, one dark and faint, so that a batch's statistics are those of neither."""
+    images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
+    images[1] *= 0.2
+    return images
+
+
+def _differ(logits: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
+    allowed = tolerance * expected.abs().max()
+    return logits.shape != expected.shape or not bool((logits - expected).abs().max() <= allowed)
+
+
+@torch.no_grad()
+def _repeatable_logits(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
+    with refusing("fails when it is called again", "It must keep no state between calls."):
+        state = torch.get_rng_state()
+        logits = classifier(images)
+        if not logits.isfinite().all():
+            raise InputError(
+                "model.name: the network returns NaN or infinite logits. "
+                "Check its weights, model.mean and model.std."
+            )
+        repeats = 1 if torch.equal(state, torch.get_rng_state()) else _REPEATS_IF_RANDOM
+        if any(_differ(classifier(images), logits, _REPEAT_TOLERANCE) for _ in range(repeats)):
+            raise InputError(
+                "model.name: in eval mode the network gives two answers for the same images. Make dropout "
+                "and any other noise follow the mode, as in F.dropout(x, p, training=self.training)."
+            )
+    return logits
+
+
+@torch.no_grad()
+def _require_independence_of_the_batch(
+    classifier: Classifier, images: torch.Tensor, logits: torch.Tensor
+) -> None:
+    mend = "It must take a batch of any size: flatten with flatten(1), not with squeeze() or a fixed size."
+    with refusing("fails on a batch of one image", mend):
+        alone = torch.cat([classifier(image[None]) for image in images])
+    if _differ(alone, logits, _BATCH_TOLERANCE):
+        norms = [
+            name
+            for name, layer in classifier.body.named_modules()
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+            and (layer.training or layer.running_mean is None)
+        ]
+        raise InputError(
+            "model.name: the network answers an image otherwise alone than in a batch, so a verdict would "
+            "depend on the other images. "
+            + (
+                f"Let {listing(norms, 3)} use running statistics in eval mode (track_running_stats=True)."
+                if norms
+                else "Remove what works across the batch, such as a mean over all axes, or attention "
+                "without batch_first=True."
+            )
+        )
+
+
+@torch.enable_grad()
+def _pixel_gradient(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
+    images = images.clone().requires_grad_()
+    mend = "The attacks need its gradient, so it must be made of differentiable PyTorch operations."
+    with refusing("cannot be differentiated", mend):
+        logits = classifier.own_logits(images)
+        gradient = _gradient(logits, images)
+    if gradient is None:
+        raise InputError(
+            "model.name: no gradient reaches the image, and the attacks need one. Remove torch.no_grad() and "
+            "detach() from the network's forward pass. To keep its weights frozen, set model.mode: unchanged."
+        )
+    if _last_operation(logits).startswith("Sigmoid"):
+        raise InputError("model.name: the network returns probabilities. Remove its last sigmoid.")
+    return gradient
+
+
+@torch.enable_grad()
+def _training_gradient(classifier: Classifier, images: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+    """The pixels' gradient in training mode, in which the weights take one too."""
+    images = images.clone().requires_grad_()
+    mend = "Check data.size, or keep it in eval mode with model.mode: unchanged."
+    with refusing("fails in training mode", mend):
+        logits = classifier.train().requires_grad_(True)(images)
+        gradient = _gradient(logits, images)
+    if logits.shape != expected.shape or gradient is None:
+        raise InputError(
+            f"model.name: in training mode the network must return {expected.shape[1]} logits an image, with "
+            "a gradient, as it does in eval mode. Or set model.mode: unchanged, which never trains it."
+        )
+    return gradient
+
+
+def _gradient(logits: torch.Tensor, images: torch.Tensor) -> torch.Tensor | None:
+    if logits.requires_grad:
+        # Unequal weights, since logits may have a constant sum.
+        logits.backward(torch.randn(logits.shape, generator=torch.Generator().manual_seed(0)))
+    return images.grad
+
+
+def _last_operation(logits: torch.Tensor) -> str:
+    """Autograd's name for the last step that changed the values."""
+    node = logits.grad_fn
+    while node is not None and node.name().startswith(_RESHAPING):
+        node = node.next_functions[0][0]
+    return "" if node is None else node.name()
+
+
+@torch.no_grad()
+def _require_reloading(
+    classifier: Classifier, images: torch.Tensor, logits: torch.Tensor, factory: Factory | None
+) -> None:
+    spec, mend = classifier.spec, "Its state_dict() must hold tensors, and nothing else."
+    with refusing("cannot be saved and loaded", mend), TemporaryDirectory() as folder:
+        write_tensors(file := Path(folder, "weights.safetensors"), classifier.body.state_dict())
+        custom = factory(spec.outputs) if factory else None
+        loaded = load_classifier(spec, read_tensors(file), "a saved copy", custom).eval()
+        if _differ(loaded(images), logits, _BATCH_TOLERANCE):
+            raise InputError(
+                "model.name: built again and given the same weights, the network computes something else. "
+                "All that it draws at random must be in its state_dict(): keep tensors with register_buffer, "
+                "and layers in an nn.ModuleList, not in a plain list."
+            )
+
+
+def _require_readable_layers(classifier: Classifier, image: torch.Tensor, wanted: list[str]) -> None:
+    with refusing("has layers that cannot be read", "Name others in detector.layers."), torch.no_grad():
+        Ensemble([classifier]).observe(image, resolve_layers(classifier, wanted))

@@ -1,0 +1,85 @@
+"""What the `check` stage proves of a run's settings, images and network, before any work is done."""
+
+from pathlib import Path
+
+from bater.attacks.adaptive.autoattack import require_enough_classes, require_torchattacks
+from bater.attacks.adaptive.methods import attack_named
+from bater.attacks.standard.methods import make_attack
+from bater.core.devices import resolve_device, seeded
+from bater.core.errors import InputError
+from bater.data.prepare import chosen_classes, held_out_mask
+from bater.data.readers.layouts import source_classes
+from bater.data.readers.photos import read_photos
+from bater.data.splits import split_photos
+from bater.detectors.methods import method_named
+from bater.networks.factory import Factory
+from bater.networks.probe import probe_network
+from bater.settings import Settings, require_resolvable
+from bater.training.second import published_second, require_photos_for_a_head
+from bater.training.served import load_served
+from bater.training.start import starting_network
+
+
+def check_choices(settings: Settings) -> None:
+    """Refuse a device, detector or attack that is not there, and a false-alarm rate that is out of reach."""
+    require_resolvable(settings.detector.fpr, settings.data.calibration)
+    resolve_device(settings.device)
+    method_named(settings.detector.name)
+    for name in settings.experiments.detectors:
+        method_named(name, "experiments.detectors")
+    for name in settings.attack.extra:
+        make_attack(name, settings.attack)
+    for name in settings.adaptive.attacks:
+        attack_named(name)
+    if settings.adaptive.outside:
+        require_torchattacks()
+
+
+def check_training(
+    settings: Settings, images: Path | None, weights: Path | None, factory: Factory | None
+) -> None:
+    """Build the network as `train` will, for the data's classes and with its weights, and probe it."""
+    data = settings.data
+    classes = chosen_classes(source_classes(data.name, images), data.classes)
+    _check_classes(settings, len(classes))
+    with seeded(settings.seed, "initialise"):
+        network = starting_network(settings.model, classes, data.shape, weights, factory)
+        probe_network(network.classifier, settings.detector.layers, factory)
+
+
+def check_served(
+    settings: Settings,
+    images: Path | None,
+    weights: Path | None,
+    factory: Factory | None,
+    labels: Path | None,
+    class_names: Path | None,
+) -> None:
+    """Load a served model and probe it, and see that its detector has the photos that it needs."""
+    data, served = settings.data, settings.served
+    if images is None or not images.exists():
+        raise InputError(f"served.enabled needs photos, and data.path, {data.path!r}, does not exist.")
+    training = len(split_photos(held_out_mask(read_photos(images, labels)), data, settings.seed).train)
+    if not training:
+        _require_no_references(settings)
+    classifier = load_served(settings.model, served, weights, class_names, factory, data.channels).classifier
+    classes = len(classifier.spec.classes)
+    _check_classes(settings, classes)
+    probe_network(classifier, settings.detector.layers, factory)
+    if served.second_network:
+        require_photos_for_a_head(published_second(served.second_network), classes, training)
+
+
+def _check_classes(settings: Settings, classes: int) -> None:
+    for name in settings.adaptive.outside:
+        require_enough_classes(name, classes)
+
+
+def _require_no_references(settings: Settings) -> None:
+    experiments = settings.experiments
+    for name in [settings.detector.name, *experiments.detectors, *(["bater"] if experiments.passes else [])]:
+        if method_named(name).reference_summaries(["any"], settings.sample):
+            raise InputError(
+                f"The detector {name} needs training photos of every class, and there are none. "
+                "Use photo or photo_fast, or lower data.holdout."
+            )

@@ -1,0 +1,143 @@
+"""Trained weights: reading the user's file, and fitting it or the published ones to a network."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from bater.core.errors import InputError, listing
+from bater.core.tensors import read_tensors
+from bater.networks.copies import copy_network
+
+State = dict[str, torch.Tensor]
+
+_AUXILIARY_HEAD = re.compile(r"(aux[12]|AuxLogits)\.")
+
+
+def read_weights(path: Path) -> State:
+    """The tensors of the user's safetensors file. A pickle is refused by its suffix."""
+    if not path.is_file():
+        raise InputError(f"model.weights is {path}, which is not a file.")
+    if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
+        raise InputError(
+            f"model.weights is {path}, a pickle, which can run code when it is opened. "
+            "Save the network with safetensors.torch.save_model(network, 'weights.safetensors')."
+        )
+    return read_tensors(path)
+
+
+def adapted(weights: State, body: nn.Module) -> State:
+    """The weights under the network's own names, as its library would load them.
+
+    Auxiliary heads that the network lacks are dropped.
+    """
+    own = body.state_dict()
+    # Older DenseNet files have `norm.1` where the network has `norm1`.
+    without_dots = {name.replace(".", ""): name for name in own}
+    weights = {
+        name if name in own else without_dots.get(name.replace(".", ""), name): value
+        for name, value in without_wrapper_prefix(weights, body).items()
+        if name in own or not _AUXILIARY_HEAD.match(name)
+    }
+    if not weights.keys() - own.keys() and not _of_another_shape(weights, own):
+        return weights
+    converted = _converted_by_library(weights, body)
+    if resized := [name for name in _of_another_shape(weights, converted) if name in own]:
+        _warn(f"the weights are for another image size, so {listing(resized, 3)} had to be interpolated.")
+    return converted
+
+
+def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
+    """The weights under the network's own names, if they or the network are inside a wrapper.
+
+    Such are DataParallel (`module.`), torch.compile (`_orig_mod.`) and a LightningModule (often `model.`).
+    """
+    own = body.state_dict().keys()
+    if not any("_orig_mod." in name for name in own):
+        weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
+    if own & weights.keys():
+        return weights
+    for prefix in _prefixes(next(iter(own), "")):
+        if all(name.startswith(prefix) for name in own) and any(prefix + name in own for name in weights):
+            return {prefix + name: value for name, value in weights.items()}
+    matches = Counter(
+        prefix for name in weights for prefix in _prefixes(name) if name.removeprefix(prefix) in own
+    )
+    if len(whole := sorted(prefix for prefix, count in matches.items() if count == len(own))) > 1:
+        raise InputError(
+            f"model.weights holds the network several times, under {listing(map(repr, whole))}. "
+            "Save only the one that you mean."
+        )
+    prefix = max(sorted(matches), key=matches.__getitem__, default="")
+    if others := sorted(name for name in weights if not name.startswith(prefix)):
+        _warn(f"only the weights under {prefix!r} are loaded, and not {listing(others, 3)}.")
+    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+
+
+def implied_classes(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> int | None:
+    """The number of classes of the weights if their head is of another size than the network's, else None."""
+    own = body.state_dict()
+    heads = [name for name in _of_another_shape(weights, own) if _differ_in_rows(own[name], weights[name])]
+    return len(weights[heads[-1]]) if heads else None
+
+
+def with_new_head(weights: State, body: nn.Module, classes: int) -> State:
+    """The weights, with the network's own head where they have none, or one for other classes."""
+    own = body.state_dict()
+    fresh = [
+        name
+        for name in _of_another_shape(weights, own)
+        if len(own[name]) == classes and _differ_in_rows(own[name], weights[name])
+    ]
+    if own.keys() - weights.keys() and not (head := _head(body)) & weights.keys():
+        fresh += head
+    return weights | {name: own[name] for name in fresh}
+
+
+def _prefixes(name: str) -> list[str]:
+    return [name[: dot.end()] for dot in re.finditer(r"\.", name)]
+
+
+def _head(body: Any) -> set[str]:
+    """The names of the head's weights: as timm defines it, or else the last linear or convolution layer."""
+    if hasattr(body, "reset_classifier"):
+        headless = copy_network(body)
+        headless.reset_classifier(0)
+        return body.state_dict().keys() - headless.state_dict().keys()
+    layers = [(name, each) for name, each in body.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+    return {key for name, layer in layers[-1:] for key in layer.state_dict(prefix=f"{name}.")}
+
+
+def _of_another_shape(weights: Mapping[str, torch.Tensor], own: Mapping[str, torch.Tensor]) -> list[str]:
+    return [
+        name
+        for name, value in own.items()
+        if name in weights and not is_lazy(value) and weights[name].shape != value.shape
+    ]
+
+
+def _differ_in_rows(own: torch.Tensor, given: torch.Tensor) -> bool:
+    return own.ndim == given.ndim and own.shape[1:] == given.shape[1:]
+
+
+def _converted_by_library(weights: State, body: Any) -> State:
+    """What timm or torchvision makes of older names, and of position embeddings for another image size."""
+    library = sys.modules.get(type(body).__module__)
+    # Weights that the library cannot convert stay as they are, and loading them says what does not fit.
+    with suppress(Exception):
+        if convert := getattr(library, "checkpoint_filter_fn", None):
+            return dict(convert(dict(weights), body))
+        if convert := getattr(library, "interpolate_embeddings", None):
+            return dict(convert(body.image_size, body.patch_size, dict(weights)))
+    return weights
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
