@@ -1,5 +1,6 @@
 """Decode the images, and deal them to the train, calibration, fit and evaluation splits."""
 
+import warnings
 from collections import Counter
 from importlib import import_module
 
@@ -27,11 +28,12 @@ def prepare(settings: Settings) -> None:
         # By name, so that no other run's fingerprint takes in the networks' code.
         import_module("stages.prepare_served").prepare_served(settings, name, path)
         return
-    source = open_source(name, path)
+    source = open_source(name, path, data.classes)
     split = prepare_source(source, name, data, settings.seed, paths.images("train"), paths.images("clean"))
     sizes = {"train": len(split.train), **Counter(split.test_splits.tolist())}
     print(f"{name}: " + ", ".join(f"{count} {part}" for part, count in sizes.items()))
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # of odd tags, in no named file
     run(prepare)

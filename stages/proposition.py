@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bater.core.numbers import number
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.evaluation.paper.proposition import proposition_table
@@ -20,7 +21,7 @@ def proposition(settings: Settings, scale: str) -> None:
     sources = rows["source"].to_pylist()
     by_source = ImageTable(paths.images("clean")).with_sources(sources)
     clean, layers = np.stack([by_source[each] for each in sources]), resolve_layers(network.classifier, [])
-    table = proposition_table(network, clean, attacked.pixels(rows), layers, float(scale), settings.seed)
+    table = proposition_table(network, clean, attacked.pixels(rows), layers, number(scale), settings.seed)
     write_frame(paths.experiment("noise_scales", scale), table)
 
 

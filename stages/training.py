@@ -31,6 +31,10 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
         else:
             info = data.info
             network = starting_network(model, info.classes, info.shape, weights, factory_of(model.name))
+    # A scan must read images as `prepare` did.
+    network.spec = network.classifier.spec = network.spec.model_copy(
+        update={"white_level": data.info.white_level}
+    )
     with joined(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(

@@ -1,7 +1,12 @@
+import argparse
 import re
+import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from dvc.utils.hydra import apply_overrides
+from dvc.utils.serialize import load_yaml
 
 from bater.core.errors import InputError
 from bater.settings import Settings, parse_settings
@@ -32,6 +37,10 @@ def test_every_parameter_is_documented():
         ({"attack": {"eps": -0.1}}, "attack.eps: "),
         ({"attack": {"eps": 8}}, "attack.eps: "),
         ({"attack": {"eps": "0,3"}}, "attack.eps: "),
+        ({"attack": {"eps": "8/0"}}, "attack.eps: '8/0' is neither a number nor a fraction"),
+        ({"attack": {"eps": "255/8"}}, "attack.eps: "),
+        ({"train": {"lr": "inf/2"}}, "train.lr: "),
+        ({"experiments": {"evasion_eps": ["255/8"]}}, "experiments.evasion_eps.0"),
         ({"train": {"lr": float("nan")}}, "train.lr: "),
         ({"detector": {"fpr": 5}}, "detector.fpr: "),
         ({"detector": {"layers": []}}, "detector.layers: name at least one layer"),
@@ -82,3 +91,34 @@ def test_values_are_taken_as_people_type_them():
     settings = parse_settings(typed)
     assert (settings.data.path, settings.data.shape, settings.data.classes) == ("", (1, 32, 32), ["3", "x"])
     assert (settings.attack.eps, settings.detector.layers) == (0, ["a"])
+
+
+def test_every_real_number_may_be_a_fraction():
+    def as_fractions(value):
+        if isinstance(value, dict):
+            return {key: as_fractions(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(as_fractions, value))
+        return f"{value * 4} / 4" if isinstance(value, float) else value
+
+    values = load_yaml(ROOT / "params.yaml")
+    values["model"] |= {"mean": [0.5], "std": [0.25]}
+    values["attack"]["extra"] = {"a": {"foolbox": "L2PGD", "eps": 0.5, "options": {"abs_stepsize": 0.1}}}
+    assert as_fractions(values) != values
+    assert parse_settings(as_fractions(values)) == parse_settings(values)
+
+
+def test_dvc_sets_fractions_and_one_that_names_a_stage_keeps_its_spelling(tmp_path):
+    params = shutil.copy(ROOT / "params.yaml", tmp_path)
+    apply_overrides(
+        params, ["attack.eps=8/255", "defences.eps=[1/2,1]", "experiments.evasion_eps=[0.5/255,1]"]
+    )
+    settings = parse_settings(load_yaml(params))
+    assert (settings.attack.eps, settings.defences.eps) == (8 / 255, [0.5, 1])
+    assert settings.experiments.evasion_eps == ["0.5/255", 1]
+
+
+@pytest.mark.parametrize(("command", "others"), [("init", ["new"]), ("recalibrate", ["in", "--out", "new"])])
+def test_a_flag_takes_a_fraction(command, others):
+    import_module(f"bater.cli.{command}").add_arguments(parser := argparse.ArgumentParser())
+    assert parser.parse_args([*others, "--fpr", "1/200"]).fpr == 0.005

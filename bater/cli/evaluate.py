@@ -25,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE.json", help="also write the metrics to this file")
     parser.epilog = (
         "An attacked file pairs with the clean one of the same relative path or name, whatever the suffix. "
-        "It then counts only if its predicted label differs. Exit codes: 0 ran, 2 could not run."
+        "It must look like that one, and then counts only if its predicted label differs. "
+        "Exit codes: 0 ran, 2 could not run."
     )
 
 
@@ -65,7 +66,7 @@ def _counts(metrics: Mapping[str, Any]) -> Iterator[str]:
         )
     if paired < attacked:
         yield (
-            f"{attacked - paired:,} attacked images do not pair with a clean one by name. "
+            f"{attacked - paired:,} attacked images do not pair with a clean one by name and look. "
             "They all count as attacks, whether or not they fooled the model."
         )
     if not metrics["n_adversarial"]:

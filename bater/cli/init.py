@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from bater.core.errors import InputError
+from bater.core.numbers import number
 from bater.project import params, presets, repository, scaffold
-from bater.project.choices import Choice, choose
+from bater.project.choices import Choice, choose, describe_data
 from bater.project.notices import needs_data, notices
 from bater.project.placement import Placement, place
 from bater.settings import parse_settings
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.csv",
         help="files and their classes; by default PATH/labels.csv, or none",
     )
-    served("--fpr", type=float, metavar="X", help="share of clean photos to flag (default: 0.05)")
+    served("--fpr", type=number, metavar="X", help="share of clean photos to flag (default: 0.05)")
     served(
         "--fast",
         action="store_true",
@@ -86,6 +87,8 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
     else:
         preset = presets.BASE if args.preset is None else args.preset
         choice = Choice(presets.values(preset), [f"{params.FILE} holds the preset {preset}."])
+        if args.data is not None and not (settings := parse_settings(choice.values)).served.enabled:
+            choice.notes.extend(describe_data(args.data, settings.data))
     choice.values["data"]["path"] = placements[0].path if placements else ""
     return choice, placements
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bater.cli.scan import add_shared_arguments, with_exit_codes
 from bater.core.errors import InputError, listing
+from bater.core.numbers import number
 from bater.core.text import printable
 
 # A broken table counts as one image. So up to this many inputs are read first, and the error then names
@@ -24,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="where to save the recalibrated detector; may be --detector's folder",
     )
     parser.add_argument(
-        "--fpr", type=float, metavar="X", help="share of clean images to flag (default: the detector's own)"
+        "--fpr", type=number, metavar="X", help="share of clean images to flag (default: the detector's own)"
     )
 
 

@@ -1,20 +1,30 @@
 """Listing a user's folders, without the files that systems and tools leave in them."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 _SYSTEM_NAMES = {
-    ".ds_store",
-    "thumbs.db",
-    "desktop.ini",
-    "__macosx",
-    ".gitignore",
-    ".gitkeep",
-    ".gitattributes",
-    ".dvcignore",
+    *(".ds_store", "__macosx", ".localized", "icon\r"),
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *(".directory", "lost+found", "@eadir", "#recycle", ".nomedia", ".picasa.ini", "__pycache__"),
+    *(".gitignore", ".gitkeep", ".gitattributes", ".dvcignore"),
 }
-_TEXT_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".yaml", ".yml", ".dvc"}
+_SYSTEM_PATTERN = re.compile(
+    r"""
+    ^\._                        # macOS's metadata of a file
+    | ^~\$ | ^\.~lock\.          # an office program has a file open
+    | \.partial$                # bater is writing a file, or was killed at that
+    # Windows's metadata of a file, as WSL shows it. Windows shows that colon as U+F03A.
+    | [:\uf03a](zone\.identifier|com\.(dropbox|apple)\.[\w.]+|afp_\w+|encryptable|mshield)([:\uf03a]\$data)?$
+    """,
+    re.VERBOSE,
+)
+_TEXT_SUFFIXES = {
+    *(".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".dvc"),
+    *(".xml", ".xmp", ".aae"),
+}
 
 
 def entries(folder: Path) -> list[Path]:
@@ -25,8 +35,8 @@ def entries(folder: Path) -> list[Path]:
 
 
 def _is_system_entry(path: Path) -> bool:
-    name = path.name
-    return name.lower() in _SYSTEM_NAMES or name.startswith("._") or (name.startswith(".") and path.is_dir())
+    name = path.name.lower()
+    return name in _SYSTEM_NAMES or bool(_SYSTEM_PATTERN.search(name)) or (name[0] == "." and path.is_dir())
 
 
 def is_text(path: Path) -> bool:

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bater.core.errors import InputError, did_you_mean, listing
+from bater.data.classes import require_no_missing_value, require_own_names
+from bater.data.readers.source import Source
 
 # The share of the way from chance to 100% below which an accuracy casts doubt on the labels.
 _NEAR_CHANCE = 0.15
@@ -20,13 +22,41 @@ class Labels:
     """Each photo's class number, or None where the model's answers must stand in, and the class names.
 
     `note` says why the answers stand in, or that the labels named the classes. It is otherwise empty.
-    `by_number` says that every label was a class number.
+    `by_number` says that every label was a class number. `labels_file` is the name of the CSV that the labels
+    are from, or "" if they are the data's own, such as the names of its folders.
     """
 
     numbers: np.ndarray | None
     classes: list[str]
     note: str = ""
     by_number: bool = False
+    labels_file: str = ""
+
+
+def match_labels(
+    source: Source, classes: Sequence[str], aliases: Sequence[Sequence[str]], named: bool
+) -> Labels:
+    """The source's labels as classes of the model. `class_numbers` describes the arguments."""
+    given, file = [label for part in source.parts for label in part.labels], source.labels_file
+    labels = class_numbers(given, classes, aliases, named, file is not None, source.classes)
+    return replace(labels, labels_file=file.name if file else "")
+
+
+def confirm_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> tuple[Labels, list[str]]:
+    """The labels to go on with, given the model's answers at `positions`, and lines for the console.
+
+    Folders called 1, 2, 3 are often batches. So numbers that the model does not bear out are not used.
+    """
+    lines: list[str] = []
+    if labels.numbers is not None:
+        lines = check_labels(labels, positions, answers)
+        accuracy = np.mean(answers == labels.numbers[positions])
+        if labels.labels_file or not labels.by_number or accuracy >= _plausible_accuracy(labels):
+            origin = labels.labels_file or "the data's classes"
+            return labels, [f"Labels: from {origin}. {labels.note}".strip(), *lines]
+        note = "the data's classes are numbers that the model does not bear out"
+        labels = Labels(None, labels.classes, note)
+    return labels, [f"Labels: the model's own answers stand in, since {labels.note}.", *lines]
 
 
 def class_numbers(
@@ -53,12 +83,14 @@ def class_numbers(
     distinct, classes = sorted(set(labels)), list(classes)
     if not any(distinct):
         return Labels(None, classes, "the photos have no labels")
+    require_own_names(declared, distinct)
     is_number = [_number(label) is not None for label in distinct]
     numeric = all(is_number)
     # In a CSV of numbers, a word such as "n/a" is a mistake. Folders may well be 0 to 9 and a to z.
     if not named and not (any(is_number) if from_file else numeric):
         order = list(declared) if len(declared) == len(classes) else distinct
         if len(order) == len(classes):
+            require_no_missing_value(distinct, "name all the classes in served.class_names")
             number = {name: place for place, name in enumerate(order)}
             note = f"The model has no class names, so they are taken to be, in order: {listing(order)}."
             return Labels(np.array([number[label] for label in labels], np.int64), order, note)
@@ -90,8 +122,9 @@ def check_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> 
     assert labels.numbers is not None
     given = labels.numbers[positions]
     accuracy, shifted = np.mean(answers == given), np.mean(answers == given - 1)
-    chance = 1 / len(labels.classes)
-    plausible = chance + _NEAR_CHANCE * (1 - chance)
+    chance, plausible = 1 / len(labels.classes), _plausible_accuracy(labels)
+    if labels.by_number:
+        _require_numeric_order(labels, given, answers)
     if labels.by_number and labels.numbers.min() > 0 and shifted > max(2 * accuracy, plausible):
         raise InputError(
             f"The labels count from 1: the model agrees with {accuracy:.0%} of them as they are, and with "
@@ -104,6 +137,27 @@ def check_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> 
         f"warning: {found}, and chance gives {chance:.1%}. Check the labels, the order of the classes and "
         "the preprocessing. If the photos' folders are no classes, put the photos in one folder."
     ]
+
+
+def _plausible_accuracy(labels: Labels) -> float:
+    chance = 1 / len(labels.classes)
+    return chance + _NEAR_CHANCE * (1 - chance)
+
+
+def _require_numeric_order(labels: Labels, given: np.ndarray, answers: np.ndarray) -> None:
+    """Refuse numbers that the model learnt as folder names, which torchvision sorts as 0, 1, 10, 2."""
+    assert labels.numbers is not None
+    as_text = sorted(np.unique(labels.numbers).tolist(), key=str)
+    if as_text == sorted(as_text):
+        return
+    accuracy = np.mean(answers == given)
+    reordered = np.mean(answers == [as_text.index(number) for number in given.tolist()])
+    if reordered > max(2 * accuracy, _plausible_accuracy(labels)):
+        raise InputError(
+            f"The labels may be class numbers, and then the model agrees with {accuracy:.0%}. Or they "
+            f"are names sorted as text ({listing(as_text, 4)}), and then it agrees with {reordered:.0%}. "
+            "Number them in the order of the model's outputs, or list them so in served.class_names."
+        )
 
 
 def _fitting_classes(

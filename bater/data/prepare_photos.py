@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -12,13 +13,14 @@ import pyarrow as pa
 from PIL import Image
 
 from bater.core.progress import counted
-from bater.data.decode import Picture
-from bater.data.labels import check_labels, class_numbers
+from bater.data.classes import describe_classes, describe_splits
+from bater.data.decode import Decoded
+from bater.data.labels import confirm_labels, match_labels
 from bater.data.originals import encode
-from bater.data.prepare import decode_into, held_out_mask, image_rows, read_pixels, training_copy_warnings
-from bater.data.preprocess import open_original, resize_and_crop
-from bater.data.readers.photos import LabelledPhotos
+from bater.data.prepare import held_out_mask
+from bater.data.preprocess import decode_for, resized
 from bater.data.readers.source import Source
+from bater.data.scratch import Scratch
 from bater.data.splits import Split, is_users_split, split_photos
 from bater.data.store import CALIBRATION, EVALUATION, FILE, FIT, TRAIN, ImageInfo, write_images
 from bater.settings import DataSettings
@@ -55,73 +57,69 @@ def prepare_photos(
         train: Where to write the training table, which may have no rows.
         test: Where to write the held-out table.
     """
-    preprocessing = info.preprocessing
-    if preprocessing is None:
+    if info.preprocessing is None:
         raise ValueError("A served model's ImageInfo needs its preprocessing.")
-    given = [label for part in source.parts for label in part.labels]
-    labels_file = source.labels_file if isinstance(source, LabelledPhotos) else None
-    labels = class_numbers(given, info.classes, aliases, named, labels_file is not None, source.classes)
-    info = replace(info, classes=labels.classes, model_labelled=labels.numbers is None)
+    labels = match_labels(source, info.classes, aliases, named)
+    info = replace(info, classes=labels.classes, white_level=data.white_level)
     held_out = held_out_mask(source)
-    split = split_photos(held_out, data, seed)
-    lines = _split_lines(info.name, split, held_out)
-    split = _calibration_last(split)
-    attacked = set(split.test[split.test_splits != CALIBRATION].tolist())
-    order = np.concatenate([split.test, split.train])
+    drawn, users_split = split_photos(held_out, data, seed), is_users_split(held_out)
 
     train.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryFile(dir=train.parent) as scratch, TemporaryFile(dir=train.parent) as files:
-        originals = _Originals(files, max_side)
-
-        def convert(position: int, picture: Picture) -> np.ndarray:
-            image = open_original(picture, info.shape[0], preprocessing)
-            if position in attacked:
-                originals.add(position, image)
-            return resize_and_crop(image, preprocessing)
-
-        digests = decode_into(scratch, source, order, convert)
-        if labels.numbers is None:
-            numbers = np.full(len(given), -1, np.int64)
-            numbers[order] = _answers(scratch, len(order), info, predict)
-            lines.append(f"Labels: the model's own answers stand in, since {labels.note}.")
-        else:
-            numbers, checked = labels.numbers, split.test[:_MOST_LABELS_CHECKED]
-            origin = labels_file.name if labels_file else "the data set's classes"
-            lines.append(f"Labels: from {origin}. {labels.note}".strip())
-            lines += check_labels(labels, checked, _answers(scratch, len(checked), info, predict))
-        scratch.seek(0)
+    with TemporaryFile(dir=train.parent) as pixels, TemporaryFile(dir=train.parent) as files:
+        originals = _Originals(files, info, max_side, drawn)
+        scratch = Scratch(pixels, source, np.concatenate([drawn.test, drawn.train]), info, originals.add)
+        split = _calibration_last(scratch.copies.gathered(drawn, users_split, data))
+        originals.follow(split, source)
+        checked = split.test[: 0 if labels.numbers is None else _MOST_LABELS_CHECKED]
+        labels, label_lines = confirm_labels(labels, checked, _answers(scratch, checked, predict))
+        if (numbers := labels.numbers) is None:
+            numbers, used = np.full(len(source), -1, np.int64), np.concatenate([split.test, split.train])
+            numbers[used] = _answers(scratch, used, predict)
+        info = replace(info, model_labelled=labels.numbers is None)
         training = np.full(len(split.train), TRAIN)
         for path, positions, splits in (test, split.test, split.test_splits), (train, split.train, training):
-            rows = image_rows(scratch, positions, splits, numbers, info, originals.largest())
+            rows = scratch.rows(positions, splits, numbers, originals.largest())
             write_images(path, originals.added_to(rows), info)
 
-    if originals.scaled_down:
+    lines = [*describe_photos(source), *_split_lines(info.name, split, held_out), *label_lines]
+    if scaled_down := len(originals.scaled_down & originals.attacked):
         lines.append(
-            f"{originals.scaled_down} of the {len(attacked)} photos to be attacked were scaled down to a "
+            f"{scaled_down} of the {len(originals.attacked)} photos to be attacked were scaled down to a "
             f"long side of {max_side} pixels. Set served.max_side to 0 to attack them at their own size."
         )
-    if copies := len(split.test) - len(np.unique(digests[: len(split.test)])):
-        lines.append(
-            f"warning: {copies} held-out photos are exact copies of other held-out photos. "
-            "They make the metrics look more certain than they are."
-        )
-    return lines + training_copy_warnings(digests[len(split.test) :], digests[: len(split.test)])
+    return lines + scratch.warnings + scratch.copies.warnings(source, drawn, users_split)
+
+
+def describe_photos(source: Source) -> list[str]:
+    """Lines for the console on the classes, if there are any, and the splits that the photos came with."""
+    return [*describe_classes(source.classes)[: 1 if source.classes else 0], *describe_splits(source)]
 
 
 class _Originals:
     """The values of the column `file`, which wait in a scratch file until their rows are written."""
 
-    def __init__(self, scratch: IO[bytes], max_side: int) -> None:
-        self.scratch, self.max_side = scratch, max_side
+    def __init__(self, scratch: IO[bytes], info: ImageInfo, max_side: int, split: Split) -> None:
+        self.scratch, self.info, self.max_side = scratch, info, max_side
+        self.attacked = _attacked(split)
         self.spans: dict[int, tuple[int, int]] = {}
-        self.scaled_down = 0
+        self.scaled_down: set[int] = set()
 
-    def add(self, position: int, image: Image.Image) -> None:
-        if 0 < self.max_side < max(image.size):
-            width, height = (max(1, round(side * self.max_side / max(image.size))) for side in image.size)
-            image = image.resize((width, height), Image.Resampling.LANCZOS)
-            self.scaled_down += 1
+    def add(self, position: int, photo: Decoded) -> None:
+        if position not in self.attacked:
+            return
+        width, height = photo.size
+        if 0 < self.max_side < max(photo.size):
+            width, height = (max(1, round(side * self.max_side / max(photo.size))) for side in photo.size)
+            self.scaled_down.add(position)
+        resize = partial(Image.Image.resize, resample=Image.Resampling.LANCZOS)
+        image = resized(photo, self.info.shape[0], (width, height), resize)
         self.spans[position] = self.scratch.tell(), self.scratch.write(encode(image))
+
+    def follow(self, split: Split, source: Source) -> None:
+        """Add the photos that are to be attacked since the copies were gathered, which gave this split."""
+        self.attacked = _attacked(split)
+        for position, _, picture in source.pictures_at(self.attacked - self.spans.keys()):
+            self.add(position, decode_for(picture, self.info.preprocessing, self.info.white_level))
 
     def largest(self) -> int:
         return max(size for _, size in self.spans.values())
@@ -132,11 +130,15 @@ class _Originals:
             yield rows.add_column(rows.column_names.index("pixels"), FILE, files)
 
     def _read(self, position: int) -> bytes | None:
-        if position not in self.spans:
+        if position not in self.attacked:
             return None
         start, size = self.spans[position]
         self.scratch.seek(start)
         return self.scratch.read(size)
+
+
+def _attacked(split: Split) -> set[int]:
+    return set(split.test[split.test_splits != CALIBRATION].tolist())
 
 
 def _calibration_last(split: Split) -> Split:
@@ -145,12 +147,14 @@ def _calibration_last(split: Split) -> Split:
     return Split(split.train, split.test[order], split.test_splits[order])
 
 
-def _answers(scratch: IO[bytes], count: int, info: ImageInfo, predict: Predict) -> np.ndarray:
-    """The model's class numbers for the first `count` images in `scratch`."""
-    scratch.seek(0)
-    sizes = (min(_BATCH, count - start) for start in range(0, count, _BATCH))
-    batches = (read_pixels(scratch, size, info.shape) for size in sizes)
-    return np.concatenate([predict(batch) for batch in counted(batches, "label", count)])
+def _answers(scratch: Scratch, positions: np.ndarray, predict: Predict) -> np.ndarray:
+    """The model's class numbers for the photos at these positions."""
+    if not len(positions):
+        return positions
+    batches = (
+        scratch.pixels(positions[start : start + _BATCH]) for start in range(0, len(positions), _BATCH)
+    )
+    return np.concatenate([predict(batch) for batch in counted(batches, "label", len(positions))])
 
 
 def _split_lines(name: str, split: Split, held_out: np.ndarray) -> list[str]:

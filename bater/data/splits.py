@@ -11,7 +11,7 @@ from bater.data.store import CALIBRATION, EVALUATION, FIT
 from bater.settings import DataSettings
 
 # Two to fit and two to evaluate: with fewer, no metric is defined.
-_FEWEST_IN_A_SPLIT = 2
+FEWEST_IN_A_SPLIT = 2
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ def split_images(
         held_out = _hold_out(labels, classes, settings.holdout, step_rng(seed, "split/holdout"))
     train = stratified_order(np.flatnonzero(used & ~held_out), labels, step_rng(seed, "split/train"))
     test = stratified_order(np.flatnonzero(used & held_out), labels, step_rng(seed, "split/test"))
-    _require_every_class(labels[train], classes, "has no training images")
+    require_every_class(labels[train], classes, "has no training images")
     train, test = train[: settings.train_limit or None], test[: settings.test_limit or None]
-    _require_every_class(labels[train], classes, "has no training images within data.train_limit")
+    require_every_class(labels[train], classes, "has no training images within data.train_limit")
     return Split(train, test, _held_out_splits(len(test), settings))
 
 
@@ -83,7 +83,7 @@ def _photos_held_out(count: int, share: float) -> int:
 
 def _require_enough_photos(count: int, held_out: np.ndarray, data: DataSettings) -> None:
     counts = range(1 << 60)
-    needed = bisect_left(counts, _FEWEST_IN_A_SPLIT, key=lambda n: min(_fit_and_evaluation_sizes(n, data)))
+    needed = bisect_left(counts, FEWEST_IN_A_SPLIT, key=lambda n: min(_fit_and_evaluation_sizes(n, data)))
     purpose = (
         f"{data.calibration} to set the threshold (data.calibration), and {needed - data.calibration} to fit "
         "and evaluate the detector"
@@ -121,7 +121,8 @@ def _hold_out(labels: np.ndarray, classes: list[str], share: float, rng: np.rand
     return held_out
 
 
-def _require_every_class(labels: np.ndarray, classes: list[str], problem: str) -> None:
+def require_every_class(labels: np.ndarray, classes: list[str], problem: str) -> None:
+    """Refuse training labels that lack a class. `problem` says, after the class's name, how it is lacking."""
     missing = [repr(classes[label]) for label in np.setdiff1d(np.arange(len(classes)), labels)]
     if missing:
         raise InputError(
@@ -138,7 +139,7 @@ def _fit_and_evaluation_sizes(count: int, settings: DataSettings) -> tuple[int, 
 
 def _held_out_splits(count: int, settings: DataSettings) -> np.ndarray:
     fitting, evaluating = _fit_and_evaluation_sizes(count, settings)
-    if min(fitting, evaluating) < _FEWEST_IN_A_SPLIT:
+    if min(fitting, evaluating) < FEWEST_IN_A_SPLIT:
         raise InputError(
             f"There are {count} held-out images, and data.calibration takes {settings.calibration}. "
             f"That leaves {fitting} to fit the detector and {evaluating} to evaluate it. "

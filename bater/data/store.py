@@ -26,6 +26,7 @@ class ImageInfo:
     """The metadata of an image table: the data set's name, its classes, and the pixels' shape and dtype.
 
     A served model's tables have its `preprocessing`, and `model_labelled` if its answers stand in for labels.
+    `white_level` is the data.white_level with which the images were read.
     """
 
     name: str
@@ -34,6 +35,7 @@ class ImageInfo:
     dtype: str = "uint8"
     preprocessing: Preprocessing | None = None
     model_labelled: bool = False
+    white_level: int = 0
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
         """The rows' pixels, N x C x H x W. `dtype` is for attacked copies that are stored as another type."""
@@ -54,6 +56,8 @@ def pixel_column(images: np.ndarray) -> pa.Array:
 
 def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> None:
     metadata = asdict(info) | {"preprocessing": info.preprocessing and info.preprocessing.model_dump()}
+    if not info.white_level:
+        del metadata["white_level"]  # so that such a table keeps its bytes, and earlier releases open it
     write_table(path, pieces, metadata)
 
 

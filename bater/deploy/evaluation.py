@@ -3,10 +3,9 @@
 import hashlib
 import math
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,22 @@ from bater.core.progress import progress_bar
 from bater.core.seeds import step_rng
 from bater.core.text import storable
 from bater.deploy.inputs import count_pictures, find_files, pictures
+from bater.deploy.pairing import (
+    AMBIGUOUS,
+    UNPAIRED,
+    UNRELATED,
+    difference_hashes,
+    pair_names,
+    without_unrelated,
+)
 from bater.deploy.stream import read_batches
 from bater.deploy.tally import Unreadable
 from bater.detectors.calibration import Calibration
 from bater.detectors.deployed import Detector
+from bater.evaluation.false_alarms import false_alarm_rate
 from bater.evaluation.roc import FPR_PERCENTS, Metrics, detection_metrics, rate
 
 RESAMPLES = 1000
-UNPAIRED, AMBIGUOUS = -1, -2
 _JPEG_START = b"\xff\xd8\xff"
 # Fewer scores than this may equal calibration scores by chance.
 _LEAST_REUSED = 5
@@ -47,7 +54,7 @@ def scan_both(detector: Detector, clean: Path, attacked: Path) -> tuple[pd.DataF
     """A table for each path, with a row for each image. Raises InputError, naming them, on unreadable inputs.
 
     The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
-    (of the pixels that the network takes), `label`, `score` and `flagged`.
+    and `hash` (exact and perceptual, of the pixels that the network takes), `label`, `score` and `flagged`.
     """
     unreadable = Unreadable()
     tables = _scanned(detector, clean, unreadable), _scanned(detector, attacked, unreadable)
@@ -69,13 +76,19 @@ def _scanned(detector: Detector, path: Path, unreadable: Unreadable) -> pd.DataF
                 rows += (
                     (*origins[source], hashlib.sha256(image.tobytes()).hexdigest()[:16], *verdict)
                     for source, image, *verdict in zip(
-                        batch.sources, batch.images, found.label, found.score, found.flagged, strict=True
+                        batch.sources,
+                        batch.images,
+                        difference_hashes(batch.images),
+                        found.label,
+                        found.score,
+                        found.flagged,
+                        strict=True,
                     )
                 )
             bar.update(len(batch.sources))
     if not rows and not unreadable.count:
         raise InputError(f"The images in {path} were removed before they could be scanned.")
-    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "label", "score", "flagged"])
+    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "hash", "label", "score", "flagged"])
 
 
 def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
@@ -88,40 +101,6 @@ def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
                 with picture.open("rb") as content:
                     picture = content.read(len(_JPEG_START))
             yield storable(source), name, isinstance(picture, bytes) and picture.startswith(_JPEG_START)
-
-
-def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
-    """For each attacked file, the index of its clean source, or UNPAIRED, or AMBIGUOUS if several fit.
-
-    The names are relative paths. The same path fits best, then the one that shares the longest ending once
-    the suffixes are dropped: pgd/cat/1.png goes with cat/1.jpg and not with dog/1.jpg.
-    """
-    exact = {name: index for index, name in enumerate(clean) if name}
-    folders = {PurePath(name).parent.name for name in exact} - {""}
-    by_ending = defaultdict(list)
-    for name, index in exact.items():
-        for ending in _endings(name):
-            by_ending[ending].append(index)
-
-    def source(name: str) -> int:
-        if name in exact:
-            return exact[name]
-        endings = _endings(name) if name else []
-        if PurePath(name).parent.name in folders:  # dog/1.png is no copy of cat/1.jpg where dog/ is a class
-            endings.pop()
-        for ending in filter(by_ending.__contains__, endings):
-            fitting = by_ending[ending]
-            whole = [index for index in fitting if len(PurePath(clean[index]).parts) == len(ending)]
-            return (whole or fitting)[0] if len(whole or fitting) == 1 else AMBIGUOUS
-        return UNPAIRED
-
-    return np.array([source(name) for name in attacked], int)
-
-
-def _endings(name: str) -> list[tuple[str, ...]]:
-    """Every ending of a path without its suffix, as parts, the longest first."""
-    parts = (*PurePath(name).parent.parts, PurePath(name).stem)
-    return [parts[start:] for start in range(len(parts))]
 
 
 @dataclass(frozen=True)
@@ -147,7 +126,7 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
         **_rate_by_source("flagged_successful", successes, "flagged"),
         **_rate_by_source("flagged_all", attacked, "flagged"),
         **_rate_by_source("attack_success", paired, "success"),
-        **rate("fpr", int(clean["flagged"].sum()), len(clean)),
+        **false_alarm_rate(clean["score"].to_numpy(), calibration),
         "fpr_target": calibration.fpr,
         "n_clean": len(clean),
         "n_attacked": len(attacked),
@@ -162,6 +141,7 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
 def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
     """Add `source`, a row of `clean` or a number past its end for an unpaired image, and what follows."""
     named = pair_names(clean["name"].tolist(), attacked["name"].tolist())
+    named = without_unrelated(named, np.stack(clean["hash"].tolist()), np.stack(attacked["hash"].tolist()))
     by_digest = {digest: index for index, digest in enumerate(clean["digest"])}
     same = np.array([by_digest.get(digest, UNPAIRED) for digest in attacked["digest"]], int)
     sources = np.where(same >= 0, same, named)
@@ -173,6 +153,7 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
         success=paired & changed & (same < 0),
         identical=same >= 0,
         ambiguous=sources == AMBIGUOUS,
+        unrelated=sources == UNRELATED,
     )
 
 
@@ -197,6 +178,11 @@ def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrat
         yield (
             f"several clean files fit these names, so they are not paired: {listing(ambiguous, 3)}. "
             "Give the attacked files the same subfolders as the clean ones."
+        )
+    if unrelated := attacked["name"][attacked["unrelated"]].tolist():
+        yield (
+            f"{len(unrelated):,} attacked files do not look like the clean file of their name, so they are "
+            f"not paired: {listing(unrelated, 3)}. Name each attacked file after its source."
         )
     if (sources := attacked["source"].nunique()) < len(attacked):
         yield (

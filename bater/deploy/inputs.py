@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from bater.core.errors import InputError, listing
 from bater.core.tables import METADATA_KEY
 from bater.data.decode import Picture
@@ -14,21 +12,19 @@ from bater.data.store import ImageTable
 from bater.deploy.results import is_results_table
 
 # A picture's source, and the picture or why there is none. An array is C x H x W, from an image table.
-Found = tuple[str, Picture | InputError]
+Found = tuple[str, Picture]
 
 
-def find_files(paths: Sequence[Path], ignore: Path | None = None) -> Iterator[Path]:
+def find_files(paths: Sequence[Path]) -> Iterator[Path]:
     """Yield the files to scan: each named file, and the files in each named folder.
 
-    In a folder, text files, earlier results and the file `ignore` are skipped.
+    In a folder, text files and earlier results are skipped.
     """
     for path in paths:
         if not _holds(path.is_dir):
             yield path
             continue
         for file in walk(path):
-            if ignore is not None and file.name == ignore.name and file.parent.samefile(ignore.parent):
-                continue
             # A broken link or a folder that cannot be listed is reported, even if named like a text file.
             if not ((is_text(file) and _holds(file.is_file)) or is_results_table(file)):
                 yield file
@@ -79,7 +75,7 @@ def pictures(file: Path) -> Iterator[Found]:
         yield str(file), InputError(f"{rest}{error}")
 
 
-def _table_pictures(file: Path) -> Iterator[bytes | np.ndarray]:
+def _table_pictures(file: Path) -> Iterator[Picture]:
     if METADATA_KEY not in (open_parquet(file).schema_arrow.metadata or {}):
         yield from parquet_pictures(file)
         return

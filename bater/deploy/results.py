@@ -25,8 +25,10 @@ SCHEMA = pa.schema(
         "p_value": pa.float64(),
         "flagged": pa.bool_(),
         "error": pa.string(),
+        "warning": pa.string(),
     }
 )
+_FIRST_SCHEMA = SCHEMA.remove(SCHEMA.get_field_index("warning"))
 _TEXT = [field.name for field in SCHEMA if field.type == pa.string()]
 _ROWS_IN_GROUP = 8192
 _WIDEST_PADDING = 80
@@ -64,7 +66,9 @@ def write_parquet(path: Path, pieces: Iterable[pa.Table]) -> None:
 def is_results_table(path: Path) -> bool:
     """Whether an earlier scan wrote this Parquet file. Its columns have no room for an image."""
     try:
-        return is_parquet(path) and path.is_file() and open_parquet(path).schema_arrow.equals(SCHEMA)
+        return (
+            is_parquet(path) and path.is_file() and open_parquet(path).schema_arrow in (SCHEMA, _FIRST_SCHEMA)
+        )
     except (OSError, ValueError):
         return False
 
@@ -87,7 +91,7 @@ def print_table(stream: TextIO, pieces: Iterable[pa.Table]) -> None:
 
 def _cell(name: str, value: Any) -> str:
     if value is None:
-        return "" if name == "error" else "-"
+        return "" if name in ("error", "warning") else "-"
     if isinstance(value, bool):
         return "true" if value else "false"
     return printable(format(value, _NUMBER_FORMATS.get(name, "")))

@@ -16,7 +16,7 @@ from bater.core.errors import InputError
 from bater.core.text import storable
 from bater.data.arrays import check_layout, to_unit_range
 from bater.data.decode import Picture
-from bater.data.preprocess import prepare_image
+from bater.data.preprocess import decode_for, network_input
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.results import SCHEMA
 from bater.detectors.deployed import Detector
@@ -30,12 +30,13 @@ _CPU = torch.device("cpu")
 class Batch:
     """A batch of decoded inputs.
 
-    `sources` and `errors` have an entry for each input, and `images` for each one without an error.
+    `sources`, `errors` and `warnings` have an entry for each input, and `images` for each readable one.
     """
 
     sources: list[str]
     errors: list[str | None]
     images: np.ndarray
+    warnings: list[str | None]
 
 
 def read_batches(files: Iterable[Path], detector: Detector) -> Iterator[Batch]:
@@ -52,27 +53,32 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
 def _decoded(shard: list[Found], detector: Detector) -> Batch:
     images = []
     errors: list[str | None] = []
+    warnings: list[str | None] = []
     for _, picture in shard:
         try:
-            images.append(_pixels(picture, detector))
-            errors.append(None)
+            pixels, warning = _pixels(picture, detector)
         except InputError as error:
             errors.append(storable(str(error)))
+            warnings.append(None)
+            continue
+        images.append(pixels)
+        errors.append(None)
+        warnings.append(warning)
     sources = [storable(source) for source, _ in shard]
-    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *detector.shape))
+    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *detector.shape), warnings)
 
 
-def _pixels(picture: Picture | InputError, detector: Detector) -> np.ndarray:
-    """A picture as C x H x W floats, so that files and tables of either type can share a batch."""
-    if isinstance(picture, InputError):
-        raise picture
+def _pixels(picture: Picture, detector: Detector) -> tuple[np.ndarray, str | None]:
+    """A picture as C x H x W floats, so that files and tables can share a batch, and any warning about it."""
     if isinstance(picture, np.ndarray):
         check_layout(picture[None], picture.shape)
         values = to_unit_range(picture, _CPU).numpy()
         if values.shape == detector.shape:  # not rounded to 8 bits, which can undo an attack
-            return values
+            return values, None
         picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
-    return to_unit_range(prepare_image(picture, detector.shape, detector.preprocessing), _CPU).numpy()
+    decoded = decode_for(picture, detector.preprocessing, detector.description.network.white_level)
+    pixels = network_input(decoded, detector.shape, detector.preprocessing)
+    return to_unit_range(pixels, _CPU).numpy(), decoded.warning()
 
 
 def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
@@ -92,4 +98,6 @@ def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
         for name, values in vars(verdicts).items()
     }
     columns["flagged"] = columns["flagged"].fill_null(True)
-    return pa.table({"source": batch.sources, **columns, "error": batch.errors}, SCHEMA)
+    return pa.table(
+        {"source": batch.sources, **columns, "error": batch.errors, "warning": batch.warnings}, SCHEMA
+    )

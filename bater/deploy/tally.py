@@ -32,12 +32,14 @@ class Tally:
 
     scanned: int = 0
     flagged: int = 0
+    warned: int = 0
     unreadable: Unreadable = field(default_factory=Unreadable)
 
     def add(self, rows: pa.Table) -> None:
-        for row in rows.select(["source", "flagged", "error"]).to_pylist():
+        for row in rows.select(["source", "flagged", "error", "warning"]).to_pylist():
             if row["error"] is None:
                 self.scanned += 1
                 self.flagged += row["flagged"]
+                self.warned += row["warning"] is not None
             else:
                 self.unreadable.add(row["source"], row["error"])

@@ -7,7 +7,8 @@ from bater.attacks.adaptive.methods import attack_named
 from bater.attacks.standard.methods import make_attack
 from bater.core.devices import resolve_device, seeded
 from bater.core.errors import InputError
-from bater.data.prepare import chosen_classes, held_out_mask
+from bater.data.classes import chosen_classes
+from bater.data.prepare import held_out_mask
 from bater.data.readers.layouts import source_classes
 from bater.data.readers.photos import read_photos
 from bater.data.splits import split_photos
@@ -40,7 +41,7 @@ def check_training(
 ) -> None:
     """Build the network as `train` will, for the data's classes and with its weights, and probe it."""
     data = settings.data
-    classes = chosen_classes(source_classes(data.name, images), data.classes)
+    classes = chosen_classes(source_classes(data.name, images, data.classes), data.classes)
     _check_classes(settings, len(classes))
     with seeded(settings.seed, "initialise"):
         network = starting_network(settings.model, classes, data.shape, weights, factory)

@@ -9,14 +9,20 @@ from statistics import median_low
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from bater.core.errors import InputError, listing
+from bater.data.classes import chosen_classes, describe_classes, describe_splits, label_numbers
 from bater.data.decode import decode
+from bater.data.depth import dark_warnings
+from bater.data.files import entries
+from bater.data.prepare import held_out_mask
 from bater.data.readers.layouts import open_source
+from bater.data.readers.named import DOWNLOADS
 from bater.data.readers.source import Source
 from bater.data.splits import split_images
 from bater.project import presets
-from bater.settings import Settings, calibration_images_needed, parse_settings
+from bater.settings import DataSettings, Settings, calibration_images_needed, parse_settings
 
 PHOTO_PRESET = "imagenet-pets"
 _NAME = "custom"
@@ -40,7 +46,8 @@ def choose(path: Path) -> Choice:
         raise InputError(
             f"A classifier needs two classes or more. {path} has: {listing(source.classes) or 'none'}."
         )
-    height, width, grey = _look(source)
+    chosen_classes(source.classes, [])
+    height, width, grey, warnings = _look(source)
     if grey and max(height, width) <= _TINY_SIDE:
         preset, size = presets.BASE, [max(height, _LENET_SIDE), max(width, _LENET_SIDE)]
     else:
@@ -59,10 +66,12 @@ def choose(path: Path) -> Choice:
     data["fit_share"] = max(data["fit_share"], min(wanted_share, 0.5))
     _try_split(source, parse_settings(values))
 
-    total = sum(len(part.labels) for part in source.parts)
     notes = [
-        f"Found {total:,} images in {len(source.classes)} classes, {held_out:,} of them to hold out. "
+        f"Found {len(source):,} images in {len(source.classes)} classes, {held_out:,} of them to hold out. "
         f"They look {'grey' if grey else 'coloured'}, about {height} x {width}.",
+        *describe_classes(source.classes),
+        *describe_splits(source),
+        *warnings,
         f"They are read at {size[0]} x {size[1]}, for {settings.model.name}, trained and attacked as in "
         f"the preset {preset}. To guard a model that you already serve, at its own size, add --model.",
     ]
@@ -71,11 +80,22 @@ def choose(path: Path) -> Choice:
     return Choice(values, notes)
 
 
-def _look(source: Source) -> tuple[int, int, bool]:
-    """The usual height and width of a few pictures from all over the data, and whether all are grey."""
+def describe_data(path: Path, data: DataSettings) -> list[str]:
+    """Lines on the classes and the splits at the path, as a preset's settings will read them."""
+    if data.name in DOWNLOADS and path.is_dir() and not entries(path):
+        return []  # the run downloads it
+    try:
+        source = open_source(data.name, path, data.classes)
+        return [*describe_classes(chosen_classes(source.classes, data.classes)), *describe_splits(source)]
+    except InputError as error:  # the mend may be an edit of the params.yaml that is about to be written
+        return [f"warning: as it is, the run will stop. {error}"]
+
+
+def _look(source: Source) -> tuple[int, int, bool, list[str]]:
+    """The usual height and width of a few pictures from all over, whether all are grey, and warnings."""
     parts = [part for part in source.parts if part.labels]
     parts = parts[:: math.ceil(len(parts) / _PICTURES_SEEN) or 1]
-    sizes, grey, failure = [], True, "there are none"
+    sizes, peaks, grey, failure = [], [], True, "there are none"
     for part in parts:
         for name, picture in islice(part.pictures(), _PICTURES_SEEN // len(parts)):
             try:
@@ -84,13 +104,20 @@ def _look(source: Source) -> tuple[int, int, bool]:
                 failure = f"{name}: {error}"
                 continue
             sizes.append(image.size)
-            if grey and image.mode != "L":
-                pixels = np.asarray(image.convert("RGB"))
-                grey = bool((pixels == pixels[..., :1]).all())
+            peaks += [image.peak] if image.peak else []
+            grey = grey and (
+                image.stored.mode == "L" or all(_is_grey(strip) for _, strip in image.strips("RGB"))
+            )
+            del image  # or two large photos would be in memory at once
     if not sizes:
         raise InputError(f"None of the first images can be read: {failure}")
     widths, heights = zip(*sizes, strict=True)
-    return median_low(heights), median_low(widths), grey
+    return median_low(heights), median_low(widths), grey, dark_warnings(peaks)
+
+
+def _is_grey(image: Image.Image) -> bool:
+    pixels = np.asarray(image)
+    return bool((pixels == pixels[..., :1]).all())
 
 
 def _count_held_out(source: Source, settings: Settings) -> int:
@@ -116,9 +143,7 @@ def _count_held_out(source: Source, settings: Settings) -> int:
 
 def _try_split(source: Source, settings: Settings) -> None:
     """Split the images as `prepare` will, so that a class with too few is named now."""
-    number = {name: label for label, name in enumerate(source.classes)}
-    labels = np.array([number[label] for part in source.parts for label in part.labels])
-    held_out = np.array([part.held_out for part in source.parts for _ in part.labels])
+    labels, held_out = label_numbers(source, source.classes), held_out_mask(source)
     try:
         split_images(labels, held_out, source.classes, settings.data, settings.seed)
     except InputError as error:

@@ -12,10 +12,12 @@ import torch
 
 from bater.core.errors import InputError, listing
 from bater.data.arrays import to_unit_range
-from bater.data.labels import check_labels, class_numbers
+from bater.data.depth import Peak, dark_warnings
+from bater.data.labels import confirm_labels, match_labels
 from bater.data.prepare import held_out_mask
-from bater.data.preprocess import open_original, resize_and_crop
-from bater.data.readers.photos import LabelledPhotos, find_labels_file, read_photos
+from bater.data.prepare_photos import describe_photos
+from bater.data.preprocess import decode_for, network_input
+from bater.data.readers.photos import find_labels_file, read_photos
 from bater.data.readers.source import Source
 from bater.data.splits import is_users_split, split_photos
 from bater.networks.classifier import Classifier
@@ -54,11 +56,12 @@ class Request:
 
 @dataclass(frozen=True)
 class _Seen:
-    """A few photos from all over the set: their places in it, the model's inputs, and their own sizes."""
+    """A few photos from all over the set: their places, the model's inputs, and their sizes and peaks."""
 
     positions: np.ndarray
     pixels: torch.Tensor
     sizes: list[tuple[int, int]]
+    peaks: list[Peak]
 
 
 def choose_for_served(request: Request, project: Path, images: Placement) -> tuple[Choice, list[Placement]]:
@@ -78,10 +81,12 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     spec = model.classifier.spec
     assert spec.preprocessing is not None
     held_out = held_out_mask(source)
-    seen = _look(source, len(held_out), spec.preprocessing)
+    seen = _look(source, spec.shape, spec.preprocessing)
     height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
     notes = [
         f"Found {len(held_out):,} photos, about {height} x {width}.",
+        *describe_photos(source),
+        *dark_warnings(seen.peaks),
         _describe_labels(source, model, seen),
         *_describe_model(values, request.model, model, spec.preprocessing),
     ]
@@ -94,7 +99,7 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         "training": len(split.train),
         **dict(zip(*np.unique(split.test_splits, return_counts=True), strict=True)),
     }
-    notes.append(f"Splits: {', '.join(f'{count:,} {name}' for name, count in counts.items() if count)}.")
+    notes.append(f"Splits made: {', '.join(f'{count:,} {name}' for name, count in counts.items() if count)}.")
     if len(split.test) < _ENOUGH:
         notes.append(
             f"With fewer than {_ENOUGH} held-out photos, the detector and its metrics will be rough."
@@ -141,34 +146,30 @@ def _name_files(
     return weights, placements
 
 
-def _look(source: Source, total: int, preprocessing: Preprocessing) -> _Seen:
-    wanted = set(np.linspace(0, total - 1, min(total, _PHOTOS_SEEN)).round().astype(int).tolist())
-    positions, pixels, sizes, failure = [], [], [], "there are none"
-    for position, (name, picture) in enumerate(each for part in source.parts for each in part.pictures()):
-        if position in wanted:
-            try:
-                image = open_original(picture, 3, preprocessing)
-                pixels.append(resize_and_crop(image, preprocessing))
-            except InputError as error:  # `prepare` lists them all
-                failure = f"{name}: {error}"
-                continue
-            positions.append(position)
-            sizes.append((image.height, image.width))
+def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocessing) -> _Seen:
+    wanted = np.linspace(0, len(source) - 1, min(len(source), _PHOTOS_SEEN)).round().astype(int)
+    positions, pixels, sizes, peaks, failure = [], [], [], [], "there are none"
+    for position, name, picture in source.pictures_at(set(wanted.tolist())):
+        try:
+            photo = decode_for(picture, preprocessing)
+            pixels.append(network_input(photo, shape, preprocessing))
+        except InputError as error:  # `prepare` lists them all
+            failure = f"{name}: {error}"
+            continue
+        positions.append(position)
+        sizes.append(photo.size[::-1])
+        peaks += [photo.peak] if photo.peak else []
+        del photo  # or two large photos would be in memory at once
     if not pixels:
         raise InputError(f"None of the photos that were tried can be read: {failure}")
-    return _Seen(np.array(positions), to_unit_range(np.stack(pixels), torch.device("cpu")), sizes)
+    return _Seen(np.array(positions), to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks)
 
 
 @torch.no_grad()
 def _describe_labels(source: Source, model: ServedModel, seen: _Seen) -> str:
-    file = source.labels_file if isinstance(source, LabelledPhotos) else None
-    given, classes = [label for part in source.parts for label in part.labels], model.classifier.spec.classes
-    labels = class_numbers(given, classes, model.aliases, model.named, file is not None, source.classes)
-    if labels.numbers is None:
-        return f"Labels: the model's own answers stand in, since {labels.note}."
+    labels = match_labels(source, model.classifier.spec.classes, model.aliases, model.named)
     answers = torch.cat([model.classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
-    lines = [f"Labels: from {file.name if file else 'the classes of the data'}.", labels.note]
-    return " ".join(filter(None, [*lines, *check_labels(labels, seen.positions, answers)]))
+    return " ".join(confirm_labels(labels, seen.positions, answers)[1])
 
 
 def _describe_model(values: dict[str, Any], name: str, model: ServedModel, steps: Preprocessing) -> list[str]:

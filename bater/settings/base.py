@@ -6,12 +6,20 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bater.core.errors import did_you_mean
+from bater.core.numbers import number
+
+
+def read_fraction(value: Any) -> Any:
+    """A fraction such as 8/255, which YAML reads as text, as a number. Anything else stays as it is."""
+    return number(value) if isinstance(value, str) and "/" in value else value
+
 
 Count = Annotated[int, Field(ge=1)]
 CountOrZero = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
+Real = Annotated[float, BeforeValidator(read_fraction)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Share = Annotated[Real, Field(gt=0, lt=1)]
 # YAML reads `path:` as null, and a class or a layer called 3 as a number.
 OptionalText = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]

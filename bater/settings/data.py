@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bater.settings.base import Count, CountOrZero, Name, OptionalText, Section, Share
+from bater.settings.base import Count, CountOrZero, Name, OptionalText, Real, Section, Share
 
 MAX_SIDE = 1024
 Size = Annotated[
@@ -21,7 +21,7 @@ class DataSettings(Section):
     channels: Literal[1, 3] = 1
     white_level: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
     classes: list[Name] = Field(default=[])
-    holdout: Annotated[float, Field(gt=0, le=1)] = 0.4
+    holdout: Annotated[Real, Field(gt=0, le=1)] = 0.4
     calibration: Count = 500
     fit_share: Share = 0.2
     train_limit: CountOrZero = 0

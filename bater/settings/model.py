@@ -4,19 +4,19 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from bater.settings.base import Mode, OptionalText, Positive, Section
+from bater.settings.base import Mode, OptionalText, Positive, Real, Section
 
 
 class ModelSettings(Section):
     name: str = "lenet"
     mode: Mode = "bayesian"
-    width: Annotated[float, Field(gt=0, le=8)] = 1.0
+    width: Annotated[Real, Field(gt=0, le=8)] = 1.0
     pretrained: bool = True
     weights: OptionalText = ""
-    mean: list[float] = Field(default=[])
+    mean: list[Real] = Field(default=[])
     std: list[Positive] = Field(default=[])
-    initial_log_std: Annotated[float, Field(ge=-20, le=0)] = -5.0
-    relative_std: Annotated[float, Field(gt=0, le=1)] = 0.02
+    initial_log_std: Annotated[Real, Field(ge=-20, le=0)] = -5.0
+    relative_std: Annotated[Real, Field(gt=0, le=1)] = 0.02
 
     @model_validator(mode="after")
     def _mean_and_std_come_together(self) -> Self:

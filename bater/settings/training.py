@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Section
+from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Real, Section
 
 _ATTACK_KEYS = ("norm", "eps", "steps")
 _UNUSED_KEYS = {"identity": _ATTACK_KEYS, "gaussian": _ATTACK_KEYS, "mixture": (*_ATTACK_KEYS, "sees_label")}
@@ -70,7 +70,7 @@ class TrainSettings(Section):
     mixed_precision: bool = False
     objective: Literal["surrogate", "channel_likelihood"] = "surrogate"
     channel_draws: Annotated[int, Field(ge=1, le=64)] = 1
-    ramp: Annotated[float, Field(ge=0, le=1)] = 0.2
+    ramp: Annotated[Real, Field(ge=0, le=1)] = 0.2
     channel: ThreatModelSettings = ThreatModelSettings()
 
     def problem(self) -> str:

@@ -12,14 +12,22 @@ from sklearn.metrics import roc_auc_score
 import bater
 from bater.cli.main import main
 from bater.deploy import evaluation, stream
-from bater.deploy.evaluation import AMBIGUOUS, UNPAIRED, pair_names
+from bater.deploy.pairing import AMBIGUOUS, UNPAIRED, pair_names
 from bater.evaluation.roc import detection_metrics
 from tests.cli.test_scan import hub_table, image_table, png, put
-from tests.detectors.tiny import noise, pictures
+from tests.detectors.tiny import pictures
 
 CLEAN = pictures(24, seed=71)
-# Other images of the same classes, which are failed attacks, then of other classes, and then noise.
-ATTACKED = np.concatenate([pictures(6, seed=72), pictures(10, seed=73)[1:], noise(9, seed=74)])
+
+
+def made_from(clean):
+    """Attacks of growing strength, which keep an image's grain and fade its bar into the next class's."""
+    bars = np.where(clean >= 160, 160, 0)
+    strength = np.linspace(0.1, 1, len(clean)).reshape(-1, 1, 1, 1)
+    return np.rint(clean + strength * (np.roll(bars, -1, 0) - bars)).astype(np.uint8)
+
+
+ATTACKED = made_from(CLEAN)
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +116,22 @@ def test_where_only_some_pair_the_rest_count(verdicts, capsys):
     assert_about(metrics, verdicts, success | (np.arange(24) >= 12))
     assert metrics["flagged_successful"] == pytest.approx(verdicts[1].flagged[:12][success[:12]].mean(), 1e-5)
     assert "12 attacked images do not pair" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("attacked", "related"),
+    [
+        (pictures(24, seed=72), 0),
+        (np.roll(ATTACKED, 3, 0), 0),
+        (np.concatenate([ATTACKED[:18], pictures(6, seed=72)]), 18),
+        (ATTACKED // 2, 24),
+    ],
+    ids=["other images", "numbered anew", "some others", "darkened"],
+)
+def test_files_that_only_share_a_name_are_not_paired(capsys, attacked, related):
+    fill("attacked", attacked)
+    assert measured()["n_paired"] == related
+    assert (f"{24 - related} attacked files do not look like" in capsys.readouterr().err) == (related < 24)
 
 
 def test_copies_of_one_source_do_not_narrow_the_intervals(capsys):

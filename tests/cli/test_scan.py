@@ -21,7 +21,7 @@ from bater.detectors.deployed import Detector
 from tests.detectors import tiny
 from tests.detectors.tiny import CLASSES, noise, pictures
 
-COLUMNS = ["source", "label", "class_name", "confidence", "score", "p_value", "flagged", "error"]
+COLUMNS = ["source", "label", "class_name", "confidence", "score", "p_value", "flagged", "error", "warning"]
 
 
 def png(pixels):
@@ -154,7 +154,7 @@ def test_unreadable_inputs_get_a_row_and_never_pass(clean, capsys):
     assert (code, len(broken), first["flagged"], last["flagged"]) == (3, 14, False, False)
     for row in broken:
         assert row["error"]
-        assert [row[name] for name in COLUMNS[1:-1]] == [None] * 5 + [True]
+        assert [row[name] for name in COLUMNS[1:-2]] == [None] * 5 + [True]
     assert "No such file" in broken[-2]["error"]
     assert "2 scanned, 0 flagged (0.0%), 14 unreadable" in capsys.readouterr().err
 
@@ -281,3 +281,32 @@ def test_a_closed_pipe_ends_it_quietly():
     assert done.returncode == 2
     assert "Traceback" not in done.stderr
     assert "Broken" not in done.stderr
+
+
+def test_a_row_says_what_transparency_hid_and_what_is_nearly_black(detector, capsys):
+    grey = pictures(1)[0, 0]
+    put("in/plain.png", grey[None])
+    put("in/dark.png", grey[None].astype(np.uint16) * 16)
+    put("in/hidden.png", np.dstack([grey, grey, grey, np.zeros_like(grey)])[None])
+    put("in/plain.png:Zone.Identifier", b"[ZoneTransfer]")
+    _, (dark, hidden, plain) = scan("in")
+    assert "data.white_level" in dark["warning"]
+    assert "transparency hides 256 of 256 pixels" in hidden["warning"]
+    assert plain["warning"] is None
+    white = detector.scan(np.full((1, 1, 16, 16), 255, np.uint8))
+    assert hidden["score"] == pytest.approx(white.score[0], rel=1e-4)
+    assert "2 images have an entry in the column `warning`" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match=r"dark\.png is nearly black"):
+        detector.read("in/dark.png")
+
+
+def test_results_from_before_the_column_of_warnings_are_not_scanned(clean):
+    put("in/a.png", clean[0])
+    scan("in")
+    pq.write_table(pq.read_table("out/results.parquet").drop_columns("warning"), "in/earlier.parquet")
+    assert column(scan("in")[1], "source") == ["in/a.png"]
+
+
+def test_a_table_of_paths_says_so_in_each_row():
+    _, rows = scan(hub_table("paths.parquet", [None, None]))
+    assert ["x.png and no image bytes" in error for error in column(rows, "error")] == [True, True]

@@ -153,7 +153,7 @@ def test_the_centre_is_cropped_without_stretching():
     np.testing.assert_array_equal(prepare_image(wide, (1, 10, 10)), np.full((1, 10, 10), 200))
 
 
-@pytest.mark.parametrize("side", [8001, 10_000, 60_000])  # the last two pass Pillow's own two limits
+@pytest.mark.parametrize("side", [16_001, 60_000])
 def test_the_pixel_limit_is_refused_before_decoding(monkeypatch, side):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
     with pytest.raises(InputError, match=f"limit of {MAX_PIXELS:,}"):

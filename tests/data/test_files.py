@@ -58,3 +58,25 @@ def test_a_folder_that_cannot_be_listed_is_not_passed_over(tmp_path, monkeypatch
 )
 def test_only_known_text_is_text(name, text):
     assert is_text(Path(name)) is text
+
+
+@pytest.mark.parametrize(
+    "litter",
+    [
+        "a.png:Zone.Identifier",
+        "a.png\uf03aZone.Identifier",
+        "a.png:Zone.Identifier:$DATA",
+        "a.png:com.dropbox.attrs",
+        ".results.csv.partial",
+        ".results.csv.0a1b2c3d.partial/new",
+        "@eaDir/a.png/SYNOPHOTO_THUMB_M.jpg",
+        "$RECYCLE.BIN/a.png",
+        "~$labels.xlsx",
+        ".~lock.labels.csv#",
+        "Icon\r",
+    ],
+)
+def test_what_systems_and_unfinished_writes_leave_is_ignored(tmp_path, litter):
+    wanted = ["12:30.png", "Zone.Identifier.png", "a.partial.png", "a.png"]
+    create(tmp_path, [litter, *wanted])
+    assert walked(tmp_path) == wanted

@@ -42,6 +42,9 @@ def listed(root, labels_file=None):
         (["images/a.jpg", "images/b.jpg"], ["LICENSE", "boxes/a.xml"]),
         (["a.jpg", "cats/b.jpg", "dogs/c.jpg"], []),
         (["set/train/a.jpg", "set/val/b.jpg"], []),
+        (["cars_train/a.jpg", "cars_val/b.jpg"], []),
+        (["train_1.jpg", "test_1.jpg"], ["train_1.jpg:Zone.Identifier"]),
+        (["IMG_1.HEIC", "IMG_2.HEIC"], ["IMG_1.AAE"]),
     ],
 )
 def test_folders_without_classes_are_unlabelled(tmp_path, photos, others):
@@ -139,9 +142,9 @@ def test_too_low_a_limit_is_named():
         split_photos(np.zeros(100, bool), settings(test_limit=7), 0)
 
 
-def photos(root, count=40):
+def photos(root, count=40, seed=0):
     """Noise in which the red channel of photo i is i, which is what `predict` answers."""
-    images = toy(count, (16, 24, 3))[0]
+    images = toy(count, (16, 24, 3), seed=seed)[0]
     images[..., 0] = np.arange(count)[:, None, None]
     for number, pixels in enumerate(images):
         write(root / f"{number:02}.png", png(pixels))
@@ -185,13 +188,13 @@ def test_the_tables_hold_the_served_pixels_the_photos_and_the_models_answers(tmp
 @pytest.mark.parametrize(("holdout", "rows", "use"), [(1, 0, "are not used"), (0.5, 20, "fill the training")])
 def test_only_the_users_val_photos_are_held_out(tmp_path, holdout, rows, use):
     photos(tmp_path / "in/train", 20)
-    photos(tmp_path / "in/val", 10)
+    photos(tmp_path / "in/val", 10, seed=1)
     text, train, test = prepared(read_photos(tmp_path / "in", None), tmp_path, holdout=holdout)
     assert sorted(test.column("source")) == list(range(20, 30))
     assert sorted(train.column("label")) == list(range(rows))
     assert train.read()["file"].null_count == rows
     assert f"20 training photos {use}" in text
-    assert ("10 held-out images are exact copies of training" in text) == bool(rows)
+    assert "Splits in the data: train (20, for training), val (10, held out)." in text
 
 
 def test_labels_from_a_csv_are_kept_and_checked(tmp_path):
@@ -224,12 +227,73 @@ def test_unreadable_photos_stop_it_unless_they_are_past_the_limit(tmp_path):
     assert "39 of 40 photos" in prepared(source, tmp_path, test_limit=39)[0]
 
 
-def test_large_photos_stream_and_copies_are_counted(tmp_path):
+def test_large_photos_stream(tmp_path):
     photo = toy(1, (400, 400, 3))[0][0]
-    source = Source([], [Part(False, [""] * 80, lambda: (("photo", photo) for _ in range(80)))])
+    source = Source([], [Part(False, [""] * 80, lambda: (("photo", photo + shift) for shift in range(80)))])
     tracemalloc.start()
-    text, _, test = prepared(source, tmp_path, calibration=20)
+    _, _, test = prepared(source, tmp_path, calibration=20)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert "79 held-out photos are exact copies" in text
     assert max(peak, *(group["file"].nbytes for group in test.groups())) < 30 * photo.nbytes
+
+
+def test_copies_stay_in_one_split_and_every_attacked_one_has_its_photo(tmp_path):
+    images = photos(tmp_path / "one", 12)
+    for number in range(60):
+        write(tmp_path / f"in/{number:02}.png", png(images[number % 12]))
+    text, _, test = prepared(read_photos(tmp_path / "in", None), tmp_path, calibration=20)
+    assert "48 images are exact copies of others" in text
+    assert "20 calibration, 20 fit, 20 evaluation" in text
+    rows = test.read().to_pylist()
+    assert len({(row["source"] % 12, row["side"]) for row in rows}) == 12
+    for row in rows:
+        assert row["label"] == row["source"] % 12
+        if row["side"] == "calibration":
+            assert row["file"] is None
+        else:
+            np.testing.assert_array_equal(Image.open(io.BytesIO(row["file"])), images[row["label"]])
+
+
+@pytest.mark.parametrize(
+    ("text", "absent"),
+    [
+        (
+            "file,label\ngone.jpg,5\n1.jpg,2\n2.jpg,1\nlost,1\n",
+            "2 rows of labels.csv name no photo: gone.jpg, lost",
+        ),
+        ("id,label\n0,5\n1,2\n2,1\n", "1 rows of labels.csv name no photo: 0"),
+        ("Photos of 2024,\nfoto,clase\n1.jpg,2\n,\n2.jpg,1\n", None),
+    ],
+)
+def test_rows_without_a_photo_are_named(tmp_path, text, absent):
+    assert labelled(tmp_path, text) == ["2", "1"]
+    notes = read_photos(tmp_path, tmp_path / "labels.csv").notes
+    assert notes == ((f"warning: {absent}.",) if absent else ())
+
+
+def in_folders(root, name_of):
+    for number, pixels in enumerate(photos(root / "flat", 40)):
+        write(root / "in" / name_of(number) / f"{number:02}.png", png(pixels))
+    return read_photos(root / "in", None)
+
+
+@pytest.mark.parametrize(
+    ("name_of", "stand_in"),
+    [
+        (str, False),
+        (lambda number: f"{number:03}", False),
+        (lambda number: str(100 + number % 3), True),
+        (lambda number: f"{2023 + number % 2}/{number % 3}", True),
+    ],
+    ids=["classes", "padded classes", "batches", "years and months"],
+)
+def test_numbered_folders_are_classes_only_if_the_model_agrees(tmp_path, name_of, stand_in):
+    text, _, test = prepared(in_folders(tmp_path, name_of), tmp_path)
+    assert test.info.model_labelled == ("answers stand in" in text) == stand_in
+    np.testing.assert_array_equal(test.column("label"), test.pixels(test.read())[:, 0, 0, 0])
+
+
+def test_numbered_folders_that_the_model_learnt_in_text_order_are_refused(tmp_path):
+    as_torchvision_sorts = sorted(map(str, range(40)))
+    with pytest.raises(InputError, match=r"may be class numbers.* sorted as text \(0, 1, 10, 11 .* 100%"):
+        prepared(in_folders(tmp_path, as_torchvision_sorts.__getitem__), tmp_path)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bater.core.errors import InputError
-from bater.data import prepare as prepare_module
+from bater.data import scratch
 from bater.data.prepare import prepare
 from bater.data.readers.layouts import read_path
 from bater.data.store import ImageTable
@@ -56,7 +56,7 @@ def test_every_layout_gives_the_same_tables(tmp_path, names, in_class_order):
 
 @pytest.mark.parametrize("classes", [2, 143])
 def test_each_row_holds_its_own_image_and_class(tmp_path, monkeypatch, capsys, classes):
-    monkeypatch.setattr(prepare_module, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(scratch, "_PIECE_BYTES", 1000)
     images, labels = toy(classes * 10, (6, 5, 3), classes)
     names = [f"猫 {classes - label}" for label in range(classes)]
     np.savez(tmp_path / "all.npz", x=images, y=labels, classes=names)
@@ -123,17 +123,65 @@ def test_broken_images_are_listed_and_nothing_is_written(tmp_path, photos, count
     assert not list((tmp_path / "out").iterdir())
 
 
-def test_held_out_copies_of_training_images_are_counted(tmp_path, capsys):
-    images, labels = toy(18)
-    splits = {"train": (images[:12], labels[:12]), "test": (images[9:], labels[9:])}
-    prepared(written("npz", tmp_path / "in", splits), tmp_path / "out")
-    assert "3 held-out images are exact copies" in capsys.readouterr().err
+def test_the_classes_and_the_splits_are_printed(tmp_path, capsys):
+    splits = {"training_set": toy(12), "test_set": toy(9, seed=1)}
+    prepared(written("folders", tmp_path / "in", splits), tmp_path / "out")
+    assert capsys.readouterr().out.splitlines() == [
+        "Classes (3): 0, 1, 2.",
+        "Splits in the data: training_set (12, for training), test_set (9, held out).",
+    ]
+
+
+@pytest.mark.parametrize(("names", "noted"), [(["1", "2", "10"], True), (["01", "02", "10"], False)])
+def test_numbers_that_sort_otherwise_as_text_are_pointed_out(tmp_path, capsys, names, noted):
+    write_folders(tmp_path / "in", *toy(30), names)
+    assert prepared(tmp_path / "in", tmp_path / "out")[0].info.classes == sorted(names)
+    assert ("numeric order" in capsys.readouterr().out) == noted
+
+
+@pytest.mark.parametrize("layout", ["parquet", "npz"])
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["ant", "crane", "bee", "crane"], "same name, 'crane', to the labels 1, 3"),
+        (["ant", "nan", "bee", "cow"], "'nan' may be a missing value or a class"),
+        (["ant", "N/A", "bee", "cow"], "'N/A' may be a missing value or a class"),
+    ],
+)
+def test_a_doubtful_class_name_is_refused_unless_it_is_left_out(tmp_path, layout, names, cause):
+    images, labels = toy(40, classes=4)
+    path = tmp_path / f"all.{layout}"
+    if layout == "npz":
+        np.savez(path, x=images, y=labels, classes=names)
+    else:
+        write_parquet(path, images, labels, names)
+    with pytest.raises(InputError, match=cause):
+        prepared(path, tmp_path / "out")
+    assert len(prepared(path, tmp_path / "out", classes=["ant", "bee"])[0]) == 12
+
+
+@pytest.mark.parametrize(
+    ("brightest", "white_level", "warned"), [(0, 0, True), (0, 4095, False), (9000, 0, False)]
+)
+def test_data_that_stays_in_the_bottom_sixteenth_is_warned_of(
+    tmp_path, capsys, brightest, white_level, warned
+):
+    images, labels = toy(30)
+    deep = images.astype(np.uint16) * 16
+    deep[7, 0, 0] = max(brightest, deep[7, 0, 0])
+    write_folders(tmp_path / "in", deep, labels)
+    train, _ = prepared(tmp_path / "in", tmp_path / "out", white_level=white_level)
+    assert ("data.white_level to their top, such as 4095" in capsys.readouterr().err) == warned
+    assert train.info.white_level == white_level
+    assert (set(train.read()["pixels"].to_pylist()) <= {image.tobytes() for image in images}) == bool(
+        white_level
+    )
 
 
 @pytest.mark.parametrize("layout", ["folders", "parquet", "npz", "idx.gz"])
 def test_peak_memory_does_not_grow_with_the_pixels(tmp_path, monkeypatch, layout):
     side = 128
-    monkeypatch.setattr(prepare_module, "_PIECE_BYTES", 4 * side**2)
+    monkeypatch.setattr(scratch, "_PIECE_BYTES", 4 * side**2)
     monkeypatch.setattr("bater.core.tables._ROW_GROUP_BYTES", 4 * side**2)
 
     def peak(count):

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from bater.core.errors import InputError
 from bater.project import presets
-from bater.project.choices import PHOTO_PRESET, choose
-from bater.settings import parse_settings, require_resolvable
+from bater.project.choices import PHOTO_PRESET, choose, describe_data
+from bater.settings import DataSettings, parse_settings, require_resolvable
 from tests.project.conftest import pixels, write_folders, write_npz
 
 
@@ -62,3 +63,16 @@ def test_a_broken_file_is_left_to_prepare_and_a_thin_class_is_named():
     (root / "b" / "1.png").rename(root / "lonely" / "1.png")
     with pytest.raises(InputError, match="'lonely' has 1"):
         choose(root)
+
+
+def test_the_classes_the_splits_and_dark_images_are_told_of():
+    for split, count in {"training_set": 20, "test_set": 40}.items():
+        for number, image in enumerate(pixels(count, (8, 8))):
+            (folder := Path("set", split, ["cat", "dog"][number % 2])).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image.astype(np.uint16) * 4).save(folder / f"{number}.png")
+    classes, splits, warning = choose(Path("set")).notes[1:4]
+    assert classes == "Classes (2): cat, dog."
+    assert splits == "Splits in the data: training_set (20, for training), test_set (40, held out)."
+    assert "data.white_level to their top, such as 1023" in warning
+    assert describe_data(Path("set"), DataSettings()) == [classes, splits]
+    assert "the run will stop" in describe_data(Path("set"), DataSettings(classes=["cat", "owl"]))[0]

@@ -52,7 +52,8 @@ def read_cifar(folder: Path) -> Source:
         if not all(type(label) is int and 0 <= label < len(classes) for label in labels):
             raise InputError(f"{folder / name} has labels that {META_FILE} does not name.")
         names = [classes[label] for label in labels]
-        parts.append(Part(name == "test_batch", names, partial(_pictures, folder / name, len(names))))
+        split = "test" if name == "test_batch" else "train"
+        parts.append(Part(split == "test", names, partial(_pictures, folder / name, len(names)), split))
     return Source(classes, parts)
 
 

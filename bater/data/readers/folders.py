@@ -1,51 +1,104 @@
-"""One folder of images a class, with or without train, val and test folders above."""
+"""One folder of images a class, with or without train, val and test folders above or below."""
 
+from collections import Counter
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
 from bater.core.errors import InputError, listing
 from bater.data.files import entries, is_text, walk
-from bater.data.readers.source import Part, Source, is_held_out, is_split_name
+from bater.data.formats import SUFFIXES
+from bater.data.readers.source import Part, Source
+from bater.data.readers.split_names import are_splits, is_held_out, is_split_name, split_in
 
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}
+_NAME_THE_CLASSES = "list them in data.classes (`bater init --preset NAME` writes a params.yaml to edit)"
 
 
-def read_folders(root: Path) -> Source:
+def read_folders(root: Path, known_classes: Collection[str] = ()) -> Source:
+    """Read class folders. `known_classes` settles a layout that could be read in two ways."""
     folders = _subfolders(root)
-    splits = [folder for folder in folders if is_split_name(folder.name)]
-    if len(folders) == 1 and not splits and _holds_classes(folders[0]):
-        return read_folders(folders[0])  # an archive unpacks into a folder of its own
-    if any(_holds_classes(split) for split in splits) or splits == folders:
-        if others := [folder.name for folder in folders if folder not in splits]:
-            raise InputError(
-                f"{root} holds {listing(others)} beside {listing(split.name for split in splits)}. "
-                "Keep either split folders or class folders there, not both."
-            )
-        by_split = [(is_held_out(split.name), _subfolders(split)) for split in splits]
+    names = [folder.name for folder in folders]
+    if len(folders) == 1 and not is_split_name(names[0]) and _holds_classes(folders[0]):
+        return read_folders(folders[0], known_classes)  # an archive unpacks into a folder of its own
+    if known_classes and set(known_classes) <= set(names):
+        found = [("", folder.name, folder) for folder in folders]
+    elif are_splits(names):
+        found = _below_splits(folders)
+    elif folders and all(map(_holds_splits, folders)):
+        found = [(split.name, folder.name, split) for folder in folders for split in _subfolders(folder)]
     else:
-        # Among class folders, `train` is a vehicle.
-        by_split = [(False, folders)]
+        _require_one_reading(root, folders)
+        found = [("", folder.name, folder) for folder in folders]
     # Sorted as text, as torchvision's ImageFolder does, so that the user's network keeps its label order.
-    classes = sorted({folder.name for _, class_folders in by_split for folder in class_folders})
-    return Source(classes, [folder_part(folder, held_out) for held_out, each in by_split for folder in each])
+    classes = sorted({label for _, label, _ in found})
+    return Source(
+        classes, [_part(folder, is_held_out(split), label, split) for split, label, folder in found]
+    )
 
 
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in _IMAGE_SUFFIXES and path.is_file()
+def _below_splits(splits: list[Path]) -> list[tuple[str, str, Path]]:
+    """The name of the split, the name of the class and the folder, for each class folder in the splits."""
+    inner = {split: _unwrapped(split) for split in splits}
+    sorted_splits = [split for split in splits if not holds_images(inner[split])]
+    if sorted_splits and (flat := [split for split in splits if split not in sorted_splits]):
+        loose = [path.name for path in entries(inner[flat[0]]) if is_image(path)]
+        raise InputError(
+            f"{inner[flat[0]]} holds images that are in no class folder: {listing(loose, 3)}. Their classes "
+            "are unknown, as in ImageNet's flat val folder. Sort them into class folders, or set data.path "
+            f"to {sorted_splits[0]}, of which data.holdout is then held out."
+        )
+    return [(split.name, folder.name, folder) for split in splits for folder in _subfolders(inner[split])]
+
+
+def _unwrapped(split: Path) -> Path:
+    """The split's folder, or the one folder in it if that is no class: train/train/, val/images/."""
+    inner = [path for path in entries(split) if path.is_dir()]
+    wraps = len(inner) == 1 and inner[0].name.lower() in (split.name.lower(), "images", "data")
+    return inner[0] if wraps and not holds_images(split) else split
+
+
+def _require_one_reading(root: Path, folders: list[Path]) -> None:
+    """Refuse folders that would be taken for classes, if they look like splits too."""
+    nested = list(filter(_holds_classes, folders))
+    # Among class folders, a `train` that holds images is a vehicle.
+    if splits := [folder.name for folder in nested if split_in(folder.name)]:
+        others = [folder.name for folder in folders if folder.name not in splits]
+        raise InputError(
+            f"{root} holds {listing(others) + ' beside ' if others else ''}{listing(splits)}. If these are "
+            f"splits, call each train, val or test, and move any other out. If they are classes, "
+            f"{_NAME_THE_CLASSES}."
+        )
+    below = Counter(path.name for folder in nested for path in entries(folder) if path.is_dir())
+    shared = [name for name, count in below.items() if count > 1]
+    if len(shared) > 1 and 2 * len(nested) > len(folders):
+        raise InputError(
+            f"The classes in {root} may be {listing(folder.name for folder in folders)}, or the folders in "
+            f"those: {listing(shared)}. For the first, {_NAME_THE_CLASSES}. For the second, call the outer "
+            "folders train, val or test, or set data.path to one of them."
+        )
+
+
+def is_image(path: Path) -> bool:
+    """Whether the path is a file with the suffix of an image."""
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 def holds_images(path: Path) -> bool:
     """Whether the path is a folder with images directly in it, outside any subfolder."""
-    return path.is_dir() and any(map(_is_image, entries(path)))
+    return path.is_dir() and any(map(is_image, entries(path)))
 
 
 def _holds_classes(folder: Path) -> bool:
     return not holds_images(folder) and any(path.is_dir() for path in entries(folder))
 
 
+def _holds_splits(folder: Path) -> bool:
+    return not holds_images(folder) and are_splits(path.name for path in entries(folder) if path.is_dir())
+
+
 def _subfolders(folder: Path) -> list[Path]:
     content = entries(folder)
-    if loose := [path.name for path in content if _is_image(path)]:
+    if loose := [path.name for path in content if is_image(path)]:
         raise InputError(
             f"{folder} holds images that are in no class folder: {listing(loose, 3)}. "
             "Put each image in a folder named after its class. To guard a model that you already serve, no "
@@ -56,5 +109,9 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def folder_part(folder: Path, held_out: bool) -> Part:
     """Every file below a class's folder, except text files, labelled with the folder's name."""
+    return _part(folder, held_out, folder.name, "")
+
+
+def _part(folder: Path, held_out: bool, label: str, split: str) -> Part:
     files = [path for path in walk(folder) if not is_text(path)]
-    return Part(held_out, [folder.name] * len(files), partial(zip, [str(path) for path in files], files))
+    return Part(held_out, [label] * len(files), partial(zip, [str(path) for path in files], files), split)

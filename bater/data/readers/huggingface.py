@@ -1,28 +1,26 @@
 """Parquet in the Hugging Face layout: a column of encoded images, and a column of labels."""
 
 import json
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import Picture
-from bater.data.readers.source import (
-    Part,
-    Reader,
-    Source,
-    is_held_out,
-    is_split_name,
-    numbered,
-    numbered_classes,
-)
+from bater.data.readers.source import Part, Reader, Source, numbered, numbered_classes
+from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
 
 _IMAGE_NAMES = ("image", "img")
+_PATH_NAMES = (*_IMAGE_NAMES, "path", "image_path", "file", "file_name", "filename", "url", "image_url")
 _LABEL_NAMES = ("label", "labels", "fine_label", "class", "target")
+_PATHS_ONLY = (
+    "paths in a table are not followed. Store the files' bytes in it, as `push_to_hub` of the datasets "
+    "library does, or give bater the folder of images"
+)
 
 
 def is_parquet(path: Path) -> bool:
@@ -40,17 +38,18 @@ def open_parquet(path: Path) -> pq.ParquetFile:
 def read_parquet(files: list[Path], root: Path) -> Source:
     parts = []
     declared: list[str] = []
-    for path in files:
+    splits = {path: split_in(str(path.relative_to(root))) for path in files}
+    require_known_splits({str(path.relative_to(root)): split for path, split in splits.items()})
+    for path, split in splits.items():
         file = open_parquet(path)
-        _image_column(file, path)
+        if isinstance(first := next(parquet_pictures(path, 1), None), InputError):
+            raise InputError(f"{path}#0 {first}.")
         try:
             names, labels = _labels(file, path)
         except (OSError, pa.ArrowException, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
         declared += [name for name in names if name not in declared]
-        words = re.split(r"[^A-Za-z0-9]+", str(path.relative_to(root)))
-        split = next((word for word in reversed(words) if is_split_name(word)), "")
-        parts.append(Part(is_held_out(split), labels, partial(_named_pictures, path)))
+        parts.append(Part(is_held_out(split), labels, partial(_named_pictures, path), split))
     return Source(declared + [name for name in numbered_classes(parts) if name not in declared], parts)
 
 
@@ -62,6 +61,7 @@ def _labels(file: pq.ParquetFile, path: Path) -> tuple[list[str], list[str]]:
     )
     if column is None:
         raise InputError(f"{path} has no label column. It has {listing(columns)}; call one of them 'label'.")
+    _require_once(columns, column, path)
     description = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     names = description.get("info", {}).get("features", {}).get(column, {}).get("names", [])
     labels = []
@@ -88,6 +88,20 @@ def _image_column(file: pq.ParquetFile, path: Path) -> str:
 
     found = [field.name for field in file.schema_arrow if holds_files(field.type)]
     named = [name for name in found if name.strip().lower() in _IMAGE_NAMES]
+    if not found and (
+        others := [field for field in file.schema_arrow if field.name.strip().lower() in _PATH_NAMES]
+    ):
+        kind = others[0].type
+        if pa.types.is_struct(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind):
+            raise InputError(
+                f"{path} holds text and no image bytes in {others[0].name!r}, and {_PATHS_ONLY}."
+            )
+        raise InputError(
+            f"{path} holds {kind} in {others[0].name!r}, and not the bytes of image files such as PNG. "
+            "Store those, or save the pixels as .npz."
+        )
+    for name in named or found:
+        _require_once(file.schema_arrow.names, name, path)
     if len(named or found) != 1:
         raise InputError(
             f"{path} needs one column of encoded images, called 'image' if there are several. "
@@ -96,14 +110,25 @@ def _image_column(file: pq.ParquetFile, path: Path) -> str:
     return (named or found)[0]
 
 
-def parquet_pictures(path: Path) -> Iterator[bytes]:
-    """Each row's encoded image. It is empty where the row has none: paths in a table are not followed."""
+def _require_once(columns: list[str], name: str, path: Path) -> None:
+    if columns.count(name) > 1:
+        raise InputError(f"{path} has {columns.count(name)} columns called {name!r}. Keep one.")
+
+
+def _picture(cell: bytes | dict[str, Any] | None) -> bytes | InputError:
+    content = cell["bytes"] if isinstance(cell, dict) else cell
+    if content is None and isinstance(cell, dict) and cell.get("path"):
+        return InputError(f"holds the path {cell['path']} and no image bytes, and {_PATHS_ONLY}")
+    return InputError("holds no image") if content is None else content
+
+
+def parquet_pictures(path: Path, rows_at_once: int = 64) -> Iterator[bytes | InputError]:
+    """Each row's encoded image, or why it has none."""
     file = open_parquet(path)
     column = _image_column(file, path)
     try:
-        for batch in file.iter_batches(64, columns=[column], use_threads=False):
-            for cell in batch[column].to_pylist():
-                yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+        for batch in file.iter_batches(rows_at_once, columns=[column], use_threads=False):
+            yield from map(_picture, batch[column].to_pylist())
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 

@@ -17,10 +17,10 @@ from bater.data.readers.source import (
     Reader,
     Source,
     common_folder,
-    is_held_out,
     numbered,
     numbered_classes,
 )
+from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
 
 _NAME = re.compile(r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 _UNSIGNED_BYTES = b"\x00\x00\x08"
@@ -38,18 +38,16 @@ def read_idx(files: list[Path]) -> Source:
     }
     if len(sets := sorted({split.rpartition("-")[0] for split, _ in found} - {""})) > 1:
         raise InputError(f"{folder} holds several data sets: {listing(sets)}. Give one a folder of its own.")
+    require_known_splits({path.name: split_in(split) for (split, _), path in found.items()})
     parts = []
-    for split in sorted({split for split, _ in found}, key=lambda split: (_is_test(split), split)):
+    for split in sorted({split for split, _ in found}, key=lambda split: (is_held_out(split), split)):
         for kind in ("images", "labels"):
             if (split, kind) not in found:
                 raise InputError(f"{folder} has no IDX file of {kind} for {split!r}.")
         labels = [str(label) for label in _items(found[split, "labels"], axes=1)]
-        parts.append(Part(_is_test(split), labels, partial(_pictures, found[split, "images"], len(labels))))
+        pictures = partial(_pictures, found[split, "images"], len(labels))
+        parts.append(Part(is_held_out(split), labels, pictures, split))
     return Source(numbered_classes(parts), parts)
-
-
-def _is_test(split: str) -> bool:
-    return is_held_out(split.rpartition("-")[2])
 
 
 def _pictures(path: Path, count: int) -> Iterator[tuple[str, Picture]]:

@@ -73,9 +73,7 @@ def read_built_in() -> Source:
 
     pixels, labels = mnist_data()
     images = pixels.astype(np.uint8).reshape(-1, 28, 28)
-    return Source(
-        DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))]
-    )
+    return Source(DIGITS, [Part(False, [str(label) for label in labels], lambda: numbered(BUILT_IN, images))])
 
 
 def download(name: str) -> Path:

@@ -13,15 +13,8 @@ import numpy as np
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import MAX_PIXELS, Picture
-from bater.data.readers.source import (
-    Part,
-    Reader,
-    Source,
-    is_held_out,
-    is_split_name,
-    numbered,
-    numbered_classes,
-)
+from bater.data.readers.source import Part, Reader, Source, numbered, numbered_classes
+from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
 
 _IMAGE_WORDS = {"x", "image", "images", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
@@ -38,13 +31,15 @@ def is_npz(path: Path) -> bool:
 def read_npz(files: list[Path]) -> Source:
     names = {path: _class_names(path) for path in files}
     declared = next(filter(None, names.values()), [])  # one file may name the classes for all
-    parts = []
+    parts, splits = [], {}
     for path in files:
         with _opened(path) as archive:
             for split, (images, labels) in _pairs(list(archive)).items():
                 classes = _labels(archive[labels], labels, names[path] or declared)
                 pictures = partial(_named_pictures, path, images, len(classes))
-                parts.append(Part(is_held_out(split or _split_in(path.stem)), classes, pictures))
+                named = splits[f"{path.name}:{images}"] = split or split_in(path.stem)
+                parts.append(Part(is_held_out(named), classes, pictures, named))
+    require_known_splits(splits)
     return Source(declared + [name for name in numbered_classes(parts) if name not in declared], parts)
 
 
@@ -71,10 +66,6 @@ def _words(key: str) -> list[str]:
     return re.split(r"[^a-z0-9]+", key.lower())
 
 
-def _split_in(key: str) -> str:
-    return next((word for word in _words(key) if is_split_name(word)), "")
-
-
 def _text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
@@ -84,12 +75,12 @@ def _pairs(keys: list[str]) -> dict[str, tuple[str, str]]:
     arrays = [key for key in keys if key.lower() not in _NAME_KEYS]
     label_keys = [key for key in arrays if _LABEL_WORDS & set(_words(key))]
     images = [key for key in arrays if _IMAGE_WORDS & set(_words(key)) and key not in label_keys]
-    labels = {_split_in(key): key for key in label_keys}
-    if not images or len(labels) < len(label_keys) or sorted(map(_split_in, images)) != sorted(labels):
+    labels = {split_in(key): key for key in label_keys}
+    if not images or len(labels) < len(label_keys) or sorted(map(split_in, images)) != sorted(labels):
         raise ValueError(
             f"its arrays are {listing(keys)}. Call them x and y, or x_train, y_train, x_test, y_test"
         )
-    return {_split_in(key): (key, labels[_split_in(key)]) for key in images}
+    return {split_in(key): (key, labels[split_in(key)]) for key in images}
 
 
 def _labels(values: np.ndarray, key: str, names: list[str]) -> list[str]:

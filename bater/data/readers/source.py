@@ -1,14 +1,12 @@
 """What every reader returns: labels at once, pictures one by one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from bater.core.errors import InputError, listing
 from bater.data.decode import Picture
-
-_TRAIN_NAMES = ("train", "training")
-_HELD_OUT_NAMES = ("val", "valid", "validation", "dev", "test", "testing", "t10k")
 
 
 @dataclass(frozen=True)
@@ -16,19 +14,38 @@ class Part:
     """A group of images that the user keeps together, such as one file or one class folder.
 
     `labels` holds each image's class name. `pictures()` yields each image, after a name for it in messages.
+    `split` is the user's name for the split that the images belong to, if they gave one.
     """
 
     held_out: bool
     labels: list[str]
     pictures: Callable[[], Iterator[tuple[str, Picture]]]
+    split: str = ""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A data set as a reader found it: its class names in label order, and its images in parts."""
+    """A data set as a reader found it: its class names in label order, and its images in parts.
+
+    `labels_file` is the CSV that the labels are from, if any. `notes` are lines for the console.
+    """
 
     classes: list[str]
     parts: list[Part]
+    labels_file: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return sum(len(part.labels) for part in self.parts)
+
+    def pictures(self) -> Iterator[tuple[str, Picture]]:
+        """Every image, after its name. An image's position in the source is its place in this order."""
+        return (picture for part in self.parts for picture in part.pictures())
+
+    def pictures_at(self, positions: Collection[int]) -> Iterator[tuple[int, str, Picture]]:
+        """The position, the name and the picture of some images, in order of position."""
+        leading = enumerate(islice(self.pictures(), max(positions, default=-1) + 1))
+        return ((position, name, picture) for position, (name, picture) in leading if position in positions)
 
 
 @dataclass(frozen=True)
@@ -52,15 +69,6 @@ def common_folder(files: list[Path]) -> Path:
     if len(folders) > 1:
         raise InputError(f"data.path holds several data sets: {listing(folders)}. Set it to one of them.")
     return folders[0]
-
-
-def is_split_name(name: str) -> bool:
-    return name.lower() in _TRAIN_NAMES + _HELD_OUT_NAMES
-
-
-def is_held_out(name: str) -> bool:
-    """Whether a file or folder with this name, such as "test" or "val", holds images not to train on."""
-    return name.lower() in _HELD_OUT_NAMES
 
 
 def numbered(name: object, pictures: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:

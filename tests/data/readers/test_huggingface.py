@@ -52,7 +52,14 @@ def test_a_label_that_is_no_class_names_its_row(tmp_path, label):
     ("columns", "cause"),
     [
         ({"image": [b""], "kind": [0]}, "no label column. It has image, kind"),
-        ({"image": ["a.png"], "label": [0]}, "one column of encoded images"),
+        ({"image": ["a.png"], "label": [0]}, "no image bytes in 'image', and paths .* not followed"),
+        ({"file_name": ["a.png"], "label": [0]}, "no image bytes in 'file_name'"),
+        ({"image": [{"path": "a.png"}], "label": [0]}, "no image bytes in 'image'"),
+        (
+            {"image": [{"bytes": None, "path": "a.png"}], "label": [0]},
+            "#0 holds the path a.png and no image bytes",
+        ),
+        ({"image": [[[0, 255]]], "label": [0]}, "holds list.* not the bytes of image files"),
         ({"left": [b""], "right": [b""], "label": [0]}, "one column of encoded images"),
     ],
 )
@@ -62,11 +69,21 @@ def test_missing_columns_are_named(tmp_path, columns, cause):
         read_path(tmp_path)
 
 
-def test_a_row_without_bytes_is_empty_and_its_path_is_not_followed(tmp_path):
+def test_a_row_without_bytes_says_so_and_its_path_is_not_followed(tmp_path):
     (tmp_path / "a.png").write_bytes(png(IMAGES[0]))
     cells = [{"bytes": None, "path": str(tmp_path / "a.png")}, None, {"bytes": b"x", "path": None}]
     pq.write_table(pa.table({"image": cells}), tmp_path / "all.parquet")
-    assert list(parquet_pictures(tmp_path / "all.parquet")) == [b"", b"", b"x"]
+    path, nothing, content = parquet_pictures(tmp_path / "all.parquet")
+    assert "a.png and no image bytes" in str(path)
+    assert (str(nothing), content) == ("holds no image", b"x")
+
+
+@pytest.mark.parametrize("twice", ["label", "image"])
+def test_two_columns_of_one_name_are_named(tmp_path, twice):
+    columns = {"image": [b"x"], "label": [0]}
+    pq.write_table(pa.table([*columns.values(), columns[twice]], [*columns, twice]), tmp_path / "all.parquet")
+    with pytest.raises(InputError, match=f"2 columns called '{twice}'"):
+        read_path(tmp_path)
 
 
 @pytest.mark.parametrize("damage", ["end", "images", "labels", "description", "link"])

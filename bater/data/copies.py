@@ -1,0 +1,94 @@
+"""Exact copies of an image, which must not lie in two splits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bater.core.errors import InputError, listing
+from bater.data.readers.source import Source
+from bater.data.splits import FEWEST_IN_A_SPLIT, Split
+from bater.data.store import CALIBRATION, EVALUATION, FIT
+from bater.settings import DataSettings
+
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The copies among a source's images.
+
+    `originals` holds, for each image in the source, the position of the first with the same pixels.
+    """
+
+    originals: np.ndarray
+
+    @classmethod
+    def find(cls, digests: np.ndarray, positions: np.ndarray, count: int) -> "Copies":
+        """From the digests of the images at `positions`, in a source of `count` images."""
+        order = np.argsort(positions)
+        _, first, group = np.unique(digests[order], return_index=True, return_inverse=True)
+        originals = np.arange(count)
+        originals[positions[order]] = positions[order][first][group]
+        return cls(originals)
+
+    def gathered(self, split: Split, users_split: bool, settings: DataSettings) -> Split:
+        """The split with every copy where its original is. A split without copies stays as it is.
+
+        In a `users_split` the training images stay as they are, and their held-out copies are left out.
+        """
+        if (self.originals == np.arange(len(self.originals))).all():
+            return split
+        if users_split:
+            train = split.train
+            test = split.test[~np.isin(self.originals[split.test], self.originals[train])]
+        else:
+            # Merged by relative place, so that any prefix still holds the classes in their proportions.
+            places = np.concatenate([np.linspace(0, 1, len(each)) for each in (split.train, split.test)])
+            both = np.concatenate([split.train, split.test])[np.argsort(places, kind="stable")]
+            trains = np.isin(self.originals[both], split.train)
+            train, test = both[trains][: settings.train_limit or None], both[~trains]
+        return Split(train, *self._dealt(test[: settings.test_limit or None], settings))
+
+    def _dealt(self, test: np.ndarray, settings: DataSettings) -> tuple[np.ndarray, np.ndarray]:
+        """The held-out images in order of their splits, and those splits. Whole groups fill each in turn."""
+        by_position = np.argsort(test)
+        groups, first, sizes = np.unique(
+            self.originals[test[by_position]], return_index=True, return_counts=True
+        )
+        # By the place of one fixed member. The earliest place of any would send large groups to calibration.
+        turns = np.argsort(by_position[first])
+        starts = np.empty_like(sizes)
+        starts[turns] = sizes[turns].cumsum() - sizes[turns]
+        calibration = sizes[starts < settings.calibration].sum()
+        fit_end = calibration + round((len(test) - calibration) * settings.fit_share)
+        sides = np.searchsorted([calibration, fit_end], starts, side="right")
+        if np.bincount(sides, minlength=3)[1:].min() < FEWEST_IN_A_SPLIT:
+            raise InputError(
+                f"Only {len(groups)} held-out images are no copies of each other or of training images. "
+                f"That is too few to fit and evaluate the detector beside data.calibration = "
+                f"{settings.calibration}. Add other images, or lower data.calibration."
+            )
+        sides = sides[np.searchsorted(groups, self.originals[test])]
+        order = np.argsort(sides, kind="stable")
+        return test[order], np.array([CALIBRATION, FIT, EVALUATION])[sides[order]]
+
+    def warnings(self, source: Source, before: Split, users_split: bool) -> list[str]:
+        """Warnings, with examples, of the copies that `gathered` finds in the split `before`."""
+        concerned = before.test if users_split else np.concatenate([before.train, before.test])
+        copies = np.sort(concerned[self.originals[concerned] != concerned])
+        left_out = np.isin(self.originals[copies], self.originals[before.train]) & users_split
+        outcomes = {
+            "held-out images are exact copies of training images, and are left out": copies[left_out],
+            "images are exact copies of others. Each stays in one split with its original, and those that "
+            "are held out make the metrics look more certain than they are": copies[~left_out],
+        }
+        return [
+            f"warning: {len(found):,} {outcome}. For example: {self._examples(source, found)}."
+            for outcome, found in outcomes.items()
+            if len(found)
+        ]
+
+    def _examples(self, source: Source, copies: np.ndarray) -> str:
+        pairs = [(int(copy), int(self.originals[copy])) for copy in copies[:_EXAMPLES]]
+        names = {position: name for position, name, _ in source.pictures_at({*np.ravel(pairs).tolist()})}
+        return listing(f"{names[copy]} = {names[original]}" for copy, original in pairs)

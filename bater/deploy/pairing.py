@@ -1,0 +1,82 @@
+"""Finding the clean image that an attacked one was made from: by its name, and then by its look."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+import torch
+from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+UNPAIRED, AMBIGUOUS, UNRELATED = -1, -2, -3
+_HASH_SIDE = 16
+_MOST_RIVALS, _ROWS_AT_ONCE = 1000, 4096
+# Cosines between hashes. Above the first, two images are alike whatever others there are.
+_ALIKE, _LEAST_ALIKE = 0.9, 0.2
+
+
+def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
+    """For each attacked file, the index of its clean source, or UNPAIRED, or AMBIGUOUS if several fit.
+
+    The names are relative paths. The same path fits best, then the one that shares the longest ending once
+    the suffixes are dropped: pgd/cat/1.png goes with cat/1.jpg and not with dog/1.jpg.
+    """
+    exact = {name: index for index, name in enumerate(clean) if name}
+    folders = {PurePath(name).parent.name for name in exact} - {""}
+    by_ending = defaultdict(list)
+    for name, index in exact.items():
+        for ending in _endings(name):
+            by_ending[ending].append(index)
+
+    def source(name: str) -> int:
+        if name in exact:
+            return exact[name]
+        endings = _endings(name) if name else []
+        if PurePath(name).parent.name in folders:  # dog/1.png is no copy of cat/1.jpg where dog/ is a class
+            endings.pop()
+        for ending in filter(by_ending.__contains__, endings):
+            fitting = by_ending[ending]
+            whole = [index for index in fitting if len(PurePath(clean[index]).parts) == len(ending)]
+            return (whole or fitting)[0] if len(whole or fitting) == 1 else AMBIGUOUS
+        return UNPAIRED
+
+    return np.array([source(name) for name in attacked], int)
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """Every ending of a path without its suffix, as parts, the longest first."""
+    parts = (*PurePath(name).parent.parts, PurePath(name).stem)
+    return [parts[start:] for start in range(len(parts))]
+
+
+def difference_hashes(images: np.ndarray) -> np.ndarray:
+    """A perceptual hash of each image, N x C x H x W in [0, 1]: the signs of a grey thumbnail's gradients."""
+    size = [min(side, _HASH_SIDE) for side in images.shape[2:]]
+    small = (255 * adaptive_avg_pool2d(torch.from_numpy(images).mean(1), size)).round()
+    return torch.cat([small.diff(dim=axis).flatten(1) for axis in (1, 2)], 1).sign().to(torch.int8).numpy()
+
+
+def without_unrelated(sources: np.ndarray, clean: np.ndarray, attacked: np.ndarray) -> np.ndarray:
+    """The result of `pair_names`, with UNRELATED where an attacked image does not look like its namesake.
+
+    `clean` and `attacked` are `difference_hashes`. A source must be the most alike of the clean images.
+    """
+    named = np.flatnonzero(sources >= 0)
+    if not len(named):
+        return sources
+    rivals = _unit(clean[np.linspace(0, len(clean) - 1, min(len(clean), _MOST_RIVALS)).astype(int)])
+    own, best = np.empty((2, len(named)))
+    for start in range(0, len(named), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        hashes, namesakes = _unit(attacked[named[rows]]), _unit(clean[sources[named[rows]]])
+        # A plain image has no gradients, and so gives no evidence against its name.
+        own[rows] = torch.where(namesakes.any(1), (hashes * namesakes).sum(1), 1).numpy()
+        best[rows] = (hashes @ rivals.T).amax(1).numpy()
+    nearest = (own >= best - 1e-5) & (own > _LEAST_ALIKE)
+    # Where most names are a coincidence, so is the odd nearest image. Where they are not, a tie is no proof.
+    related = (own > _ALIKE) | ((own > 0.9 * best) & (own > _LEAST_ALIKE) & (nearest.mean() > 0.5))
+    return np.where(np.isin(np.arange(len(sources)), named[~related]), UNRELATED, sources)
+
+
+def _unit(hashes: np.ndarray) -> torch.Tensor:
+    return normalize(torch.from_numpy(hashes).float(), dim=1)
