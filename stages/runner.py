@@ -32,7 +32,7 @@ def run(stage: Callable[..., None]) -> None:
         settings = parse_settings(load_yaml("params.yaml"))
         fingerprints(settings).refresh(stage.__name__, *arguments.values())
         stage(settings, **arguments)
-    except InputError as error:
+    except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except RuntimeError as error:
         if not is_out_of_memory(error):

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -9,10 +10,12 @@ from importlib.metadata import version
 from bater.core.errors import InputError
 
 EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
 
 _COMMANDS = {
     "init": "make a git + DVC project that is ready for dvc repro",
     "preset": "write a preset's values to params.yaml",
+    "verdict": "answer whether a run's detector should be deployed; a gate for CI",
     "scan": "classify images, and flag those that look adversarial",
     "evaluate": "judge a saved detector on your own clean and attacked images",
     "recalibrate": "reset the alarm's threshold on your own clean images",
@@ -22,7 +25,14 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+
+
+def _run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="bater", description="Detect adversarial images, and audit models for poisoning."
     )
@@ -35,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     parsed = parser.parse_args(arguments)
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # of odd tags, in no named file
     try:
         return parsed.run(parsed)
     except (InputError, OSError) as error:

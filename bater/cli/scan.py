@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 EXIT_CLEAN, EXIT_FLAGGED, EXIT_FAILED, EXIT_UNREADABLE = 0, 1, 2, 3
-EXIT_INTERRUPTED = 130
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -65,8 +64,6 @@ def with_exit_codes(command: Callable[[Namespace], int], args: Namespace) -> int
         return command(args)
     except BrokenPipeError:
         _abandon_output()
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
     except (InputError, OSError) as error:
         _complain(f"error: {error}")
     except (Exception, SystemExit) as error:  # the user's network file may call sys.exit
@@ -111,10 +108,10 @@ def _scan(args: Namespace) -> int:
     detector = open_detector(args.detector, args.network, args.device)
     tally = Tally()
 
-    def results(ignore: Path | None = None) -> Generator["pa.Table", None, None]:
+    def results() -> Generator["pa.Table", None, None]:
         shares_screen = args.out is None and sys.stdout.isatty()
         with progress_bar("scan", total) as bar:
-            for rows in scan_files(detector, find_files(args.images, ignore)):
+            for rows in scan_files(detector, find_files(args.images)):
                 tally.add(rows)
                 if shares_screen:
                     bar.clear()
@@ -127,11 +124,12 @@ def _scan(args: Namespace) -> int:
         with closing(results()) as pieces:
             print_table(sys.stdout, pieces)
     else:
-        # The unfinished file may lie in a folder that is being scanned.
-        with replacing(args.out) as partial, closing(results(ignore=partial)) as pieces:
+        with replacing(args.out) as partial, closing(results()) as pieces:
             write(partial, pieces)
         if tally.unreadable.count:
             print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
+    if tally.warned:
+        print(f"warning: {tally.warned:,} images have an entry in the column `warning`.", file=sys.stderr)
     share = f" ({tally.flagged / tally.scanned:.1%})" if tally.scanned else ""
     print(
         f"{tally.scanned:,} scanned, {tally.flagged:,} flagged{share}, "

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from bater.core.errors import InputError
+from bater.core.workers import OnWorkersGpu, users_modules
 
 VARIABLE = "BATER_CLUSTER"
 _RETRIES = 3
@@ -67,11 +68,15 @@ def _on_ray(
     if on_gpu and not resources.get("GPU"):
         raise InputError(f"The device is a GPU, and the cluster in {VARIABLE} has none. Set device to cpu.")
     task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(_run_shard)
-    stored, pending = ray.put(work), deque[Any]()
+    for module in users_modules():
+        ray.cloudpickle.register_pickle_by_value(module)
+    packed = OnWorkersGpu if on_gpu else lambda value: value
+    stored, pending = ray.put(packed(work)), deque[Any]()
     ahead = _AHEAD_FOR_EACH_CORE * max(1, int(resources.get("CPU", 1)))
     try:
         for shard in shards:
-            pending.append(task.remote([stored], shard))  # in a list, or Ray would unpack it for each shard
+            # The work is in a list, or Ray would unpack it for each shard.
+            pending.append(task.remote([stored], packed(shard)))
             if len(pending) > ahead:
                 yield ray.get(pending.popleft())
         while pending:

@@ -6,7 +6,10 @@ from contextlib import contextmanager
 import torch
 
 from bater.core.errors import InputError
+from bater.core.precision import repeatable_kernels
 from bater.core.seeds import step_seed
+
+__all__ = ["has_bfloat16", "repeatable_kernels", "resolve_device", "seeded"]
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -29,19 +32,6 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
-
-
-@contextmanager
-def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
-    """Make cuDNN deterministic, and keep it in full float32.
-
-    It otherwise picks kernels by timing and rounds convolutions to TF32, which moves scores.
-    """
-    if device is not None and device.type == "cpu":  # setting the flags shows in one image's latency
-        yield
-        return
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-        yield
 
 
 @contextmanager

@@ -1,49 +1,65 @@
 """Files that appear whole or not at all, and that state their format."""
 
+import errno
 import json
-import shutil
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError
+from bater.core.permissions import copy_permissions
+from bater.core.staging import NEW, OCCUPIED, PREVIOUS, is_staged, put_back, staging_folder
 
 FORMAT_VERSION = 1
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write a file or a folder at. It takes the place of `path` once complete."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial, previous = (path.with_name(f".{path.name}.{state}") for state in ("partial", "previous"))
-    _remove(partial)
+    """Yield a hidden path to write a file or a folder at. It takes the place of `path` once complete.
+
+    It gets the permissions of what it replaces. A link is followed, and stays. Of several writers at once,
+    the last to finish wins.
+    """
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        yield partial
-        _move_into_place(partial, path, previous)
-    finally:
-        _remove(partial)
+        with staging_folder(target) as staging:
+            yield (new := staging / NEW)
+            if new.is_dir():
+                _replace_folder(target, staging)
+            else:
+                with suppress(FileNotFoundError):
+                    copy_permissions(target, new)
+                new.replace(target)
+    except OSError as error:
+        # The user knows the output's name, and not that of the hidden path.
+        if error.errno in _NO_ROOM or is_staged(Path(str(error.filename)), target):
+            raise OSError(error.errno, os.strerror(error.errno or 0), str(path)) from error
+        raise
 
 
-def _move_into_place(partial: Path, path: Path, previous: Path) -> None:
-    _remove(previous)
-    try:
-        # A rename cannot overwrite a folder, so the old one steps aside first.
-        if partial.is_dir() and path.exists():
-            path.rename(previous)
-        partial.replace(path)
-    finally:
-        if previous.exists() and not path.exists():
-            previous.rename(path)
-    _remove(previous)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _replace_folder(path: Path, staging: Path) -> None:
+    """A rename cannot overwrite a folder, so the old one is set aside first. Another writer may cut in."""
+    new, aside = staging / NEW, staging / PREVIOUS / path.name
+    for attempt in count():
+        with suppress(FileNotFoundError):
+            aside.rename(staging / f"superseded-{attempt}")
+        if put_back(path):
+            try:
+                copy_permissions(path, new)
+                path.rename(aside)
+            except FileNotFoundError:
+                continue
+        try:
+            new.replace(path)
+            return
+        except OSError as error:
+            if error.errno not in OCCUPIED:
+                raise
 
 
 def write_text(path: Path, text: str) -> None:

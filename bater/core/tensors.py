@@ -1,4 +1,4 @@
-"""Named tensors on disk, as safetensors."""
+"""Tensors in a plain layout: in memory, and by name on disk, as safetensors."""
 
 import json
 from collections.abc import Mapping
@@ -31,3 +31,11 @@ def read_tensors(path: Path) -> dict[str, torch.Tensor]:
     if "bater" in metadata:
         parse_versioned(metadata["bater"], path)
     return tensors
+
+
+def row_major(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values with row-major strides, which are copied only if need be.
+
+    `contiguous` alone is not enough: it leaves an image of one channel with the strides of channels-last.
+    """
+    return tensor.contiguous().view(-1).view(tensor.shape)

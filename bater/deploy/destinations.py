@@ -10,7 +10,10 @@ from bater.core.errors import InputError
 
 def require_writable(out: Path) -> None:
     """Raise InputError unless the folder above `out` is writable: output is written there, then renamed."""
-    above = next(folder for folder in out.resolve().parents if folder.exists())
+    target = Path(os.path.realpath(out))
+    if target.is_symlink():
+        raise InputError(f"{out} cannot be written: it is a link that leads back to itself.")
+    above = next((folder for folder in target.parents if os.path.lexists(folder)), target)
     if not above.is_dir():
         raise InputError(f"{out} cannot be written: {above} is not a folder.")
     if not os.access(above, os.W_OK | os.X_OK):

@@ -1,5 +1,6 @@
 """`Detector`, the fitted detector that users run, and `load`, which opens a saved one."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -10,13 +11,15 @@ import torch
 from PIL import Image
 from torch import nn
 
-from bater.core.devices import resolve_device
+from bater.core.devices import repeatable_kernels, resolve_device
 from bater.core.errors import InputError
+from bater.core.forks import survive_forks
+from bater.core.tensors import row_major
 from bater.data.arrays import Images, check_layout, to_unit_range
-from bater.data.preprocess import prepare_image
+from bater.data.preprocess import decode_for, network_input
 from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier, Verdicts
-from bater.detectors.folder import Description, DetectorFolder, write_detector
+from bater.detectors.folder import Description, DetectorFolder, read_whole, write_detector
 from bater.detectors.methods import method_named
 from bater.detectors.weights import ensemble_parts, read_ensemble
 from bater.features.sampler import References, Sampler
@@ -104,7 +107,8 @@ class Detector(DefendedClassifier):
         """Decode image files into a batch, with the preprocessing that the detector was fitted with.
 
         For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
-        laid on white where it is transparent, and then scaled and centre-cropped to `shape`.
+        laid on white where it is transparent, and then scaled and centre-cropped to `shape`. An image of more
+        than 8 bits is scaled by the stored `data.white_level`, with a `UserWarning` if it is nearly black.
 
         Args:
             files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
@@ -122,12 +126,15 @@ class Detector(DefendedClassifier):
             [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
         ):
             picture = Path(file) if isinstance(file, str | PathLike) else file
+            name = picture if isinstance(picture, Path) else f"Image {number}"
             try:
-                images.append(prepare_image(picture, self.shape, self.preprocessing))
+                decoded = decode_for(picture, self.preprocessing, self.description.network.white_level)
+                images.append(network_input(decoded, self.shape, self.preprocessing))
             except InputError as error:
-                raise InputError(
-                    f"{picture if isinstance(picture, Path) else f'Image {number}'}: {error}"
-                ) from None
+                raise InputError(f"{name}: {error}") from None
+            if decoded.peak is not None and decoded.peak.is_dark:
+                warnings.warn(f"{name} is {decoded.peak.describe()}.", stacklevel=2)
+            del decoded  # or two large photos would be in memory at once
         return np.array(images, np.uint8).reshape(-1, *self.shape)
 
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
@@ -168,11 +175,12 @@ class Detector(DefendedClassifier):
         check_layout(images, self.shape)
         device, size = self.device, self._sampler.batch_size
         if not len(images):
-            yield torch.empty(0, len(self.classes), device=device), torch.empty(0, device=device)
+            none = torch.empty(0, dtype=torch.float32, device=device)
+            yield none.view(0, len(self.classes)), none
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
-            with torch.autocast(device.type, enabled=False):
-                sample = self._sampler(to_unit_range(images[start : start + size], device))
+            with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
+                sample = self._sampler(row_major(to_unit_range(images[start : start + size], device)))
                 scores = self.description.regression(self._method.features(sample))
             yield sample.log_probabilities, scores
 
@@ -209,13 +217,15 @@ class Detector(DefendedClassifier):
         """Write the detector to a folder that `bater.load` opens: `detector.json` and safetensors files.
 
         The folder holds the weights, the weight draws, the references and the calibration scores, but no
-        code. It appears whole or not at all.
+        code. It appears whole or not at all, with the permissions of the one that it replaces.
 
         Args:
             folder: Where to save. It is created if need be, and a detector that it holds is replaced.
 
         Raises:
-            InputError: `folder` is a file, or holds something that is no part of a detector.
+            InputError: `folder` is a file, is read-only or a mount point, or holds something that is no part
+                of a detector.
+            OSError: The disk is full, or the folder above cannot be written. What was there stays.
         """
         parts = {
             **ensemble_parts(self.classifier),
@@ -253,8 +263,20 @@ def load(
         verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
         ```
     """
-    stored = DetectorFolder(Path(folder))
     target = resolve_device(device)
+    survive_forks()
+    # Whatever modes the caller is in, the tensors must be fit for any later call.
+    with (
+        torch.inference_mode(False),
+        torch.device("cpu"),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast(target.type, enabled=False),
+        repeatable_kernels(target),
+    ):
+        return read_whole(Path(folder), lambda stored: _detector_in(stored, network, target))
+
+
+def _detector_in(stored: DetectorFolder, network: nn.Module | None, target: torch.device) -> Detector:
     if network is not None:
         require_custom(stored.description.network)
     ensemble = read_ensemble(stored, network).to(target)
@@ -265,7 +287,9 @@ def load(
             stored.description, ensemble, references, stored.tensors("projections"), stored.calibration()
         )
     except KeyError as error:
-        raise InputError(f"The files in {folder} do not belong together: {error} is missing.") from None
+        raise InputError(
+            f"The files in {stored.folder} do not belong together: {error} is missing."
+        ) from None
 
 
 def require_custom(spec: NetworkSpec) -> None:

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from pydantic import BaseModel, ConfigDict
 
 from bater.core.errors import InputError
+from bater.core.staging import put_back
 from bater.core.storage import parse_versioned, replacing, versioned, write_json
 from bater.core.tensors import read_tensors, write_tensors
 from bater.detectors.calibration import Calibration
@@ -20,6 +22,9 @@ from bater.settings import FeatureSettings, SampleSettings
 MANIFEST = "detector.json"
 PARTS = ("network", "draws", "references", "projections", "calibration", "probe")
 SECOND = "second"
+_MOST_READS = 20
+
+Content = TypeVar("Content")
 
 
 class Description(BaseModel):
@@ -78,12 +83,46 @@ class DetectorFolder:
         return Calibration(self.tensors("calibration")["scores"].numpy(), self.fpr)
 
 
+def read_whole(folder: Path, read: Callable[[DetectorFolder], Content]) -> Content:
+    """What `read` makes of the detector in the folder. It never sees parts of two detectors."""
+    return _undisturbed(folder, lambda: read(DetectorFolder(folder)))
+
+
+def _undisturbed(folder: Path, look: Callable[[], Content]) -> Content:
+    """Call `look`, and again if a save has replaced the folder meanwhile."""
+    for _ in range(_MOST_READS):
+        before = _edition(folder)
+        try:
+            content = look()
+        except Exception:  # a file that vanishes raises many kinds
+            if _edition(folder) == before:
+                raise
+        else:
+            if _edition(folder) == before:
+                return content
+    raise InputError(f"{folder} was replaced each of the {_MOST_READS} times that it was read.")
+
+
+def _edition(folder: Path) -> tuple[int, int] | None:
+    """A value that changes whenever the folder moves. One that a killed save set aside is put back first."""
+    try:
+        put_back(Path(os.path.realpath(folder)))
+        status = folder.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 def require_replaceable(folder: Path) -> None:
     """Refuse a folder that holds anything but a detector, since saving replaces the whole folder."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A detector is saved as a folder.")
     if not folder.exists():
         return
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is read-only. Save to a new folder, or make this one writable.")
+    if os.path.ismount(folder.resolve()):
+        raise InputError(f"{folder} is a mount point, which cannot be replaced. Save to a folder within it.")
     ours = {".DS_Store"}
     if _is_manifest(folder / MANIFEST):  # without one, a network.safetensors is the user's own
         ours |= {MANIFEST, *(_file(folder, part).name for part in (*PARTS, SECOND))}
@@ -107,7 +146,7 @@ def write_detector(
     parts: Mapping[str, Mapping[str, torch.Tensor]],
 ) -> None:
     """Replace the folder with a detector. `parts` holds the tensors of all its parts but the calibration."""
-    require_replaceable(folder)
+    _undisturbed(folder, lambda: require_replaceable(folder))
     parts = {**parts, "calibration": {"scores": torch.from_numpy(calibration.scores)}}
     with replacing(folder) as partial:
         for part in description.parts:

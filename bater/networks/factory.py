@@ -10,6 +10,7 @@ from pathlib import Path
 from torch import nn
 
 from bater.core.errors import InputError, what_went_wrong
+from bater.core.workers import send_modules_in
 
 # From the number of classes, or None if that is unknown, to the user's network.
 Factory = Callable[[int | None], nn.Module]
@@ -32,6 +33,7 @@ def call_factory(file: Path, function: str, classes: int | None) -> nn.Module:
     """Call a function or a class in the file, with `num_classes` if it takes that and `classes` is known."""
     if not file.is_file():
         raise InputError(f"The network's file {file} does not exist.")
+    send_modules_in(file.resolve().parent, Path.cwd())
     sys.path.insert(0, str(file.resolve().parent))  # so that the file can import its neighbours
     try:
         factory = runpy.run_path(str(file), run_name=file.stem).get(function)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
+from bater.core.permissions import copy_permissions
 from bater.core.storage import replacing
 
 
@@ -38,7 +39,10 @@ class Edits:
 
     def back_up(self, path: Path) -> Path:
         copy = next(each for each in numbered(path.parent, path.name, ".bak") if not os.path.lexists(each))
-        self.write(copy, path.read_bytes())
+        self.claim(copy)
+        with replacing(copy) as partial:
+            shutil.copyfile(path, partial)
+            copy_permissions(path, partial)
         return copy
 
 

@@ -55,10 +55,10 @@ class Fingerprints:
                 (folder / name).write_text(self.of(script, argument), "utf-8")
         imported = self._users_files()
         links.link("factory", imported.pop(_FACTORY, None))
-        with replacing(links.FOLDER / "factory_imports") as folder:
+        with replacing(imports := links.FOLDER / "factory_imports") as folder:
             links.link("not-empty", None, folder)  # DVC warns of an empty folder
             for label, file in imported.items():
-                links.link(label, file, folder)
+                links.link(label, file, folder, imports)
         if packaged.root() != Path.cwd():
             links.link_installation()
 

@@ -9,8 +9,11 @@ from bater.project import packaged
 FOLDER = Path("data/links")
 
 
-def link(name: str, target: Path | None, folder: Path = FOLDER) -> Path | None:
-    """Point `folder / name` at the target, and return the target. With none, it is a constant file."""
+def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path | None = None) -> Path | None:
+    """Point `folder / name` at the target, and return the target. With none, it is a constant file.
+
+    `moved_to` is where `folder` will lie once it is complete.
+    """
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     # Made aside and then moved, since torchrun's processes all do this at once.
@@ -18,7 +21,7 @@ def link(name: str, target: Path | None, folder: Path = FOLDER) -> Path | None:
     if target is None:
         new.write_text("not set\n")  # DVC warns of an empty file
     elif target.absolute().is_relative_to(Path.cwd()):  # so that the project can be moved or copied
-        project = os.path.relpath(Path.cwd(), new.parent.resolve())
+        project = os.path.relpath(Path.cwd(), ((moved_to or folder) / name).parent.resolve())
         new.symlink_to(project / target.absolute().relative_to(Path.cwd()), target.is_dir())
     else:
         new.symlink_to(target.resolve(), target.is_dir())

@@ -1,6 +1,7 @@
 """Data-parallel training in the processes that `torchrun` starts."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,21 @@ from bater.core.devices import resolve_device
 
 # Batch norm cannot train on fewer images in one process.
 _FEWEST_IMAGES = 2
+
+
+class _EveryParameter(nn.Module):
+    """Adds zero times each parameter to a module's loss, since DDP waits for every gradient.
+
+    A mixture may send no image through its generator, and some networks have heads that take no part.
+    """
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *arguments: object) -> tuple[torch.Tensor, ...]:
+        loss, *others = self.inner(*arguments)
+        return loss + 0 * sum(each.sum() for each in self.parameters() if each.requires_grad), *others
 
 
 @dataclass(frozen=True)
@@ -34,9 +50,8 @@ class ProcessGroup:
         return slice(self.rank, None, self.size), len(range(self.rank, count, self.size)) * self.size / count
 
     def synchronised(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the group."""
-        # A mixture may send no image through its generator, and some networks have heads that take no part.
-        return module if self.size == 1 else DistributedDataParallel(module, find_unused_parameters=True)
+        """The module, whose first output is the loss, with its gradients averaged over the group."""
+        return module if self.size == 1 else DistributedDataParallel(_EveryParameter(module))
 
     def mean(self, values: torch.Tensor) -> torch.Tensor:
         if self.size > 1:
@@ -58,6 +73,9 @@ def joined(device: torch.device) -> Iterator[tuple[ProcessGroup, torch.device]]:
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield ProcessGroup(distributed.get_rank(), distributed.get_world_size()), device
+        with warnings.catch_warnings():
+            # DDP also compares the strides of axes of length one, as in the filters for grey images.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+            yield ProcessGroup(distributed.get_rank(), distributed.get_world_size()), device
     finally:
         distributed.destroy_process_group()

@@ -46,6 +46,10 @@ TINY = {
     "adaptive.steps": 10,
     "adaptive.restarts": 1,
     "adaptive.queries": 10,
+    "adaptive.targets": 2,
+    "adaptive.long_steps": 10,
+    "attack.sparse.images": 16,
+    "attack.sparse.steps": 5,
     "evaluate.resamples": 100,
 }
 # Turns on every stage that the default run lacks, but for the audit.
@@ -74,9 +78,9 @@ EVERYTHING = {
     "experiments.passes": [1],
     "experiments.noise_scales": [0.5],
     "experiments.evasion_eps": [1],
+    "experiments.audits": ["pgd"],
+    "audit.budget": 4,
 }
-# Apart, since it does not go with detector.refit.
-AUDIT = {"experiments.audits": ["pgd"], "audit.budget": 4}
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -134,12 +138,12 @@ class Project:
         assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
         return done.stdout + done.stderr
 
-    def kill_when_exists(self, path, *command):
+    def kill_when_exists(self, pattern, *command):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(
             command, cwd=self.root, env=ENVIRONMENT, start_new_session=True, **quiet
         ) as process:
-            while not path.exists():
+            while not any(self.root.glob(pattern)):
                 assert process.poll() is None, "it ended before it could be killed"
                 time.sleep(0.002)
             os.killpg(process.pid, signal.SIGKILL)

@@ -15,6 +15,7 @@ from bater.attacks import runner
 from bater.cli.main import main
 from bater.core import cluster
 from bater.core.errors import InputError
+from bater.networks.factory import call_factory
 from tests.workflow.project import TINY, Project, call
 
 pytestmark = pytest.mark.workflow
@@ -95,6 +96,23 @@ def test_a_scan_prints_the_same_table(remote, monkeypatch, capfd):
     monkeypatch.delenv(cluster.VARIABLE)
     assert on_cluster == (main(command), capfd.readouterr().out)
     assert (on_cluster[0], on_cluster[1].count(".png"), on_cluster[1].count("pgd.parquet#")) == (3, 301, 300)
+
+
+def test_workers_are_sent_the_files_that_a_factory_imports(two_workers, tmp_path, monkeypatch):
+    files = {
+        "factory.py": "from beside import Doubling\nbuild = Doubling",
+        "beside.py": "import torch\nfrom packaged.inner import twice\nfrom bare.inner import ONE\n"
+        "class Doubling(torch.nn.Module):\n    def forward(self, x): return twice(x) + ONE()",
+        "packaged/__init__.py": "",
+        "packaged/inner.py": "def twice(x): return 2 * x",
+        "bare/inner.py": "def ONE(): return 1",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setenv(cluster.VARIABLE, "local")
+    network = call_factory(tmp_path / "factory.py", "build", None)
+    assert list(cluster.in_order(network, [1, 2], on_gpu=False)) == [3, 5]
 
 
 def test_workers_are_sent_the_whole_library(remote):

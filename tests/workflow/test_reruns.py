@@ -1,5 +1,6 @@
 """What real DVC reruns after each kind of change."""
 
+import html
 import json
 import re
 
@@ -14,7 +15,7 @@ from tests.workflow.project import Project
 
 pytestmark = pytest.mark.workflow
 
-LAST = {"fit", "adaptive@selective", "harmless", "evaluate", "report"}
+LAST = {"fit", "adaptive@selective", "harmless", "survivors", "evaluate", "report"}
 
 
 def each(verbs, sets):
@@ -60,7 +61,7 @@ def test_a_change_to_training_retrains(project, finished):
 
 
 def test_a_stage_that_is_run_alone_on_changed_code_is_not_taken_for_the_old_codes(project, finished):
-    change = "(jpeg, 75)", "(jpeg, 5)"
+    change = '("jpeg", 75)', '("jpeg", 5)'
     project.edit("bater/evaluation/corrupted_scans.py", *change)
     project.run("dvc", "repro", "--single-item", "--force", "harmless")
     assert project.lock["harmless"]["outs"] != finished.lock["harmless"]["outs"]
@@ -87,9 +88,10 @@ def test_passes_rerun_the_sampling_but_no_attack(project):
 
 
 def test_fpr_reruns_from_fit(project):
-    project.set({"detector.fpr": 0.2})
+    project.set({"detector.fpr": 0.4})
     assert project.stages_run_by("repro") == {"check"} | LAST
-    assert bater.load(project.root / "models/detector").fpr == 0.2
+    assert bater.load(project.root / "models/detector").fpr == 0.4
+    assert '"good"' not in project.run("python", "-m", "bater", "verdict", "--json")
 
 
 def test_an_evaluation_only_attack_and_an_experiment_add_stages_and_leave_the_detector_as_it_was(
@@ -185,7 +187,8 @@ def test_dvc_draws_the_three_plots(project):
 def test_the_reported_scores_are_what_the_deployed_detector_gives(finished):
     detector = bater.load(finished.root / "models/detector")
     for name, reported in pd.read_parquet(finished.root / "reports/scores.parquet").groupby("set"):
-        pixels = ImageTable(finished.root / f"data/images/{name}.parquet").with_sources(reported["source"])
+        (path,) = finished.root.glob(f"data/[is]*/{name}.parquet")
+        pixels = ImageTable(path).with_sources(reported["source"])
         verdicts = detector.scan(np.stack([pixels[source] for source in reported["source"]]))
         np.testing.assert_allclose(verdicts.score, reported["score"], rtol=1e-4, atol=1e-3)
         np.testing.assert_array_equal(verdicts.label, reported["predicted"])
@@ -200,6 +203,21 @@ def test_false_alarms_lie_in_the_beta_binomial_interval_and_attacks_are_caught(f
     assert finished.metrics["detect"]["fgsm"]["auc"] > 0.8
 
 
+def test_the_threshold_comes_from_the_calibration_split(finished):
+    detector, clean = bater.load(finished.root / "models/detector"), ImageTable(finished.root / "data/images/clean.parquet")
+    scores = detector.scan(clean.pixels(clean.read())[clean.column("side") == "calibration"]).score
+    np.testing.assert_allclose(detector.calibration.scores, np.sort(scores), rtol=1e-4, atol=1e-3)
+
+
+def test_the_verdict_is_the_reports_and_a_gate(finished):
+    found = json.loads(finished.run("python", "-m", "bater", "verdict", "--json"))
+    page = html.unescape((finished.root / "reports/report.html").read_text())
+    for finding in (found["informed"], found["unseen"], found["alarms"]):
+        assert f"<b>{finding['answer']}</b> {finding['evidence']}" in page
+    assert finished.metrics["detect"]["sparse_l1"]["fitted"] == 0
+    assert "not met" in finished.run("python", "-m", "bater", "verdict", "--require=informed=good", succeeds=False)
+
+
 def test_no_image_serves_two_purposes(finished):
     tables = [
         finished.root / "features/references.parquet",
@@ -212,9 +230,9 @@ def test_no_image_serves_two_purposes(finished):
 
 def test_a_killed_run_leaves_nothing_finished_and_resumes_to_the_same_bytes(finished, tmp_path):
     project = Project.create(tmp_path)
-    partial = tmp_path / "data/images/.cw.parquet.partial"
-    project.kill_when_exists(partial, "dvc", "repro", "attack@cw")
-    assert partial.exists()
+    pattern = "data/images/.cw.parquet.*.partial/new"
+    project.kill_when_exists(pattern, "dvc", "repro", "attack@cw")
+    (partial,) = tmp_path.glob(pattern)
     assert not (tmp_path / "data/images/cw.parquet").exists()
     assert "attack@cw" in project.stages_run_by("repro")
     assert not partial.exists()

@@ -58,7 +58,7 @@ class KernelDensity(Method):
 
     def features(self, sample: Sample) -> dict[str, torch.Tensor]:
         own = self.labels == sample.predicted[:, None]
-        log_count = own.sum(1).log()
+        log_count = own.sum(1).float().log()
         features = {}
         for layer, space in self.spaces.items():
             squares = space(embedding(sample, layer)).square().masked_fill(~own, torch.inf)
