@@ -1,4 +1,4 @@
-"""Any NumPyro model as a weighted posterior, sampled by NumPyro's NUTS. Needs the `audit` extra."""
+"""A NumPyro model as a weighted posterior, sampled by NumPyro's NUTS. Needs the `audit` extra."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -41,11 +41,22 @@ class _Weighted(Messenger):
             msg["scale"] = self.weights if msg["scale"] is None else self.weights * msg["scale"]
 
 
-class NumPyroPosterior(WeightedPosterior):
-    """Any NumPyro model as a weighted posterior, sampled by NUTS in float64. It needs `bater[audit]`.
+class _Continuous(Messenger):
+    """Refuses a discrete latent site, which has no gradient for NUTS to follow."""
 
-    The sampler is compiled once, since the weights are an argument of the compiled code. Each chain goes on
-    from its last position and tuning, and warms up again from there.
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample" and not msg["is_observed"] and msg["fn"].support.is_discrete:
+            raise InputError(
+                f"The latent site {msg['name']!r} is discrete, and NUTS samples only continuous ones. "
+                "Sum it out of the model, as numpyro.distributions.MixtureSameFamily does for a mixture."
+            )
+
+
+class NumPyroPosterior(WeightedPosterior):
+    """A NumPyro model as a weighted posterior, sampled by NUTS in float64. It needs `bater[audit]`.
+
+    Every latent site must be continuous. The sampler is compiled once, since the weights are an argument of
+    the compiled code. Each chain goes on from its last position and tuning, and warms up again from there.
 
     Args:
         model: A NumPyro model that takes no arguments. Bind its data with `functools.partial`.
@@ -60,7 +71,8 @@ class NumPyroPosterior(WeightedPosterior):
 
     Raises:
         InputError: `chains` is below 1, `draws` or `warmup` is not a positive multiple of 100, NumPyro
-            finds no starting point, or `site` is not an observed site with one log likelihood a row.
+            finds no starting point, a latent site is discrete, or `site` is not an observed site with one
+            log likelihood a row.
 
     Example:
         ```python
@@ -87,7 +99,7 @@ class NumPyroPosterior(WeightedPosterior):
         self.draws, self.chains, self.warmup = draws, chains, warmup
         with jax.enable_x64(True):  # a sum over many rows is too coarse in float32
             try:
-                info = initialize_model(jax.random.key(0), model)
+                info = initialize_model(jax.random.key(0), _Continuous(model))
             except RuntimeError as error:
                 raise InputError(f"NumPyro cannot start: {error} Does its data hold NaN?") from error
             self.rows = _count_rows(info.model_trace, site)

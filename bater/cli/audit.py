@@ -4,6 +4,7 @@ import csv
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
+from typing import Any
 
 from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError
@@ -16,7 +17,7 @@ _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=Path, metavar="TABLE", help="a CSV or Parquet file")
+    add("table", type=Path, metavar="TABLE", help="a CSV, Parquet, Excel (.xlsx) or Stata (.dta) file")
     add("--outcome", required=True, type=str.strip, metavar="COL", help="the column to explain")
     add(
         "--predictors",
@@ -54,7 +55,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="categories whose names hold digits",
     )
     add("--drop-missing", action="store_true", help="leave out rows with missing values, and list them")
-    add("--decimal", choices=list(_DECIMAL_MARKS), help="a CSV file's decimal mark, where it is ambiguous")
+    pairs: dict[str, Any] = {"type": _condition, "action": "append", "default": []}
+    add("--not-missing", **pairs, metavar="COL=VALUE", help="a category that looks missing, as in country=NA")
+    add("--baseline", **pairs, metavar="COL=LEVEL", help="what the other levels stand against")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the only one with the columns)")
+    add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, where it is ambiguous")
     add("--encoding", default="utf-8-sig", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     drawing = parser.add_mutually_exclusive_group().add_argument
     drawing(
@@ -98,11 +103,14 @@ def _audit(args: Namespace) -> int:
         categorical=args.categorical,
         protect=args.protect,
         drop_missing=args.drop_missing,
+        not_missing=args.not_missing,
+        baseline=args.baseline,
     )
     if args.out is not None:
         _require_destination(args.out, ".json", args.table)
     plot = _plot_path(args)
-    cells = read_cells(args.table, question.columns, args.encoding, _DECIMAL_MARKS.get(args.decimal))
+    decimal = _DECIMAL_MARKS.get(args.decimal)
+    cells = read_cells(args.table, question.columns, args.encoding, decimal, args.sheet)
     flips = find_flips(pose(question, cells))
 
     # Files first, so that a reader who closes the pipe early does not lose them.

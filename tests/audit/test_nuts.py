@@ -102,3 +102,30 @@ def broken_model():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         NumPyroPosterior(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("latent", "infer"),
+    [
+        (lambda: dist.Bernoulli(0.5), {}),
+        (lambda: dist.Categorical(np.ones(3) / 3), {"enumerate": "parallel"}),
+        (lambda: dist.Poisson(2.0), {}),
+        (lambda: dist.Binomial(4, 0.5).expand([2]).to_event(1), {}),
+    ],
+)
+def test_a_discrete_latent_is_refused_by_name(latent, infer):
+    def model():
+        group = numpyro.sample("group", latent(), infer=infer)
+        numpyro.sample("y", dist.Normal(jnp.sum(group), 1), obs=np.zeros(3))
+
+    with pytest.raises(InputError, match="'group' is discrete"):
+        NumPyroPosterior(model, "y")
+
+
+def test_discrete_observations_and_a_mixture_that_is_summed_out_are_accepted():
+    def model():
+        rates = numpyro.sample("rates", dist.Exponential(np.ones(2)).to_event(1))
+        mixture = dist.MixtureSameFamily(dist.Categorical(np.ones(2) / 2), dist.Poisson(rates))
+        numpyro.sample("y", mixture, obs=np.array([0, 1, 5]))
+
+    assert NumPyroPosterior(model, "y").rows == 3

@@ -223,7 +223,14 @@ def with_line(text):
         (with_line("Total,80,3\nAverage,2,0.1"), {}, "Line 43 is labelled as a total"),
         (lambda t: t.to_csv(index=False).replace("\n", "\nTotal,80,3\n", 1), {}, "Line 2 is labelled as a"),
         (lambda t: t.to_csv(index=False).replace("\n", "\n,-,-\n", 1), {}, "may be a row of units"),
-        (with_line("north,(1.5),1"), {}, "Write it as in -12.5"),
+        (with_line("north,(-1.5),1"), {}, "Write it as in -12.5"),
+        (with_line("north,1.5 (0.2),1"), {}, "Write it as in -12.5"),
+        (with_line("north,(1.5,1"), {}, "Write it as in -12.5"),
+        (lambda t: t, {"baseline": "dose=1"}, "'dose', which holds numbers"),
+        (lambda t: t, {"baseline": "site=north"}, "not a column of the model"),
+        (lambda t: t, {"predictors": "dose,site", "baseline": "site=nort"}, "Did you mean 'north'"),
+        (lambda t: t, {"not_missing": "land=NA"}, "not a column of the model"),
+        (lambda t: t, {"sheet": "Data"}, "not an Excel workbook"),
         (with_line("north.,1,1"), {"predictors": "dose,site"}, "'north.' on line 42 differ only in"),
         (lambda t: with_line(f",{t['dose'].sum()},{t['gain'].sum()}")(t), {}, "sum of the others"),
         (lambda t: t.to_csv(index=False).encode("cp1252"), {}, "--encoding"),
@@ -263,7 +270,12 @@ def test_what_cannot_be_audited_is_named_and_nothing_is_written(trial, capsys, s
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("table.xlsx", "Save the table as CSV"), ("table.parquet", "not a readable Parquet")],
+    [
+        ("table.sav", "Save the table as CSV"),
+        ("table.parquet", "not a readable Parquet"),
+        ("table.xlsx", "not a readable Excel"),
+        ("table.dta", "not a readable Stata"),
+    ],
 )
 def test_other_kinds_of_file_are_named(trial, capsys, name, message):
     assert main(command(save(trial, name))) == 2

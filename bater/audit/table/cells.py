@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,14 @@ _FULL_WIDTH = {0xFEE0 + code: code for code in range(ord("!"), ord("~") + 1)}
 _AS_SEEN = _INVISIBLE | _FULL_WIDTH
 
 
+class OptionError(InputError):
+    """An error that an option mends. The message advises the command's flag, and `in_python` the argument."""
+
+    def __init__(self, cause: str, command: str, python: str) -> None:
+        super().__init__(f"{cause} {command}")
+        self.in_python = f"{cause} {python}"
+
+
 @dataclass(frozen=True)
 class Cells:
     """The requested columns of a table, as text.
@@ -23,10 +31,11 @@ class Cells:
     Attributes:
         columns: Each column's cells, under the name that was asked for.
         lines: Each row's place in the file, counted from 1.
-        unit: What `lines` counts: "line" in a CSV file, and "row" in a Parquet file.
+        unit: What `lines` counts: "line" in a CSV file, and "row" in any other.
         decimal: The decimal mark, if it is known.
-        separator: The CSV separator. It is empty for Parquet.
+        separator: The CSV separator. It is empty for other formats.
         notes: Remarks for the user on how the file was read.
+        codes: The numbers behind the labels in `columns`, for each column that a Stata file labels.
     """
 
     columns: dict[str, np.ndarray]
@@ -35,13 +44,15 @@ class Cells:
     decimal: str | None = None
     separator: str = ""
     notes: tuple[str, ...] = ()
+    codes: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def only(self, rows: np.ndarray) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+        codes = {name: values[rows] for name, values in self.codes.items()}
+        return replace(self, columns=columns, codes=codes, lines=self.lines[rows])
 
     def places(self, rows: np.ndarray) -> str:
         lines = self.lines[rows]

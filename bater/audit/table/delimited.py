@@ -1,42 +1,34 @@
-"""A CSV file as people save it. The header is the first line that holds the wanted names."""
+"""A CSV file as people save it."""
 
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from io import StringIO
 from itertools import islice
 
-import numpy as np
-
-from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
-from bater.audit.table.totals import summary_label, summary_notes
+from bater.audit.table.cells import Cells, shown
+from bater.audit.table.records import MOST_TITLE_LINES, Record, cells_under, header_likeness
 from bater.core.errors import InputError
 
 _SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 100
-
-Record = tuple[int, list[str]]
 
 
 def read_delimited(text: str, names: Sequence[str]) -> Cells:
-    separator, (header_line, header) = _find_header(text, names)
-    places = [position(name, header, f"Line {header_line}") for name in names]
-    width = max(place for place, name in enumerate(header, 1) if name.strip())
-    lines, rows, labels = [], [], {}
+    separator, header = _find_header(text, names)
+    return replace(cells_under(header, _body(text, separator, header), names, "line"), separator=separator)
+
+
+def _body(text: str, separator: str, header: Record) -> Iterator[Record]:
+    """Yield the records below the header, each checked to be as wide."""
+    header_line, titles = header
+    width = max(place for place, name in enumerate(titles, 1) if name.strip())
     for line, fields in _records(text, separator):
         if line <= header_line:
             continue
-        if len(fields) < width or any(map(str.strip, fields[len(header) :])):
-            raise InputError(_other_width(line, fields, len(header), separator))
-        if label := summary_label(fields):
-            labels[line] = label
-        lines.append(line)
-        rows.append([fields[place].strip() for place in places])
-        require_few_rows(len(rows))
-    values = np.array(rows, object).reshape(-1, len(names))
-    above = (f"The header is line {header_line}. Nothing above it is read.",) if header_line > 1 else ()
-    notes = above + summary_notes(labels, lines)
-    return Cells(dict(zip(names, values.T, strict=True)), np.array(lines), separator=separator, notes=notes)
+        if len(fields) < width or any(map(str.strip, fields[len(titles) :])):
+            raise InputError(_other_width(line, fields, len(titles), separator))
+        yield line, fields
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:
@@ -60,7 +52,7 @@ def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
 
     A line that lacks some is returned too, so that the error message can say which.
     """
-    top = "".join(islice(StringIO(text, newline=""), _MOST_TITLE_LINES))
+    top = "".join(islice(StringIO(text, newline=""), MOST_TITLE_LINES))
     candidates = []
     for separator in _SEPARATORS:
         with suppress(InputError):  # quotes do not parse with the wrong separator
@@ -68,14 +60,8 @@ def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
                 candidates.append((separator, record))
     if not candidates:
         next(_records(text, _SEPARATORS[0]), None)  # names a broken first line
-        raise InputError(f"The file is empty, or has no header in its first {_MOST_TITLE_LINES} lines.")
-
-    def likeness(candidate: tuple[str, Record]) -> tuple[int, int, int]:
-        line, fields = candidate[1]
-        found = len(set(map(folded, names)) & set(map(folded, fields)))
-        return found, 0 if found else sum(map(bool, fields)), -line
-
-    return max(candidates, key=likeness)
+        raise InputError(f"The file is empty, or has no header in its first {MOST_TITLE_LINES} lines.")
+    return max(candidates, key=lambda candidate: header_likeness(candidate[1], names))
 
 
 def _other_width(line: int, fields: list[str], width: int, separator: str) -> str:

@@ -51,7 +51,8 @@ class Design:
         if any(folded(name) == folded(f"{term.column}={term.baseline}") for term in self.terms):
             raise InputError(
                 f"{shown(name)} is the baseline, which has no coefficient. Flip another level: "
-                "its effect against the baseline changes sign exactly when the baseline's against it does."
+                "its effect against the baseline changes sign exactly when the baseline's against it does. "
+                "Or choose another baseline with --baseline COL=LEVEL."
             )
         known = [str(term) for term in self.terms]
         raise InputError(

@@ -5,27 +5,42 @@ from pathlib import Path
 
 import pandas as pd
 
+from bater.audit.table.cells import OptionError
+from bater.audit.table.missing import find_gaps
 from bater.audit.table.numbers import read_numbers
 from bater.audit.table.reading import read_cells
 from bater.audit.table.totals import refuse_total
-from bater.audit.table.variables import missing_values
 from bater.core.errors import InputError
 
 
-def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> pd.DataFrame:
-    """Read the named columns of a CSV or Parquet file, with the checks of `bater audit`.
+def read_table(
+    path: str | Path,
+    numbers: Sequence[str],
+    texts: Sequence[str] = (),
+    *,
+    not_missing: Sequence[tuple[str, str]] = (),
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read the named columns of a CSV, Parquet, Excel or Stata file, with the checks of `bater audit`.
 
-    A CSV file must be UTF-8. It may be separated by commas, semicolons, tabs or bars, and may have decimal
-    commas, grouped thousands, blank lines and a title above the header. Names match in any letter case.
+    A CSV file may be separated by commas, semicolons, tabs or bars, and may have decimal commas, grouped
+    thousands, blank lines and a title above the header. Names match in any letter case.
 
     Args:
-        path: The file. It is read as Parquet if its name ends in .parquet or .pq, and otherwise as CSV.
+        path: The file. Its name tells the format: .parquet or .pq, .xlsx or .xlsm, .dta, and otherwise CSV.
         numbers: The names of the columns to read as float64.
-        texts: The names of the columns to read as strings. In these, only a blank cell counts as missing.
+        texts: The names of the columns to read as strings. A labelled column of Stata gives its labels.
+        not_missing: Pairs of a column of `texts` and a value that is a category there, though it looks
+            like a missing value, such as `("country", "NA")`.
+        decimal: The decimal mark, `"."` or `","`. It is needed only where the table leaves it open.
+        encoding: The encoding of a CSV file. By default UTF-8, with or without a byte-order mark.
+        sheet: The name of a workbook's sheet. By default the only one that has the columns.
 
     Returns:
         A frame with the columns of `numbers` and then of `texts`, spelled as they were asked for. Its index
-        counts from 1. It is each row's "line" in a CSV file, or its "row" in a Parquet file.
+        counts from 1. It is each row's "line" in a CSV file, and its "row" in any other.
 
     Raises:
         InputError: The file cannot be read, has no rows, or is above 1,000,000 rows or 100 MB of CSV; a
@@ -39,11 +54,15 @@ def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = 
         houses = read_table("radon.csv", ["floor", "log_radon"], texts=["county"])
         ```
     """
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal must be "." or ",", but it is {decimal!r}.')
     names = [*numbers, *texts]
-    cells = read_cells(Path(path), names)
-    complete, gaps = missing_values(cells, names, texts)
-    if not complete.all():
-        raise InputError(f"{gaps} Fill them in, or remove those rows.")
-    values = read_numbers(cells, numbers)
+    try:
+        cells = read_cells(Path(path), names, encoding, decimal, sheet)
+        if not (gaps := find_gaps(cells, names, texts, not_missing)).complete.all():
+            raise gaps.error("Fill them in, or remove those rows.")
+        values = read_numbers(cells, numbers)
+    except OptionError as error:
+        raise InputError(error.in_python) from None
     refuse_total(cells, values)
     return pd.DataFrame(cells.columns | values, pd.Index(cells.lines, name=cells.unit))

@@ -12,7 +12,8 @@ from bater.audit.limits import Limits
 from bater.audit.linear import LinearPosterior
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
-from bater.audit.table.variables import Categories, missing_values, read_variables, rows_with
+from bater.audit.table.missing import doubtful_levels, find_gaps
+from bater.audit.table.variables import Categories, read_variables, rows_with
 from bater.core.errors import InputError, listing
 
 MOST_BUDGET = 1000
@@ -24,7 +25,7 @@ _INTERCEPT_STD, _SLOPE_STD = 10.0, 2.5
 
 @dataclass(frozen=True)
 class Question:
-    """The arguments of `bater audit`. Rows that match a (column, value) pair of `protect` stay unchanged."""
+    """The arguments of `bater audit`. `protect`, `not_missing` and `baseline` hold (column, value) pairs."""
 
     outcome: str
     predictors: Sequence[str]
@@ -35,6 +36,8 @@ class Question:
     categorical: Sequence[str] = ()
     protect: Sequence[tuple[str, str]] = ()
     drop_missing: bool = False
+    not_missing: Sequence[tuple[str, str]] = ()
+    baseline: Sequence[tuple[str, str]] = ()
 
     def __post_init__(self) -> None:
         if not self.predictors:
@@ -44,6 +47,11 @@ class Question:
             raise InputError(f"{shown(twice[0])} is named twice among the outcome and the predictors.")
         if strays := [name for name in self.categorical if folded(name) not in names[1:]]:
             raise InputError(f"--categorical names {shown(strays[0])}, which is not among the predictors.")
+        for flag, pairs in (("--not-missing", self.not_missing), ("--baseline", self.baseline)):
+            if strays := [name for name, _ in pairs if folded(name) not in names]:
+                raise InputError(f"{flag} names {shown(strays[0])}, which is not a column of the model.")
+        if len({folded(name) for name, _ in self.baseline}) < len(self.baseline):
+            raise InputError("--baseline names a column twice.")
         if self.budget > MOST_BUDGET:
             raise InputError(f"A budget of {self.budget:,} is past the limit of {MOST_BUDGET:,}.")
 
@@ -76,31 +84,51 @@ class Problem:
 def pose(question: Question, table: Cells) -> Problem:
     declared = set(map(folded, question.categorical))
     categorical = [name for name in question.predictors if folded(name) in declared]
-    complete, gaps = missing_values(table, question.variables, categorical)
-    if not complete.any():
-        raise InputError(f"{gaps} No row is complete.")
+    gaps = find_gaps(table, question.variables, categorical, question.not_missing)
+    if not (complete := gaps.complete).any():
+        raise gaps.error("No row is complete.")
     if not (complete.all() or question.drop_missing):
-        raise InputError(f"{gaps} Fill them in, or give --drop-missing to leave those rows out.")
+        raise gaps.error("Fill them in, or give --drop-missing to leave those rows out.")
     cells = table.only(complete)
-    variables = read_variables(cells, question.variables, categorical)
+    variables = _variables(question, cells, categorical)
     notes = [
         *table.notes,
         *(_coding(name, each) for name, each in variables.items() if isinstance(each, Categories)),
     ]
     for name, each in variables.items():
-        if name != question.outcome and isinstance(each, Categories) and each.alone.any():
+        if not isinstance(each, Categories):
+            continue
+        notes += doubtful_levels(name, each.levels)
+        if name != question.outcome and each.alone.any():
             notes.append(
                 f"A level of {shown(name)} that has one row fits it exactly, so that row informs no other "
                 f"predictor. Check the spelling on {cells.places(each.alone)}."
             )
     if not complete.all():
-        notes.append(f"Left out for missing values: {table.places(~complete)}.")
+        notes.append(f"Left out for missing values: {table.places(~complete)}.{gaps.other_reading()}")
     outcome = variables.pop(question.outcome)
     design = build_design(variables, len(cells))
     term = design.term_named(question.flip)
     posterior = _regression(question, design, outcome, cells)
     limits, left_out = _limits(question, cells, design), table.lines[~complete].tolist()
     return Problem(question, posterior, term, design.direction(term), limits, cells, left_out, notes)
+
+
+def _variables(
+    question: Question, cells: Cells, categorical: list[str]
+) -> dict[str, np.ndarray | Categories]:
+    variables = read_variables(cells, question.variables, categorical)
+    if len(np.unique(scale := cells.codes.get(question.outcome, np.empty(0)))) > 2:
+        variables[question.outcome] = scale  # a labelled scale, such as from "poor" to "excellent"
+    for column, level in question.baseline:
+        name = next(name for name in variables if folded(name) == folded(column))
+        if not isinstance(variable := variables[name], Categories):
+            raise InputError(
+                f"--baseline names {shown(name)}, which holds numbers. "
+                "If it is a predictor that holds categories, name it in --categorical."
+            )
+        variables[name] = variable.against(int(rows_with(cells, name, level).argmax()))
+    return variables
 
 
 def _coding(name: str, variable: Categories) -> str:

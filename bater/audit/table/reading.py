@@ -1,4 +1,4 @@
-"""Opening a user's table, be it CSV or Parquet."""
+"""Opening a user's table, be it CSV, Parquet, Excel or Stata."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,25 +8,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bater.audit.table.cells import Cells, position, require_few_rows, shown
+from bater.audit.table.cells import Cells, OptionError, position, require_few_rows, shown
 from bater.audit.table.delimited import read_delimited
+from bater.audit.table.excel import read_excel
+from bater.audit.table.stata import read_stata
 from bater.core.errors import InputError
 
 MOST_CSV_BYTES = 100_000_000
-_OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".dta", ".sav", ".gz", ".zip")
+_EXCEL = (".xlsx", ".xlsm")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".gz", ".zip")
 
 
 def read_cells(
-    path: Path, names: Sequence[str], encoding: str = "utf-8-sig", decimal: str | None = None
+    path: Path,
+    names: Sequence[str],
+    encoding: str = "utf-8-sig",
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> Cells:
     """Read the columns called `names`, in any letter case, as text. Blank lines are skipped."""
     names, suffix = list(dict.fromkeys(names)), path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     if suffix in _OTHER_FORMATS:
-        raise InputError(f"{path} is a {suffix} file. Save the table as CSV or Parquet.")
+        raise InputError(f"{path} is a {suffix} file. Save the table as CSV, .xlsx or Parquet.")
+    if sheet is not None and suffix not in _EXCEL:
+        raise InputError(f"A sheet is named, but {path} is not an Excel workbook.")
     if suffix in (".parquet", ".pq"):
         cells = _read_parquet(path, names)
+    elif suffix in _EXCEL:
+        cells = read_excel(path, names, sheet, decimal)
+    elif suffix == ".dta":
+        cells = read_stata(path, names)
     else:
         cells = replace(read_delimited(_text(path, encoding), names), decimal=decimal)
     if not len(cells):
@@ -45,9 +58,10 @@ def _text(path: Path, encoding: str) -> str:
     except LookupError:
         raise InputError(f"{shown(encoding)} is not a text encoding. Try cp1252 or utf-16.") from None
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). "
-            "Save it as CSV UTF-8, or give --encoding, such as cp1252 or utf-16."
+        raise OptionError(
+            f"{path} is not {encoding.removesuffix('-sig')} text ({error}).",
+            command="Save it as CSV UTF-8, or give --encoding, such as cp1252 or utf-16.",
+            python='Save it as CSV UTF-8, or give its encoding, as in encoding="cp1252".',
         ) from None
 
 

@@ -20,7 +20,7 @@ def summary_label(fields: Sequence[str]) -> str | None:
     return first if _LABEL.fullmatch(first) else None
 
 
-def summary_notes(labels: Mapping[int, str], lines: Sequence[int]) -> tuple[str, ...]:
+def summary_notes(labels: Mapping[int, str], lines: Sequence[int], unit: str) -> tuple[str, ...]:
     """Refuse a first or last row that is labelled as a total, and return a note on any others.
 
     `labels` is keyed by line. A label that recurs may be a category, such as "average", and is not refused.
@@ -28,12 +28,13 @@ def summary_notes(labels: Mapping[int, str], lines: Sequence[int]) -> tuple[str,
     counts = Counter(labels.values())
     for line in (*lines[-1:], *lines[:1]):
         if line in labels and counts[labels[line]] == 1:
-            raise InputError(f"Line {line} is labelled as a total or a mean, not as data. Remove it.")
+            raise InputError(
+                f"{unit.title()} {line} is labelled as a total or a mean, not as data. Remove it."
+            )
     if not labels:
         return ()
-    return (
-        f"Labelled as a total or a mean, but read as data: line{'s' * (len(labels) > 1)} {listing(labels)}.",
-    )
+    places = f"{unit}{'s' * (len(labels) > 1)} {listing(labels)}"
+    return (f"Labelled as a total or a mean, but read as data: {places}.",)
 
 
 def refuse_total(cells: Cells, numbers: dict[str, np.ndarray]) -> None:

@@ -1,4 +1,4 @@
-"""From cells to numbers and categories. A row with a gap is refused, or left out on request and named."""
+"""From cells to numbers and categories."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,49 +7,37 @@ import numpy as np
 import pandas as pd
 
 from bater.audit.table.cells import Cells, folded, shown
+from bater.audit.table.missing import holds_digits
 from bater.audit.table.numbers import number, read_numbers
 from bater.audit.table.totals import refuse_total
 from bater.core.errors import InputError, did_you_mean
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", ".", "-", "?"}
 _STRAY_MARKS = " .,;:"
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A categorical column. `codes` has each row's index in `levels`, which are sorted, so no < yes."""
+    """A categorical column. `codes` has each row's index in `levels`, of which the first is the baseline."""
 
     codes: np.ndarray
     levels: list[str]
 
     @classmethod
-    def of(cls, texts: np.ndarray) -> "Categories":
-        codes, _ = pd.factorize(np.array([folded(text) for text in texts], object), sort=True)
+    def of(cls, texts: np.ndarray, order: np.ndarray | None = None) -> "Categories":
+        """The levels are sorted by each row's value in `order`, or else by their text, so no < yes."""
+        keys = np.array([folded(text) for text in texts], object) if order is None else order
+        codes, _ = pd.factorize(keys, sort=True)
         return cls(codes, texts[np.unique(codes, return_index=True)[1]].tolist())
+
+    def against(self, row: int) -> "Categories":
+        """The same column with this row's level as the baseline."""
+        order = sorted(range(len(self.levels)), key=lambda code: code != self.codes[row])
+        return Categories(np.argsort(order)[self.codes], [self.levels[code] for code in order])
 
     @property
     def alone(self) -> np.ndarray:
         """Whether each row is the only one of its level."""
         return np.bincount(self.codes)[self.codes] == 1
-
-
-def missing_values(
-    cells: Cells, names: Sequence[str], categorical: Collection[str]
-) -> tuple[np.ndarray, str]:
-    """Which rows are complete, and a sentence that names the gaps in the others.
-
-    Among declared categories only a blank is missing, since NA may be one.
-    """
-    gaps = {
-        name: np.array([not text if name in categorical else text.lower() in _MISSING for text in texts])
-        for name, texts in cells.columns.items()
-        if name in names
-    }
-    where = "; ".join(f"{shown(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
-    message = f"Values are missing: {where}."
-    if cells.separator and len(gaps) > 1 and all(rows[0] for rows in gaps.values()):
-        message += f" Line {cells.lines[0]} has none at all, and may be a row of units."
-    return ~np.any(list(gaps.values()), axis=0), message
 
 
 def read_variables(
@@ -59,16 +47,17 @@ def read_variables(
 
     Prices or dates would otherwise pass as categories, unnoticed.
     """
-    numeric = [
-        name
-        for name in names
-        if name not in categorical and any(map(str.isdigit, "".join(cells.columns[name])))
-    ]
+    declared = {*categorical, *cells.codes}
+    numeric = [name for name in names if name not in declared and holds_digits(cells.columns[name])]
     numbers = read_numbers(cells, numeric)
     refuse_total(cells, numbers)
-    categories = {name: Categories.of(cells.columns[name]) for name in names if name not in numbers}
+    categories = {
+        name: Categories.of(cells.columns[name], cells.codes.get(name))
+        for name in names
+        if name not in numbers
+    }
     for name, variable in categories.items():
-        if name not in categorical:
+        if name not in declared:
             _refuse_near_duplicates(cells, name, variable)
     return {name: numbers[name] if name in numbers else categories[name] for name in names}
 

@@ -1,0 +1,79 @@
+"""Telling missing values from categories. NA is missing, unless the user says that it is Namibia."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+
+import numpy as np
+
+from bater.audit.table.cells import Cells, OptionError, folded, shown
+from bater.core.errors import InputError
+
+_MISSING = {
+    *("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "\u2013", "\u2014"),
+    *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # Excel's
+    *(".", *(f".{letter}" for letter in ascii_lowercase)),  # those of Stata and SAS
+}
+# As often a real category as not, so these are kept and pointed out.
+_DOUBTFUL = {"none", "missing", "unknown", "nil", "undefined", "(blank)"}
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The missing values of a table.
+
+    Attributes:
+        complete: Whether each row has none.
+        where: A sentence that names them.
+        example: A column of categories and a text in it that was read as missing, if there is one.
+    """
+
+    complete: np.ndarray
+    where: str
+    example: tuple[str, str] | None
+
+    def other_reading(self, in_python: bool = False) -> str:
+        """A sentence on how to keep the example as a category, with a leading space, or else ""."""
+        if self.example is None:
+            return ""
+        name, text = self.example
+        pair = shown(f"{name}={text}")
+        option = f"not_missing=[({shown(name)}, {shown(text)})]" if in_python else f"--not-missing {pair}"
+        return f" {shown(text)} in {shown(name)} is read as missing. If it is a category, give {option}."
+
+    def error(self, mend: str) -> OptionError:
+        return OptionError(self.where, mend + self.other_reading(), mend + self.other_reading(in_python=True))
+
+
+def find_gaps(
+    cells: Cells, names: Sequence[str], categorical: Sequence[str], not_missing: Sequence[tuple[str, str]]
+) -> Gaps:
+    """Find the missing values in the named columns. Each (column, text) of `not_missing` is a category."""
+    if strays := [name for name, _ in not_missing if folded(name) not in map(folded, names)]:
+        raise InputError(f"A value of {shown(strays[0])} is said not to be missing, but it is not read.")
+    kept = {(folded(name), folded(text)) for name, text in not_missing}
+    gaps, example = {}, None
+    for name in dict.fromkeys(names):
+        texts = dict.fromkeys(cells.columns[name])
+        absent = {t for t in texts if folded(t) in _MISSING and (folded(name), folded(t)) not in kept}
+        gaps[name] = np.array([text in absent for text in cells.columns[name]])
+        if example is None and (name in categorical or not holds_digits(list(texts.keys() - absent))):
+            example = next(((name, text) for text in texts if text in absent and folded(text)), None)
+    where = "; ".join(f"{shown(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
+    message = f"Values are missing: {where}."
+    if len(gaps) > 1 and cells.lines[0] > 1 and all(rows[0] for rows in gaps.values()):
+        message += f" {cells.unit.title()} {cells.lines[0]} has none at all, and may be a row of units."
+    return Gaps(~np.any(list(gaps.values()), axis=0), message, example)
+
+
+def holds_digits(texts: Sequence[str] | np.ndarray) -> bool:
+    return any(map(str.isdigit, "".join(texts)))
+
+
+def doubtful_levels(name: str, levels: Sequence[str]) -> list[str]:
+    """A note on each level, such as "None", that may have been meant as a missing value."""
+    return [
+        f"{shown(level)} in {shown(name)} is read as a category. If it means missing, blank those cells."
+        for level in levels
+        if folded(level) in _DOUBTFUL
+    ]
