@@ -1,7 +1,5 @@
 """What a defence costs, in floating-point operations. Unlike a time, that is the same on every machine."""
 
-import copy
-
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -9,6 +7,7 @@ from bater.data.store import TRAIN, ImageTable
 from bater.defences.batches import first_images
 from bater.defences.predictive import Predictive
 from bater.networks.bayesian import BayesianNetwork
+from bater.networks.copies import copy_network
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss
 from bater.training.threat_models.kinds import build_threat_model
@@ -27,7 +26,7 @@ def training_flops(network: BayesianNetwork, train: ImageTable, settings: TrainS
     threat_model = build_threat_model(settings.channel, network.spec).to(network.device)
     with FlopCounterMode(display=False) as counter:
         loss, _ = batch_loss(
-            copy.deepcopy(network).requires_grad_(True), threat_model, images, labels, settings
+            copy_network(network).requires_grad_(True), threat_model, images, labels, settings
         )
         if loss.requires_grad:
             loss.backward()

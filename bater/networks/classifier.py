@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from bater.core.errors import InputError, listing
+from bater.core.tensors import row_major
 from bater.networks.catalogue import CUSTOM, NetworkSpec, build_body
 from bater.networks.logits import for_each_class, read_logits
 
@@ -21,9 +22,10 @@ class Classifier(nn.Module):
         super().__init__()
         self.spec = spec
         # Channels-last convolutions are faster, but they break the `view` calls in many users' networks.
-        self.body = body if spec.name == CUSTOM else body.to(memory_format=torch.channels_last)
-        self.register_buffer("mean", torch.tensor(spec.mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(spec.std).view(-1, 1, 1), persistent=False)
+        as_it_is = spec.name == CUSTOM or any(map(_breaks_in_channels_last, body.modules()))
+        self.body = body if as_it_is else body.to(memory_format=torch.channels_last)
+        for name, values in {"mean": spec.mean, "std": spec.std}.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return for_each_class(self.own_logits(images))
@@ -31,7 +33,8 @@ class Classifier(nn.Module):
     def own_logits(self, images: torch.Tensor) -> torch.Tensor:
         """The logits as the network gives them, N x outputs. For two classes there may be just one."""
         # Three means spread a grey image over the three channels that published networks take.
-        output = self.body((images - self.mean) / self.std)
+        inputs = (images - self.mean) / self.std
+        output = self.body(row_major(inputs) if self.spec.name == CUSTOM else inputs)
         return read_logits(output, images.shape[0], len(self.spec.classes))
 
     @property
@@ -41,7 +44,20 @@ class Classifier(nn.Module):
     def probe_images(self, count: int = 2) -> torch.Tensor:
         """Fixed random images, for measuring layers and for checking what a loaded network computes."""
         generator = torch.Generator().manual_seed(0)
-        return torch.rand(count, *self.spec.shape, generator=generator).to(self.device)
+        return torch.rand(count, *self.spec.shape, generator=generator, dtype=torch.float32).to(self.device)
+
+
+def _breaks_in_channels_last(layer: nn.Module) -> bool:
+    """Whether it is a strided 1 x 1 convolution over few channels, as in FastViT's and MobileOne's stems.
+
+    In channels-last, PyTorch 2.14's AVX2 kernel for its weights' gradient corrupts memory.
+    """
+    return (
+        isinstance(layer, nn.Conv2d)
+        and layer.kernel_size == (1, 1)
+        and layer.stride != (1, 1)
+        and layer.in_channels < 8
+    )
 
 
 def load_classifier(

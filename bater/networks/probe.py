@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError, listing
+from bater.core.seeds import step_seed
 from bater.core.tensors import read_tensors, write_tensors
 from bater.networks.classifier import Classifier, load_classifier
 from bater.networks.copies import copy_network
@@ -17,6 +18,8 @@ from bater.networks.taps import resolve_layers
 
 # Shares of the largest logit. Another batch size takes other kernels, which round differently.
 _REPEAT_TOLERANCE, _BATCH_TOLERANCE = 1e-5, 1e-3
+# An untrained network's logits may be near underflow, where rounding is no longer in proportion.
+_LEAST_SCALE = 1e-20
 # A random choice, such as that of stochastic depth, may come out the same for several calls.
 _REPEATS_IF_RANDOM = 30
 _RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy")
@@ -30,6 +33,8 @@ def probe_network(classifier: Classifier, layers: list[str], factory: Factory | 
     """
     trains = classifier.spec.mode != "unchanged"
     with torch.random.fork_rng([]):
+        # A stream of its own, or a second build could repeat the draws of the first.
+        torch.default_generator.manual_seed(step_seed(0, "probe"))
         with refusing("cannot be copied once it has run", "Do not keep activations in its attributes."):
             classifier = copy_network(classifier).eval().requires_grad_(False)
         if trains:
@@ -66,7 +71,7 @@ def _unlike_images(shape: tuple[int, int, int]) -> torch.Tensor:
 
 
 def _differ(logits: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
-    allowed = tolerance * expected.abs().max()
+    allowed = tolerance * expected.abs().max().clamp(min=_LEAST_SCALE)
     return logits.shape != expected.shape or not bool((logits - expected).abs().max() <= allowed)
 
 

@@ -46,9 +46,11 @@ def adapted(weights: State, body: nn.Module) -> State:
         for name, value in without_wrapper_prefix(weights, body).items()
         if name in own or not _AUXILIARY_HEAD.match(name)
     }
-    if not weights.keys() - own.keys() and not _of_another_shape(weights, own):
+    if not (misfits := _misfits(weights, own)) or misfits <= (head := _head(body)):
         return weights
     converted = _converted_by_library(weights, body)
+    if not _misfits(converted, own) <= head:  # loading will then name what does not fit in the file itself
+        return weights
     if resized := [name for name in _of_another_shape(weights, converted) if name in own]:
         _warn(f"the weights are for another image size, so {listing(resized, 3)} had to be interpolated.")
     return converted
@@ -107,12 +109,17 @@ def _prefixes(name: str) -> list[str]:
 
 def _head(body: Any) -> set[str]:
     """The names of the head's weights: as timm defines it, or else the last linear or convolution layer."""
-    if hasattr(body, "reset_classifier"):
+    if hasattr(body, "pretrained_cfg") and hasattr(body, "reset_classifier"):
         headless = copy_network(body)
         headless.reset_classifier(0)
         return body.state_dict().keys() - headless.state_dict().keys()
     layers = [(name, each) for name, each in body.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)]
     return {key for name, layer in layers[-1:] for key in layer.state_dict(prefix=f"{name}.")}
+
+
+def _misfits(weights: State, own: State) -> set[str]:
+    """The names of the weights that the network does not have, or has in another shape."""
+    return {*(weights.keys() - own.keys()), *_of_another_shape(weights, own)}
 
 
 def _of_another_shape(weights: Mapping[str, torch.Tensor], own: Mapping[str, torch.Tensor]) -> list[str]:
@@ -130,8 +137,7 @@ def _differ_in_rows(own: torch.Tensor, given: torch.Tensor) -> bool:
 def _converted_by_library(weights: State, body: Any) -> State:
     """What timm or torchvision makes of older names, and of position embeddings for another image size."""
     library = sys.modules.get(type(body).__module__)
-    # Weights that the library cannot convert stay as they are, and loading them says what does not fit.
-    with suppress(Exception):
+    with suppress(Exception):  # a converter may fail in any way on weights that it was not written for
         if convert := getattr(library, "checkpoint_filter_fn", None):
             return dict(convert(dict(weights), body))
         if convert := getattr(library, "interpolate_embeddings", None):

@@ -47,3 +47,8 @@ def test_a_factory_gets_the_number_of_classes_if_it_asks(function, outputs, fold
 def test_a_bad_factory_is_explained(name, message, folder):
     with pytest.raises(InputError, match=message):
         call_factory(*split_factory(f"{folder}/{name}"), 3)
+
+
+def test_a_tilde_is_the_home_folder(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    assert call_factory(*split_factory("~/mine.py:sized"), 3).out_features == 3
