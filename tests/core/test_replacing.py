@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import stat
+import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -164,6 +165,20 @@ def test_the_owner_and_group_are_kept_or_else_the_groups_rights_go(tmp_path, mon
     monkeypatch.setattr(os, "chown", refuse)
     write_text(out, "newer")
     assert mode(out) == 0o600
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the attribute is Linux's")
+def test_an_access_list_is_kept(tmp_path):
+    # The owner, user 1234, the group, the mask and all others.
+    entries = [(1, 6, -1), (2, 4, 1234), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    write_text(out := tmp_path / "out", "old")
+    try:
+        os.setxattr(out, "system.posix_acl_access", access)
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    write_text(out, "new")
+    assert os.getxattr(out, "system.posix_acl_access") == access
 
 
 def test_a_backup_is_as_private_as_its_original(tmp_path):

@@ -167,3 +167,13 @@ def test_a_copy_of_a_project_watches_its_own_network_file(tmp_path):
     Fingerprints(settings(), Path("mine.py")).write()
     moved = Path.cwd().rename(tmp_path / "moved")
     assert (moved / "data/links/factory").resolve() == moved / "mine.py"
+
+
+def test_the_links_to_what_a_factory_imports_lead_there_once_their_folder_is_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("parts").mkdir()
+    for name, text in {"net.py": "import parts.blocks", "parts/blocks.py": "WIDTH = 3"}.items():
+        Path(name).write_text(text)
+    Fingerprints(settings(), Path("net.py")).write()
+    (link,) = Path("data/links/factory_imports").rglob("blocks.py")
+    assert (link.readlink().is_absolute(), link.read_text()) == (False, "WIDTH = 3")

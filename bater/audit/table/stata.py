@@ -44,9 +44,9 @@ def read_stata(path: Path, names: Sequence[str]) -> Cells:
 def _frame(path: Path, columns: list[str], labels: bool) -> pd.DataFrame:
     with (
         warnings.catch_warnings(action="ignore", category=pd.errors.CategoricalConversionWarning),
-        pd.read_stata(path, columns=columns, convert_categoricals=labels, iterator=True) as file,
+        pd.read_stata(path, columns=columns, convert_categoricals=labels, chunksize=MOST_ROWS + 1) as file,
     ):
-        return file.read(MOST_ROWS + 1)
+        return next(file)
 
 
 def _as_text(column: pd.Series) -> np.ndarray:
