@@ -1,9 +1,9 @@
 """Decode the images, and deal them to the train, calibration, fit and evaluation splits."""
 
-import warnings
 from collections import Counter
 from importlib import import_module
 
+from bater.core.console import set_up_console
 from bater.core.errors import listing
 from bater.data.prepare import prepare as prepare_source
 from bater.data.readers.layouts import open_source
@@ -35,5 +35,5 @@ def prepare(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # of odd tags, in no named file
+    set_up_console()
     run(prepare)

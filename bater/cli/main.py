@@ -2,11 +2,11 @@
 
 import argparse
 import sys
-import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from bater.core.console import set_up_console
 from bater.core.errors import InputError
 
 EXIT_BAD_INPUT = 2
@@ -45,7 +45,7 @@ def _run(arguments: Sequence[str]) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     parsed = parser.parse_args(arguments)
-    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # of odd tags, in no named file
+    set_up_console()
     try:
         return parsed.run(parsed)
     except (InputError, OSError) as error:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from bater.core.errors import InputError, did_you_mean, listing
+from bater.core.text import printable
 from bater.data.readers.source import Source
 
 # How pandas, NumPy, R and spreadsheets write a missing value. "none" is left out, as a usual class.
@@ -59,7 +60,7 @@ def require_no_missing_value(names: Sequence[str], mend: str) -> None:
 
 def describe_classes(classes: list[str]) -> list[str]:
     """Lines for the console on the classes, which are in the order of the network's outputs."""
-    lines = [f"Classes ({len(classes):,}): {listing(classes, _MOST_LISTED)}."]
+    lines = [f"Classes ({len(classes):,}): {printable(listing(classes, _MOST_LISTED))}."]
     if all(name.isdecimal() for name in classes) and classes != sorted(classes, key=int):
         lines.append(
             "These numbers are names, and the outputs follow the order shown; torchvision also sorts folders "
@@ -79,4 +80,4 @@ def describe_splits(source: Source) -> list[str]:
     else:
         uses = {False: "for training", True: "held out"}
         text = ", ".join(f"{name} ({size:,}, {uses[held]})" for (held, name), size in sizes.items())
-    return [f"Splits in the data: {text}.", *source.notes]
+    return list(map(printable, [f"Splits in the data: {text}.", *source.notes]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bater.core.errors import InputError, listing
+from bater.core.text import printable
 from bater.data.readers.source import Source
 from bater.data.splits import FEWEST_IN_A_SPLIT, Split
 from bater.data.store import CALIBRATION, EVALUATION, FIT
@@ -91,4 +92,4 @@ class Copies:
     def _examples(self, source: Source, copies: np.ndarray) -> str:
         pairs = [(int(copy), int(self.originals[copy])) for copy in copies[:_EXAMPLES]]
         names = {position: name for position, name, _ in source.pictures_at({*np.ravel(pairs).tolist()})}
-        return listing(f"{names[copy]} = {names[original]}" for copy, original in pairs)
+        return printable(listing(f"{names[copy]} = {names[original]}" for copy, original in pairs))

@@ -35,7 +35,7 @@ class Peak:
         likely = max(1, (1 << int(self.highest).bit_length()) - 1)
         return (
             f"nearly black: the values reach {self.highest:g}, and {self.white} is read as white. If fewer "
-            f"bits are in use, set data.white_level to their top, such as {likely}, and fit with that"
+            f"bits are in use, set data.white_level to the value of white, such as {likely}, before fitting"
         )
 
 

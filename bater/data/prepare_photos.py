@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -111,8 +110,7 @@ class _Originals:
         if 0 < self.max_side < max(photo.size):
             width, height = (max(1, round(side * self.max_side / max(photo.size))) for side in photo.size)
             self.scaled_down.add(position)
-        resize = partial(Image.Image.resize, resample=Image.Resampling.LANCZOS)
-        image = resized(photo, self.info.shape[0], (width, height), resize)
+        image = resized(photo, self.info.shape[0], (width, height), Image.Resampling.LANCZOS)
         self.spans[position] = self.scratch.tell(), self.scratch.write(encode(image))
 
     def follow(self, split: Split, source: Source) -> None:

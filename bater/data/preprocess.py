@@ -1,5 +1,6 @@
 """From a picture to the pixels that the network takes. Every way in, stage or scan, goes through here."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,7 @@ from bater.settings.served import Preprocessing
 
 # The most pixels of which a second copy is made. A larger photo is resized in strips.
 _MOST_COPIED = 64_000_000
+_MODES = {1: "L", 3: "RGB"}
 
 Box = tuple[float, float, float, float]
 
@@ -42,18 +44,20 @@ def network_input(
     """What `decode_for` returned, resized and cropped to C x H x W uint8."""
     channels, height, width = shape
     if preprocessing is None:
-        resize = partial(Image.Image.resize, resample=Image.Resampling.BICUBIC)
-        return as_array(
-            resized(decoded, channels, (width, height), resize, _centre(decoded.size, width, height))
-        )
+        box = _centre(decoded.size, width, height)
+        return as_array(resized(decoded, channels, (width, height), Image.Resampling.BICUBIC, box))
     height, width = resized_size(*decoded.size[::-1], preprocessing)
     if preprocessing.backend == "torch":
-        pixels = resized(decoded, channels, (width, height), partial(_resized_by_torch, preprocessing))
+        resize = partial(_resized_by_torch, width=width, interpolation=preprocessing.interpolation)
+        if _is_large(decoded):
+            image = _narrowed(decoded, channels, width, lambda strip: as_image(resize(strip, strip.height)))
+        else:
+            image = decoded.image(_MODES[channels])
+        pixels = resize(image, height)
     else:
-        resize = partial(Image.Image.resize, resample=resampling(preprocessing))
-        pixels = resized(decoded, channels, (width, height), resize)
+        pixels = as_array(resized(decoded, channels, (width, height), resampling(preprocessing)))
     rows, columns = crop_window(height, width, preprocessing)
-    return as_array(pixels)[:, rows, columns]
+    return pixels[:, rows, columns]
 
 
 def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
@@ -65,24 +69,36 @@ def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndar
 
 
 def resized(
-    decoded: Decoded,
-    channels: int,
-    size: tuple[int, int],
-    resize: Callable[..., Image.Image],
-    box: Box | None = None,
+    decoded: Decoded, channels: int, size: tuple[int, int], method: Image.Resampling, box: Box | None = None
 ) -> Image.Image:
-    """The picture, or the part of it in `box`, at a width and height. `resize(image, size, box=)` does it."""
-    mode, (width, height) = "L" if channels == 1 else "RGB", decoded.size
-    if (width, height) == size:
-        return decoded.image(mode)
-    left, top, right, bottom = box or (0, 0, width, height)
-    if width * height <= _MOST_COPIED:
-        return resize(decoded.image(mode), size, box=(left, top, right, bottom))
-    # Pillow and torch resize each row, round, and then resize each column. So strips give the same pixels.
-    narrow = Image.new(mode, (size[0], height))
-    for row, strip in decoded.strips(mode):
-        narrow.paste(resize(strip, (size[0], strip.height), box=(left, 0, right, strip.height)), (0, row))
-    return resize(narrow, size, box=(0, top, size[0], bottom))
+    """The picture, or the part of it in `box`, resized by Pillow to a width and a height."""
+    if decoded.size == size:
+        return decoded.image(_MODES[channels])
+    if not _is_large(decoded):
+        return decoded.image(_MODES[channels]).resize(size, method, box)
+    (left, top, right, bottom), width = box or (0, 0, *decoded.size), size[0]
+
+    def narrow(strip: Image.Image) -> Image.Image:
+        return strip.resize((width, strip.height), method, (left, 0, right, strip.height))
+
+    return _narrowed(decoded, channels, width, narrow).resize(size, method, (0, top, width, bottom))
+
+
+def _is_large(decoded: Decoded) -> bool:
+    return math.prod(decoded.size) > _MOST_COPIED
+
+
+def _narrowed(
+    decoded: Decoded, channels: int, width: int, narrow: Callable[[Image.Image], Image.Image]
+) -> Image.Image:
+    """The picture at its full height and this width, to which `narrow` resizes one strip at a time.
+
+    Pillow and torch resize each row, round, and then resize each column. So strips change no pixel.
+    """
+    result = Image.new(_MODES[channels], (width, decoded.size[1]))
+    for top, strip in decoded.strips(result.mode):
+        result.paste(narrow(strip), (0, top))
+    return result
 
 
 def _centre(size: tuple[int, int], width: int, height: int) -> Box:
@@ -129,15 +145,11 @@ def as_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
-def _resized_by_torch(
-    preprocessing: Preprocessing, image: Image.Image, size: tuple[int, int], box: Box
-) -> Image.Image:
-    """The image at a width and height. `box` is always the whole of it."""
+def _resized_by_torch(image: Image.Image, height: int, width: int, interpolation: str) -> np.ndarray:
     # Imported late, since `prepare` otherwise starts without PyTorch.
     import torch
     from torchvision.transforms.v2 import InterpolationMode, functional
 
-    name = preprocessing.interpolation
-    mode = InterpolationMode("nearest-exact" if name == "nearest" else name)
+    mode = InterpolationMode("nearest-exact" if interpolation == "nearest" else interpolation)
     pixels = torch.from_numpy(as_array(image).copy())
-    return as_image(functional.resize(pixels, [size[1], size[0]], mode, antialias=True).numpy())
+    return functional.resize(pixels, [height, width], mode, antialias=True).numpy()

@@ -151,7 +151,7 @@ def test_a_white_level_that_cannot_be_applied_is_refused(content, cause):
     ids=["12 bits", "10 bits", "8 bits", "colour"],
 )
 def test_a_picture_in_the_bottom_sixteenth_names_the_setting(content, likely):
-    assert f"data.white_level to their top, such as {likely}," in decode(content).warning()
+    assert f"data.white_level to the value of white, such as {likely}," in decode(content).warning()
 
 
 HIDDEN = np.where(np.arange(12)[:, None] < 3, 0, np.full_like(GREY, 255))

@@ -171,7 +171,7 @@ def test_data_that_stays_in_the_bottom_sixteenth_is_warned_of(
     deep[7, 0, 0] = max(brightest, deep[7, 0, 0])
     write_folders(tmp_path / "in", deep, labels)
     train, _ = prepared(tmp_path / "in", tmp_path / "out", white_level=white_level)
-    assert ("data.white_level to their top, such as 4095" in capsys.readouterr().err) == warned
+    assert ("data.white_level to the value of white, such as 4095" in capsys.readouterr().err) == warned
     assert train.info.white_level == white_level
     assert (set(train.read()["pixels"].to_pylist()) <= {image.tobytes() for image in images}) == bool(
         white_level

@@ -73,6 +73,6 @@ def test_the_classes_the_splits_and_dark_images_are_told_of():
     classes, splits, warning = choose(Path("set")).notes[1:4]
     assert classes == "Classes (2): cat, dog."
     assert splits == "Splits in the data: training_set (20, for training), test_set (40, held out)."
-    assert "data.white_level to their top, such as 1023" in warning
+    assert "data.white_level to the value of white, such as 1023" in warning
     assert describe_data(Path("set"), DataSettings()) == [classes, splits]
     assert "the run will stop" in describe_data(Path("set"), DataSettings(classes=["cat", "owl"]))[0]
