@@ -22,7 +22,6 @@ from bater.networks.huggingface import quiet_transformers
 from bater.project import presets
 from bater.project.documents import overlay
 from bater.settings import Settings, parse_settings
-from stages import paths
 from stages.attack import attack
 from stages.check import check
 from stages.detector import saved_detector
@@ -139,9 +138,9 @@ def scan_after_check(settings: Settings) -> Verdicts:
     prepare(settings)
     train(settings)
     references(settings)
-    for name in paths.ATTACKS:
+    for name in settings.attack.names:
         attack(settings, name)
-    for name in ["clean", *paths.ATTACKS]:
+    for name in ["clean", *settings.attack.names]:
         sample(settings, name)
         features(settings, name)
     fit(settings)

@@ -11,6 +11,8 @@ from safetensors.torch import save_model
 from bater.core.errors import InputError
 from bater.deploy.opening import open_detector
 from bater.features.store import SampleTable
+from bater.project.placement import place
+from bater.project.served import Request, choose_for_served
 from benchmarks.architectures import ARCHITECTURES, outcome, scan_after_check, settings_for, write_images
 from stages import paths
 from stages.check import check
@@ -69,6 +71,15 @@ def test_check_refuses_a_network_with_the_cause(factory, message, use):
     Path("names.txt").write_text("a\nb\nc\nd")
     with pytest.raises(InputError, match=message):
         checked(factory, use, {"served": {"class_names": "names.txt"}})
+
+
+def test_init_probes_the_network_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(USERS.parent))
+    write_images(16)
+    save_model(FACTORIES["Small"](4), "weights.safetensors")
+    request = Request(tmp_path / "images", "~/users.py:FrozenStem", tmp_path / "weights.safetensors")
+    with pytest.raises(InputError, match="no gradient reaches the image"):
+        choose_for_served(request, tmp_path, place(request.photos, tmp_path, "--data", "images"))
 
 
 @pytest.mark.parametrize("factory", ["FailsInTraining", "LossInTraining"])
