@@ -119,6 +119,12 @@ def test_excel_and_stata_give_the_values_by_the_rows_that_they_show(trial, kind,
     assert table.index.name == "row"
 
 
+@pytest.mark.parametrize("kind", SAVERS)
+def test_a_table_with_no_rows_is_named(trial, kind):
+    with pytest.raises(InputError, match="a header and no rows"):
+        read_table(saved(trial[["dose"]][:0], kind), ["dose"])
+
+
 def test_the_sheet_and_its_header_are_found_and_two_that_fit_are_refused(trial, capsys):
     with pd.ExcelWriter("book.xlsx") as book:
         pd.DataFrame().to_excel(book, sheet_name="Empty")

@@ -1,13 +1,12 @@
 """A Stata file. A column whose values all have labels holds categories, in the order of those values."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bater.audit.table.cells import MOST_ROWS, Cells, position, require_few_rows, shown
+from bater.audit.table.cells import Cells, position, require_few_rows, shown
 from bater.audit.table.numbers import number
 from bater.core.errors import InputError
 
@@ -17,14 +16,14 @@ def read_stata(path: Path, names: Sequence[str]) -> Cells:
         with pd.read_stata(path, iterator=True) as file:
             header = list(file.variable_labels())
         stored = {name: header[position(name, header, "The file")] for name in names}
-        plain, labelled = (_frame(path, list(dict.fromkeys(stored.values())), each) for each in (False, True))
+        wanted = list(dict.fromkeys(stored.values()))
+        plain = pd.read_stata(path, columns=wanted, convert_categoricals=False)
+        require_few_rows(len(plain))
+        labelled = pd.read_stata(path, columns=wanted)
     except InputError:
         raise
-    except StopIteration:
-        raise InputError(f"{path} has a header and no rows.") from None
     except Exception as error:  # pandas raises many kinds on damaged files
         raise InputError(f"{path} is not a readable Stata file: {str(error).strip()}") from None
-    require_few_rows(len(plain))
     columns, codes, notes = {}, {}, []
     for name, key in stored.items():
         values, labels = plain[key], labelled[key]
@@ -39,14 +38,6 @@ def read_stata(path: Path, names: Sequence[str]) -> Cells:
             if any(np.isnan(number(each, ".")) for each in labels.dropna().unique()):
                 codes[name] = values.to_numpy(np.float64)
     return Cells(columns, np.arange(1, len(plain) + 1), "row", ".", notes=tuple(notes), codes=codes)
-
-
-def _frame(path: Path, columns: list[str], labels: bool) -> pd.DataFrame:
-    with (
-        warnings.catch_warnings(action="ignore", category=pd.errors.CategoricalConversionWarning),
-        pd.read_stata(path, columns=columns, convert_categoricals=labels, chunksize=MOST_ROWS + 1) as file,
-    ):
-        return next(file)
 
 
 def _as_text(column: pd.Series) -> np.ndarray:
