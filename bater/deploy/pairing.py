@@ -51,7 +51,7 @@ def _endings(name: str) -> list[tuple[str, ...]]:
 
 def difference_hashes(images: np.ndarray) -> np.ndarray:
     """A perceptual hash of each image, N x C x H x W in [0, 1]: the signs of a grey thumbnail's gradients."""
-    size = [min(side, _HASH_SIDE) for side in images.shape[2:]]
+    size = min(images.shape[2], _HASH_SIDE), min(images.shape[3], _HASH_SIDE)
     small = (255 * adaptive_avg_pool2d(torch.from_numpy(images).mean(1), size)).round()
     return torch.cat([small.diff(dim=axis).flatten(1) for axis in (1, 2)], 1).sign().to(torch.int8).numpy()
 
