@@ -48,6 +48,13 @@ stages:
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.${key}", "${item.reads}"]
       outs: ["data/images/${key}.parquet"]
 
+  attack_sparse:
+    desc: Attack evaluation images in the L1 and L0 norms.
+    cmd: python -m stages.attack_sparse
+    deps: [data/images/clean.parquet, models/network, data/fingerprints/attack_sparse]
+    params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.sparse]
+    outs: [data/sparse]
+
   references:
     desc: Sample the activations of training images.
     cmd: python -m stages.references
@@ -111,7 +118,7 @@ stages:
            data/images/clean.parquet, data/fingerprints/fit]
     params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
              features, detector]
-    outs: [models/detector, reports/layers.parquet]
+    outs: [models/detector, features/added.parquet, reports/layers.parquet]
 
   adaptive:
     foreach: ${adaptive.attacks}
@@ -151,12 +158,21 @@ stages:
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits]
     outs: [data/stress/harmless.parquet]
 
+  survivors:
+    desc: Try every likely target, and then a long run, on the images that have not evaded.
+    cmd: python -m stages.survivors
+    deps: [data/images/clean.parquet, models/detector, data/stress, data/fingerprints/survivors]
+    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+             adaptive.attacks, adaptive.steps, adaptive.targets, adaptive.long_steps]
+    outs: [data/survivors.parquet]
+
   evaluate:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
-    deps: [features/distances, models/detector, data/stress, data/fingerprints/evaluate]
-    params: [seed, attack.eps, attack.round_to_8_bits, attack.extra, detector, adaptive.attacks,
-             adaptive.outside, adaptive.transfer_from, evaluate]
+    deps: [features/distances, models/detector, data/sparse, data/stress, data/survivors.parquet,
+           data/fingerprints/evaluate]
+    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.extra, attack.sparse.norms,
+             detector, adaptive, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
            reports/plots/roc.json, reports/plots/scores.json]
     metrics:
@@ -227,7 +243,8 @@ stages:
       cmd: python -m stages.evasion ${item}
       deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/fingerprints/evasion]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive.attacks,
-               adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight, evaluate]
+               adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight,
+               adaptive.targets, adaptive.long_steps, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
 
   audit:
@@ -235,7 +252,7 @@ stages:
     do:
       desc: Find the fewest changes to the fitting rows that let attacks pass.
       cmd: python -m stages.audit ${item}
-      deps: [features/distances, models/detector, data/fingerprints/audit]
+      deps: [features/distances, features/added.parquet, models/detector, data/fingerprints/audit]
       params: [attack.extra, detector, audit]
       outs: ["reports/tables/audits/${item}.parquet"]
 
@@ -267,10 +284,10 @@ stages:
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet,
            reports/layers.parquet, reports/plots/training.json, models/detector, features/references.parquet,
-           features/activations, features/distances, data/images, data/stress, reports/tables,
-           data/fingerprints/report]
-    params: [adaptive.attacks, adaptive.outside, adaptive.transfer_from, defences.compare, detector.corruptions,
-             experiments]
+           features/activations, features/distances, data/images, data/sparse, data/stress,
+           data/survivors.parquet, reports/tables, data/fingerprints/report]
+    params: [attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside, adaptive.transfer_from,
+             defences.compare, experiments]
     outs: [reports/figures, reports/report.html]
 
 plots:

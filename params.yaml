@@ -82,6 +82,12 @@ attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, opti
     initial_const: 1.0
     confidence: 0.0
     hold: 0.75  # lengthen the change until it fools this share of fresh draws
+  sparse:  # attacks on few pixels, which the detector is judged on and never fitted on
+    norms: [l1, l0]
+    images: 200
+    draws: 2
+    steps: 40
+    l1_eps: 25.0
 
 sample:
   passes: 4
@@ -98,14 +104,14 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: combined  # combined, photo, photo_fast, margin, bater (as published), or a baseline such as kd
+  name: invariant  # invariant, combined, photo, photo_fast, margin, bater (as published), or a baseline such as kd
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
-  corruptions: []  # benign ones to fit on as negatives: noise, jpeg, blur, brightness, contrast, resize
+  corruptions: auto  # or those that your images meet: noise, jpeg, blur, sharpen, brightness, contrast, gamma, resize, rotate
   fpr: 0.05  # share of clean images to flag
   refit:  # attack the detector on the fitting split, and fit it again with what was found
     rounds: 0
@@ -120,6 +126,8 @@ adaptive:  # attackers who have the detector, within attack.eps
   restarts: 3  # runs of each attack, the first included
   queries: 150  # for gradient_free, in place of steps
   joint_weight: 1.0
+  targets: 10  # wrong classes that are then tried on each image that has not evaded; 0 is off
+  long_steps: 200  # of the last run, towards its most promising one
   outside: []  # AutoAttack's parts, as a check on ours: apgd, apgd_targeted, fab, square
   outside_steps: 100
   outside_queries: 5000

@@ -1,6 +1,7 @@
 # A pretrained ResNet-18, made Bayesian and briefly fine-tuned on CIFAR-10, which it was not trained on.
 data:
   name: cifar10
+  calibration: 2000
   size: [32, 32]
   channels: 3
 model:
@@ -20,6 +21,8 @@ attack:
   pgd:
     images: 1500
     steps: 10
+  sparse:
+    l1_eps: 12.0
   cw:
     images: 256
     steps: 50

@@ -1,6 +1,7 @@
 # The cifar10-small preset's detector beside every baseline detector, and under other attack budgets.
 data:
   name: cifar10
+  calibration: 2000
   size: [32, 32]
   channels: 3
 model:
@@ -22,6 +23,8 @@ attack:
   pgd:
     images: 2500
     steps: 10
+  sparse:
+    l1_eps: 12.0
   cw:
     images: 1000
     searches: 2

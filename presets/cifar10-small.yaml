@@ -1,6 +1,7 @@
 # CIFAR-10 with VGG16 at a quarter of its width. It is small enough for 2 CPU cores.
 data:
   name: cifar10
+  calibration: 2000
   size: [32, 32]
   channels: 3
 model:
@@ -22,6 +23,8 @@ attack:
   pgd:
     images: 2500
     steps: 10
+  sparse:
+    l1_eps: 12.0
   cw:
     images: 1000
     searches: 2

@@ -1,6 +1,7 @@
 # The paper's CIFAR-10 setting: VGG16 at full width. It is meant for a GPU.
 data:
   name: cifar10
+  calibration: 2000
   size: [32, 32]
   channels: 3
 model:
@@ -20,6 +21,8 @@ attack:
   batch_size: 1024
   pgd:
     steps: 10
+  sparse:
+    l1_eps: 12.0
   cw:
     images: 1500
     searches: 2

@@ -1,6 +1,7 @@
 # Fashion-MNIST, from IDX files under data.path or by download.
 data:
   name: fashion-mnist
+  calibration: 2000
 train:
   epochs: 8
   kl_weight: 0.1

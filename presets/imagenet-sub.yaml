@@ -1,6 +1,7 @@
 # The paper's ImageNet-sub setting: 143 classes at 64 px, picked from an ImageNet folder. It is meant for a GPU.
 data:
   name: imagenet-sub
+  calibration: 2000
   size: [64, 64]
   channels: 3
   # ImageNet's classes 151 to 293: the dogs and cats, wild ones included.

@@ -1,5 +1,5 @@
-# A network trained against PGD, under the margin detector, with every attack on 1,000 images.
-# `channel` sets the threat model, `outside` is AutoAttack, and `twin` is the deterministic baseline.
+# A network trained against PGD, under the margin detector.
+# `channel` sets the threat model, and `outside` is AutoAttack.
 data:
   name: mnist
   calibration: 2000
@@ -13,6 +13,7 @@ train:
   shift: 0
   channel: {kind: many_step, eps: 0.33, steps: 6}
 attack:
+  batch_size: 512
   fgsm:
     images: 4000
     draws: 2
@@ -31,12 +32,7 @@ detector:
     images: 1000
     restarts: 2
 adaptive:
-  images: 1000
+  images: 500
   steps: 40
-  restarts: 9
   queries: 100
-  outside: [apgd, apgd_targeted, fab, square]
-  transfer_from: [twin]
-defences:
-  compare:
-    twin: {twin: true}
+  outside: [apgd, apgd_targeted, square]

@@ -1,6 +1,7 @@
 # The paper's experiments on MNIST: BATer as published, with no rounding to 8 bits. It is meant for a GPU.
 data:
   name: mnist
+  calibration: 2000
 train:
   epochs: 8
   kl_weight: 0.1

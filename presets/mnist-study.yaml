@@ -1,6 +1,7 @@
 # The mnist preset's detector against attacks that it was not fitted on, beside every baseline detector.
 data:
   name: mnist
+  calibration: 2000
 train:
   epochs: 8
   kl_weight: 0.1

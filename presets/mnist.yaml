@@ -1,6 +1,7 @@
 # All 70,000 MNIST digits, from IDX files under data.path or by download.
 data:
   name: mnist
+  calibration: 2000
 train:
   epochs: 8
   kl_weight: 0.1
@@ -11,6 +12,8 @@ attack:
     images: 2500
   cw:
     images: 1000
+  sparse:
+    images: 600
   extra:
     cw_10:
       foolbox: L2CarliniWagnerAttack

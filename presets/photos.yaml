@@ -21,6 +21,7 @@ attack:
   fgsm: {images: 480}
   pgd: {images: 240, steps: 10, relative_step: 0.25}
   cw: {images: 160, steps: 40, searches: 1, step_size: 0.002, initial_const: 0.1}
+  sparse: {images: 32, steps: 20, l1_eps: 100.0}
 sample:
   passes: 1
 detector:

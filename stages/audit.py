@@ -1,7 +1,7 @@
 """How few of the detector's fitting rows must be deleted or repeated for adversarial images to pass?"""
 
 from bater.audit.detector.run import audit_detector
-from bater.core.tables import write_frame
+from bater.core.tables import StoredTable, write_frame
 from bater.detectors.features import FeatureTables
 from bater.detectors.folder import DetectorFolder
 from bater.settings import Settings
@@ -12,6 +12,7 @@ from stages.runner import run
 def audit(settings: Settings, target: str) -> None:
     attacks = settings.attack.names
     tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
+    tables = tables.with_rows(StoredTable(paths.ADDED_ROWS).read().to_pandas())
     saved = DetectorFolder(paths.DETECTOR).description.regression
     result = audit_detector(tables, saved, target, settings.detector, settings.audit)
     write_frame(paths.experiment("audits", target), result)

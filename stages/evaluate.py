@@ -3,24 +3,30 @@
 from bater.attacks.budget import usable_budget
 from bater.core.storage import versioned, write_json
 from bater.core.tables import StoredTable, write_frame
+from bater.data.store import ImageTable
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import fitted_attacks
-from bater.detectors.folder import DetectorFolder
+from bater.detectors.fitting import fitted_attacks, fitted_corruptions
+from bater.evaluation.corrupted_scans import corruption_metrics
 from bater.evaluation.curves import histogram_points, roc_points
-from bater.evaluation.evasion import evasion_metrics, read_attempts
-from bater.evaluation.false_alarms import corruption_metrics
-from bater.evaluation.metrics import class_table, metrics, score_table, single_attack_table
+from bater.evaluation.evasion import effort_metrics, evasion_metrics, read_attempts
+from bater.evaluation.metrics import class_table, metrics, score_table, single_attack_table, with_scanned
 from bater.settings import Settings
 from stages import paths
+from stages.detector import saved_detector
 from stages.runner import run
 
 
 def evaluate(settings: Settings) -> None:
     resamples, seed, attacks = settings.evaluate.resamples, settings.seed, settings.attack.names
     tables = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
-    detector = DetectorFolder(paths.DETECTOR)
-    calibration = detector.calibration()
+    detector = saved_detector(settings)
+    calibration, fitted = detector.calibration, fitted_attacks(attacks, settings.detector)
     scores = score_table(tables, detector.description.regression, calibration)
+    for name in settings.attack.sparse_names:
+        scores, attacks = (
+            with_scanned(scores, detector, name, ImageTable(paths.sparse(name))),
+            [*attacks, name],
+        )
     write_frame(paths.SCORES, scores)
     write_frame(paths.BY_CLASS, class_table(scores, attacks, resamples, seed))
     write_frame(paths.SINGLE_ATTACK, single_attack_table(tables, settings.detector, resamples, seed))
@@ -31,11 +37,13 @@ def evaluate(settings: Settings) -> None:
     if StoredTable(paths.distances("clean")).metadata.get("model_labelled"):
         results["model"] = dict.fromkeys(results["model"])  # without labels, accuracy is not measured
     for name, of_attack in results["detect"].items():
-        of_attack["fitted"] = int(name in fitted_attacks(attacks, settings.detector))
+        of_attack["fitted"] = int(name in fitted)
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
     results["adaptive"] = evasion_metrics(attempts, scores, budget, resamples, seed)
-    results["harmless"] = corruption_metrics(StoredTable(paths.CORRUPTIONS).read().to_pandas())
+    results["effort"] = effort_metrics(settings.adaptive, len(detector.classes))
+    corrupted = StoredTable(paths.CORRUPTIONS).read().to_pandas()
+    results["harmless"] = corruption_metrics(corrupted, calibration, fitted_corruptions(settings.detector))
     write_json(paths.METRICS, versioned(results))
 
 

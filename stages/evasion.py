@@ -6,11 +6,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from bater.attacks.adaptive.run import adaptive_table
+from bater.attacks.adaptive.survivors import survivors_table
 from bater.attacks.budget import usable_budget
+from bater.core.numbers import number
 from bater.core.tables import StoredTable, write_frame
 from bater.data.store import ImageTable
 from bater.evaluation.evasion import evasion_metrics, read_attempts
-from bater.settings import Settings
+from bater.settings import MULTI_TARGETED, Settings
 from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
@@ -18,11 +20,15 @@ from stages.runner import run
 
 def evasion(settings: Settings, eps: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    attack = settings.attack.model_copy(update={"eps": float(eps)})
+    attack = settings.attack.model_copy(update={"eps": number(eps)})
     with TemporaryDirectory() as scratch:
         tables = {name: Path(scratch, name) for name in settings.adaptive.attacks}
         for name, path in tables.items():
             adaptive_table(name, settings.adaptive, attack, detector, clean, settings.seed, path)
+        if MULTI_TARGETED in settings.adaptive.names:
+            last = Path(scratch, MULTI_TARGETED)
+            survivors_table(tables, settings.adaptive, attack, detector, clean, settings.seed, last)
+            tables[MULTI_TARGETED] = last
         attempts = read_attempts({str(name): path for name, path in tables.items()})
     scores, budget = (
         StoredTable(paths.SCORES).read().to_pandas(),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bater.settings import STANDARD_ATTACKS
+from bater.settings import MULTI_TARGETED, STANDARD_ATTACKS
 
 ATTACKS = STANDARD_ATTACKS
 
@@ -10,9 +10,11 @@ CHECKED = Path("data/checked.json")
 NETWORK = Path("models/network")
 BASELINE = Path("models/twin")
 BASELINE_ATTACKED = Path("data/twin/pgd.parquet")
+SPARSE = Path("data/sparse")
 DETECTOR = Path("models/detector")
 REFERENCES = Path("features/references.parquet")
 PROJECTIONS = Path("features/projections.safetensors")
+ADDED_ROWS = Path("features/added.parquet")
 METRICS = Path("reports/metrics.json")
 SCORES = Path("reports/scores.parquet")
 LAYERS = Path("reports/layers.parquet")
@@ -28,8 +30,13 @@ def images(name: str) -> Path:
     return Path(f"data/images/{name}.parquet")
 
 
+def sparse(name: str) -> Path:
+    return SPARSE / f"{name}.parquet"
+
+
 def adaptive(name: str) -> Path:
-    return Path(f"data/stress/{name}.parquet")
+    # Its stage depends on the whole folder of the others.
+    return Path("data/survivors.parquet" if name == MULTI_TARGETED else f"data/stress/{name}.parquet")
 
 
 def defence_network(name: str) -> Path:

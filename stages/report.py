@@ -20,7 +20,11 @@ from stages.runner import run
 
 def report(settings: Settings) -> None:
     detector, metrics = DetectorFolder(paths.DETECTOR), _json(paths.METRICS)
-    sets = ["clean", *metrics["detect"]]
+    sets = ["clean", *settings.attack.names]
+    images = {
+        name: paths.images(name) if name in sets else paths.sparse(name)
+        for name in ["clean", *metrics["detect"]]
+    }
     adaptive = {name: paths.adaptive(name) for name in settings.adaptive.names}
     results = Results(
         description=detector.description,
@@ -31,10 +35,9 @@ def report(settings: Settings) -> None:
         layers=_frame(paths.LAYERS),
         training=pd.DataFrame(_json(paths.plot("training"))["points"]),
         references=StoredTable(paths.REFERENCES),
-        images={name: ImageTable(paths.images(name)) for name in sets},
+        images={name: ImageTable(path) for name, path in images.items()},
         activations={name: StoredTable(paths.activations(name)) for name in sets},
         distances={name: StoredTable(paths.distances(name)) for name in sets},
-        fitted_corruptions=settings.detector.corruptions,
         by_class=_frame(paths.BY_CLASS),
         attempts=read_attempts(adaptive),
         adaptive_images={name: ImageTable(path) for name, path in adaptive.items()},

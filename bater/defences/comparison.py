@@ -11,6 +11,7 @@ from bater.attacks.budget import usable_budget
 from bater.data.store import EVALUATION, ImageTable
 from bater.defences.alarm import MarginAlarm
 from bater.defences.predictive import Predictive
+from bater.evaluation.false_alarms import false_alarm_rate
 from bater.evaluation.roc import rate
 from bater.settings import Settings
 
@@ -26,11 +27,12 @@ def alarm_metrics(
     `model.surfaces()`.
     """
     alarms = [MarginAlarm(surface, clean, settings.detector.fpr, device) for surface in model.surfaces()]
-    correct = flagged = count = 0
+    correct, scores = 0, []
     for rows in clean.batches(_BATCH, clean.first(EVALUATION)):
         verdicts = alarms[0].scan(clean.pixels(rows))
         correct += int((verdicts.label == rows["label"].to_numpy()).sum())
-        flagged, count = flagged + int(verdicts.flagged.sum()), count + len(rows)
+        scores.append(verdicts.score)
+    count = sum(map(len, scores))
 
     adaptive, shared = settings.adaptive, settings.attack
     attacked = clean.first(EVALUATION, adaptive.images) & bool(adaptive.attacks)
@@ -45,7 +47,7 @@ def alarm_metrics(
             waiting[waiting] = ~np.concatenate([np.zeros(0, bool), *found])
     return {
         **rate("clean_accuracy", correct, count),
-        **rate("fpr", flagged, count),
+        **false_alarm_rate(np.concatenate(scores), alarms[0].calibration),
         **rate("evasion", int(attacked.sum() - waiting.sum()), int(attacked.sum())),
         "n_clean": count,
         "n_evasion": int(attacked.sum()),

@@ -20,6 +20,8 @@ from bater.features.sampler import Sample
 from bater.features.store import SampleTable
 from bater.features.summaries import Raw
 
+_CLEAN = "clean"
+
 
 def feature_table(method: Method, samples: SampleTable, device: torch.device, out: Path) -> None:
     """Write to `out` the method's features of each sampled image."""
@@ -60,6 +62,19 @@ class FeatureTables:
         copies = {name: StoredTable(path).read().to_pandas() for name, path in attacked.items()}
         marked = {name: mark_adversarial(table, rows) for name, table in copies.items()}
         return cls(rows, marked, stored.metadata["layer_sizes"])
+
+    def rows_beyond(self, stored: "FeatureTables") -> pd.DataFrame:
+        """The rows that were added to `stored`, with "clean" or their attack's name in the column `set`."""
+        added = {name: rows for name, rows in self.attacked.items() if name not in stored.attacked}
+        parts = {_CLEAN: self.clean[len(stored.clean) :], **added}
+        return pd.concat([rows.assign(set=name) for name, rows in parts.items()], ignore_index=True)
+
+    def with_rows(self, added: pd.DataFrame) -> "FeatureTables":
+        """The tables with the rows that `rows_beyond` gave."""
+        parts = {str(name): rows for name, rows in added.groupby("set", sort=False)}
+        clean = pd.concat([self.clean, parts.pop(_CLEAN, None)], ignore_index=True)
+        attacked = {name: rows.assign(adversarial=True) for name, rows in parts.items()}
+        return FeatureTables(clean, self.attacked | attacked, self.layer_sizes)
 
     @property
     def features(self) -> list[str]:

@@ -29,6 +29,11 @@ def fitted_attacks(attacks: Iterable[str], settings: DetectorSettings) -> list[s
     return [attack for attack in attacks if attack not in settings.evaluation_only]
 
 
+def fitted_corruptions(settings: DetectorSettings) -> Sequence[str]:
+    """The benign corruptions among the negatives: those that are listed, or with `auto` the method's own."""
+    return method_named(settings.name).corruptions if settings.corruptions == "auto" else settings.corruptions
+
+
 class FittingSplit:
     """The clean images of the fitting split, and the successful attacks on them that may be fitted on.
 
@@ -74,7 +79,7 @@ class FittingSplit:
         used = np.array([layer_of(name) in (*layers, "") for name in self.features])
         names = [name for name, is_used in zip(self.features, used, strict=True) if is_used]
         of_channel = np.array([is_of_channel(name) for name in names])
-        return names, Rows(self.values[:, used], self.kinds, self.sources, of_channel)
+        return names, Rows(self.values[:, used], self.kinds, self.sources, of_channel, self.method.invariance)
 
     def regression(self, layers: Sequence[str]) -> Regression:
         """Fit the logistic heads on the features of these layers, and on those that belong to no layer."""

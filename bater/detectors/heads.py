@@ -1,9 +1,10 @@
 """Fitting the logistic heads of a score, on a matrix of images x features."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
@@ -26,16 +27,17 @@ class Rows:
     """The features of clean and attacked images, as the matrix `values`, images x features.
 
     For each image, `kinds` holds CLEAN or an attack's name, and `sources` the clean image that it came from.
-    For each feature, `of_channel` says whether it is that of a single channel.
+    For each feature, `of_channel` says whether it is that of a single channel. `invariance` is the method's.
     """
 
     values: np.ndarray
     kinds: np.ndarray
     sources: np.ndarray
     of_channel: np.ndarray
+    invariance: float = 0.0
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.values[rows], self.kinds[rows], self.sources[rows], self.of_channel)
+        return replace(self, values=self.values[rows], kinds=self.kinds[rows], sources=self.sources[rows])
 
     @property
     def clean(self) -> np.ndarray:
@@ -66,6 +68,15 @@ class Rows:
         clean = self.values[self.clean]
         spread = clean.std(0)
         return clean.mean(0), np.where(spread > 0, spread, 1.0)
+
+    def invariance_penalty(self) -> np.ndarray:
+        """The matrix M for which weights w add w M w / 2 to a head's mean log loss.
+
+        That is `invariance` times the variance of the score among the clean rows of one source.
+        """
+        clean = pd.DataFrame(self.values[self.clean])
+        deviations = (clean - clean.groupby(self.sources[self.clean]).transform("mean")).to_numpy()
+        return 2 * self.invariance * deviations.T @ deviations / len(deviations)
 
 
 def fit_heads(rows: Rows, kind: str, tuned: bool = True) -> list[Weights]:
@@ -121,6 +132,12 @@ def _sample_weights(rows: Rows) -> np.ndarray:
     return np.where(rows.clean, 0.5, 0.5 / (len(names) - 1)) / counts[kind]
 
 
+def inverse_root(precision: np.ndarray) -> np.ndarray:
+    """A matrix B with B' P B = I, for a symmetric and positive definite P."""
+    values, vectors = np.linalg.eigh(precision)
+    return vectors / np.sqrt(values)
+
+
 def _logistic(rows: Rows, channel_scale: float) -> Weights:
     if rows.clean.all():  # a fold of a split with very few successes
         return plain_mean(rows)
@@ -132,8 +149,14 @@ def _logistic(rows: Rows, channel_scale: float) -> Weights:
     inverse_penalty, total = (
         (1.0, 2 * positives) if positives < FEW_POSITIVES else (_INVERSE_PENALTY, len(scaled))
     )
+    # In this basis, the plain L2 penalty that scikit-learn knows is the sum of both.
+    basis = np.eye(used.sum())
+    if rows.invariance:
+        penalty = (rows.invariance_penalty() * np.outer(factors, factors))[np.ix_(used, used)]
+        basis = inverse_root(basis + inverse_penalty * total * penalty)
+        scaled = scaled @ basis
     model = LogisticRegression(C=inverse_penalty, solver="newton-cholesky")
     model.fit(scaled, ~rows.clean, sample_weight=_sample_weights(rows) * total)
     weights = np.zeros(len(factors))
-    weights[used] = model.coef_[0] * factors[used]
+    weights[used] = basis @ model.coef_[0] * factors[used]
     return weights, float(model.intercept_[0] - weights @ centre)

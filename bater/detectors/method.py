@@ -25,6 +25,10 @@ class Method(ABC):
         layer_choice: How many of the sampled layers the score reads with `detector.layers: auto`. With
             `"few"`, cross-validation chooses up to `detector.max_layers`, and with `"one"` a single layer.
             With `"all"`, every sampled layer is read.
+        corruptions: The benign corruptions that join the negatives with `detector.corruptions: auto`.
+        invariance: The weight, beside a head's mean log loss, of the variance of its score among the clean
+            and corrupted copies of one image.
+        fits_on_jsma: Whether the fit also sees a quick sparse attack on the fitting split.
 
     Example:
         ```python
@@ -49,6 +53,9 @@ class Method(ABC):
 
     # With `detector.layers: auto`, how many of the sampled layers the score reads.
     layer_choice: ClassVar[Literal["few", "one", "all"]] = "few"
+    corruptions: ClassVar[tuple[str, ...]] = ()
+    invariance: ClassVar[float] = 0.0
+    fits_on_jsma: ClassVar[bool] = False
 
     @staticmethod
     def wanted_layers(candidates: Mapping[str, int]) -> list[str]:

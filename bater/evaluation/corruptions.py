@@ -1,14 +1,17 @@
 """Benign corruptions: changes that an honest image may go through. Each maps C x H x W uint8 to the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 
 import numpy as np
-from PIL import Image
-from scipy.ndimage import gaussian_filter
+import pyarrow as pa
+from PIL import Image, ImageEnhance
+from scipy import ndimage
 
+from bater.data.originals import originals, served_pixels
 from bater.data.preprocess import as_array, as_image
+from bater.data.store import ImageInfo
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class Corruption:
 
     def at_random(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.apply(image, rng.uniform(self.low, self.high), rng)
+
+
+def uncorrupted(rows: pa.Table, info: ImageInfo) -> list[np.ndarray]:
+    """The images to corrupt. For a served model they are the photos before its preprocessing."""
+    return list(info.pixels(rows) if info.preprocessing is None else originals(rows))
+
+
+def as_inputs(corrupted: Sequence[np.ndarray], info: ImageInfo) -> np.ndarray:
+    """Corrupted images of any size as one batch for the network."""
+    if info.preprocessing is not None:
+        return served_pixels(corrupted, info.preprocessing)
+    return np.stack([as_array(as_image(image).resize(info.shape[:0:-1])) for image in corrupted])
 
 
 def noise(image: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
@@ -42,7 +57,7 @@ def jpeg(image: np.ndarray, quality: float, rng: np.random.Generator) -> np.ndar
 
 def blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
     """A Gaussian blur, with sigma in pixels."""
-    return _to_bytes(gaussian_filter(image.astype(np.float32), sigma, axes=(1, 2)))
+    return _to_bytes(ndimage.gaussian_filter(image.astype(np.float32), sigma, axes=(1, 2)))
 
 
 def brightness(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
@@ -51,6 +66,22 @@ def brightness(image: np.ndarray, factor: float, rng: np.random.Generator) -> np
 
 def contrast(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
     return _to_bytes((image - image.mean()) * factor + image.mean())
+
+
+def gamma(image: np.ndarray, exponent: float, rng: np.random.Generator) -> np.ndarray:
+    """A power of the values in [0, 1]. An exponent above 1 darkens the greys."""
+    return _to_bytes(255 * (image / 255) ** exponent)
+
+
+def sharpen(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    """Pillow's sharpness enhancement. A factor below 1 softens."""
+    return as_array(ImageEnhance.Sharpness(as_image(image)).enhance(factor))
+
+
+def rotate(image: np.ndarray, degrees: float, rng: np.random.Generator) -> np.ndarray:
+    """A bilinear rotation about the centre. The edge fills the corners."""
+    turned = ndimage.rotate(image.astype(np.float32), degrees, (1, 2), reshape=False, order=1, mode="nearest")
+    return _to_bytes(turned)
 
 
 def resize(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
@@ -71,4 +102,7 @@ CORRUPTIONS = {
     "brightness": Corruption(brightness, 0.55, 1.2),
     "contrast": Corruption(contrast, 0.7, 1.15),
     "resize": Corruption(resize, 0.5, 1.3),
+    "gamma": Corruption(gamma, 0.7, 1.4),
+    "sharpen": Corruption(sharpen, 1, 2.5),
+    "rotate": Corruption(rotate, -8, 8),
 }

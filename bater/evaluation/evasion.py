@@ -12,6 +12,7 @@ from bater.core.tables import StoredTable
 from bater.data.store import FILE
 from bater.evaluation.metrics import CLEAN
 from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
+from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings
 
 ALL = "all"
 _CURVE_POINTS = 101
@@ -34,6 +35,8 @@ _COLUMNS = {
     "budget": "int64",
     "attack": "str",
 }
+# The columns that only some attacks write, with their value for the others.
+_OPTIONAL = {"late": False, "improving": False, "gradient_agreement": np.nan}
 
 
 def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
@@ -42,10 +45,15 @@ def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
     for attack, path in paths.items():
         table = StoredTable(path)
         rows = table.read([column for column in table.columns if column not in ("pixels", FILE)])
-        frames.append(rows.to_pandas().astype({"step": "float64"}).assign(attack=attack))
+        if len(rows):
+            frames.append(_completed(rows.to_pandas().astype({"step": "float64"}).assign(attack=attack)))
     if not frames:
-        return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()})
+        return _completed(pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()}))
     return pd.concat(frames, ignore_index=True)
+
+
+def _completed(attempts: pd.DataFrame) -> pd.DataFrame:
+    return attempts.assign(**{name: value for name, value in _OPTIONAL.items() if name not in attempts})
 
 
 def evasion_metrics(
@@ -54,27 +62,56 @@ def evasion_metrics(
     """Evasion under the worst attack for each image, and each attack's own metrics.
 
     An attacker may also send the clean image, or the result of any other attack that stays within eps.
-    `late` is the share of all images that only evaded in the last half of an attack's budget.
     Where AutoAttack or transfer attacks ran, `missed` is the share that they alone got past.
     """
-    first = _first_shares(attempts)
+    attempts = _completed(attempts)
+    sources, evaded = set(attempts["source"]), attempts[attempts["evaded"]]
     passed = (scores["predicted"] != scores["label"]) & ~scores["flagged"]
-    otherwise = scores["source"][passed & (scores["linf"] <= eps + _LINF_SLACK)]
-    first = first.mask(first.index.isin(otherwise), 0.0)
-    cross_checks = attempts[attempts["budget"] == 0]
-    missed = first.isna() & first.index.isin(cross_checks["source"][cross_checks["evaded"]])
+    otherwise = sources & set(scores["source"][passed & (scores["linf"] <= eps + _LINF_SLACK)])
+    by_ours = otherwise | set(evaded["source"][evaded["budget"] > 0])
+    by_any = by_ours | set(evaded["source"])
+    gradient_free = evaded["attack"].isin(WITHOUT_GRADIENTS)
+    with_gradients, without = (set(evaded["source"][rows]) for rows in (~gradient_free, gradient_free))
+    survivors = attempts[(attempts["attack"] == MULTI_TARGETED) & ~attempts["source"].isin(list(by_any))]
+
+    def share(count: int) -> float | None:
+        return rounded(count / len(sources)) if sources else None
+
     clean = scores[scores["set"] == CLEAN]
     return {
-        **rate("evasion", int((first.notna() | missed).sum()), len(first)),
-        **({"missed": rounded(missed.mean())} if len(cross_checks) else {}),
-        "n": len(first),
+        **rate("evasion", len(by_any), len(sources)),
+        **({"missed": share(len(by_any - by_ours))} if (attempts["budget"] == 0).any() else {}),
+        "n": len(sources),
         "eps": rounded(eps),
-        "late": rounded((first > 0.5).mean()) if len(first) else None,
+        "late": share(len(_late(attempts) - otherwise)),
+        "improving": share(int(survivors["improving"].sum())),
+        "gradient_agreement": rounded(survivors["gradient_agreement"].median()) if len(survivors) else None,
+        "only_with_gradients": len(with_gradients - without),
+        "only_without_gradients": len(without - with_gradients),
         **{
             str(attack): _attack_metrics(rows, clean, resamples, step_rng(seed, f"evasion/{attack}"))
             for attack, rows in attempts.groupby("attack", sort=False)
         },
     }
+
+
+def _late(attempts: pd.DataFrame) -> set[int]:
+    """The images that evaded only in the last half of a run.
+
+    After a long run on the survivors, only that one counts: it went on where the short ones stopped.
+    """
+    if (last := attempts["attack"] == MULTI_TARGETED).any():
+        attempts = attempts[last]
+    evaded = attempts[attempts["evaded"] & (attempts["budget"] > 0)]
+    return set(evaded["source"]) - set(evaded["source"][~evaded["late"]])
+
+
+def effort_metrics(settings: AdaptiveSettings, classes: int) -> Metrics:
+    """The settings that say how hard the adaptive attacks tried, and the number of classes."""
+    names = {"steps", "restarts", "queries", "targets", "long_steps"}
+    if settings.outside:
+        names |= {"outside_steps", "outside_queries", "outside_targets"}
+    return settings.model_dump(include=names) | {"classes": classes}
 
 
 def _attack_metrics(
@@ -88,6 +125,8 @@ def _attack_metrics(
     )
     return {
         **rate("evasion", int(rows["evaded"].sum()), len(rows)),
+        "n": len(rows),
+        "late": rounded((rows["evaded"] & rows["late"]).mean()),
         "robust_accuracy": rounded(1 - wrong.mean()),
         **{name: detection[name] for name in ("auc", "auc_low", "auc_high")},
     }
@@ -101,13 +140,17 @@ def _first_shares(attempts: pd.DataFrame) -> pd.Series:
 def evasion_curves(attempts: pd.DataFrame) -> pd.DataFrame:
     """Evasion as the budget is spent, for each attack, and for the adaptive attacks together as "all"."""
     attempts = attempts[attempts["budget"] > 0]  # AutoAttack and transfer attacks record no steps
+    images = attempts["source"].nunique()
     points: list[tuple[str, float, int | None, float]] = []
     for attack, rows in attempts.groupby("attack", sort=False):
         budget, first = int(rows["budget"].max()), rows["step"].astype(float)
         steps = np.unique(np.linspace(0, budget, _CURVE_POINTS).round().astype(int)).tolist()
-        points += [(str(attack), step / budget, step, (first <= step).mean()) for step in steps]
+        before = images - len(rows)  # the attack on the survivors starts where the others ended
+        points += [
+            (str(attack), step / budget, step, (before + (first <= step).sum()) / images) for step in steps
+        ]
     if len(attempts):
-        first = _first_shares(attempts)
+        first = _first_shares(attempts[attempts["attack"] != MULTI_TARGETED])
         shares = np.arange(_CURVE_POINTS) / (_CURVE_POINTS - 1)
         points += [(ALL, share, None, (first <= share).mean()) for share in shares]
     curves = pd.DataFrame(points, columns=["series", "share", "step", "evasion"])

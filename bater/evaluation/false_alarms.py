@@ -1,16 +1,35 @@
-"""How often the alarm goes off on images with benign corruptions."""
+"""How often the alarm goes off on benign images, with the error of the calibration set in the interval."""
 
-import pandas as pd
+import math
 
-from bater.evaluation.roc import Metrics, rate, rounded
+import numpy as np
+from scipy.stats import binom
+
+from bater.detectors.calibration import Calibration
+from bater.evaluation.roc import CONFIDENCE, Metrics, rate, rounded
 
 
-def corruption_metrics(table: pd.DataFrame) -> dict[str, Metrics]:
-    """For each corruption, the share of its images that are flagged and the share classified correctly."""
+def false_alarm_rate(scores: np.ndarray, calibration: Calibration) -> Metrics:
+    """The share of these scores that is flagged, as `fpr`, with `fpr_low` and `fpr_high`.
+
+    Two errors add up: that of these images as a sample, and that of the threshold, which another calibration
+    set would put elsewhere. The first is Clopper and Pearson's. The second is the change in the share between
+    the calibration scores that bound the threshold's quantile. On each side the two are summed in squares
+    (Zou and Donner, 2008).
+    """
+    sampled = rate("fpr", int(calibration.flagged(scores).sum()), len(scores))
+    share, low, high = sampled.values()
+    if share is None or low is None or high is None:
+        return sampled
+    count, tail = len(calibration.scores), (1 - CONFIDENCE) / 2
+    fewest, most = binom.ppf([tail, 1 - tail], count, calibration.rank / (count + 1)).astype(int)
+    # Entry r is the r-th highest calibration score.
+    thresholds = np.concatenate([[np.inf], calibration.scores[::-1], [-np.inf]])
+    strict, lax = (
+        (~(scores <= thresholds[rank]) | ~np.isfinite(scores)).mean() for rank in (fewest, most + 1)
+    )
     return {
-        str(corruption): {
-            **rate("fpr", int(rows["flagged"].sum()), len(rows)),
-            "accuracy": rounded((rows["predicted"] == rows["label"]).mean()),
-        }
-        for corruption, rows in table.groupby("change", sort=False)
+        "fpr": share,
+        "fpr_low": rounded(max(0, share - math.hypot(share - low, share - strict))),
+        "fpr_high": rounded(min(1, share + math.hypot(high - share, lax - share))),
     }

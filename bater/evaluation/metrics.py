@@ -5,15 +5,18 @@ from typing import Any
 import pandas as pd
 
 from bater.core.seeds import step_rng
-from bater.data.store import EVALUATION
+from bater.data.store import EVALUATION, ImageTable, without_images
 from bater.detectors.calibration import Calibration
-from bater.detectors.features import FeatureTables
+from bater.detectors.defended import DefendedClassifier
+from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.fitting import FittingSplit, fit_regression
 from bater.detectors.regression import Regression
+from bater.evaluation.false_alarms import false_alarm_rate
 from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
 from bater.settings import DetectorSettings
 
 CLEAN = "clean"
+_SCANNED_AT_ONCE = 256
 
 
 def score_table(tables: FeatureTables, regression: Regression, calibration: Calibration) -> pd.DataFrame:
@@ -41,6 +44,20 @@ def score_table(tables: FeatureTables, regression: Regression, calibration: Cali
     )
 
 
+def with_scanned(
+    scores: pd.DataFrame, detector: DefendedClassifier, name: str, table: ImageTable
+) -> pd.DataFrame:
+    """The rows of `score_table`, and those of an attack that has no feature table."""
+    frames = []
+    for rows in table.batches(_SCANNED_AT_ONCE):
+        verdicts = pd.DataFrame(vars(detector.scan(table.pixels(rows)))).rename(
+            columns={"label": "predicted"}
+        )
+        frames.append(without_images(rows).to_pandas().join(verdicts).assign(set=name))
+    scanned = mark_adversarial(pd.concat(frames), scores[scores["set"] == CLEAN])
+    return pd.concat([scores, scanned[scores.columns]], ignore_index=True)
+
+
 def metrics(
     scores: pd.DataFrame, attacks: list[str], calibration: Calibration, resamples: int, seed: int
 ) -> dict[str, Any]:
@@ -49,7 +66,8 @@ def metrics(
     return {
         "model": rate("accuracy", int(clean["source_correct"].sum()), len(clean)),
         "clean": {
-            **rate("fpr", int(clean["flagged"].sum()), len(clean)),
+            **false_alarm_rate(clean["score"].to_numpy(), calibration),
+            "fpr_target": calibration.fpr,
             "n": len(clean),
             "n_calibration": len(calibration.scores),
         },

@@ -9,12 +9,10 @@ import pandas as pd
 
 from bater.core.progress import counted
 from bater.core.seeds import step_rng
-from bater.data.originals import originals, served_pixels
-from bater.data.preprocess import as_array, as_image
 from bater.data.store import FIT, ImageTable, without_images
 from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables
-from bater.evaluation.corruptions import CORRUPTIONS
+from bater.evaluation.corruptions import CORRUPTIONS, as_inputs, uncorrupted
 
 # Of each image, and each of another kind.
 MOST_COPIES = 3
@@ -26,24 +24,18 @@ def with_corrupted_negatives(
 ) -> FeatureTables:
     """The tables, with corrupted copies of the fitting split's images among the clean rows.
 
-    Each copy has a random strength. A served model's photos are corrupted before its preprocessing.
+    Each copy has a random strength, and its kind in the column `corruption`.
     """
     if not kinds:
         return tables
-    chosen, preprocessing = clean.first(FIT), clean.info.preprocessing
+    chosen = clean.first(FIT)
     rng, turns, copies = step_rng(seed, "fit/corruptions"), cycle(kinds), min(MOST_COPIES, len(kinds))
     frames = [tables.clean]
     for rows in counted(clean.batches(_BATCH_SIZE, chosen), "corrupted negatives", int(chosen.sum())):
-        corrupted = [
-            CORRUPTIONS[kind].at_random(image, rng)
-            for image in (clean.pixels(rows) if preprocessing is None else originals(rows))
-            for kind in islice(turns, copies)
-        ]
-        if preprocessing is None:  # `resize` leaves another size
-            size = clean.info.shape[:0:-1]
-            pixels = np.stack([as_array(as_image(image).resize(size)) for image in corrupted])
-        else:
-            pixels = served_pixels(corrupted, preprocessing)
+        pairs = [(image, kind) for image in uncorrupted(rows, clean.info) for kind in islice(turns, copies)]
+        pixels = as_inputs([CORRUPTIONS[kind].at_random(image, rng) for image, kind in pairs], clean.info)
         described = without_images(rows).take(np.repeat(np.arange(len(rows)), copies)).to_pandas()
-        frames.append(described.join(assembly.features(pixels)))
+        frames.append(
+            described.assign(corruption=[kind for _, kind in pairs]).join(assembly.features(pixels))
+        )
     return replace(tables, clean=pd.concat(frames, ignore_index=True))

@@ -1,7 +1,7 @@
 """AUC and detection rates, with intervals from a bootstrap over source images."""
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.special import betaincinv
 
 FPR_PERCENTS = (1, 5, 10)
 DETECTION_METRICS = ("auc", *(f"tpr_at_{percent}" for percent in FPR_PERCENTS))
@@ -81,7 +81,9 @@ def rate(name: str, hits: int, count: int) -> Metrics:
     """The share hits / count under `name`, with its Clopper-Pearson interval under `_low` and `_high`."""
     if not count:
         return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
-    low, high = binomtest(hits, count).proportion_ci(CONFIDENCE)
+    tail = (1 - CONFIDENCE) / 2
+    low = betaincinv(hits, count - hits + 1, tail) if hits else 0.0
+    high = betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1.0
     return {name: rounded(hits / count), f"{name}_low": rounded(low), f"{name}_high": rounded(high)}
 
 

@@ -23,12 +23,12 @@ def contrast(images: torch.Tensor) -> torch.Tensor:
 
 def shift(images: torch.Tensor) -> torch.Tensor:
     """Move the images one pixel down and to the right."""
-    return _repeat_edges(images[..., :-1, :-1], before=True)
+    return repeat_edges(images[..., :-1, :-1], before=True)
 
 
 def smooth(images: torch.Tensor) -> torch.Tensor:
     """Average each 2 x 2 square, which also moves the images half a pixel up and to the left."""
-    edged = _repeat_edges(images, before=False)
+    edged = repeat_edges(images, before=False)
     rows = edged[..., 1:, :] + edged[..., :-1, :]
     return (rows[..., 1:] + rows[..., :-1]) / 4
 
@@ -39,7 +39,7 @@ def shrink(images: torch.Tensor) -> torch.Tensor:
     return (rows @ images @ columns.T).clamp(0, 1)
 
 
-def _repeat_edges(images: torch.Tensor, before: bool) -> torch.Tensor:
+def repeat_edges(images: torch.Tensor, before: bool) -> torch.Tensor:
     """Pad by repeating the first (`before`) or the last row and column.
 
     PyTorch's own padding has no repeatable gradient.
@@ -55,7 +55,9 @@ def _shrink_matrix(side: int) -> torch.Tensor:
     """Bicubic resampling along one axis, as a matrix. The edge fills the border."""
     inner = round(side * _SHRUNK)
     with torch.inference_mode(False):  # it is cached, and a later call may need gradients
-        matrix = interpolate(torch.eye(side)[None, None], (inner, side), mode="bicubic")
+        matrix = interpolate(
+            torch.eye(side, dtype=torch.float32, device="cpu")[None, None], (inner, side), mode="bicubic"
+        )
         return pad(matrix, (0, 0, (side - inner) // 2, (side - inner + 1) // 2), mode="replicate")[0, 0]
 
 

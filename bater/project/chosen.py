@@ -32,11 +32,15 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
             return [extra.method for extra in settings.attack.extra.values()]
         case "bater.attacks.standard.methods", "attack":
             return [settings.attack.method_of(argument)]
+        case "bater.attacks.standard.methods", "attack_sparse":
+            return ["foolbox"]
         case "bater.attacks.standard.methods", "attack_twin":
             return ["pgd"]
 
         case "bater.attacks.adaptive.methods", "adaptive":
             return [argument]
+        case "bater.attacks.adaptive.methods", "survivors":
+            return []
         case "bater.attacks.adaptive.methods", "check" | "evasion" | "defence":
             return settings.adaptive.attacks
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from bater.attacks.adaptive.multi_targeted import rounds
 from bater.attacks.gradients import gradient_at
 from bater.attacks.preprocessing import behind_preprocessing
 from bater.core.devices import resolve_device
@@ -64,6 +65,13 @@ def estimate_time(
     )
     judging = images * sum(each) + scan * (
         len(adaptive.attacks) * sizes[FIT] + PHOTO_SCANS * min(MOST_PHOTOS, sizes[EVALUATION])
+    )
+    if adaptive.attacks and adaptive.targets:
+        last = sum(each.targets * each.steps for each in rounds(adaptive, len(served.spec.classes)))
+        judging += images / adaptive.restarts * last * step * scan / forward
+    sparse = attack.sparse
+    judging += (
+        len(sparse.norms) * min(sparse.images or targets, sizes[EVALUATION]) * (sparse.steps * step + scan)
     )
     return Estimate(fitting, judging)
 

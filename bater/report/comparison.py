@@ -24,7 +24,8 @@ def compared(results: Results) -> dict[str, pd.DataFrame]:
     for name, own in rows[rows["fitted_on"] == ALL].groupby("detector", sort=False):
         frames[str(name)] = own.set_index("attack")
     aucs = {
-        name: own.reindex(index=results.attacks, columns=AUC).astype(float) for name, own in frames.items()
+        name: own.reindex(index=results.sampled_attacks, columns=AUC).astype(float)
+        for name, own in frames.items()
     }
     means = pd.Series({name: own["auc"].mean() for name, own in aucs.items()})
     return {name: aucs[name] for name in means.sort_values(ascending=False, kind="stable").index}
@@ -53,7 +54,7 @@ def transfer_tables(results: Results) -> dict[str, dict[str, list[dict[Any, Any]
     rows = results.experiments["detectors"]
     return {
         str(name): {
-            str(attack): row.set_index("attack").reindex(results.attacks)[AUC].to_dict("records")
+            str(attack): row.set_index("attack").reindex(results.sampled_attacks)[AUC].to_dict("records")
             for attack, row in own.groupby("fitted_on", sort=False)
         }
         for name, own in rows[rows["fitted_on"] != ALL].groupby("detector", sort=False)
@@ -63,8 +64,8 @@ def transfer_tables(results: Results) -> dict[str, dict[str, list[dict[Any, Any]
 def comparison_figure(results: Results) -> Figure:
     aucs, deployed = compared(results), deployed_name(results)
     lowest = pd.concat(aucs.values())["auc_low"].min()
-    figure, panels = auc_panels([short_title(name) for name in results.attacks], list(aucs), lowest)
-    for attack, axes in zip(results.attacks, panels, strict=True):
+    figure, panels = auc_panels([short_title(name) for name in results.sampled_attacks], list(aucs), lowest)
+    for attack, axes in zip(results.sampled_attacks, panels, strict=True):
         rows = pd.DataFrame([own.loc[attack] for own in aucs.values()])
         colour = line_style(attack, results.attacks)["color"]
         axes.axhspan(

@@ -16,8 +16,8 @@ def console_text(results: Results, page: Path) -> str:
         headline(results.metrics, results.model_labelled),
         *defence_lines(results),
         *audit_lines(results),
-        f"For intervals and pictures, open {page}",
+        f"For the reasons, run `bater verdict`. For intervals and pictures, open {page}",
         "",
-        f"Should I deploy this? {judged.answer} {judged.advice}".rstrip(),
+        judged.summary,
     ]
     return "\n".join(lines)

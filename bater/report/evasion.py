@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bater.evaluation.evasion import ALL, evasion_curves
 from bater.report.results import Results
-from bater.report.style import INK, MUTED, WIDTH, line_style
+from bater.report.style import INK, WIDTH, line_style
 from bater.report.wording import fooled, percent, title
 
 # The axis ends at the first of these that holds the curves, so that a small rise is visible too.
@@ -19,13 +19,14 @@ def evasion_figure(results: Results) -> Figure:
     top = next((top for top in _TOPS if curves["evasion"].max() <= top), 1.0)
     figure = Figure((WIDTH, 3.6), layout="constrained")
     axes = figure.subplots()
-    axes.axvspan(0.5, 1, color=INK, alpha=0.05, linewidth=0)
-    axes.text(0.75, 1.04 * top, "a rise here: not converged", ha="center", color=MUTED)
     style: dict[str, Any]
     for name, points in curves.groupby("series", sort=False):
         reached = percent(points["evasion"].iloc[-1])
         if name == ALL:
-            label, style = f"any of them: {reached}", {"color": INK, "linewidth": 3, "zorder": 1.9}
+            label, style = (
+                f"any before the survivors: {reached}",
+                {"color": INK, "linewidth": 3, "zorder": 1.9},
+            )
         else:
             label = f"{title(str(name))}: {reached} in {points['step'].iloc[-1]:,} steps"
             style = line_style(str(name), results.adaptive_attacks)

@@ -7,13 +7,14 @@ from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
 
 
-def some_attacks(results: Results, most: int) -> list[str]:
+def some_attacks(results: Results, most: int, sampled: bool = False) -> list[str]:
     """Up to `most` attacks for a small figure: the least caught, the most caught, and some between."""
-    if len(results.attacks) <= most:
-        return results.attacks
-    caught = {name: row["flagged"] for name, row in results.metrics["detect"].items() if row["n_adversarial"]}
+    attacks, rows = results.sampled_attacks if sampled else results.attacks, results.metrics["detect"]
+    if len(attacks) <= most:
+        return attacks
+    caught = {name: rows[name]["flagged"] for name in attacks if rows[name]["n_adversarial"]}
     chosen = evenly(sorted(caught, key=caught.__getitem__), most)
-    return [name for name in results.attacks if name in chosen]
+    return [name for name in attacks if name in chosen]
 
 
 def evenly(names: list[str], most: int) -> list[str]:

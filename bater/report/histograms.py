@@ -47,7 +47,8 @@ def class_selections(results: Results, label: int) -> dict[str, Selection]:
     """The reference images of a class, then each set's counted images that were predicted as that class."""
     references = results.references
     selections = {REFERENCES: Selection(references, references.read(["label"])["label"].to_numpy() == label)}
-    for name, rows in results.counted.items():
+    for name in [CLEAN, *results.sampled_attacks]:
+        rows = results.counted[name]
         table, sources = results.activations[name], rows.loc[rows["predicted"] == label, "source"]
         selections[name] = Selection(table, np.isin(table.read(["source"])["source"].to_numpy(), sources))
     return selections

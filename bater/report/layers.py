@@ -52,7 +52,7 @@ def layers_figure(results: Results) -> Figure:
     if not layers:
         return notice("none: no layer's quantiles are stored")
     label = shown_class(results)
-    sets = [CLEAN, *some_attacks(results, MOST_ATTACKS)]
+    sets = [CLEAN, *some_attacks(results, MOST_ATTACKS, sampled=True)]
     selections = {
         name: rows for name, rows in class_selections(results, label).items() if name in (REFERENCES, *sets)
     }

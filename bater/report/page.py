@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bater.evaluation.metrics import CLEAN
 from bater.evaluation.roc import CONFIDENCE, FPR_PERCENTS
-from bater.report import layers, overview, verdict, wording
+from bater.report import criteria, informed, layers, overview, verdict, wording
 from bater.report.audit import audit_rows
 from bater.report.classes import MOST_NAMED, weakest_classes
 from bater.report.comparison import comparison_rows, transfer_tables
@@ -42,7 +42,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         titled=wording.title,
         thousands="{:,}".format,
     )
-    environment.tests.update(known=pd.notna, unseen=verdict.is_unseen, unsettled=verdict.is_unsettled)
+    environment.tests.update(known=pd.notna, unseen=verdict.is_unseen, unsettled=informed.is_unsettled)
     adaptive, compared = results.metrics.get("adaptive", {}), results.ran("detectors")
     # As globals, so that the macros see them too.
     environment.globals.update(
@@ -56,11 +56,12 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         fooled=wording.fooled(results.model_labelled),
         by_label="the model's answer on" if results.model_labelled else "the true class of",
         sparse_classes=results.sparse_classes,
-        criteria=verdict,
+        criteria=criteria,
+        questions=verdict.QUESTIONS,
+        sampled_attacks=results.sampled_attacks,
         adaptive=adaptive if adaptive.get("evasion") is not None else None,
-        adaptive_attacks=verdict.adaptive_attacks(adaptive),
+        adaptive_attacks=informed.adaptive_attacks(adaptive),
         corruptions=results.metrics.get("harmless", {}),
-        fitted_corruptions=wording.listed(results.fitted_corruptions),
         flagged={name: int(rows["flagged"].sum()) for name, rows in results.counted.items()},
         colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},

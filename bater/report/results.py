@@ -1,6 +1,6 @@
 """What a finished run left behind, as the figures and the page need it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -41,8 +41,6 @@ class Results:
     adaptive_images: Mapping[str, ImageTable] = field(default_factory=dict)
     # Only those that were run: the keys of `experiments` in params.yaml, and defences.
     experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    # The value of detector.corruptions.
-    fitted_corruptions: Sequence[str] = ()
     # attack, label, auc, auc_low, auc_high, n_adversarial
     by_class: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -50,6 +48,11 @@ class Results:
     def attacks(self) -> list[str]:
         """The names of the off-the-shelf attacks, which do not know the detector."""
         return list(self.metrics["detect"])
+
+    @property
+    def sampled_attacks(self) -> list[str]:
+        """Those of `attacks` whose activations are stored. The sparse ones are only scanned."""
+        return [name for name in self.attacks if name in self.activations]
 
     @property
     def adaptive_attacks(self) -> list[str]:

@@ -5,58 +5,37 @@ earns neither.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from bater.report.wording import (
-    corruption_title,
-    fooled,
-    in_255ths,
-    listed,
-    percent,
-    target,
-    title,
-    with_interval,
+from bater.report.criteria import (
+    ALARM_ROOM,
+    MOST_ALARMS,
+    MOSTLY,
+    NOISE,
+    RELIABLY,
+    WIDEST_INTERVAL,
+    Finding,
+    Grade,
+    Metrics,
 )
-from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK
+from bater.report.informed import informed
+from bater.report.wording import corruption_title, listed, target, title, with_interval
 
-# The largest shares of images that may evade: in all, only in the last half of the attacks' steps,
-# and only under AutoAttack or transfer attacks.
-MOST_EVASION = 0.2
-MOST_LATE = 0.01
-MOST_MISSED = 0.02
-# Shares of images: what counts as reliably, and as most of the time.
-RELIABLY, MOSTLY = 0.8, 0.5
-# A wider interval of the detection rate means too few successful attacks to judge.
-WIDEST_INTERVAL = 0.3
-# Alarms on benign images may reach this multiple of the target.
-ALARM_ROOM = 2
-NOISE = "noise"
-# Where the adaptive attacks seldom fool the classifier, these must confirm that it is hard to fool.
-CONFIRMING = (f"{AUTOATTACK}apgd_targeted", f"{AUTOATTACK}square")
-_WITHOUT_GRADIENTS = ("gradient_free", f"{AUTOATTACK}square")
-
-Grade = Literal["good", "mixed", "bad", "unknown"]
-Metrics = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The answer to one question about the detector, with its grade and the results behind it."""
-
-    grade: Grade
-    answer: str
-    evidence: str
+_BOUGHT = "Cannot tell at so many false alarms. Lower detector.fpr."
+OVERALL = "Should I deploy this?"
+QUESTIONS = {
+    "informed": "Does it stop an attacker who knows it?",
+    "off_the_shelf": "Does it catch off-the-shelf attacks?",
+    "unseen": "And those that it was not fitted on?",
+    "noise": "Does it find more than noise?",
+    "alarms": "Does it leave benign images alone?",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The findings on five questions, and the overall grade and answer that follow from them.
-
-    `informed`: does the detector stop an attacker who knows it? `off_the_shelf`: does it catch attacks on the
-    classifier alone? `unseen`: and those that it was not fitted on? `noise`: does it detect more than random
-    noise? `alarms`: does it leave benign images alone?
-    """
+    """A finding for each of QUESTIONS, and the overall grade and answer that follow from them."""
 
     informed: Finding
     off_the_shelf: Finding
@@ -72,11 +51,32 @@ class Verdict:
     def answer(self) -> str:
         return self._outcome()[1]
 
+    @property
+    def findings(self) -> dict[str, Finding]:
+        return {name: getattr(self, name) for name in QUESTIONS}
+
+    def as_json(self) -> dict[str, Any]:
+        return {"grade": self.grade, "answer": self.answer, **asdict(self)}
+
+    def as_text(self) -> str:
+        """Each question with its grade, answer and evidence, and last the overall answer with its advice."""
+        lines = [
+            f"{QUESTIONS[name]} [{name}: {found.grade}]\n  {found.answer} {found.evidence}"
+            for name, found in self.findings.items()
+        ]
+        return "\n".join([*lines, "", self.summary])
+
+    @property
+    def summary(self) -> str:
+        return f"{OVERALL} {self.answer} {self.advice}".rstrip()
+
     def _outcome(self) -> tuple[Grade, str]:
         if self.off_the_shelf.grade == "bad":
             return "bad", "No: it misses even attackers who ignore it."
         if self.informed.grade == "bad":
             return "bad", "Not as a defence: an attacker who knows it gets past it."
+        if self.off_the_shelf.answer == _BOUGHT:
+            return "bad", "No: it flags too many clean images."
         if self.off_the_shelf.grade == "unknown":
             return "unknown", "Not on this evidence: too few attacks succeeded to tell."
         if self.informed.grade == "unknown":
@@ -111,8 +111,8 @@ def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdi
     `model_labelled`, where the model's answers stand in for labels, changes only the wording.
     """
     unseen = {name: row for name, row in metrics["detect"].items() if is_unseen(row)}
-    return Verdict(
-        informed=_informed(metrics.get("adaptive", {}), model_labelled),
+    judged = Verdict(
+        informed=informed(metrics, model_labelled),
         off_the_shelf=_catching(metrics["detect"], "No attack was run."),
         unseen=_catching(
             unseen, "To hold an attack out of the fitting, list it in detector.evaluation_only."
@@ -120,64 +120,18 @@ def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdi
         noise=_noise(metrics),
         alarms=_alarms(metrics, fpr),
     )
+    if max(fpr, metrics["clean"]["fpr_low"]) <= MOST_ALARMS:
+        return judged
+    # Whatever flags enough clean images catches attacks too, and is hard to get past.
+    flattered = [name for name, found in judged.findings.items() if found.grade in ("good", "mixed")]
+    return replace(
+        judged, **{name: Finding("unknown", _BOUGHT, judged.findings[name].evidence) for name in flattered}
+    )
 
 
 def is_unseen(measured: Metrics) -> bool:
     """Whether an attack's metrics say that the detector was not fitted on it."""
     return measured.get("fitted") == 0
-
-
-def adaptive_attacks(adaptive: Metrics) -> dict[str, Metrics]:
-    """Each attack's own metrics from the `adaptive` section, without the totals."""
-    return {name: row for name, row in adaptive.items() if isinstance(row, Mapping)}
-
-
-def is_unsettled(adaptive: Metrics) -> bool:
-    """Whether evasion was still rising when the attacks stopped."""
-    return (adaptive["late"] or 0) > MOST_LATE
-
-
-def _informed(adaptive: Metrics, model_labelled: bool) -> Finding:
-    if adaptive.get("evasion") is None:
-        return Finding("unknown", "Not measured.", "No such attack ran. Assume that one would get past it.")
-    evidence = (
-        f"{with_interval(adaptive, 'evasion')} of {adaptive['n']:,} images ended up "
-        f"{fooled(model_labelled)} with no alarm, within L∞ {in_255ths(adaptive['eps'])}."
-    )
-    if is_unsettled(adaptive):
-        evidence += f" Still rising: the last half of the steps added {percent(adaptive['late'])}."
-    if adaptive["evasion_low"] > MOST_EVASION:
-        return Finding("bad", "No.", evidence)
-    if adaptive["evasion"] > MOST_EVASION:
-        return Finding("bad", "Probably not.", evidence)
-    if reason := _reason_to_distrust(adaptive):
-        return Finding("unknown", f"Cannot tell: {reason}.", evidence)
-    if _seldom_fooled(adaptive):
-        evidence += " The classifier itself was seldom fooled, so the credit is mostly its own."
-    return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
-
-
-def _reason_to_distrust(adaptive: Metrics) -> str | None:
-    """Why a low evasion rate cannot be believed, or None. A weak attack makes any detector look safe."""
-    attacks = adaptive_attacks(adaptive)
-    if is_unsettled(adaptive):
-        return "the attacks had not converged"
-    if adaptive["evasion_high"] > MOST_EVASION:
-        return f"evasion may lie on either side of {target(MOST_EVASION)}"
-    if absent := [title(name) for name in ADAPTIVE_ATTACKS if name not in attacks]:
-        return f"{listed(absent)} did not run"
-    if adaptive.get("missed", 0) > MOST_MISSED:
-        return f"AutoAttack or transfer attacks found {percent(adaptive['missed'])} that the others missed"
-    if _seldom_fooled(adaptive) and not all(name in attacks for name in CONFIRMING):
-        return "the attacks seldom fooled the classifier, and AutoAttack has not confirmed that it is robust"
-    gradient_free = max(attacks.pop(name)["evasion"] for name in _WITHOUT_GRADIENTS if name in attacks)
-    if gradient_free > max(row["evasion"] for row in attacks.values()):
-        return "a gradient-free attack did best, so the gradients may be masked"
-    return None
-
-
-def _seldom_fooled(adaptive: Metrics) -> bool:
-    return all(row["robust_accuracy"] > MOSTLY for row in adaptive_attacks(adaptive).values())
 
 
 def catch_grade(measured: Metrics) -> Grade:
@@ -257,11 +211,11 @@ def _alarms(metrics: Metrics, fpr: float) -> Finding:
         worst = max(corruptions, key=lambda name: corruptions[name]["fpr"])
         alarms = with_interval(corruptions[worst], "fpr")
         evidence += f" Worst benign corruption: {corruption_title(worst)}, {alarms}."
-    rows = [metrics["clean"], *corruptions.values()]
-    if any(row["fpr_low"] > ALARM_ROOM * fpr for row in rows):
-        return Finding("bad", "No.", evidence)
+    rows, limit = [metrics["clean"], *corruptions.values()], min(ALARM_ROOM * fpr, MOST_ALARMS)
+    if any(row["fpr_low"] > limit for row in rows):
+        return Finding("bad", f"No: alarms pass {target(limit)}.", evidence)
     if not corruptions:
         return Finding("unknown", "Not measured on corrupted images.", evidence)
-    if any(row["fpr_high"] > ALARM_ROOM * fpr for row in rows):
-        return Finding("unknown", f"Cannot tell: alarms may pass {target(ALARM_ROOM * fpr)}.", evidence)
+    if any(row["fpr_high"] > limit for row in rows):
+        return Finding("unknown", f"Cannot tell: alarms may pass {target(limit)}.", evidence)
     return Finding("good", "Yes.", evidence)

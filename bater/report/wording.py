@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, TRANSFER
+from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, MULTI_TARGETED, TRANSFER
 
 NO_VALUE = "n/a"
 MODEL_LABELLED = (
@@ -17,7 +17,9 @@ _AUTOATTACK_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "
 _TITLES: dict[str, str] = {
     "clean": "clean",
     "cw": "C&W",
-    **{name: name.replace("_", "-") for name in ADAPTIVE_ATTACKS},
+    "sparse_l1": "sparse L1",
+    "sparse_l0": "sparse L0",
+    **{name: name.replace("_", "-") for name in (*ADAPTIVE_ATTACKS, MULTI_TARGETED)},
     **{AUTOATTACK + name: text for name, text in _AUTOATTACK_TITLES.items()},
 }
 _LONGEST_TITLE = 16

@@ -2,14 +2,27 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bater.settings.base import Count, CountOrZero, Distinct, NonNegative, PlainName, Positive, Section
+from bater.settings.base import (
+    Count,
+    CountOrZero,
+    Distinct,
+    NonNegative,
+    PlainName,
+    Positive,
+    Real,
+    Section,
+    read_fraction,
+)
 
 STANDARD_ATTACKS = ("fgsm", "pgd", "cw")
 ADAPTIVE_ATTACKS = ("joint", "selective", "orthogonal", "matching", "gradient_free")
 # Prefixes of the names of further attacks that count toward evasion.
 AUTOATTACK, TRANSFER = "outside_", "transfer_"
+# The attack on the images that all of adaptive.attacks left.
+MULTI_TARGETED = "multi_targeted"
+WITHOUT_GRADIENTS = ("gradient_free", f"{AUTOATTACK}square")
 
 
 def _attack_name(name: str) -> str:
@@ -20,10 +33,29 @@ def _attack_name(name: str) -> str:
 
 def _adaptive_name(name: str) -> str:
     # They share the keys of metrics.json, and the report's legends.
-    taken = ("all", "clean", "eps", "harmless", "late", "missed", "n", *STANDARD_ATTACKS)
+    taken: tuple[str, ...] = (
+        "all",
+        "clean",
+        "eps",
+        "harmless",
+        "late",
+        "missed",
+        "n",
+        MULTI_TARGETED,
+        *STANDARD_ATTACKS,
+    )
+    taken += ("improving", "gradient_agreement", "only_with_gradients", "only_without_gradients")
     if name in taken or name.startswith(("evasion", AUTOATTACK, TRANSFER)):
         raise ValueError("that name is taken by the workflow")
     return name
+
+
+def _option(value: Any) -> Any:
+    """An argument of an attack, in which text that is no fraction stays text."""
+    try:
+        return read_fraction(value)
+    except ValueError:
+        return value
 
 
 class FgsmSettings(Section):
@@ -36,7 +68,7 @@ class PgdSettings(Section):
     draws: Count = 4
     steps: Count = 40
     relative_step: Positive = 0.3333
-    stop_below: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
+    stop_below: Annotated[Real, Field(ge=0, lt=0.5)] = 0.0
 
 
 class CwSettings(Section):
@@ -47,7 +79,21 @@ class CwSettings(Section):
     step_size: Positive = 0.2
     initial_const: Positive = 1.0
     confidence: NonNegative = 0.0
-    hold: Annotated[float, Field(ge=0, le=1)] = 0.75
+    hold: Annotated[Real, Field(ge=0, le=1)] = 0.75
+
+
+class SparseSettings(Section):
+    """The `attack.sparse` section: attacks that change few pixels, and that no detector is fitted on."""
+
+    norms: Annotated[list[Literal["l1", "l0"]], Distinct] = Field(default=["l1", "l0"])
+    images: CountOrZero = 200
+    draws: Count = 2
+    steps: Count = 40
+    l1_eps: Positive = 25.0
+
+    @property
+    def names(self) -> list[str]:
+        return [f"sparse_{norm}" for norm in self.norms]
 
 
 class ExtraAttackSettings(Section):
@@ -58,11 +104,11 @@ class ExtraAttackSettings(Section):
     # A file in bater/attacks/standard/methods/.
     method: PlainName = "foolbox"
     foolbox: str = ""
-    options: dict[str, bool | int | float | str] = Field(default={})
+    options: dict[str, Annotated[bool | int | float | str, BeforeValidator(_option)]] = Field(default={})
     eps: Positive | None = None
     images: CountOrZero = 0
     draws: Count = 4
-    hold: Annotated[float, Field(ge=0, le=1)] = 0.75
+    hold: Annotated[Real, Field(ge=0, le=1)] = 0.75
 
     @model_validator(mode="before")
     @classmethod
@@ -83,18 +129,24 @@ class ExtraAttackSettings(Section):
 
 
 class AttackSettings(Section):
-    eps: Annotated[float, Field(ge=0, le=1)] = 0.3
+    eps: Annotated[Real, Field(ge=0, le=1)] = 0.3
     round_to_8_bits: bool = True
     batch_size: Count = 128
     fgsm: FgsmSettings = FgsmSettings()
     pgd: PgdSettings = PgdSettings()
     cw: CwSettings = CwSettings()
+    sparse: SparseSettings = SparseSettings()
     extra: dict[Annotated[PlainName, AfterValidator(_attack_name)], ExtraAttackSettings] = Field(default={})
 
     @property
     def names(self) -> list[str]:
         """The names of the standard attacks, then those of the extra ones."""
         return [*STANDARD_ATTACKS, *self.extra]
+
+    @property
+    def sparse_names(self) -> list[str]:
+        """The names of the sparse attacks. An entry of `extra` with such a name takes its place."""
+        return [name for name in self.sparse.names if name not in self.extra]
 
     def of(self, name: str) -> FgsmSettings | PgdSettings | CwSettings | ExtraAttackSettings:
         """The settings of the attack with this name."""
@@ -114,6 +166,8 @@ class AdaptiveSettings(Section):
     restarts: Count = 3
     queries: Count = 150
     joint_weight: Positive = 1.0
+    targets: CountOrZero = 10
+    long_steps: Count = 200
     outside: Annotated[list[Literal["apgd", "apgd_targeted", "fab", "square"]], Distinct] = Field(default=[])
     outside_steps: Count = 100
     outside_queries: Count = 5000
@@ -124,4 +178,5 @@ class AdaptiveSettings(Section):
     def names(self) -> list[str]:
         """The names of all attacks that count toward evasion."""
         outside = [AUTOATTACK + name for name in self.outside]
-        return [*self.attacks, *outside, *(TRANSFER + name for name in self.transfer_from)]
+        last = [MULTI_TARGETED] if self.attacks and self.targets else []
+        return [*self.attacks, *last, *outside, *(TRANSFER + name for name in self.transfer_from)]

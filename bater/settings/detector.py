@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from bater.core.errors import InputError
 from bater.settings.base import (
@@ -11,11 +11,14 @@ from bater.settings.base import (
     CountOrZero,
     Distinct,
     Name,
+    Real,
     Section,
     Share,
 )
 
-Corruption = Literal["noise", "jpeg", "blur", "brightness", "contrast", "resize"]
+Corruption = Literal[
+    "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate"
+]
 
 
 def _layer_names(value: Any) -> Any:
@@ -26,6 +29,12 @@ def _layer_names(value: Any) -> Any:
 
 def _listed(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def _corruptions(value: Any) -> Any:
+    # Not as a plain union, which would complain once for each of its members.
+    kinds: TypeAdapter[list[Corruption]] = TypeAdapter(Annotated[list[Corruption], Distinct])
+    return value if value == "auto" else kinds.validate_python(_listed(value), strict=True)
 
 
 class SampleSettings(Section):
@@ -55,7 +64,7 @@ class RefitSettings(Section):
 
 
 class DetectorSettings(Section):
-    # A caller who leaves out `name` and `rules` gets BATer as published. The presets ask for `combined`.
+    # A caller who leaves out `name` and `rules` gets BATer as published. The presets ask for `invariant`.
     name: str = "bater"
     # `auto` is held as the empty list.
     layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
@@ -63,8 +72,10 @@ class DetectorSettings(Section):
     evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
-    max_share: Annotated[float, Field(gt=0, le=1)] = 0.25
-    corruptions: Annotated[list[Corruption], BeforeValidator(_listed), Distinct] = Field(default=[])
+    max_share: Annotated[Real, Field(gt=0, le=1)] = 0.25
+    corruptions: Annotated[list[Corruption] | Literal["auto"], PlainValidator(_corruptions)] = Field(
+        default=[]
+    )
     fpr: Share = 0.05
     refit: RefitSettings = RefitSettings()
 

@@ -57,14 +57,8 @@ class Settings(Section):
             )
         if self.detector.refit.rounds and self.detector.rules == "clean_only":
             raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
-        if self.experiments.audits and (
-            self.detector.refit.rounds or self.detector.corruptions or self.detector.rules == "clean_only"
-        ):
-            raise ValueError(
-                "experiments.audits needs a detector that is fitted on the stored attacks, and on no others. "
-                "It does not go with detector.refit.rounds, detector.corruptions or "
-                "detector.rules: clean_only"
-            )
+        if self.experiments.audits and self.detector.rules == "clean_only":
+            raise ValueError("experiments.audits changes rows of attacks, and detector.rules is clean_only")
         targets = [EVERY_ATTACK, *self.attack.names]
         for target in self.experiments.audits:
             if (name := target.partition("-")[0]) not in targets:

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.special import logsumexp
 from scipy.stats import zscore
 
@@ -41,3 +44,23 @@ def test_a_head_from_four_successes_does_not_learn_their_accidents():
         assert weights @ shift > 0
     # The true log odds have weights of length 2. Longer ones would drown the other heads' odds.
     assert max(spreads) < 2
+
+
+def test_the_invariance_penalty_gives_the_minimum_of_its_stated_loss():
+    rng, invariance = np.random.default_rng(0), 0.5
+    clean = rng.normal(size=(100, 3))
+    # A corruption moves the first feature, as the attack does.
+    values = np.vstack(
+        [clean, clean + rng.normal(size=(100, 1)) * [2, 0.3, 0], rng.normal([2, 1, 0], size=(100, 3))]
+    )
+    given = Rows(values, np.repeat([CLEAN, CLEAN, "attack"], 100), np.tile(range(100), 3), np.zeros(3, bool))
+
+    def loss(parameters):
+        original, corrupted, attacked = (values @ parameters[:3] + parameters[3]).reshape(3, 100)
+        log_loss = np.logaddexp(0, [original, corrupted]).mean() / 2 + np.logaddexp(0, -attacked).mean() / 2
+        ridge = np.square(parameters[:3] * values[:200].std(0)).sum() / (2 * 10 * len(values))
+        return log_loss + ridge + invariance * np.var([original, corrupted], axis=0).mean()
+
+    ((weights, bias),) = fit_heads(replace(given, invariance=invariance), "one")
+    assert [*weights, bias] == pytest.approx(minimize(loss, np.zeros(4)).x, abs=2e-3)
+    assert weights[0] < fit_heads(given, "one")[0][0][0] / 2

@@ -7,9 +7,10 @@ from PIL import Image
 
 import bater
 from bater.data.store import EVALUATION, FIT
+from bater.detectors.calibration import Calibration
 from bater.evaluation import corrupted_scans
-from bater.evaluation.corrupted_scans import corrupted_copies, corruption_table
-from bater.evaluation.false_alarms import corruption_metrics
+from bater.evaluation.corrupted_scans import MEASURED, corrupted_copies, corruption_metrics, corruption_table
+from bater.evaluation.corruptions import as_inputs, rotate
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import pictures
 
@@ -24,6 +25,12 @@ def test_noise_has_the_full_size_and_brightness_is_clipped():
     assert values["noise"] == [{80, 120}, {230, 255}]
     assert values["darker"][0] == {85}
     assert values["brighter"] == [{115}, {255}]
+    assert values["gamma"][0] == {round(255 * (100 / 255) ** 1.25)}
+
+
+def test_a_quarter_turn_is_numpys():
+    image = np.random.default_rng(0).integers(0, 256, (3, 6, 6), np.uint8)
+    np.testing.assert_array_equal(rotate(image, 90, None), np.rot90(image, axes=(1, 2)))
 
 
 def test_blur_is_gaussian_and_stays_in_its_image_and_channel():
@@ -51,12 +58,16 @@ def test_the_table_holds_the_verdicts_on_the_first_evaluation_images(
     monkeypatch.setattr(corrupted_scans, "_MOST_IMAGES", images)
     table = corruption_table(detector, clean, 0.003, True, 0)
     assert list(table.columns) == ["change", "source", "label", "predicted", "score", "flagged"]
-    assert table["change"].unique().tolist() == ["noise", "jpeg", "blur", "darker", "brighter"]
+    assert table["change"].unique().tolist() == ["noise", *MEASURED]
     # The budget holds no whole step, so the noise is none.
     for change, changed in {**copies(pixels[sources]), "noise": pixels[sources]}.items():
         rows = table[table["change"] == change]
         assert rows["source"].tolist() == sources
-        np.testing.assert_allclose(rows["score"], detector.scan(changed).score, atol=1e-4)
+        if change == "mild_noise":  # its draws are the table's own
+            continue
+        np.testing.assert_allclose(
+            rows["score"], detector.scan(as_inputs(changed, clean.info)).score, atol=1e-4
+        )
 
 
 def test_metrics_count_alarms_and_correct_labels_for_each_corruption():
@@ -65,11 +76,11 @@ def test_metrics_count_alarms_and_correct_labels_for_each_corruption():
             "change": ["jpeg", "blur"] * 4,
             "label": 1,
             "predicted": [1, 1, 1, 0, 1, 0, 0, 0],
-            "flagged": [False, True] * 3 + [False] * 2,
+            "score": [-1.0, 2.0] * 3 + [-1.0] * 2,
         }
     )
-    measured = corruption_metrics(table)
+    measured = corruption_metrics(table, Calibration(np.linspace(0, 1, 999), 0.05), ["blur"])
     assert measured["jpeg"] == pytest.approx(
-        {"fpr": 0, "fpr_low": 0, "fpr_high": 1 - 0.025**0.25, "accuracy": 0.75}, abs=1e-6
+        {"fpr": 0, "fpr_low": 0, "fpr_high": 1 - 0.025**0.25, "accuracy": 0.75, "fitted": 0}, abs=1e-6
     )
-    assert (measured["blur"]["fpr"], measured["blur"]["accuracy"]) == (0.75, 0.25)
+    assert [measured["blur"][key] for key in ("fpr", "accuracy", "fitted")] == [0.75, 0.25, 1]

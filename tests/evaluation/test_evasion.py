@@ -31,7 +31,9 @@ def attempts():
         rows = verdicts(rng, 80, 0.7, 0.6)
         evaded = (rows["predicted"] == 1) & ~rows["flagged"]
         step = np.where(evaded, rng.integers(0, budget + 1, 80), np.nan)
-        frames.append(rows.assign(attack=attack, budget=budget, evaded=evaded, step=step))
+        frames.append(
+            rows.assign(attack=attack, budget=budget, evaded=evaded, step=step, late=step % 20 > 10)
+        )
     return pd.concat(frames, ignore_index=True)
 
 
@@ -49,7 +51,7 @@ def scores():
 def test_the_worst_case_agrees_with_a_loop_over_images(attempts, scores):
     evaded = late = 0
     for source in set(attempts["source"]):
-        shares = [r.step / r.budget for r in attempts.itertuples() if r.source == source and r.evaded]
+        shares = [r.step % 20 / 20 for r in attempts.itertuples() if r.source == source and r.evaded]
         for row in scores[scores["source"] == source].itertuples():
             if row.predicted != row.label and not row.flagged and round(row.linf * 255) <= 76:
                 shares.append(0)
@@ -73,7 +75,10 @@ def test_each_attack_has_its_own_metrics(attack, attempts, scores):
 
 
 def test_what_cannot_be_measured_is_null(attempts, scores):
-    nothing = dict.fromkeys(["evasion", "evasion_low", "evasion_high", "late"])
+    nothing = dict.fromkeys(
+        ["evasion", "evasion_low", "evasion_high", "late", "improving", "gradient_agreement"]
+    )
+    nothing |= {"only_with_gradients": 0, "only_without_gradients": 0}
     assert evasion_metrics(read_attempts({}), scores, 0.25, 100, 0) == {**nothing, "n": 0, "eps": 0.25}
     assert list(evasion_curves(read_attempts({})).columns) == ["series", "share", "step", "evasion"]
     failed = attempts.assign(predicted=0, evaded=False, step=np.nan)
@@ -102,3 +107,26 @@ def test_autoattack_counts_and_what_it_alone_found_is_named(attempts, scores):
     assert measured["missed"] == pytest.approx(1 - ours["evasion"])
     assert evasion_metrics(pd.concat([attempts, autoattack]), scores, EPS, 100, 0)["missed"] == 0
     pd.testing.assert_frame_equal(evasion_curves(both), evasion_curves(attempts))
+
+
+def test_the_two_kinds_of_attack_are_compared_image_by_image(attempts, scores):
+    with_gradients, without = (attempts["evaded"][attempts["attack"] == name].to_numpy() for name in BUDGETS)
+    measured = evasion_metrics(attempts, scores, EPS, 100, 0)
+    assert measured["only_with_gradients"] == (with_gradients & ~without).sum() > 0
+    assert measured["only_without_gradients"] == (without & ~with_gradients).sum() > 0
+
+
+def test_after_a_long_run_on_the_survivors_convergence_is_judged_by_that_run(attempts, scores):
+    first, clean = attempts.query("attack == 'selective'"), scores.query("set == 'clean'").assign(predicted=0)
+    left = first[~first["evaded"]]
+    place = np.arange(len(left))
+    last = left.assign(attack="multi_targeted", evaded=place < 5, late=place < 2, improving=place < 8)
+    last = last.assign(
+        step=np.where(last["evaded"], 30, np.nan), gradient_agreement=np.where(place < 5, 0, 0.9)
+    )
+    both = pd.concat([first.assign(improving=False), last])
+    measured = evasion_metrics(both, clean, EPS, 100, 0)
+    evaded = first["evaded"].sum() + 5
+    keys = ("evasion", "late", "improving", "gradient_agreement")
+    assert [measured[key] for key in keys] == pytest.approx([evaded / 80, 2 / 80, 3 / 80, 0.9])
+    assert evasion_curves(both).query("series == 'multi_targeted'")["evasion"].iloc[-1] == evaded / 80

@@ -1,8 +1,11 @@
 import pytest
+from scipy.stats import binomtest
 
+from bater.evaluation.evasion import effort_metrics
 from bater.evaluation.roc import rate
+from bater.report.informed import gradient_free_p_value
 from bater.report.verdict import verdict
-from bater.settings import ADAPTIVE_ATTACKS
+from bater.settings import ADAPTIVE_ATTACKS, AdaptiveSettings
 
 
 def attack(caught, of=1000, l2=6.0, fitted=1):
@@ -14,34 +17,44 @@ def attack(caught, of=1000, l2=6.0, fitted=1):
     }
 
 
-def adaptive(evaded=5, of=100, late=0.0, attacks=ADAPTIVE_ATTACKS, robust=0.0, gradient_free=0.0):
-    own = {
-        name: {"evasion": gradient_free if name == "gradient_free" else 0.03, "robust_accuracy": robust}
-        for name in attacks
-    }
-    return {**rate("evasion", evaded, of), "n": of, "eps": 0.3, "late": late, **own}
+def adaptive(evaded=5, of=100, attacks=ADAPTIVE_ATTACKS, robust=0.0, **totals):
+    own = {name: {"evasion": 0.03, "robust_accuracy": robust} for name in (*attacks, "multi_targeted")}
+    checks = {"late": 0, "improving": 0, "gradient_agreement": 0.97}
+    checks |= {"only_with_gradients": 0, "only_without_gradients": 0}
+    return {**rate("evasion", evaded, of), "n": of, "eps": 0.3, **checks, **own, **totals}
 
 
-def confirmed(missed=0.0, square=0.01):
+def confirmed(missed=0.0, **totals):
     """A network that is seldom fooled, with AutoAttack on the same images."""
-    autoattack = {"outside_apgd_targeted": 0.03, "outside_square": square}
-    rows = {name: {"evasion": evasion, "robust_accuracy": 0.9} for name, evasion in autoattack.items()}
-    return adaptive(robust=0.9) | rows | {"missed": missed}
+    rows = {
+        name: {"evasion": 0.03, "robust_accuracy": 0.9}
+        for name in ("outside_apgd_targeted", "outside_square")
+    }
+    return adaptive(robust=0.9, missed=missed, **totals) | rows
+
+
+def effort(classes=10, **settings):
+    return effort_metrics(AdaptiveSettings(outside=["square"], **settings), classes)
 
 
 def corruptions(noise=60, blur=60, of=1000):
     return {"noise": rate("fpr", noise, of), "jpeg": rate("fpr", 0, of), "blur": rate("fpr", blur, of)}
 
 
-def judged(fpr=0.05, **changes):
-    """A detector that passes every test, but for the changes."""
+def passing(**changes):
+    """The metrics of a detector that passes every test, but for the changes."""
     metrics = {
         "clean": rate("fpr", 50, 1000),
         "detect": {"pgd": attack(990), "cw": attack(900, l2=1.5, fitted=0)},
         "adaptive": adaptive(),
+        "effort": effort(),
         "harmless": corruptions(),
     }
-    return verdict({name: part for name, part in (metrics | changes).items() if part is not None}, fpr)
+    return {name: part for name, part in (metrics | changes).items() if part is not None}
+
+
+def judged(fpr=0.05, **changes):
+    return verdict(passing(**changes), fpr)
 
 
 @pytest.mark.parametrize(
@@ -82,8 +95,13 @@ def test_yes_needs_every_finding(changes, grade, answer):
         (adaptive(robust=0.9), "unknown", "seldom fooled the classifier"),
         (confirmed(missed=0.02), "good", "held"),
         (confirmed(missed=0.03), "unknown", "found 3.0% that the others missed"),
-        (confirmed(square=0.04), "unknown", "masked"),
-        (adaptive(gradient_free=0.04), "unknown", "masked"),
+        (adaptive(late=0.01, improving=0.01), "unknown", "not converged"),
+        (adaptive(1, of=40, late=0.025), "good", "held"),
+        (confirmed(only_without_gradients=1), "good", "held"),
+        (adaptive(only_without_gradients=5, only_with_gradients=2), "good", "held"),
+        (adaptive(only_without_gradients=5), "unknown", "masked"),
+        (adaptive(gradient_agreement=0.5), "unknown", "masked"),
+        (adaptive(eps=0), "unknown", "Raise attack.eps"),
         (adaptive(0, of=0, late=None, attacks=[]), "unknown", "Not measured"),
     ],
 )
@@ -109,6 +127,38 @@ def test_low_evasion_is_believed_only_of_strong_attacks(measured, grade, text):
 )
 def test_catching_goes_by_the_interval(attacks, grade):
     assert judged(detect=dict(zip("ab", attacks, strict=False))).off_the_shelf.grade == grade
+
+
+@pytest.mark.parametrize(
+    ("spent", "measured", "advice"),
+    [
+        (effort(steps=29), adaptive(), "Raise adaptive.steps to 30."),
+        (effort(restarts=1, queries=10), adaptive(), "adaptive.restarts to 2 and adaptive.queries to 50"),
+        (effort(targets=8), adaptive(), "adaptive.targets to 9"),
+        (effort(1000, targets=9), adaptive(), "adaptive.targets to 10"),
+        (effort(long_steps=50), adaptive(), "adaptive.long_steps to 200"),
+        (effort(outside_queries=10), confirmed(), "adaptive.outside_queries to 5000"),
+        (None, adaptive(), "Run `dvc repro` again"),
+    ],
+)
+def test_too_little_effort_cannot_earn_a_good_grade_but_can_a_bad_one(spent, measured, advice):
+    found = judged(effort=spent, adaptive=measured).informed
+    assert found.grade == "unknown"
+    assert advice in found.answer
+    assert judged(effort=spent, adaptive=adaptive(60)).informed.grade == "bad"
+
+
+@pytest.mark.parametrize(("without", "with_gradients"), [(1, 0), (5, 0), (7, 3), (2, 9)])
+def test_the_paired_test_is_the_exact_sign_test(without, with_gradients):
+    found = gradient_free_p_value({"only_without_gradients": without, "only_with_gradients": with_gradients})
+    assert found == pytest.approx(binomtest(without, without + with_gradients, alternative="greater").pvalue)
+
+
+@pytest.mark.parametrize(("fpr", "flagged"), [(0.4, 400), (0.15, 150), (0.05, 300), (0.4, 50)])
+def test_many_false_alarms_earn_no_good_grade_whatever_was_asked(fpr, flagged):
+    found = judged(fpr, clean=rate("fpr", flagged, 1000), harmless=corruptions(flagged, flagged))
+    assert {each.grade for each in found.findings.values()} <= {"bad", "unknown"}
+    assert (found.grade, found.answer) == ("bad", "No: it flags too many clean images.")
 
 
 def test_the_worst_attack_is_named_and_unseen_ones_are_judged_apart():
@@ -150,6 +200,7 @@ def test_a_detector_that_finds_nothing_is_not_praised_for_ignoring_noise():
         ({"harmless": corruptions(blur=90)}, "unknown"),
         ({"harmless": corruptions(blur=130)}, "bad"),
         ({"fpr": 0.01}, "bad"),
+        ({"fpr": 0.1, "harmless": corruptions(blur=150)}, "bad"),
         ({"harmless": None}, "unknown"),
         ({"harmless": None, "clean": rate("fpr", 200, 1000)}, "bad"),
     ],

@@ -38,6 +38,9 @@ FEW_STEPS = {
     "adaptive.images": 2,
     "adaptive.steps": 2,
     "adaptive.restarts": 1,
+    "adaptive.targets": 1,
+    "adaptive.long_steps": 2,
+    "attack.sparse": {"norms": ["l1", "l0"], "images": 2, "draws": 1, "steps": 2, "l1_eps": 12.0},
     "evaluate.resamples": 100,
 }
 FACTORY = """

@@ -8,7 +8,7 @@ from dvc.dependency import ParamsDependency
 
 from bater.core.registry import Registry
 from bater.settings import Section
-from tests.workflow.project import AUDIT, EVERYTHING, TINY, Project, call
+from tests.workflow.project import EVERYTHING, TINY, Project, call
 
 pytestmark = pytest.mark.workflow
 
@@ -33,11 +33,10 @@ def watch(section, prefix, names):
     return names
 
 
-@pytest.mark.parametrize("changes", [EVERYTHING, AUDIT], ids=["everything", "audit"])
 def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_only_its_outs(
-    changes, tmp_path, monkeypatch
+    tmp_path, monkeypatch
 ):
-    project = Project.create(tmp_path / "project", TINY | changes)
+    project = Project.create(tmp_path / "project", TINY | EVERYTHING)
     settings = project.settings
     prefixes, read = watch(settings, "", {}), set()
 

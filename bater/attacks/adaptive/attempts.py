@@ -1,7 +1,7 @@
 """Tables of an adaptive attack's best attempt at each clean image, with the deployed verdict on it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +23,23 @@ OnStep = Callable[[int], object]
 
 
 @dataclass(frozen=True)
-class EvasionAttack:
-    """An attack on one detector, ready to run on a batch.
+class Found:
+    """The best image in each ball, the step that found it, and further columns about the search."""
 
-    `run(ball, labels, on_step)` returns the best image in each ball, and the step that found it. `budget` is
-    the most steps that it takes, or 0 if it does not tell its steps.
+    images: torch.Tensor
+    steps: torch.Tensor
+    columns: Mapping[str, torch.Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EvasionAttack:
+    """An attack on one detector, ready to run on a batch as `run(ball, labels, on_step)`.
+
+    `budget` is the most steps that it takes, or 0 if it does not tell its steps.
     """
 
     name: str
-    run: Callable[[Ball, torch.Tensor, OnStep], tuple[torch.Tensor, torch.Tensor]]
+    run: Callable[[Ball, torch.Tensor, OnStep], Found]
     budget: int = 0
 
 
@@ -54,9 +62,9 @@ def attempts(
             def on_step(step: int) -> None:
                 bar.update(before + step * len(images) - bar.n)
 
-            found, found_at = attack.run(ball, labels, on_step)
+            found = attack.run(ball, labels, on_step)
             on_step(steps)
-            return found, _verdict_columns(attacked, ball, labels, found, found_at, attack.budget)
+            return found.images, _verdict_columns(attacked, ball, labels, found, attack.budget)
 
         runner = AttackRunner(clean, settings, seed, detector.device)
         yield from runner.batches(attack_batch, chosen, f"adaptive/{attack.name}")
@@ -80,12 +88,11 @@ def _verdict_columns(
     detector: DefendedClassifier,
     ball: Ball,
     labels: torch.Tensor,
-    found: torch.Tensor,
-    found_at: torch.Tensor,
+    found: Found,
     budget: int,
 ) -> dict[str, Any]:
     true = labels.cpu().numpy()
-    verdicts = detector.scan(as_stored(found, ball.round_to_8_bits))
+    verdicts = detector.scan(as_stored(found.images, ball.round_to_8_bits))
     evaded = (verdicts.label != true) & ~verdicts.flagged
     return {
         "predicted": verdicts.label,
@@ -95,6 +102,7 @@ def _verdict_columns(
         "flagged": verdicts.flagged,
         "evaded": evaded,
         "source_correct": detector.scan(ball.clean).label == true,
-        "step": pa.array(found_at.cpu().numpy(), mask=~evaded | (budget == 0)),
+        "step": pa.array(found.steps.cpu().numpy(), mask=~evaded | (budget == 0)),
         "budget": np.full(len(true), budget),
+        **{name: values.cpu().numpy() for name, values in found.columns.items()},
     }

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn.functional import softsign
 
-from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
 from bater.attacks.adaptive.judgement import Judgement, score_unit
 from bater.attacks.adaptive.search import SAFETY
 from bater.attacks.ball import Ball
@@ -80,12 +80,12 @@ def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedCla
     }
     kind, options = parts[name]
 
-    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> Found:
         found = ball.clean.clone()
         for label in labels.unique().tolist() if ball.eps else []:
             model, rows = EvasionLogits(detector, label, ball.round_to_8_bits).eval(), labels == label
             attack = kind(model, norm="Linf", eps=ball.eps, seed=int(torch.randint(2**31, ())), **options)
             found[rows] = attack(ball.clean[rows], labels[rows]).detach()
-        return ball.stored(found), torch.zeros_like(labels)
+        return Found(ball.stored(found), torch.zeros_like(labels))
 
     return EvasionAttack(AUTOATTACK + name, run)

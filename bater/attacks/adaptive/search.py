@@ -1,9 +1,11 @@
 """The loop that every adaptive attack runs in."""
 
+from collections.abc import Callable
+
 import torch
 
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
 from bater.attacks.adaptive.guides import Guides
 from bater.attacks.adaptive.judgement import Judgement, score_unit
 from bater.attacks.adaptive.served import as_attacked
@@ -16,6 +18,9 @@ from bater.settings import AdaptiveSettings
 
 # In another batch an image's sums are rounded otherwise, which must not undo an evasion.
 SAFETY = 1e-3
+
+# As `BestIterates.offer`.
+Offer = Callable[[torch.Tensor, Judgement, int], torch.Tensor]
 
 
 class BestIterates:
@@ -40,17 +45,24 @@ class BestIterates:
         return (scores > self._threshold - safety * self._unit).nonzero()[:, 0]
 
 
+def attacker_of(detector: DefendedClassifier, clean: ImageTable, settings: AdaptiveSettings) -> Attacker:
+    """An attacker with guides from the fitting split of `clean`."""
+    return Attacker(as_attacked(detector, clean), Guides.from_fitting_split(detector, clean), settings)
+
+
 def searching_attack(
     name: str, kind: type[Attack], settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
 ) -> EvasionAttack:
-    """`search` with attacks of this kind, and with guides from the fitting split of `clean`."""
-    attacker = Attacker(as_attacked(detector, clean), Guides.from_fitting_split(detector, clean), settings)
+    """`search` with attacks of this kind. The column `late` marks a find in the last half of its run."""
+    attacker = attacker_of(detector, clean, settings)
+    length = kind.length(settings)
 
-    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> Found:
         best = search(kind, attacker, ball, labels, on_step)
-        return best.images, best.steps
+        late = (best.steps > 0) & (2 * ((best.steps - 1) % length + 1) > length)
+        return Found(best.images, best.steps, {"late": late})
 
-    return EvasionAttack(name, run, settings.restarts * kind.length(settings))
+    return EvasionAttack(name, run, settings.restarts * length)
 
 
 def search(
@@ -61,28 +73,41 @@ def search(
     on_step: OnStep = lambda step: None,
 ) -> BestIterates:
     """Attack one batch. A step is one judged iterate, and the clean image is step 0."""
-    detector, length = attacker.detector, kind.length(attacker.settings)
-    best = BestIterates(ball.clean, labels, detector.calibration)
-    with torch.no_grad():
-        clean = Judgement(ball.clean, *detector.judge(ball.clean))
-    rows = best.offer(torch.arange(len(labels), device=labels.device), clean, 0, safety=0)
-    goal = Goal(ball, labels, clean.log_probabilities)
+    length = kind.length(attacker.settings)
+    best, goal, rows = start_search(attacker.detector, ball, labels)
     for run in range(attacker.settings.restarts if ball.eps else 0):
         if not len(rows):
             break
-        attack = kind(attacker, goal.only(rows), run)
-        for step in range(1, length + 1):
-            with torch.set_grad_enabled(kind.needs_gradients):
-                images = attack.goal.ball.stored(attack.point).requires_grad_(kind.needs_gradients)
-                seen = Judgement(images, *detector.judge(images))
-                waiting = best.offer(rows, seen, run * length + step)
-                if step < length and len(waiting):
-                    # The point itself is never rounded, so steps of less than 1/255 add up.
-                    attack.point = attack.goal.ball.project(attack.step(seen, (step - 1) / length).detach())
-            del seen  # with whatever is left of its graph, before the next is built
-            on_step(run * length + step)
-            if len(waiting) < len(rows):
-                rows, attack = rows[waiting], attack.only(waiting)
-            if not len(rows):
-                break
+        steps = range(run * length + 1, (run + 1) * length + 1)
+        rows = run_once(kind(attacker, goal.only(rows), run), rows, steps, best.offer, on_step)
     return best
+
+
+@torch.no_grad()
+def start_search(
+    detector: DefendedClassifier, ball: Ball, labels: torch.Tensor
+) -> tuple[BestIterates, Goal, torch.Tensor]:
+    """The clean images as the best iterates, the goal, and the rows that do not evade as they are."""
+    best = BestIterates(ball.clean, labels, detector.calibration)
+    clean = Judgement(ball.clean, *detector.judge(ball.clean))
+    rows = best.offer(torch.arange(len(labels), device=labels.device), clean, 0, safety=0)
+    return best, Goal(ball, labels, clean.log_probabilities), rows
+
+
+def run_once(attack: Attack, rows: torch.Tensor, steps: range, offer: Offer, on_step: OnStep) -> torch.Tensor:
+    """Make one run on these rows of the batch, and offer each iterate. Returns the rows yet to evade."""
+    for done, step in enumerate(steps):
+        with torch.set_grad_enabled(attack.needs_gradients):
+            images = attack.goal.ball.stored(attack.point).requires_grad_(attack.needs_gradients)
+            seen = Judgement(images, *attack.attacker.detector.judge(images))
+            waiting = offer(rows, seen, step)
+            if step != steps[-1] and len(waiting):
+                # The point itself is never rounded, so steps of less than 1/255 add up.
+                attack.point = attack.goal.ball.project(attack.step(seen, done / len(steps)).detach())
+        del seen  # with whatever is left of its graph, before the next is built
+        on_step(step)
+        if len(waiting) < len(rows):
+            rows, attack = rows[waiting], attack.only(waiting)
+        if not len(rows):
+            break
+    return rows

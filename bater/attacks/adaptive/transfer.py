@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from bater.attacks.adaptive.attack import Goal
-from bater.attacks.adaptive.attempts import EvasionAttack, OnStep
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
 from bater.attacks.adaptive.judgement import Judgement
 from bater.attacks.adaptive.search import BestIterates
 from bater.attacks.ball import Ball
@@ -28,7 +28,7 @@ def transfer_attack(
         return log_odds(source(images), classes)
 
     @torch.no_grad()
-    def run_batch(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> tuple[torch.Tensor, torch.Tensor]:
+    def run_batch(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> Found:
         best, rivals = (
             BestIterates(ball.clean, labels, detector.calibration),
             Goal(ball, labels, source(ball.clean)).rivals,
@@ -41,6 +41,6 @@ def transfer_attack(
             own, objective = ball.only(rows), partial(odds_of, rivals[rows, run % rivals.shape[1]])
             sent = own.stored(ascend(objective, own, own.random(), settings.steps))
             rows = rows[best.offer(rows, Judgement(sent, *detector.judge(sent)), run + 1)]
-        return best.images, best.steps
+        return Found(best.images, best.steps)
 
     return EvasionAttack(TRANSFER + name, run_batch)

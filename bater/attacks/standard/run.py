@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bater.attacks.runner import AttackRunner
+from bater.attacks.standard.attack import Attack
 from bater.attacks.standard.methods import make_attack
 from bater.core.progress import counted
 from bater.data.arrays import to_unit_range
@@ -23,14 +24,27 @@ def attack_table(
     starts = next(clean.batches(_STARTING_IMAGES, clean.first(FIT, _STARTING_IMAGES)))
     attack = make_attack(name, settings, to_unit_range(clean.pixels(starts), network.device))
     chosen = choose_targets(clean.column("side"), settings.of(name).images)
+    write_attacked(attack, chosen, settings, network, clean, seed, out)
+
+
+def write_attacked(
+    attack: Attack,
+    chosen: np.ndarray,
+    settings: AttackSettings,
+    network: BayesianNetwork,
+    clean: ImageTable,
+    seed: int,
+    out: Path,
+) -> None:
+    """Write to `out` an attacked copy of each image that the mask `chosen` marks."""
     runner = AttackRunner(clean, settings, seed, network.device)
     batches = runner.batches(
         lambda images, labels: (attack(network, images, labels), {}),
         chosen,
-        f"attack/{name}",
+        f"attack/{attack.name}",
         on_cluster=True,
     )
-    runner.write(out, counted(batches, f"attack {name}", int(chosen.sum())))
+    runner.write(out, counted(batches, f"attack {attack.name}", int(chosen.sum())))
 
 
 def choose_targets(splits: np.ndarray, limit: int) -> np.ndarray:

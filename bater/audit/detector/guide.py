@@ -1,13 +1,14 @@
 """Predict the effect of deleting or repeating each row, from each logistic head's Laplace posterior."""
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import expit
 
 from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.exact import Contrast
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.local import STEPS
-from bater.detectors.heads import CLEAN
+from bater.detectors.heads import CLEAN, Rows, inverse_root
 from bater.detectors.method import is_of_channel
 from bater.detectors.regression import LogisticHead
 
@@ -21,20 +22,21 @@ def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> 
     """
     features, kinds = refit.regression.features, rows.split.kinds
     values = np.vstack([part[features].to_numpy(float) for part in rows.parts.values()])
+    of_channel = np.array([is_of_channel(name) for name in features])
+    all_rows = Rows(values, kinds, rows.split.sources, of_channel, rows.split.method.invariance)
     per_attack = rows.settings.rules == "per_attack"
     fitted_on = [[attack] for attack in refit.attacks] if per_attack else [refit.attacks]
     predicted = np.zeros((2, len(rows)))
     for head, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
         seen = np.isin(kinds, [CLEAN, *attacks])
-        predicted[:, seen] += _through_head(head, slope, values[seen], kinds[seen], refit.weights[seen])
+        predicted[:, seen] += _through_head(head, slope, all_rows[seen], refit.weights[seen])
     return predicted
 
 
-def _through_head(
-    head: LogisticHead, slope: np.ndarray, values: np.ndarray, kinds: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _through_head(head: LogisticHead, slope: np.ndarray, rows: Rows, weights: np.ndarray) -> np.ndarray:
     """The predicted changes, 2 x rows, that act through one logistic head and the rows it was fitted on."""
-    clean, coefficients = kinds == CLEAN, np.array(list(head.weights.values()))
+    values, kinds, clean = rows.values, rows.kinds, rows.clean
+    coefficients = np.array(list(head.weights.values()))
     centre, scale = values[clean].mean(0), values[clean].std(0)
     used = (coefficients != 0) & (scale > 0)
     design = np.column_stack([np.ones(len(values)), (values - centre)[:, used] / scale[used]])
@@ -46,10 +48,15 @@ def _through_head(
 
     residuals = ~clean - expit(values @ coefficients + head.bias)
     likelihood_gradient = (weights * shares * residuals) @ design[:, 1:]
-    of_channel = np.array([is_of_channel(name) for name in head.weights])[used]
-    precision = _prior_precision((coefficients * scale)[used], likelihood_gradient, of_channel)
-    posterior = LaplaceLogistic(design, ~clean, np.append(_FLAT_PRECISION, precision) ** -0.5)
-    local = Contrast(posterior, direction).at(weights * shares)
+    standardised, spreads = (coefficients * scale)[used], np.outer(scale[used], scale[used])
+    invariance = weights.sum() * rows.invariance_penalty()[np.ix_(used, used)] / spreads
+    rest = _prior_precision(
+        standardised, likelihood_gradient - invariance @ standardised, rows.of_channel[used]
+    )
+    # In this basis the prior is a standard normal.
+    basis = block_diag(_FLAT_PRECISION**-0.5, inverse_root(np.diag(rest) + invariance))
+    posterior = LaplaceLogistic(design @ basis, ~clean, np.ones(len(basis)))
+    local = Contrast(posterior, direction @ basis).at(weights * shares)
     # Each kind keeps its share, so what one row gains is taken from the others of its kind.
     of_kind = (np.bincount(kind, weights * shares * local.gradient) / np.bincount(kind, weights))[kind]
     return np.array([local.change(step * shares) - step * of_kind for step in STEPS])

@@ -44,7 +44,10 @@ class FittingRows:
         return len(self.split.kinds)
 
     def names(self, rows: np.ndarray) -> list[str]:
-        return [f"{self.split.kinds[row] or 'clean'}-{self.split.sources[row]}" for row in rows]
+        """Each row as SET-SOURCE. SET is "clean", a benign corruption or an attack."""
+        clean = self.parts[CLEAN].reindex(columns=["corruption"])["corruption"].fillna("clean")
+        sets = [*clean, *self.split.kinds[len(clean) :]]
+        return [f"{sets[row]}-{self.split.sources[row]}" for row in rows]
 
     def refit(self, weights: np.ndarray) -> Refit:
         """Fit and calibrate as the fit stage does, so layers, penalties and threshold are chosen anew."""
@@ -63,11 +66,7 @@ class FittingRows:
             ours, theirs = (each.score_rows(self.tables.clean) for each in (refit.regression, saved))
             if np.abs(ours - theirs).max() <= _SAME_SCORES * theirs.std():
                 return refit
-        cause = (
-            "It was also fitted on images that are not stored. Set detector.refit.rounds to 0"
-            if self.settings.refit.rounds
-            else "The tables or the parameters have changed since it was fitted. Fit it again"
-        )
         raise InputError(
-            f"A refit from the stored tables does not reproduce the saved detector. {cause} to audit it."
+            "A refit from the stored tables does not reproduce the saved detector. The tables or the "
+            "parameters have changed since it was fitted. Fit it again to audit it."
         )

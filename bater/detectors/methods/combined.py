@@ -1,4 +1,4 @@
-"""The default method: BATer's distance, each channel's texture, and the response to input transforms."""
+"""A method that reads BATer's distance, each channel's texture, and the response to input transforms."""
 
 from collections.abc import Mapping, Sequence
 

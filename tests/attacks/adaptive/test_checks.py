@@ -42,7 +42,7 @@ def test_the_wrapped_detector_is_wrong_exactly_where_an_image_evades():
 @pytest.mark.parametrize("name", ["apgd", "apgd_targeted", "fab", "square"])
 def test_each_outside_attack_finds_the_evasion_that_exists(name):
     detector, ball = FourClasses(), Ball(CLEAN, EPS, True)
-    found, _ = autoattack_part(name, SETTINGS, detector).run(ball, zeros(CLEAN), print)
+    found = autoattack_part(name, SETTINGS, detector).run(ball, zeros(CLEAN), print).images
     assert detector.evaded(found).tolist() == [True, False, False]
     assert torch.equal(found, ball.stored(found))
 
@@ -57,6 +57,6 @@ def test_transferred_examples_follow_the_source_and_are_judged_by_the_detector()
     source = nn.Sequential(nn.Flatten(), nn.Linear(16, 2))
     source[1].weight.data = torch.stack([torch.zeros(16), torch.tensor([1.0] * 8 + [-1.0] * 8)])
     detector, ball = Linear(), Ball(CLEAN, EPS, True)
-    found, _ = transfer_attack("twin", source, SETTINGS, detector).run(ball, zeros(CLEAN), print)
+    found = transfer_attack("twin", source, SETTINGS, detector).run(ball, zeros(CLEAN), print).images
     torch.testing.assert_close(found, halves((151, 59), (111, 9), (151, 149)))
     assert detector.evaded(found).tolist() == [True, False, False]

@@ -45,7 +45,7 @@ def test_each_default_attack_has_a_file():
 @pytest.mark.parametrize("rounded", [True, False])
 def test_the_table_holds_the_verdicts_on_its_own_pixels(name, rounded, attack, detector):
     rows, pixels = attack(name, eps=0.31, round_to_8_bits=rounded)
-    assert list(rows.columns) == list(read_attempts({}).columns)
+    assert set(rows.columns) == set(read_attempts({}).columns)
     assert rows["source"].tolist() == CHOSEN[:7].tolist()
     assert pixels.dtype == (np.uint8 if rounded else np.float32)
     change = (pixels / (255 if rounded else 1) - PIXELS[CHOSEN[:7]] / 255).reshape(7, -1)

@@ -1,0 +1,126 @@
+"""Every likely wrong class as a target in turn (Gowal et al., arXiv 1910.09338), by successive halving.
+
+It attacks the survivors: the images that no other adaptive attack got past the detector.
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from bater.attacks.adaptive.attack import Attacker, Goal
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
+from bater.attacks.adaptive.judgement import Judgement, score_unit
+from bater.attacks.adaptive.masking import gradient_agreement
+from bater.attacks.adaptive.methods.selective import Selective
+from bater.attacks.adaptive.search import BestIterates, attacker_of, run_once, start_search
+from bater.attacks.ball import Ball
+from bater.attacks.gradients import per_image
+from bater.data.store import ImageTable
+from bater.detectors.defended import DefendedClassifier
+from bater.settings import MULTI_TARGETED, AdaptiveSettings
+
+# The second round takes this many of the best targets, each for this multiple of the first round's steps.
+_PROMISING, _LONGER = 3, 3
+# Added to the margin of an image that is still classified correctly, which ranks it behind all others.
+_STILL_CORRECT = 1e4
+
+
+@dataclass(frozen=True)
+class Round:
+    targets: int
+    steps: int
+
+
+def rounds(settings: AdaptiveSettings, classes: int) -> list[Round]:
+    """A short run for each target, a longer one for the most promising, and a long one for the best."""
+    targets = min(settings.targets, classes - 1)
+    longer = min(_LONGER * settings.steps, settings.long_steps)
+    return [
+        Round(targets, settings.steps),
+        Round(min(_PROMISING, targets), longer),
+        Round(1, settings.long_steps),
+    ]
+
+
+class Targeted(Selective):
+    """Selective descent from given points towards given classes."""
+
+    def __init__(self, attacker: Attacker, goal: Goal, targets: torch.Tensor, points: torch.Tensor) -> None:
+        super().__init__(attacker, goal, run=0)
+        self.target, self.point = targets, points
+
+
+class MultiTargeted:
+    """The search on one batch.
+
+    `targets`, `points` and `gaps` are images x targets. A gap is how far the best point towards that target
+    is from evading: its score's lead over the threshold, in units of `score_unit`.
+    """
+
+    def __init__(self, attacker: Attacker, ball: Ball, labels: torch.Tensor) -> None:
+        self.attacker, self.rounds = attacker, rounds(attacker.settings, len(attacker.detector.classes))
+        self.best, self.goal, self.waiting = start_search(attacker.detector, ball, labels)
+        self.targets = self.goal.rivals[:, : self.rounds[0].targets]
+        self.points = torch.stack(
+            [ball.project(attacker.guides.near(ball, each, 1)) for each in self.targets.T], 1
+        )
+        self.gaps = ball.clean.new_full(self.targets.shape, torch.inf)
+        self.gaps_before_last_round = self.gaps.amin(1)
+
+    def run(self, on_step: OnStep) -> BestIterates:
+        done = 0
+        for each in self.rounds if self.goal.ball.eps else []:
+            self.gaps_before_last_round = self.gaps.amin(1)
+            for places in self.gaps.argsort(dim=1, stable=True).T[: each.targets]:
+                if len(self.waiting):
+                    self._run_towards(places, range(done + 1, done + each.steps + 1), on_step)
+                done += each.steps
+        return self.best
+
+    @property
+    def still_improving(self) -> torch.Tensor:
+        """Whether the long run closed half of an image's gap or more, so that another like it may evade."""
+        gaps = self.gaps.amin(1)
+        return (gaps < _STILL_CORRECT) & (2 * gaps <= self.gaps_before_last_round)
+
+    def _run_towards(self, places: torch.Tensor, steps: range, on_step: OnStep) -> None:
+        """One run for each waiting image, from its best point towards the target at its entry of `places`."""
+        calibration = self.attacker.detector.calibration
+        threshold, unit = calibration.threshold, score_unit(calibration)
+
+        @torch.no_grad()
+        def offer(rows: torch.Tensor, seen: Judgement, step: int) -> torch.Tensor:
+            own, margin = (rows, places[rows]), seen.margin(self.goal.labels[rows])
+            lead = ((seen.finite_score - threshold) / unit).clamp(max=_STILL_CORRECT - 1)
+            gaps = torch.where(margin < 0, lead, _STILL_CORRECT + margin)
+            self.points[own] = torch.where(per_image(gaps < self.gaps[own]), seen.images, self.points[own])
+            self.gaps[own] = gaps.fmin(self.gaps[own])
+            return self.best.offer(rows, seen, step)
+
+        rows = self.waiting
+        own = rows, places[rows]
+        attack = Targeted(self.attacker, self.goal.only(rows), self.targets[own], self.points[own])
+        self.waiting = run_once(attack, rows, steps, offer, on_step)
+
+
+def multi_targeted_attack(
+    settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
+) -> EvasionAttack:
+    """`MultiTargeted`, with the columns that show whether its failures can be believed.
+
+    `late` marks a find in the last half of the long run, and `improving` is `still_improving`.
+    """
+    attacker = attacker_of(detector, clean, settings)
+    budget = sum(each.targets * each.steps for each in rounds(settings, len(detector.classes)))
+
+    def run(ball: Ball, labels: torch.Tensor, on_step: OnStep) -> Found:
+        search = MultiTargeted(attacker, ball, labels)
+        best = search.run(on_step)
+        columns = {
+            "late": 2 * (budget - best.steps) < settings.long_steps,
+            "improving": search.still_improving,
+            "gradient_agreement": gradient_agreement(attacker.detector, best.images, labels),
+        }
+        return Found(best.images, best.steps, columns)
+
+    return EvasionAttack(MULTI_TARGETED, run, budget)

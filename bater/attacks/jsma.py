@@ -1,0 +1,64 @@
+"""A quick sparse attack, after the saliency map attack (JSMA) of Papernot et al., arXiv 1511.07528.
+
+It gives the fit examples of sparse changes. The detector is judged on other sparse attacks.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bater.attacks.gradients import gradient
+from bater.attacks.rounding import as_stored, to_8_bits
+from bater.core.devices import repeatable_kernels, seeded
+from bater.data.arrays import to_unit_range
+from bater.data.store import FIT, ImageTable, without_images
+from bater.detectors.assembly import Assembly
+from bater.detectors.features import FeatureTables
+from bater.networks.margins import log_odds
+
+# In capitals, which no name under attack.extra can be.
+JSMA = "JSMA"
+_IMAGES, _STEPS = 500, 15
+# Of an image's values, for each step.
+_SHARE = 0.004
+# Each image draws how far a value moves, and the log odds against its label at which it is left alone.
+_REACH, _CONFIDENCE = (0.4, 1.0), (1.0, 21.0)
+
+
+def jsma(
+    model: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, labels: torch.Tensor
+) -> torch.Tensor:
+    """Attacked copies, in 8 bits. Each step moves the few values that promise to lower the label most."""
+    clean = images.flatten(1)
+    attacked, waiting = clean.clone(), torch.arange(len(images), device=images.device)
+    reach, confidence = (clean.new_empty(len(clean)).uniform_(*ends) for ends in (_REACH, _CONFIDENCE))
+    for _ in range(_STEPS):
+        with torch.enable_grad():
+            point = attacked[waiting].view(-1, *images.shape[1:]).requires_grad_()
+            against = -log_odds(model(point), labels[waiting])
+            unfinished = against < confidence[waiting]
+            slope, waiting = gradient(against, point).flatten(1)[unfinished], waiting[unfinished]
+        if not len(waiting):
+            break
+        moved = (clean[waiting] + slope.sign() * reach[waiting, None]).clamp(0, 1)
+        best = (slope * (moved - attacked[waiting])).topk(max(1, round(_SHARE * clean.shape[1]))).indices
+        attacked[waiting] = attacked[waiting].scatter(1, best, moved.gather(1, best))
+    return to_8_bits(attacked.view_as(images))
+
+
+def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed: int) -> FeatureTables:
+    """The tables, with the successes of `jsma` on images of the fitting split as one more attack."""
+    ensemble, device, frames = assembly.ensemble, assembly.ensemble.device, []
+    with seeded(seed, "fit/jsma", device), repeatable_kernels(device), torch.no_grad():
+        for rows in clean.batches(assembly.settings.attack.batch_size, clean.first(FIT, _IMAGES)):
+            images = to_unit_range(clean.pixels(rows), device)
+            labels = torch.from_numpy(rows["label"].to_numpy().astype(np.int64)).to(device)
+            attacked = jsma(ensemble.predictors[0], images, labels)
+            fooled = (ensemble(images).argmax(1) == labels) & (ensemble(attacked).argmax(1) != labels)
+            described = without_images(rows).to_pandas().assign(adversarial=fooled.cpu().numpy())
+            frames.append(described.join(assembly.features(as_stored(attacked, True))))
+    successes = pd.concat(frames, ignore_index=True).query("adversarial")
+    return replace(tables, attacked={**tables.attacked, JSMA: successes})

@@ -1,0 +1,40 @@
+"""The fixed limits that a run is graded by, and the form of a grade."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bater.settings import AUTOATTACK
+
+# The largest shares of images that may evade: in all, late in a run or nearly so, and only under AutoAttack
+# or transfer attacks. One image passes the last two, however few were attacked.
+MOST_EVASION = 0.2
+MOST_LATE = 0.01
+MOST_MISSED = 0.02
+# The least value of each setting under `adaptive` at which a low evasion is believed.
+LEAST_EFFORT = {"steps": 30, "restarts": 2, "queries": 50, "targets": 10, "long_steps": 200}
+LEAST_OUTSIDE_EFFORT = {"outside_steps": 100, "outside_queries": 5000, "outside_targets": 9}
+# Where the adaptive attacks seldom fool the classifier, these must confirm that it is hard to fool.
+CONFIRMING = (f"{AUTOATTACK}apgd_targeted", f"{AUTOATTACK}square")
+# Gradients count as masked below this cosine with the real changes, or if the paired test is significant.
+LEAST_GRADIENT_AGREEMENT = 0.8
+SIGNIFICANCE = 0.05
+# Shares of images: what counts as reliably, and as most of the time.
+RELIABLY, MOSTLY = 0.8, 0.5
+# A wider interval of the detection rate means too few successful attacks to judge.
+WIDEST_INTERVAL = 0.3
+# Alarms on benign images may reach this multiple of the target, and never more than the ceiling.
+ALARM_ROOM, MOST_ALARMS = 2, 0.1
+NOISE = "noise"
+
+Grade = Literal["good", "mixed", "bad", "unknown"]
+Metrics = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer to one question about the detector, with its grade and the results behind it."""
+
+    grade: Grade
+    answer: str
+    evidence: str

@@ -1,0 +1,42 @@
+# The mnist-hardened preset's detector under every attack on 1,000 images, beside its deterministic baseline.
+# `channel` sets the threat model, `outside` is AutoAttack, and `twin` is the deterministic baseline.
+data:
+  name: mnist
+  calibration: 2000
+  fit_share: 0.25
+model:
+  width: 0.8
+train:
+  epochs: 8
+  batch_size: 64
+  lr: 0.002
+  shift: 0
+  channel: {kind: many_step, eps: 0.33, steps: 6}
+attack:
+  fgsm:
+    images: 4000
+    draws: 2
+  pgd:
+    images: 4000
+    draws: 2
+  cw:
+    images: 400
+    initial_const: 10.0
+sample:
+  passes: 2
+detector:
+  name: margin
+  refit:
+    rounds: 1
+    images: 1000
+    restarts: 2
+adaptive:
+  images: 1000
+  steps: 40
+  restarts: 9
+  queries: 100
+  outside: [apgd, apgd_targeted, fab, square]
+  transfer_from: [twin]
+defences:
+  compare:
+    twin: {twin: true}

@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from bater.cli.main import main
+from bater.core.storage import versioned, write_json
+from bater.evaluation.roc import rate
+from bater.report.verdict import QUESTIONS
+from tests.report.test_verdict import adaptive, corruptions, passing
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A run that an informed attacker gets past, with too few images to tell about its false alarms."""
+    clean = {**rate("fpr", 50, 1000), "fpr_target": 0.05}
+    metrics = passing(
+        adaptive=adaptive(90), harmless=corruptions(blur=95), clean=clean, model={"accuracy": 0.9}
+    )
+    write_json(tmp_path / "reports/metrics.json", versioned(metrics))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_json_and_the_text_give_the_same_answers(project, capsys):
+    assert main(["verdict", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert list(found) == ["grade", "answer", *QUESTIONS]
+    assert [found[name]["grade"] for name in QUESTIONS] == ["bad", "good", "good", "good", "unknown"]
+    assert main(["verdict"]) == 0
+    text = capsys.readouterr().out
+    assert found["answer"] in text
+    for name in QUESTIONS:
+        assert list(found[name]) == ["grade", "answer", "evidence"]
+        assert "[{}: {grade}]\n  {answer} {evidence}".format(name, **found[name]) in text
+
+
+@pytest.mark.parametrize(
+    ("required", "code"),
+    [
+        (["off_the_shelf=good"], 0),
+        (["Off-the-shelf = Mixed", "noise=good"], 0),
+        (["off_the_shelf=good", "informed=good"], 1),
+        (["informed=unknown"], 1),
+        (["alarms=mixed"], 1),
+        (["alarms=unknown"], 0),
+        (["overall=good"], 1),
+    ],
+)
+def test_a_requirement_is_met_by_its_grade_or_a_better_one(required, code, project, capsys):
+    assert main(["verdict", "--json", *(f"--require={each}" for each in required)]) == code
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["grade"] == "bad"
+    assert ("not met" in printed.err) == bool(code)
+
+
+@pytest.mark.parametrize(
+    ("required", "message"), [("infomed=good", "Did you mean"), ("alarms", "alarms=GRADE")]
+)
+def test_a_mistyped_requirement_is_not_taken_for_a_met_or_an_unmet_one(required, message, project, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["verdict", "--require", required])
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("content", [None, "", "[]", '{"format_version": 1}'])
+def test_missing_or_broken_metrics_are_an_error(content, project, capsys):
+    (path := project / "reports/metrics.json").unlink()
+    if content is not None:
+        path.write_text(content)
+    assert main(["verdict"]) == 2
+    assert "Traceback" not in (printed := capsys.readouterr().err)
+    assert "metrics.json" in printed
+
+
+def test_results_older_than_the_parameters_pass_no_gate(project, capsys):
+    (project / "dvc.lock").write_text("stages: {evaluate: {params: {params.yaml: {attack.eps: 0.3}}}}")
+    (project / "params.yaml").write_text("attack: {eps: 0.3}")
+    assert main(["verdict", "--require", "noise=good"]) == 0
+    (project / "params.yaml").write_text("attack: {eps: 0.1}")
+    assert main(["verdict", "--require", "noise=good"]) == 2
+    assert main(["verdict"]) == 0
+    assert capsys.readouterr().err.count("older than the change to attack.eps") == 2
