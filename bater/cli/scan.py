@@ -37,7 +37,7 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     add_detector_arguments(parser)
 
 
-def add_detector_arguments(parser: ArgumentParser) -> None:
+def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> None:
     """Add the arguments that say which detector to open, and on which device."""
     parser.add_argument(
         "--detector",
@@ -51,7 +51,8 @@ def add_detector_arguments(parser: ArgumentParser) -> None:
         metavar="FILE.py:FUNCTION",
         help="the function that builds the network, if it is a custom one",
     )
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: %(default)s)")
+    if with_device:
+        parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
 
 
 def run(args: Namespace) -> int:
