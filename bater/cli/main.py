@@ -17,6 +17,7 @@ _COMMANDS = {
     "preset": "write a preset's values to params.yaml",
     "verdict": "answer whether a run's detector should be deployed; a gate for CI",
     "scan": "classify images, and flag those that look adversarial",
+    "serve": "put a detector behind HTTP, for image files and for KServe and Triton clients",
     "evaluate": "judge a saved detector on your own clean and attacked images",
     "recalibrate": "reset the alarm's threshold on your own clean images",
     "audit": "find the few rows of a table that would flip a regression's conclusion",

@@ -23,6 +23,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="a .csv or .parquet file to write (default: print the table)"
     )
+    parser.add_argument(
+        "--monitor",
+        action="store_true",
+        help="also watch the inputs, in order, for drift and near duplicates",
+    )
+    add_monitor_arguments(parser)
     parser.epilog = (
         "Exit codes: 0 all read and none flagged, 1 some flagged, 2 could not run, "
         "3 some input unreadable (whether or not others are flagged)."
@@ -53,6 +59,16 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
     )
     if with_device:
         parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
+
+
+def add_monitor_arguments(parser: ArgumentParser) -> None:
+    """Add the monitor's setting that `scan` and `serve` have in common."""
+    parser.add_argument(
+        "--duplicate-distance",
+        type=float,
+        metavar="X",
+        help="the share of fingerprint bits in which near duplicates may differ (default: 0.25; if grey, 0.04)",
+    )
 
 
 def run(args: Namespace) -> int:
@@ -97,22 +113,26 @@ def _scan(args: Namespace) -> int:
     from bater.core.storage import replacing
     from bater.deploy.destinations import require_results_file
     from bater.deploy.inputs import count_pictures, find_files
+    from bater.deploy.monitor import Monitor
     from bater.deploy.opening import open_detector
     from bater.deploy.results import print_table, writer_for
     from bater.deploy.stream import scan_files
     from bater.deploy.tally import Tally
 
+    if args.duplicate_distance is not None and not args.monitor:
+        raise InputError("--duplicate-distance is a setting of the monitor. Add --monitor.")
     if args.out is not None:
         write = writer_for(args.out)
         require_results_file(args.out, find_files(args.images))
     total = count_pictures(args.images)
     detector = open_detector(args.detector, args.network, args.device)
+    monitor = Monitor(detector, distance=args.duplicate_distance) if args.monitor else None
     tally = Tally()
 
     def results() -> Generator["pa.Table", None, None]:
         shares_screen = args.out is None and sys.stdout.isatty()
         with progress_bar("scan", total) as bar:
-            for rows in scan_files(detector, find_files(args.images)):
+            for rows in scan_files(detector, find_files(args.images), monitor):
                 tally.add(rows)
                 if shares_screen:
                     bar.clear()
@@ -131,6 +151,9 @@ def _scan(args: Namespace) -> int:
             print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
     if tally.warned:
         print(f"warning: {tally.warned:,} images have an entry in the column `warning`.", file=sys.stderr)
+    if monitor is not None:
+        drift = f"drift at image {monitor.first_drift:,}" if monitor.first_drift else "no drift"
+        print(f"monitor: {monitor.near_duplicates:,} near duplicates, {drift}.", file=sys.stderr)
     share = f" ({tally.flagged / tally.scanned:.1%})" if tally.scanned else ""
     print(
         f"{tally.scanned:,} scanned, {tally.flagged:,} flagged{share}, "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -18,9 +18,11 @@ from bater.data.arrays import check_layout, to_unit_range
 from bater.data.decode import Picture
 from bater.data.preprocess import decode_for, network_input
 from bater.deploy.inputs import Found, pictures
+from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
-from bater.detectors.deployed import Detector
+from bater.detectors.deployed import Detector, Verdicts
 
+NEAR_DUPLICATE = "a near duplicate of earlier images"
 _MOST_IMAGES = 256
 _BATCH_BYTES = 64 << 20
 _CPU = torch.device("cpu")
@@ -40,7 +42,7 @@ class Batch:
 
 
 def read_batches(files: Iterable[Path], detector: Detector) -> Iterator[Batch]:
-    return (_decoded(shard, detector) for shard in _shards(files, detector.shape))
+    return (decode_batch(shard, detector) for shard in _shards(files, detector.shape))
 
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
@@ -50,7 +52,8 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
         yield shard
 
 
-def _decoded(shard: list[Found], detector: Detector) -> Batch:
+def decode_batch(shard: list[Found], detector: Detector) -> Batch:
+    """Decode and preprocess pictures. One that cannot be read gets an error, and stops no other."""
     images = []
     errors: list[str | None] = []
     warnings: list[str | None] = []
@@ -81,15 +84,41 @@ def _pixels(picture: Picture, detector: Detector) -> tuple[np.ndarray, str | Non
     return to_unit_range(pixels, _CPU).numpy(), decoded.warning()
 
 
-def scan_files(detector: Detector, files: Iterable[Path]) -> Iterator[pa.Table]:
-    """Tables of results, with a row for each image and each unreadable input, in order."""
-    on_gpu = detector.device.type == "cuda"
-    return in_order(partial(_scanned, detector), _shards(files, detector.shape), on_gpu)
+def scan_files(
+    detector: Detector, files: Iterable[Path], monitor: Monitor | None = None
+) -> Iterator[pa.Table]:
+    """Tables of results, with a row for each image and each unreadable input, in order.
+
+    A monitor observes the images in that order, and its near duplicates get a warning.
+    """
+    on_gpu, shards = detector.device.type == "cuda", _shards(files, detector.shape)
+    if monitor is None:
+        return in_order(partial(_scanned, detector), shards, on_gpu)
+    # The stream has one monitor, so a cluster's workers send the pixels back to it.
+    judged = in_order(partial(_judged, detector), shards, on_gpu)
+    return (results_table(monitored(batch, verdicts, monitor), verdicts) for batch, verdicts in judged)
+
+
+def _judged(detector: Detector, shard: list[Found]) -> tuple[Batch, Verdicts]:
+    batch = decode_batch(shard, detector)
+    return batch, detector.scan(batch.images)
 
 
 def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
-    batch = _decoded(shard, detector)
-    verdicts = detector.scan(batch.images)
+    return results_table(*_judged(detector, shard))
+
+
+def monitored(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
+    """Show a batch to the monitor, and return it with NEAR_DUPLICATE at the end of the warnings that need it."""
+    readable = np.flatnonzero([error is None for error in batch.errors])
+    warnings = list(batch.warnings)
+    for place in readable[monitor.observe(batch.images, verdicts).near_duplicate]:
+        warnings[place] = "; ".join(filter(None, [warnings[place], NEAR_DUPLICATE]))
+    return replace(batch, warnings=warnings)
+
+
+def results_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
+    """A row for each input of a batch, given the verdicts on its readable ones. The others are flagged."""
     read = np.array([error is None for error in batch.errors])
     # Taking a null index gives a null, so an unreadable input has no label and no score.
     places = pa.array(read.cumsum() - 1, mask=~read)

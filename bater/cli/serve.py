@@ -1,0 +1,120 @@
+"""`bater serve`."""
+
+import logging
+import math
+import os
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from importlib.util import find_spec
+from ipaddress import ip_address
+from pathlib import Path
+
+from bater.cli.scan import add_detector_arguments, add_monitor_arguments, with_exit_codes
+from bater.core.errors import InputError, listing
+from bater.deploy.server.options import Options
+
+TOKEN_VARIABLE = "BATER_TOKEN"
+_EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart")
+_LIMITS = {
+    "max_bytes": "the most bytes in a request, before and after decompression",
+    "max_pixels": "the most pixels in an image file",
+    "max_files": "the most images in a request",
+    "max_queue": "the most images that may wait for a verdict",
+    "max_batch": "the most images of several requests that are scanned together",
+    "timeout": "the seconds that a client has for its headers, and again for its body",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.allow_abbrev = False  # or --token SECRET would be read as --token-file
+    add_detector_arguments(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8080, help="0 takes a free one (default: %(default)s)")
+    parser.add_argument("--name", default=Options.name, help="the model's name in /v2 (default: %(default)s)")
+    parser.add_argument(
+        "--token-file",
+        type=Path,
+        metavar="FILE",
+        help=f"require the bearer token in this file (default: that in ${TOKEN_VARIABLE}, if it is set)",
+    )
+    parser.add_argument("--flag-only", action="store_true", help="return no label, score or p-value")
+    parser.add_argument(
+        "--reject-duplicates", action="store_true", help="give near duplicates an error and no verdict"
+    )
+    add_monitor_arguments(parser)
+    for name, meaning in _LIMITS.items():
+        default = getattr(Options, name)
+        parser.add_argument(
+            _flag(name),
+            type=type(default),
+            default=default,
+            metavar="N",
+            help=f"{meaning} (default: {default:,})",
+        )
+
+
+def run(args: Namespace) -> int:
+    return with_exit_codes(_serve, args)
+
+
+def _serve(args: Namespace) -> int:
+    options = _options(args)
+    if missing := [module for module in _EXTRA if find_spec(module) is None]:
+        raise InputError(
+            f"The server needs {listing(missing)}. Install the extra: pip install 'bater[serve]'"
+        )
+    from bater.deploy.server import running
+
+    with running.bind(args.host, args.port) as listener:
+        from bater.deploy.opening import open_detector
+        from bater.deploy.server.app import create_app
+        from bater.deploy.server.service import Service
+
+        app = create_app(Service(open_detector(args.detector, args.network, args.device), options))
+        _set_up_logging()
+        host, port = listener.getsockname()[:2]
+        if options.token is None and not ip_address(host).is_loopback:
+            _say(f"warning: other machines can connect, and need no token. Set {TOKEN_VARIABLE}.")
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        running.run(app, listener, options.timeout, lambda: _say(f"Serving {options.name} on {url}"))
+    return 0
+
+
+def _options(args: Namespace) -> Options:
+    for name in _LIMITS:
+        if not 0 < getattr(args, name) < math.inf:
+            raise InputError(f"{_flag(name)} must be above 0, but it is {getattr(args, name)}.")
+    if not 0 <= args.port <= 65535:
+        raise InputError(f"--port must be from 0 to 65535, but it is {args.port}.")
+    if not re.fullmatch(r"\w[\w.-]*", args.name, re.ASCII):
+        raise InputError(f"--name takes letters, digits, and _ . - after the first, but it is {args.name!r}.")
+    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name in args}
+    return Options(**given, token=_token(args.token_file))
+
+
+def _token(file: Path | None) -> bytes | None:
+    """The token, which is never an argument: other users can list a process's arguments."""
+    if file is None and TOKEN_VARIABLE not in os.environ:
+        return None
+    token = (os.fsencode(os.environ[TOKEN_VARIABLE]) if file is None else file.read_bytes()).strip()
+    # An empty one is refused, since a secret that failed to load must not open the server.
+    if not re.fullmatch(rb"[!-~]+", token):
+        raise InputError(f"{file or TOKEN_VARIABLE} must hold a token: printable ASCII, with no spaces.")
+    return token
+
+
+def _set_up_logging() -> None:
+    # The libraries warn of each malformed request, with which a client could fill the disk.
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    logging.getLogger("bater").setLevel(logging.WARNING)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

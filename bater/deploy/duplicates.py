@@ -1,0 +1,56 @@
+"""Noticing runs of nearly equal images, which an attack without gradients has to send.
+
+As in Blacklight (Li et al., arXiv 2006.14042), each image leaves a small salted fingerprint. Here it is a
+SimHash (Charikar, 2002) of a thumbnail's edges and not a set of exact hashes, so that noise hardly changes it.
+"""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+# An image is a near duplicate if this many remembered ones are close to it. So one retry is none.
+EARLIER_MATCHES = 2
+# Grey images, such as digits, tend to be aligned, and distinct ones are far more alike than photos are.
+COLOUR_DISTANCE, GREY_DISTANCE = 0.25, 0.04
+_BITS = 512
+_SIDE = 32
+_NEIGHBOURHOOD = 5
+# Edges stronger than this count alike, or one bright patch could take over the fingerprint.
+_FULL_CONTRAST = 8 / 255
+
+
+class Fingerprinter:
+    """Maps images to 512 bits. The share of bits in which two differ estimates their angle, over pi."""
+
+    def __init__(self, salt: bytes) -> None:
+        stream = hashlib.shake_256(salt).digest(_SIDE**2 * _BITS // 8)
+        bits = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(_SIDE**2, _BITS)
+        self._directions = torch.from_numpy(bits).float() * 2 - 1
+
+    @torch.no_grad()
+    def __call__(self, images: torch.Tensor) -> np.ndarray:
+        """The fingerprints, N x 8 uint64, of N x C x H x W floats in [0, 1] on the CPU."""
+        grey = functional.adaptive_avg_pool2d(images.mean(1, keepdim=True), _SIDE)
+        around = functional.avg_pool2d(grey, _NEIGHBOURHOOD, 1, _NEIGHBOURHOOD // 2, count_include_pad=False)
+        edges = torch.tanh((grey - around) / _FULL_CONTRAST).flatten(1)
+        return np.packbits((edges @ self._directions > 0).numpy(), 1).view(np.uint64)
+
+
+class RecentFingerprints:
+    """The last `capacity` fingerprints, in a ring of fixed size."""
+
+    def __init__(self, capacity: int) -> None:
+        self._words = np.zeros((_BITS // 64, capacity), np.uint64)
+        self._seen = 0
+
+    def add(self, fingerprint: np.ndarray) -> float:
+        """Remember a fingerprint, and return the share of bits within which it has EARLIER_MATCHES others."""
+        earlier = self._words[:, : self._seen]
+        distances = np.bitwise_count(earlier ^ fingerprint[:, None]).sum(0, np.uint16)
+        self._words[:, self._seen % self._words.shape[1]] = fingerprint
+        self._seen += 1
+        if len(distances) < EARLIER_MATCHES:
+            return np.inf
+        return int(np.partition(distances, EARLIER_MATCHES - 1)[EARLIER_MATCHES - 1]) / _BITS

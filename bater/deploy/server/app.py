@@ -1,0 +1,113 @@
+"""The server's routes."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+
+from bater.core.errors import InputError
+from bater.deploy.inputs import Found
+from bater.deploy.server.middleware import Measure, RequireToken
+from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json
+from bater.deploy.server.service import Service
+from bater.deploy.server.uploads import read_uploads
+
+_LIVE, _READY = "/v2/health/live", "/v2/health/ready"
+
+
+def create_app(service: Service) -> FastAPI:
+    """The ASGI application. Each of its errors is a JSON object with the cause under `error`."""
+    options = service.options
+    outputs = [name for name in OUTPUTS if name in service.columns]
+    model = Model(options.name, service.detector.shape, outputs, options.max_files)
+    # Without FastAPI's pages of docs, which load scripts from other hosts.
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.add_exception_handler(HTTPException, _error)
+    app.add_exception_handler(InputError, _error)
+    _add_scanning(app, service, model)
+    _add_descriptions(app, service, model)
+    if options.token is not None:
+        app.add_middleware(RequireToken, token=options.token, open_paths={_LIVE, _READY})
+    app.add_middleware(Measure, metrics=service.metrics)
+    return app
+
+
+async def _error(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    return JSONResponse({"error": str(error)}, 422)
+
+
+def _model_paths(model: Model) -> list[str]:
+    return [f"/v2/models/{model.name}", f"/v2/models/{model.name}/versions/{VERSION}"]
+
+
+def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
+    # One, since parsed JSON takes many times the memory of its text.
+    parser = ThreadPoolExecutor(1, "parse")
+
+    async def scan(request: Request) -> Response:
+        async with service.admission.body(request) as body:
+            content_type = request.headers.get("content-type", "")
+            files = await asyncio.wrap_future(
+                parser.submit(read_uploads, content_type, body, model.max_images)
+            )
+            rows = await service.scan(files, request.is_disconnected)
+        results = [{name: for_json(value) for name, value in row.items()} for row in rows]
+        if any(row["error"] is None for row in rows):
+            return JSONResponse({"results": results})
+        return JSONResponse({"error": f"{rows[0]['source']}: {rows[0]['error']}", "results": results}, 422)
+
+    async def infer(request: Request) -> Response:
+        async with service.admission.body(request) as body:
+            parsing = parser.submit(model.read, body, request.headers.get(HEADER_LENGTH))
+            inference = await asyncio.wrap_future(parsing)
+            images: list[Found] = [(f"Image {n}", image) for n, image in enumerate(inference.images)]
+            rows = await service.scan(images, request.is_disconnected)
+        for row in rows:
+            if row["error"] is not None:  # a tensor has no empty cell for it
+                raise InputError(f"{row['source']}: {row['error']}")
+        message, tensors = model.answer(inference, rows)
+        if not tensors:
+            return Response(message, media_type="application/json")
+        return Response(
+            message + tensors, 200, {HEADER_LENGTH: str(len(message))}, "application/octet-stream"
+        )
+
+    app.add_route("/v1/scan", scan, ["POST"])
+    for path in _model_paths(model):
+        app.add_route(f"{path}/infer", infer, ["POST"])
+
+
+def _add_descriptions(app: FastAPI, service: Service, model: Model) -> None:
+    def add_constant(name: str, path: str, answer: Any, method: str = "GET") -> None:
+        async def endpoint(request: Request) -> Response:
+            return JSONResponse(answer)
+
+        endpoint.__name__ = name  # the route's label in the metrics
+        app.add_route(path, endpoint, [method])
+
+    async def metrics(request: Request) -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def unknown_model(request: Request) -> Response:
+        raise HTTPException(404, f"Not found. The one model is {model.name!r}, in version {VERSION}.")
+
+    app.add_route("/metrics", metrics)
+    add_constant("health", _LIVE, {"live": True})
+    # The port is open only from when the detector has scanned an image until the server begins to stop.
+    add_constant("health", _READY, {"ready": True})
+    server = {"name": "bater", "version": version("bater"), "extensions": ["binary_tensor_data"]}
+    add_constant("metadata", "/v2", server)
+    index = [{"name": model.name, "version": VERSION, "state": "READY"}]
+    add_constant("metadata", "/v2/repository/index", index, "POST")
+    for path in _model_paths(model):
+        add_constant("metadata", path, model.metadata())
+        add_constant("metadata", f"{path}/config", model.config())
+        add_constant("health", f"{path}/ready", {"name": model.name, "ready": True})
+    app.add_route("/v2/models/{rest:path}", unknown_model, ["GET", "POST"])

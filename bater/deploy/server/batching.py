@@ -1,0 +1,96 @@
+"""Scanning the images of concurrent requests together."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from fastapi import HTTPException
+from starlette.requests import ClientDisconnect
+
+from bater.deploy.stream import Batch
+
+Rows = list[dict[str, Any]]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Job:
+    parts: list[Batch]
+    abandoned: Callable[[], Awaitable[bool]]
+    answer: asyncio.Future[Rows]
+
+    @property
+    def size(self) -> int:
+        return sum(len(part.sources) for part in self.parts)
+
+
+class Batcher:
+    """Runs `scan` in one thread, on all that arrived during its last call. So a lone request never waits.
+
+    A batch holds whole requests: up to `max_batch` images, or one request that has more.
+    """
+
+    def __init__(self, scan: Callable[[Batch], Rows], max_batch: int) -> None:
+        self._scan, self._max_batch = scan, max_batch
+        self._thread = ThreadPoolExecutor(1, "scan")
+        self._waiting: deque[_Job] = deque()
+        self._worker: asyncio.Task[None] | None = None
+
+    async def submit(self, parts: list[Batch], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
+        """The rows for one request's images. They are not scanned if it is abandoned before their turn."""
+        job = _Job(parts, abandoned, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await asyncio.shield(job.answer)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            if jobs := await self._next_jobs():
+                await self._answer(jobs)
+
+    async def _next_jobs(self) -> list[_Job]:
+        jobs: list[_Job] = []
+        room = self._max_batch
+        while self._waiting and (not jobs or self._waiting[0].size <= room):
+            job = self._waiting.popleft()
+            if await job.abandoned():
+                job.answer.set_exception(ClientDisconnect())
+            else:
+                jobs.append(job)
+                room -= job.size
+        return jobs
+
+    async def _answer(self, jobs: list[_Job]) -> None:
+        parts = [part for job in jobs for part in job.parts]
+        try:
+            scanned = self._thread.submit(lambda: self._scan(_joined(parts)))
+            rows = iter(await asyncio.wrap_future(scanned))
+        except Exception:
+            if len(jobs) == 1:
+                _log.exception("A request could not be scanned.")
+                jobs[0].answer.set_exception(
+                    HTTPException(500, "The scan failed. The server's log says why.")
+                )
+                return
+            for job in jobs:  # alone, so that only the one at fault fails
+                await self._answer([job])
+            return
+        for job in jobs:
+            job.answer.set_result(list(islice(rows, job.size)))
+
+
+def _joined(parts: list[Batch]) -> Batch:
+    return Batch(
+        [source for part in parts for source in part.sources],
+        [error for part in parts for error in part.errors],
+        np.concatenate([part.images for part in parts]),
+        [warning for part in parts for warning in part.warnings],
+    )

@@ -1,0 +1,117 @@
+"""Reading a request within the limits on bytes, time, images and pixels. Each is checked before the cost."""
+
+import asyncio
+import io
+import math
+import zlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from fastapi import HTTPException, Request
+
+from bater.core.errors import InputError
+from bater.data.decode import Picture
+from bater.data.formats import open_image
+from bater.data.preprocess import resized_size
+from bater.deploy.server.options import Options
+from bater.settings import Preprocessing
+
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+class Admission:
+    """The bytes and the images of all unanswered requests. Only the event loop's thread may use it."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.held_bytes = self.queued_images = 0
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        """The request's body, decompressed. It counts as held until the block ends."""
+        options, chunks, size = self._options, [], 0
+        if self.queued_images >= options.max_queue:
+            raise _busy()
+        try:
+            try:
+                async with asyncio.timeout(options.timeout):
+                    async for chunk in _chunks(request, options.max_bytes):
+                        chunks.append(chunk)
+                        size += len(chunk)
+                        self.held_bytes += len(chunk)
+                        if self.held_bytes > max(options.max_held_bytes, size):
+                            raise _busy()
+            except TimeoutError:
+                message = f"The body did not arrive within {options.timeout:g} s (--timeout)."
+                raise HTTPException(408, message, {"Connection": "close"}) from None
+            body = b"".join(chunks)
+            chunks.clear()
+            yield body
+        finally:
+            self.held_bytes -= size
+
+    @contextmanager
+    def places(self, images: int) -> Iterator[None]:
+        """Hold places in the queue. An empty queue takes any request, or a large one could never be served."""
+        if self.queued_images and self.queued_images + images > self._options.max_queue:
+            raise _busy()
+        self.queued_images += images
+        try:
+            yield
+        finally:
+            self.queued_images -= images
+
+
+def _busy() -> HTTPException:
+    return HTTPException(429, "The queue is full. Try again shortly.", {"Retry-After": "1"})
+
+
+async def _chunks(request: Request, most: int) -> AsyncIterator[bytes]:
+    """The body's pieces, decompressed. Neither what is sent nor what it expands to may pass `most` bytes."""
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise HTTPException(415, "Content-Encoding must be gzip or deflate, or be left out.")
+    inflater = None if encoding == "identity" else zlib.decompressobj(_GZIP_OR_ZLIB)
+    _require_bytes(int(request.headers.get("content-length", 0)), most)
+    sent = expanded = 0
+    async for chunk in request.stream():
+        sent += len(chunk)
+        try:
+            piece = chunk if inflater is None else inflater.decompress(chunk, most - expanded + 1)
+        except zlib.error as error:
+            raise InputError(f"The body is not valid {encoding}: {error}") from None
+        expanded += len(piece)
+        _require_bytes(max(sent, expanded), most)
+        if inflater is not None and inflater.unused_data:
+            raise InputError(f"The body goes on after the end of its {encoding} stream.")
+        yield piece
+    if inflater is not None and not inflater.eof:
+        raise InputError(f"The body's {encoding} stream is cut short.")
+
+
+def _require_bytes(size: int, most: int) -> None:
+    if size > most:
+        raise HTTPException(413, f"The body is past the limit of {most:,} bytes (--max-bytes).")
+
+
+def require_count(images: int, most: int) -> None:
+    if images > most:
+        raise HTTPException(413, f"A request may hold at most {most:,} images (--max-files).")
+
+
+def within_pixels(picture: Picture, most: int, preprocessing: Preprocessing | None) -> Picture:
+    """The picture, or an error in its place if it is a file whose header shows too many pixels."""
+    if not isinstance(picture, bytes):
+        return picture
+    try:
+        width, height = open_image(io.BytesIO(picture)).size
+        if width * height > most:
+            return InputError(f"{width} x {height} is past the limit of {most:,} pixels")
+        # A thin strip grows when its short side is scaled up.
+        if preprocessing and math.prod(resized_size(height, width, preprocessing)) > most:
+            return InputError(f"{width} x {height} passes the limit of {most:,} pixels once it is resized")
+    except InputError as error:
+        return error
+    except Exception as error:  # Pillow raises many kinds on damaged headers
+        return InputError(f"cannot be read: {error}")
+    return picture

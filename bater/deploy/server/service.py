@@ -1,0 +1,88 @@
+"""From a request's pictures to its rows of results, by the functions that `bater scan` uses."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from starlette.requests import ClientDisconnect
+
+from bater.deploy.inputs import Found
+from bater.deploy.monitor import Monitor
+from bater.deploy.results import SCHEMA
+from bater.deploy.server.batching import Batcher, Rows
+from bater.deploy.server.limits import Admission, within_pixels
+from bater.deploy.server.metrics import Metrics
+from bater.deploy.server.options import Options
+from bater.deploy.stream import NEAR_DUPLICATE, Batch, decode_batch, monitored, results_table
+from bater.detectors.deployed import Detector
+
+_FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
+# Few, since each may hold a photo at its full size.
+_DECODING_THREADS = 2
+_SECONDS_BETWEEN_LOGS = 60
+
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    """A detector behind a queue and a monitor. Its rows have only `columns`, so no route can reveal more."""
+
+    def __init__(self, detector: Detector, options: Options) -> None:
+        self.detector, self.options = detector, options
+        self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else SCHEMA.names
+        self.monitor = Monitor(detector, distance=options.duplicate_distance)
+        self.admission = Admission(options)
+        self.metrics = Metrics(self.admission, self.monitor, options.flag_only)
+        self._decoders = ThreadPoolExecutor(_DECODING_THREADS, "decode")
+        self._batcher = Batcher(self._scan, options.max_batch)
+        self._logged_duplicates_at = -math.inf
+        detector.scan(np.zeros((1, *detector.shape), np.uint8))  # the first call is slow, or may fail
+
+    async def scan(self, pictures: list[Found], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
+        """A row for each picture. Raises ClientDisconnect if `abandoned` turns true before they are scanned."""
+        with self.admission.places(len(pictures)):
+            parts: list[Batch] = []
+            for found in pictures:  # one at a time, so that a large request takes turns with the others
+                if parts and await abandoned():
+                    raise ClientDisconnect
+                parts.append(await asyncio.wrap_future(self._decoders.submit(self._decode, found)))
+            return await self._batcher.submit(parts, abandoned)
+
+    def _decode(self, found: Found) -> Batch:
+        source, picture = found
+        allowed = within_pixels(picture, self.options.max_pixels, self.detector.preprocessing)
+        return decode_batch([(source, allowed)], self.detector)
+
+    def _scan(self, batch: Batch) -> Rows:
+        verdicts = self.detector.scan(batch.images)
+        duplicates, drift_warnings = self.monitor.near_duplicates, self.monitor.drift_warnings
+        watched = monitored(batch, verdicts, self.monitor)
+        self._log_alerts(
+            self.monitor.near_duplicates > duplicates, self.monitor.drift_warnings > drift_warnings
+        )
+        # The monitor's warnings stay out of the rows: they would tell an attacker what it notices.
+        rows = results_table(batch, verdicts).to_pylist()
+        if self.options.reject_duplicates:
+            marks = zip(rows, watched.warnings, strict=True)
+            rows = [_rejected(row) if NEAR_DUPLICATE in (warning or "") else row for row, warning in marks]
+        self.metrics.batch_size.observe(len(rows))
+        for row in rows:
+            outcome = "refused" if row["error"] is not None else "flagged" if row["flagged"] else "passed"
+            self.metrics.images.labels(outcome).inc()
+        return [{name: row[name] for name in self.columns} for row in rows]
+
+    def _log_alerts(self, duplicates: bool, drift: bool) -> None:
+        if drift:
+            _log.warning("Drift: recent scores do not look like those of the calibration images.")
+        if duplicates and time.monotonic() - self._logged_duplicates_at >= _SECONDS_BETWEEN_LOGS:
+            self._logged_duplicates_at = time.monotonic()
+            _log.warning("Near duplicates, as in a query attack: %d so far.", self.monitor.near_duplicates)
+
+
+def _rejected(row: dict[str, Any]) -> dict[str, Any]:
+    return dict.fromkeys(row) | {"source": row["source"], "flagged": True, "error": NEAR_DUPLICATE}
