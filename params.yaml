@@ -127,7 +127,7 @@ adaptive:  # attackers who have the detector, within attack.eps
   queries: 150  # for gradient_free, in place of steps
   joint_weight: 1.0
   targets: 10  # wrong classes that are then tried on each image that has not evaded; 0 is off
-  long_steps: 200  # of the last run, towards its most promising one
+  long_steps: 300  # of each of the last runs, towards its most promising one
   outside: []  # AutoAttack's parts, as a check on ours: apgd, apgd_targeted, fab, square
   outside_steps: 100
   outside_queries: 5000

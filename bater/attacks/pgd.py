@@ -39,11 +39,11 @@ class AdamSteps(PerImage):
     """Projected Adam on gradients of unit length, with a cosine schedule.
 
     At unit length neither of two losses can drown the other, and the momentum blends them when they
-    alternate.
+    alternate. `first_step` is in units of eps.
     """
 
-    def __init__(self, ball: Ball) -> None:
-        self.ball = ball
+    def __init__(self, ball: Ball, momentum: float = _MOMENTUM, first_step: float = _FIRST_STEP) -> None:
+        self.ball, self.momentum, self.first_step = ball, momentum, first_step
         self.steps = 0
         self.mean = torch.zeros_like(ball.clean)
         self.square = torch.zeros_like(ball.clean)
@@ -52,9 +52,9 @@ class AdamSteps(PerImage):
         """The point after one uphill step. `progress` runs from 0 to 1 over the attack."""
         direction = unit(self.ball.unblocked(point, gradients))
         self.steps += 1
-        self.mean = self.mean.lerp(direction, max(1 - _MOMENTUM, 1 / self.steps))
+        self.mean = self.mean.lerp(direction, max(1 - self.momentum, 1 / self.steps))
         self.square = self.square.lerp(direction.square(), max(1 - _SQUARE_MOMENTUM, 1 / self.steps))
         typical = self.square.sqrt()
         scale = typical + _FLOOR * typical.mean((1, 2, 3), keepdim=True) + _TINY
-        share = _LAST_STEP + (_FIRST_STEP - _LAST_STEP) * (1 + math.cos(math.pi * progress)) / 2
+        share = _LAST_STEP + (self.first_step - _LAST_STEP) * (1 + math.cos(math.pi * progress)) / 2
         return self.ball.project(point + share * self.ball.eps * self.mean / scale)

@@ -103,6 +103,6 @@ CORRUPTIONS = {
     "contrast": Corruption(contrast, 0.7, 1.15),
     "resize": Corruption(resize, 0.5, 1.3),
     "gamma": Corruption(gamma, 0.7, 1.4),
-    "sharpen": Corruption(sharpen, 1, 2.5),
+    "sharpen": Corruption(sharpen, 1.5, 4),
     "rotate": Corruption(rotate, -8, 8),
 }

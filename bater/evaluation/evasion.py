@@ -98,7 +98,7 @@ def evasion_metrics(
 def _late(attempts: pd.DataFrame) -> set[int]:
     """The images that evaded only in the last half of a run.
 
-    After a long run on the survivors, only that one counts: it went on where the short ones stopped.
+    After long runs on the survivors, only the last counts: they went on where the short ones stopped.
     """
     if (last := attempts["attack"] == MULTI_TARGETED).any():
         attempts = attempts[last]

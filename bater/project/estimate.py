@@ -67,7 +67,9 @@ def estimate_time(
         len(adaptive.attacks) * sizes[FIT] + PHOTO_SCANS * min(MOST_PHOTOS, sizes[EVALUATION])
     )
     if adaptive.attacks and adaptive.targets:
-        last = sum(each.targets * each.steps for each in rounds(adaptive, len(served.spec.classes)))
+        last = sum(
+            each.targets * each.steps * each.share for each in rounds(adaptive, len(served.spec.classes))
+        )
         judging += images / adaptive.restarts * last * step * scan / forward
     sparse = attack.sparse
     judging += (

@@ -21,7 +21,7 @@ def informed(metrics: Metrics, model_labelled: bool) -> Finding:
     )
     if is_unsettled(adaptive):
         evidence += (
-            f" Still rising: {percent(unsettled_share(adaptive))} evaded late in a run, or nearly did."
+            f" Still rising: {percent(unsettled_share(adaptive))} evaded late in the search, or nearly did."
         )
     if adaptive["evasion_low"] > criteria.MOST_EVASION:
         return Finding("bad", "No.", evidence)

@@ -167,7 +167,7 @@ class AdaptiveSettings(Section):
     queries: Count = 150
     joint_weight: Positive = 1.0
     targets: CountOrZero = 10
-    long_steps: Count = 200
+    long_steps: Count = 300
     outside: Annotated[list[Literal["apgd", "apgd_targeted", "fab", "square"]], Distinct] = Field(default=[])
     outside_steps: Count = 100
     outside_queries: Count = 5000

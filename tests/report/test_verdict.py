@@ -136,7 +136,7 @@ def test_catching_goes_by_the_interval(attacks, grade):
         (effort(restarts=1, queries=10), adaptive(), "adaptive.restarts to 2 and adaptive.queries to 50"),
         (effort(targets=8), adaptive(), "adaptive.targets to 9"),
         (effort(1000, targets=9), adaptive(), "adaptive.targets to 10"),
-        (effort(long_steps=50), adaptive(), "adaptive.long_steps to 200"),
+        (effort(long_steps=50), adaptive(), "adaptive.long_steps to 300"),
         (effort(outside_queries=10), confirmed(), "adaptive.outside_queries to 5000"),
         (None, adaptive(), "Run `dvc repro` again"),
     ],

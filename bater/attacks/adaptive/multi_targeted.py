@@ -3,6 +3,7 @@
 It attacks the survivors: the images that no other adaptive attack got past the detector.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -15,31 +16,36 @@ from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.adaptive.search import BestIterates, attacker_of, run_once, start_search
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import per_image
+from bater.attacks.pgd import AdamSteps
 from bater.data.store import ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.settings import MULTI_TARGETED, AdaptiveSettings
 
 # The second round takes this many of the best targets, each for this multiple of the first round's steps.
-_PROMISING, _LONGER = 3, 3
+_PROMISING, _LONGER = 3, 2
+# The shares of the waiting images that each long run takes, the nearest to evading first. A few images cost
+# little more than one, so it never takes fewer.
+_LONG_RUNS, _FEWEST_IMAGES = (1, 1 / 2, 1 / 4), 10
+# The last images lie in narrow valleys of the score, where a low momentum goes back and forth.
+_MOMENTUM, _FIRST_STEP = 0.95, 0.2
 # Added to the margin of an image that is still classified correctly, which ranks it behind all others.
 _STILL_CORRECT = 1e4
 
 
 @dataclass(frozen=True)
 class Round:
+    """A run of `steps` towards each of the best `targets`, for the nearest `share` of the waiting images."""
+
     targets: int
     steps: int
+    share: float = 1
 
 
 def rounds(settings: AdaptiveSettings, classes: int) -> list[Round]:
-    """A short run for each target, a longer one for the most promising, and a long one for the best."""
-    targets = min(settings.targets, classes - 1)
-    longer = min(_LONGER * settings.steps, settings.long_steps)
-    return [
-        Round(targets, settings.steps),
-        Round(min(_PROMISING, targets), longer),
-        Round(1, settings.long_steps),
-    ]
+    """A short run for each target, a longer one for the most promising, and long ones for the best."""
+    targets, longer = min(settings.targets, classes - 1), min(_LONGER * settings.steps, settings.long_steps)
+    long = [Round(1, settings.long_steps, share) for share in _LONG_RUNS]
+    return [Round(targets, settings.steps), Round(min(_PROMISING, targets), longer), *long]
 
 
 class Targeted(Selective):
@@ -48,6 +54,7 @@ class Targeted(Selective):
     def __init__(self, attacker: Attacker, goal: Goal, targets: torch.Tensor, points: torch.Tensor) -> None:
         super().__init__(attacker, goal, run=0)
         self.target, self.point = targets, points
+        self.adam = AdamSteps(goal.ball, _MOMENTUM, _FIRST_STEP)
 
 
 class MultiTargeted:
@@ -72,19 +79,24 @@ class MultiTargeted:
         for each in self.rounds if self.goal.ball.eps else []:
             self.gaps_before_last_round = self.gaps.amin(1)
             for places in self.gaps.argsort(dim=1, stable=True).T[: each.targets]:
-                if len(self.waiting):
-                    self._run_towards(places, range(done + 1, done + each.steps + 1), on_step)
+                nearest = self.waiting[self.gaps[self.waiting].amin(1).argsort(stable=True)]
+                rows = nearest[: max(_FEWEST_IMAGES, math.ceil(each.share * len(nearest)))]
+                if len(rows):
+                    left = self._run_towards(rows, places, range(done + 1, done + each.steps + 1), on_step)
+                    self.waiting = torch.cat([left, nearest[len(rows) :]])
                 done += each.steps
         return self.best
 
     @property
     def still_improving(self) -> torch.Tensor:
-        """Whether the long run closed half of an image's gap or more, so that another like it may evade."""
+        """Whether the last run closed half of an image's gap or more, so that another like it may evade."""
         gaps = self.gaps.amin(1)
         return (gaps < _STILL_CORRECT) & (2 * gaps <= self.gaps_before_last_round)
 
-    def _run_towards(self, places: torch.Tensor, steps: range, on_step: OnStep) -> None:
-        """One run for each waiting image, from its best point towards the target at its entry of `places`."""
+    def _run_towards(
+        self, rows: torch.Tensor, places: torch.Tensor, steps: range, on_step: OnStep
+    ) -> torch.Tensor:
+        """One run from the best point towards the targets at `places`. Returns the rows yet to evade."""
         calibration = self.attacker.detector.calibration
         threshold, unit = calibration.threshold, score_unit(calibration)
 
@@ -97,10 +109,9 @@ class MultiTargeted:
             self.gaps[own] = gaps.fmin(self.gaps[own])
             return self.best.offer(rows, seen, step)
 
-        rows = self.waiting
         own = rows, places[rows]
         attack = Targeted(self.attacker, self.goal.only(rows), self.targets[own], self.points[own])
-        self.waiting = run_once(attack, rows, steps, offer, on_step)
+        return run_once(attack, rows, steps, offer, on_step)
 
 
 def multi_targeted_attack(
@@ -108,7 +119,7 @@ def multi_targeted_attack(
 ) -> EvasionAttack:
     """`MultiTargeted`, with the columns that show whether its failures can be believed.
 
-    `late` marks a find in the last half of the long run, and `improving` is `still_improving`.
+    `late` marks a find in the last long run, and `improving` is `still_improving`.
     """
     attacker = attacker_of(detector, clean, settings)
     budget = sum(each.targets * each.steps for each in rounds(settings, len(detector.classes)))
@@ -117,7 +128,7 @@ def multi_targeted_attack(
         search = MultiTargeted(attacker, ball, labels)
         best = search.run(on_step)
         columns = {
-            "late": 2 * (budget - best.steps) < settings.long_steps,
+            "late": budget - best.steps < settings.long_steps,
             "improving": search.still_improving,
             "gradient_agreement": gradient_agreement(attacker.detector, best.images, labels),
         }
