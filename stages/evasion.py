@@ -25,7 +25,7 @@ def evasion(settings: Settings, eps: str) -> None:
         tables = {name: Path(scratch, name) for name in settings.adaptive.attacks}
         for name, path in tables.items():
             adaptive_table(name, settings.adaptive, attack, detector, clean, settings.seed, path)
-        if MULTI_TARGETED in settings.adaptive.names:
+        if settings.adaptive.attacks_survivors:
             last = Path(scratch, MULTI_TARGETED)
             survivors_table(tables, settings.adaptive, attack, detector, clean, settings.seed, last)
             tables[MULTI_TARGETED] = last

@@ -13,7 +13,7 @@ from stages.runner import run
 
 def survivors(settings: Settings) -> None:
     adaptive, out = settings.adaptive, paths.adaptive(MULTI_TARGETED)
-    if MULTI_TARGETED not in adaptive.names:
+    if not adaptive.attacks_survivors:
         write_frame(out, pd.DataFrame())  # DVC needs the output all the same
         return
     earlier = {name: paths.adaptive(name) for name in adaptive.attacks}

@@ -175,8 +175,13 @@ class AdaptiveSettings(Section):
     transfer_from: Annotated[list[str], Distinct] = Field(default=[])
 
     @property
+    def attacks_survivors(self) -> bool:
+        """Whether the multi-targeted attack follows the others."""
+        return bool(self.attacks and self.targets)
+
+    @property
     def names(self) -> list[str]:
         """The names of all attacks that count toward evasion."""
         outside = [AUTOATTACK + name for name in self.outside]
-        last = [MULTI_TARGETED] if self.attacks and self.targets else []
+        last = [MULTI_TARGETED] if self.attacks_survivors else []
         return [*self.attacks, *last, *outside, *(TRANSFER + name for name in self.transfer_from)]
