@@ -67,7 +67,7 @@ def add_monitor_arguments(parser: ArgumentParser) -> None:
         "--duplicate-distance",
         type=float,
         metavar="X",
-        help="the share of fingerprint bits in which near duplicates may differ (default: 0.25; if grey, 0.04)",
+        help="the share of bits in which near duplicates' fingerprints differ (default: 0.25; grey: 0.1)",
     )
 
 

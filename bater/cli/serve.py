@@ -78,7 +78,8 @@ def _serve(args: Namespace) -> int:
         if options.token is None and not ip_address(host).is_loopback:
             _say(f"warning: other machines can connect, and need no token. Set {TOKEN_VARIABLE}.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        running.run(app, listener, options.timeout, lambda: _say(f"Serving {options.name} on {url}"))
+        server = running.http_server(app, options.timeout)
+        running.run(server, listener, lambda: _say(f"Serving {options.name} on {url}"))
     return 0
 
 

@@ -22,7 +22,7 @@ _QUADRATURE_CELLS = 1000
 
 
 class DriftTest:
-    """A sliding window over a stream of scores. `drifting` lasts until a whole window passes within limits."""
+    """A sliding window over a stream of scores. `drifting` lasts until a window passes within limits."""
 
     def __init__(self, calibration_scores: np.ndarray, rng: np.random.Generator) -> None:
         self._rng = rng

@@ -1,7 +1,7 @@
 """Noticing runs of nearly equal images, which an attack without gradients has to send.
 
 As in Blacklight (Li et al., arXiv 2006.14042), each image leaves a small salted fingerprint. Here it is a
-SimHash (Charikar, 2002) of a thumbnail's edges and not a set of exact hashes, so that noise hardly changes it.
+SimHash (Charikar, 2002) of a thumbnail's edges and not a set of exact hashes, so noise hardly changes it.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from torch.nn import functional
 # An image is a near duplicate if this many remembered ones are close to it. So one retry is none.
 EARLIER_MATCHES = 2
 # Grey images, such as digits, tend to be aligned, and distinct ones are far more alike than photos are.
-COLOUR_DISTANCE, GREY_DISTANCE = 0.25, 0.04
+COLOUR_DISTANCE, GREY_DISTANCE = 0.25, 0.1
 _BITS = 512
 _SIDE = 32
 _NEIGHBOURHOOD = 5

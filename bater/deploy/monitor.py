@@ -46,7 +46,7 @@ class Monitor:
         detector: The detector whose verdicts will be observed. After `recalibrate`, make a new monitor.
         history: How many images' fingerprints are remembered, at 64 bytes each.
         distance: The largest share of bits in which the fingerprints of near duplicates differ. Unrelated
-            images differ in about 0.5. By default 0.25 for colour images, and 0.04 for grey ones.
+            images differ in about 0.5. By default 0.25 for colour images, and 0.1 for grey ones.
         salt: The secret that the fingerprints depend on. By default it is random, and is stored nowhere.
 
     Attributes:

@@ -109,7 +109,7 @@ def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
 
 
 def monitored(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
-    """Show a batch to the monitor, and return it with NEAR_DUPLICATE at the end of the warnings that need it."""
+    """Show a batch to the monitor, and return it with NEAR_DUPLICATE in each near duplicate's warning."""
     readable = np.flatnonzero([error is None for error in batch.errors])
     warnings = list(batch.warnings)
     for place in readable[monitor.observe(batch.images, verdicts).near_duplicate]:

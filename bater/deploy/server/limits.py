@@ -52,7 +52,7 @@ class Admission:
 
     @contextmanager
     def places(self, images: int) -> Iterator[None]:
-        """Hold places in the queue. An empty queue takes any request, or a large one could never be served."""
+        """Hold places in the queue. An empty queue takes any request, or a large one would never be run."""
         if self.queued_images and self.queued_images + images > self._options.max_queue:
             raise _busy()
         self.queued_images += images

@@ -100,7 +100,7 @@ class Model:
         }
 
     def read(self, body: bytes, header_length: str | None) -> Inference:
-        """Parse a request. `header_length` is the value of HEADER_LENGTH: the bytes of JSON before the tensor."""
+        """Parse a request. `header_length`, from HEADER_LENGTH, counts the JSON's bytes before the tensor."""
         split = len(body)
         if header_length is not None:
             if not (header_length.isdecimal() and len(header_length) < 20) or int(header_length) > split:

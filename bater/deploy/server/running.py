@@ -31,8 +31,8 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(app: ASGIApp, listener: socket.socket, timeout: float, announce: Callable[[], None]) -> None:
-    """Serve until SIGTERM or Ctrl-C. Then close the port, answer the requests that have begun, and return."""
+def http_server(app: ASGIApp, timeout: float) -> uvicorn.Server:
+    """A server for the application, which waits `timeout` seconds for a client's headers."""
     config = uvicorn.Config(
         app,
         http=_protocol_with_deadline(timeout),
@@ -44,7 +44,11 @@ def run(app: ASGIApp, listener: socket.socket, timeout: float, announce: Callabl
         server_header=False,
         proxy_headers=False,
     )
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], None]) -> None:
+    """Serve until SIGTERM or Ctrl-C. Then close the port, answer the requests that have begun, and return."""
     # uvicorn raises the signal again once it has stopped, which would kill the process.
     stops = (signal.SIGINT, signal.SIGTERM)
     earlier = [signal.signal(each, lambda *_: setattr(server, "should_exit", True)) for each in stops]
@@ -60,7 +64,7 @@ def run(app: ASGIApp, listener: socket.socket, timeout: float, announce: Callabl
 def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
     # h11 and not httptools, which puts no limit on the size of headers.
     class Protocol(H11Protocol):
-        """Drops a client that is slow to send its headers or to read its answer. uvicorn would wait for ever."""
+        """Drops a client that is slow to send its headers or to read its answer. uvicorn would wait."""
 
         _timer: asyncio.TimerHandle | None = None
 

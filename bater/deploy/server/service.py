@@ -44,7 +44,7 @@ class Service:
         detector.scan(np.zeros((1, *detector.shape), np.uint8))  # the first call is slow, or may fail
 
     async def scan(self, pictures: list[Found], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
-        """A row for each picture. Raises ClientDisconnect if `abandoned` turns true before they are scanned."""
+        """A row for each picture. Raises ClientDisconnect if `abandoned` turns true before the scan."""
         with self.admission.places(len(pictures)):
             parts: list[Batch] = []
             for found in pictures:  # one at a time, so that a large request takes turns with the others
