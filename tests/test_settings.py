@@ -47,9 +47,11 @@ def test_every_parameter_is_documented():
         ({"features": {"reduce": "max"}}, "features.reduce: "),
         ({"model": {"mean": [0.5]}}, "model.mean and model.std"),
         (
-            {"experiments": {"audits": ["cw"]}, "detector": {"refit": {"rounds": 1}}},
-            "experiments.audits needs",
+            {"experiments": {"audits": ["cw"]}, "detector": {"rules": "clean_only"}},
+            "experiments.audits changes rows of attacks",
         ),
+        ({"detector": {"corruptions": ["blurr"]}}, "detector.corruptions.0"),
+        ({"detector": {"corruptions": ["blur", "blur"]}}, "list each value once"),
         ({"train": {**LIKELIHOOD, "channel": {"kind": "many_step"}}}, "if the threat model sees the label"),
         (
             {"train": {**LIKELIHOOD, "channel": {"kind": "mixture", "parts": [{}, {"kind": "generator"}]}}},

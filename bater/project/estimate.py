@@ -25,10 +25,11 @@ _OVERHEAD_SECONDS, _SECONDS_A_PHOTO = 130, 0.02
 
 @dataclass(frozen=True)
 class Estimate:
-    """Seconds up to a saved detector, and at most how many more for the rest. Attacks may end early."""
+    """Seconds up to a saved detector, and at most for the rest and for each photo that has not evaded."""
 
     fitting: float
     judging: float
+    survivor: float
 
 
 def estimate_time(
@@ -66,16 +67,13 @@ def estimate_time(
     judging = images * sum(each) + scan * (
         len(adaptive.attacks) * sizes[FIT] + PHOTO_SCANS * min(MOST_PHOTOS, sizes[EVALUATION])
     )
-    if adaptive.attacks and adaptive.targets:
-        last = sum(
-            each.targets * each.steps * each.share for each in rounds(adaptive, len(served.spec.classes))
-        )
-        judging += images / adaptive.restarts * last * step * scan / forward
+    last = rounds(adaptive, len(served.spec.classes)) if adaptive.attacks_survivors else []
+    survivor = sum(each.targets * each.steps for each in last) * step * scan / forward
     sparse = attack.sparse
     judging += (
         len(sparse.norms) * min(sparse.images or targets, sizes[EVALUATION]) * (sparse.steps * step + scan)
     )
-    return Estimate(fitting, judging)
+    return Estimate(fitting, judging, survivor)
 
 
 @torch.no_grad()

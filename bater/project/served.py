@@ -108,7 +108,9 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     estimate = estimate_time(settings, split, model.classifier, second, size)
     notes.append(
         f"Time: about {_duration(estimate.fitting)} to fit the detector on this machine, and at most "
-        f"{_duration(estimate.judging)} more to judge it. Fewer `images` under attack and adaptive take less."
+        f"{_duration(estimate.judging)} more to judge it. A photo that the first adaptive attacks cannot get "
+        f"past it adds up to {_duration(estimate.survivor)}. "
+        "Fewer `images` under attack and adaptive take less."
     )
     return Choice(values, notes), placements
 

@@ -1,10 +1,12 @@
 """The checks in .ci must be able to fail."""
 
+import json
 import runpy
 import subprocess
 import sys
 
 import pytest
+from dvc.utils.flatten import flatten
 
 from bater.project import presets
 from bater.project.documents import read_plain
@@ -30,6 +32,31 @@ def test_metrics_must_be_the_same_keys_within_their_tolerances(made, agrees):
 def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
     assert list(differences({"auc": 0.9}, {"auc": None}, {"auc": 0.6})) == []
     assert list(differences({"n": 900}, {"n": None}, {"n": 30})) != []
+
+
+@pytest.mark.parametrize(
+    ("key", "fault"),
+    [
+        ("detect.cw.auc", lambda auc: 1 - auc),
+        ("detect.pgd.auc", lambda auc: auc - 0.01),
+        ("detect.sparse_l1.auc", lambda auc: auc - 0.06),
+        ("detect.pgd.linf_max", lambda change: change - 1 / 255),
+        ("adaptive.eps", lambda eps: eps / 2),
+        ("adaptive.evasion", lambda share: share - 0.15),
+        ("effort.steps", lambda steps: steps - 1),
+        ("clean.fpr", lambda share: share * 1.6),
+        ("clean.fpr", lambda share: share * 0.4),
+        ("clean.n_calibration", lambda count: count - 1),
+        ("harmless.blur.fpr", lambda share: share + 0.07),
+    ],
+)
+def test_the_committed_tolerances_let_no_such_fault_pass(key, fault):
+    committed = flatten(
+        json.loads(subprocess.check_output(["git", "show", "HEAD:reports/metrics.json"], cwd=ROOT))
+    )
+    tolerances = json.loads((ROOT / ".ci/tolerances.json").read_text())
+    (found,) = differences(committed, committed | {key: fault(committed[key])}, tolerances)
+    assert found.startswith(f"{key} is {fault(committed[key])}")
 
 
 @pytest.mark.workflow

@@ -42,6 +42,9 @@ QUICK = {
     "adaptive.steps": 3,
     "adaptive.queries": 3,
     "adaptive.restarts": 2,
+    "adaptive.targets": 2,
+    "adaptive.long_steps": 2,
+    "attack.sparse": {"norms": ["l1", "l0"], "images": 3, "draws": 1, "steps": 2, "l1_eps": 100.0},
     "adaptive.outside": ["apgd"],
     "adaptive.outside_steps": 2,
     "evaluate.resamples": 100,
@@ -149,7 +152,7 @@ def test_the_run_says_that_there_were_no_labels_and_ends_with_the_verdict(projec
     assert project.metrics["model"]["accuracy"] is None
     page = (project.root / "reports/report.html").read_text()
     assert "own answers" in page
-    assert "fitted to pass these kinds of corruption: noise, jpeg" in page
+    assert "marks the kinds of corruption that the detector was fitted to pass" in page
     assert "Should I deploy this?" in project.printed[project.printed.index("report.html") :]
     assert {"jpeg_60", "mild_noise", "resize"} < set(project.metrics["harmless"])
 

@@ -24,6 +24,7 @@ SMALL = {
     "attack.eps": "128/255",
     "adaptive.images": 4,
     "adaptive.steps": 2,
+    "adaptive.targets": 0,
     "experiments.evasion_eps": ["64/255"],
     "experiments.noise_scales": ["1/2"],
 }
