@@ -286,8 +286,8 @@ stages:
            reports/layers.parquet, reports/plots/training.json, models/detector, features/references.parquet,
            features/activations, features/distances, data/images, data/sparse, data/stress,
            data/survivors.parquet, reports/tables, data/fingerprints/report]
-    params: [attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside, adaptive.transfer_from,
-             defences.compare, experiments]
+    params: [device, model.name, attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside,
+             adaptive.transfer_from, defences.compare, experiments]
     outs: [reports/figures, reports/report.html]
 
 plots:

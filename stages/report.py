@@ -1,5 +1,6 @@
-"""Draw the figures and write the page, from stored results alone."""
+"""Draw the figures and write the page, from stored results and a few explanations."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
 from bater.report.console import console_text
+from bater.report.examples import explained_images
 from bater.report.results import Results
 from bater.report.write import write_report
 from bater.settings import Settings
 from stages import paths
+from stages.detector import saved_detector
 from stages.runner import run
 
 
@@ -47,7 +50,9 @@ def report(settings: Settings) -> None:
             if values
         },
     )
-    write_report(results, paths.FIGURES, paths.REPORT)
+    explain = saved_detector(settings).explain
+    explanations = {name: explain(image) for name, image in explained_images(results).items()}
+    write_report(replace(results, explanations=explanations), paths.FIGURES, paths.REPORT)
     print(console_text(results, paths.REPORT))
 
 

@@ -18,6 +18,8 @@ _COMMANDS = {
     "verdict": "answer whether a run's detector should be deployed; a gate for CI",
     "scan": "classify images, and flag those that look adversarial",
     "serve": "put a detector behind HTTP, for image files and for KServe and Triton clients",
+    "explain": "draw why an image got its verdict: the signals, and where the evidence lies",
+    "export": "write a detector as one ONNX file, from images to verdicts",
     "evaluate": "judge a saved detector on your own clean and attacked images",
     "recalibrate": "reset the alarm's threshold on your own clean images",
     "audit": "find the few rows of a table that would flip a regression's conclusion",

@@ -61,9 +61,9 @@ def _recalibrate(args: Namespace) -> int:
 
     if not 0 < fpr < 1 or _FEW < total < calibration_images_needed(fpr):
         require_resolvable(fpr, total, "--fpr")
-    clean = score_clean(detector, batches())
+    clean = score_clean(detector, batches(), total)
     require_resolvable(fpr, len(clean.scores), "--fpr")
-    detector.calibration = Calibration(clean.scores, fpr)
+    detector.calibration = Calibration(clean.scores, fpr, clean.features)
     detector.save(args.out)
 
     for warning in clean.warnings(old, detector.calibration):

@@ -12,7 +12,7 @@ from scipy.stats import betabinom
 from bater.core.errors import InputError
 from bater.deploy.stream import Batch
 from bater.deploy.tally import Unreadable
-from bater.detectors.calibration import Calibration
+from bater.detectors.calibration import Calibration, kept_for_explanations
 from bater.detectors.deployed import Detector
 
 # "Far more than the rate" is this many times as much, and less likely than _CHANCE by luck.
@@ -22,9 +22,10 @@ _CHANCE = 1e-3
 
 @dataclass(frozen=True)
 class CleanScores:
-    """The scores of the user's clean images, and how many of those images repeat an earlier one."""
+    """The scores of the user's clean images, the features of some, and how many repeat an earlier one."""
 
     scores: np.ndarray
+    features: np.ndarray
     duplicates: int
 
     def warnings(self, old: Calibration, new: Calibration) -> list[str]:
@@ -53,20 +54,23 @@ class CleanScores:
         return found
 
 
-def score_clean(detector: Detector, batches: Iterable[Batch]) -> CleanScores:
-    """Score the images and count duplicates, keeping only a score and a digest of each.
+def score_clean(detector: Detector, batches: Iterable[Batch], total: int) -> CleanScores:
+    """Score the `total` images and count duplicates, keeping only a score and a digest of most.
 
     Raises InputError, naming the inputs, if any cannot be read.
     """
     scores, digests, unreadable = array("f"), bytearray(), Unreadable()
+    kept, features = kept_for_explanations(total), [detector.features(np.empty((0, *detector.shape)))]
     for batch in batches:
         for source, error in zip(batch.sources, batch.errors, strict=True):
             if error is not None:
                 unreadable.add(source, error)
         if not unreadable.count:  # after one, reading goes on only to name the others
+            places = len(scores) + np.arange(len(batch.images))
+            features.append(detector.features(batch.images[np.isin(places, kept)]))
             scores.extend(detector.scan(batch.images).score)
             digests += b"".join(hashlib.sha256(image.tobytes()).digest()[:8] for image in batch.images)
     if unreadable.count:
         raise InputError(f"Nothing was written, because these inputs cannot be read:\n{unreadable}")
     distinct = len(np.unique(np.frombuffer(digests, np.uint64)))
-    return CleanScores(np.array(scores, np.float32), len(scores) - distinct)
+    return CleanScores(np.array(scores, np.float32), np.concatenate(features), len(scores) - distinct)

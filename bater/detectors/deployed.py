@@ -17,8 +17,11 @@ from bater.core.forks import survive_forks
 from bater.core.tensors import row_major
 from bater.data.arrays import Images, check_layout, to_unit_range
 from bater.data.preprocess import decode_for, network_input
-from bater.detectors.calibration import Calibration
+from bater.detectors.calibration import Calibration, kept_for_explanations
 from bater.detectors.defended import DefendedClassifier, Verdicts
+from bater.detectors.explanation import Explanation
+from bater.detectors.explanation.evidence import evidence_map, without_detail
+from bater.detectors.explanation.shares import shares_of
 from bater.detectors.folder import Description, DetectorFolder, read_whole, write_detector
 from bater.detectors.methods import method_named
 from bater.detectors.weights import ensemble_parts, read_ensemble
@@ -28,7 +31,9 @@ from bater.networks.catalogue import CUSTOM, NetworkSpec
 from bater.networks.ensemble import Ensemble
 from bater.settings import Preprocessing, require_resolvable
 
-__all__ = ["Detector", "Verdicts", "load", "require_custom"]
+__all__ = ["Detector", "Explanation", "Verdicts", "load", "require_custom"]
+
+_FEWEST_CLEAN = 20
 
 
 class Detector(DefendedClassifier):
@@ -150,7 +155,7 @@ class Detector(DefendedClassifier):
         Raises:
             InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
         """
-        log_probabilities, scores = zip(*self._batches(images), strict=True)
+        log_probabilities, scores, _ = zip(*self._batches(images), strict=True)
         return torch.cat(log_probabilities), torch.cat(scores)
 
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
@@ -170,19 +175,98 @@ class Detector(DefendedClassifier):
         log_probabilities, _, outputs = self.classifier.observe_passes(images, layers, predictors_only)
         return log_probabilities, outputs
 
-    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        """Log probabilities and scores, a bounded number of images at a time."""
+    def _batches(
+        self, images: Images
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor, dict[str, torch.Tensor]]]:
+        """Log probabilities, scores and features, a bounded number of images at a time."""
         check_layout(images, self.shape)
         device, size = self.device, self._sampler.batch_size
         if not len(images):
             none = torch.empty(0, dtype=torch.float32, device=device)
-            yield none.view(0, len(self.classes)), none
+            yield (
+                none.view(0, len(self.classes)),
+                none,
+                dict.fromkeys(self.description.regression.features, none),
+            )
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
             with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
                 sample = self._sampler(row_major(to_unit_range(images[start : start + size], device)))
-                scores = self.description.regression(self._method.features(sample))
-            yield sample.log_probabilities, scores
+                features = self._method.features(sample)
+                scores = self.description.regression(features)
+            yield sample.log_probabilities, scores, features
+
+    @torch.no_grad()
+    def features(self, images: Images) -> np.ndarray:
+        """Compute the features that the logistic heads turn into a score.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1].
+
+        Returns:
+            A float32 array, N x features, in the order of `description.regression.features`.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+        """
+        names = self.description.regression.features
+        batches = [torch.stack([each[name] for name in names], 1) for *_, each in self._batches(images)]
+        return torch.cat(batches).float().cpu().numpy()
+
+    def explain(
+        self, image: Images | str | PathLike[str] | bytes | Image.Image, clean: Images | None = None
+    ) -> Explanation:
+        """Say why one image got its score: what each signal adds, and where in the image the evidence lies.
+
+        It costs about as much as scanning a dozen images. It shows an attacker what to change, so keep it
+        as private as the detector.
+
+        Args:
+            image: A path, the bytes of an image file or a Pillow image, as `read` takes them. Or a tensor or
+                NumPy array, C x H x W or a batch of one, of uint8 or of floats in [0, 1].
+            clean: At least 20 clean images to compare the signals with, N x C x H x W, of which up to 200
+                are used. By default, the calibration images, if the detector holds their features.
+
+        Returns:
+            The verdict, the signals' shares and the map of the evidence.
+
+        Raises:
+            InputError: `read` or `scan` refuses an image, there is not just one, or `clean` has too few.
+
+        Example:
+            ```python
+            explanation = detector.explain("suspect.png")
+            print(explanation.flagged, explanation.shares, explanation.peak)
+            bater.save_explanation(explanation, "why.png")
+            ```
+        """
+        pixels = self._one_image(image)
+        verdict = {name: values.tolist()[0] for name, values in vars(self.scan(pixels[None])).items()}
+        own, smoothed = self.features(np.stack([pixels, without_detail(pixels)]))
+        usual = self.calibration.features if clean is None else self._clean_features(clean, _FEWEST_CLEAN)
+        return Explanation(
+            image=pixels,
+            threshold=self.calibration.threshold,
+            clean_scores=self.calibration.scores,
+            evidence=evidence_map(self.score, pixels),
+            **verdict,
+            **vars(shares_of(self.description.regression, own, smoothed, usual, self.calibration)),
+        )
+
+    def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
+        """The image as C x H x W floats in [0, 1]."""
+        images = self.read([image]) if isinstance(image, str | PathLike | bytes | Image.Image) else image
+        images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
+        check_layout(images, self.shape)
+        if len(images) != 1:
+            raise InputError(f"An explanation is of one image, and there are {len(images)}.")
+        return to_unit_range(images, torch.device("cpu")).detach()[0].clamp(0, 1).numpy()
+
+    def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:
+        check_layout(images, self.shape)
+        if len(images) < fewest:
+            raise InputError(f"A clean range needs at least {fewest} images, and there are {len(images)}.")
+        return self.features(images[kept_for_explanations(len(images))])
 
     def recalibrate(self, images: Images, fpr: float | None = None) -> Self:
         """Replace the calibration scores, and so the threshold, with those of new clean images.
@@ -210,7 +294,7 @@ class Detector(DefendedClassifier):
         check_layout(images, self.shape)
         fpr = self.fpr if fpr is None else fpr
         require_resolvable(fpr, len(images), "fpr")
-        self.calibration = Calibration(self.scan(images).score, fpr)
+        self.calibration = Calibration(self.scan(images).score, fpr, self._clean_features(images))
         return self
 
     def save(self, folder: str | PathLike[str]) -> None:

@@ -13,7 +13,7 @@ from bater.core.cluster import in_order
 from bater.core.progress import counted
 from bater.core.tables import StoredTable, write_table
 from bater.data.store import CALIBRATION
-from bater.detectors.calibration import Calibration
+from bater.detectors.calibration import Calibration, kept_for_explanations
 from bater.detectors.method import Method
 from bater.detectors.regression import Regression
 from bater.features.sampler import Sample
@@ -92,4 +92,6 @@ class FeatureTables:
 
     def calibrate(self, regression: Regression, fpr: float) -> Calibration:
         """Calibrate the regression's score on the clean images of the calibration split."""
-        return Calibration(regression.score_rows(self.split(CALIBRATION).clean), fpr)
+        rows = self.split(CALIBRATION).clean
+        kept = rows[regression.features].iloc[kept_for_explanations(len(rows))]
+        return Calibration(regression.score_rows(rows), fpr, kept.to_numpy("float32"))

@@ -80,7 +80,8 @@ class DetectorFolder:
         return read_tensors(_file(self.folder, part))
 
     def calibration(self) -> Calibration:
-        return Calibration(self.tensors("calibration")["scores"].numpy(), self.fpr)
+        stored = {name: values.numpy() for name, values in self.tensors("calibration").items()}
+        return Calibration(stored["scores"], self.fpr, stored.get("features"))
 
 
 def read_whole(folder: Path, read: Callable[[DetectorFolder], Content]) -> Content:
@@ -147,7 +148,10 @@ def write_detector(
 ) -> None:
     """Replace the folder with a detector. `parts` holds the tensors of all its parts but the calibration."""
     _undisturbed(folder, lambda: require_replaceable(folder))
-    parts = {**parts, "calibration": {"scores": torch.from_numpy(calibration.scores)}}
+    clean = {"scores": torch.from_numpy(calibration.scores)}
+    if calibration.features is not None:
+        clean["features"] = torch.tensor(calibration.features)
+    parts = {**parts, "calibration": clean}
     with replacing(folder) as partial:
         for part in description.parts:
             write_tensors(_file(partial, part), parts[part])

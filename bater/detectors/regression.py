@@ -43,6 +43,12 @@ class Regression(BaseModel):
     def layers(self) -> list[str]:
         return [layer for layer in dict.fromkeys(map(layer_of, self.features)) if layer]
 
+    def matrix(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The weights as `features` x heads, and the heads' biases, in float64."""
+        weights = [[head.weights.get(name, 0.0) for head in self.rules] for name in self.features]
+        biases = [head.bias for head in self.rules]
+        return torch.tensor(weights, dtype=torch.float64), torch.tensor(biases, dtype=torch.float64)
+
     def __call__(self, features: Mapping[str, torch.Tensor]) -> torch.Tensor:
         return torch.stack([head(features) for head in self.rules]).logsumexp(0).float()
 

@@ -64,12 +64,16 @@ class Quantiles(Summary):
     blocks: int
 
     def __call__(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        return block_means(sort_rows(self.values(outputs, projections)), self.blocks)
+
+    def values(self, outputs: torch.Tensor, projections: Projections) -> torch.Tensor:
+        """Each image's values in no particular order, after the layer's PCA if it has one."""
         if f"{self.layer}/axes" in projections:
             centred = by_pass(outputs) - projections[f"{self.layer}/centre"]
             outputs = centred @ projections[f"{self.layer}/axes"]
         elif outputs.ndim == 5 and not outputs.is_contiguous():
             outputs = outputs.movedim(2, -1)  # the order is about to be lost, so take it as it lies in memory
-        return block_means(sort_rows(outputs.flatten(1)), self.blocks)
+        return outputs.flatten(1)
 
 
 @dataclass(frozen=True)

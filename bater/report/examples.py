@@ -6,6 +6,8 @@ import pandas as pd
 from bater.evaluation.metrics import CLEAN
 from bater.report.results import Results
 
+_EXPLAINED_ATTACKS = 2
+
 
 def some_attacks(results: Results, most: int, sampled: bool = False) -> list[str]:
     """Up to `most` attacks for a small figure: the least caught, the most caught, and some between."""
@@ -15,6 +17,16 @@ def some_attacks(results: Results, most: int, sampled: bool = False) -> list[str
     caught = {name: rows[name]["flagged"] for name in attacks if rows[name]["n_adversarial"]}
     chosen = evenly(sorted(caught, key=caught.__getitem__), most)
     return [name for name in attacks if name in chosen]
+
+
+def explained_images(results: Results) -> dict[str, np.ndarray]:
+    """The flagged image with the middle score, of two attacks and of the clean images, by its set's name."""
+    chosen = {}
+    for name in [*some_attacks(results, _EXPLAINED_ATTACKS), CLEAN]:
+        rows = results.counted[name]
+        for source in spread(rows[rows["flagged"]], 1)["source"]:
+            chosen[name] = results.images[name].with_sources([source])[source]
+    return chosen
 
 
 def evenly(names: list[str], most: int) -> list[str]:

@@ -66,6 +66,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         colours={name: line_style(name, results.attacks)["color"] for name in results.counted},
         figures={name: b64encode(data).decode() for name, data in figures.items()},
         shown_class=results.classes[shown_class(results)],
+        explained=list(results.explanations),
         renamed=_renamed_classes(results),
         comparison=comparison_rows(results) if compared else [],
         transfer=transfer_tables(results) if compared else {},

@@ -10,6 +10,7 @@ import pandas as pd
 from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.detectors.calibration import Calibration
+from bater.detectors.explanation import Explanation
 from bater.detectors.folder import Description
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
@@ -43,6 +44,8 @@ class Results:
     experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # attack, label, auc, auc_low, auc_high, n_adversarial
     by_class: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # Of a flagged image of a few sets, by the set's name.
+    explanations: Mapping[str, Explanation] = field(default_factory=dict)
 
     @property
     def attacks(self) -> list[str]:

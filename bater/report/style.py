@@ -94,6 +94,12 @@ def shortened_classes(classes: Sequence[str]) -> list[str]:
     return [name if name and uses[name] == 1 else f"{name} #{i}".lstrip() for i, name in enumerate(names)]
 
 
+def drawable(text: str, longest: int) -> str:
+    """The text with an escape for each character that cannot be drawn, and cut to `longest` characters."""
+    text = "".join(char if char == " " or _can_draw(char) else ascii(char)[1:-1] for char in text)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
 def _can_draw(name: str) -> bool:
     return bool(name.strip()) and name.isprintable() and set(map(ord, name)) <= _drawable()
 

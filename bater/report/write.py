@@ -7,6 +7,7 @@ from bater.report.classes import classes_figure, networks_figure
 from bater.report.comparison import comparison_figure
 from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_figure
+from bater.report.explanation import explanation_figure
 from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure, shown_layers
 from bater.report.overview import overview_png
@@ -31,6 +32,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
         "classes": (classes_figure, len(results.by_class) and not results.sparse_classes),
         "networks": (networks_figure, results.ran("networks")),
     }
+    explained = results.explanations.items()
     with house_style():
         return {
             "overview": overview_png(results),
@@ -38,6 +40,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
             "roc": png(roc_figure(results)),
             "gallery": png(gallery_figure(results)),
             **{name: png(draw(results)) for name, (draw, possible) in optional.items() if possible},
+            **{f"explanation-{name}": png(explanation_figure(one)) for name, one in explained},
         }
 
 

@@ -91,7 +91,7 @@ def test_a_senseless_manifest_is_refused(folder, change):
 @pytest.mark.parametrize("part", ["network", "draws", "references", "calibration"])
 def test_a_missing_tensor_is_refused_despite_valid_checksums(folder, part):
     file = folder / f"{part}.safetensors"
-    write_tensors(file, dict(sorted(read_tensors(file).items())[1:]))
+    write_tensors(file, dict(sorted(read_tensors(file).items())[:-1]))
     forge(folder)
     with pytest.raises(InputError, match=r"do not (fit|belong)"):
         bater.load(folder)

@@ -1,0 +1,46 @@
+"""Reading the image that `bater explain` explains, and the clean ones that it compares with."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from bater.core.errors import InputError
+from bater.core.text import storable
+from bater.deploy.inputs import count_pictures, find_files
+from bater.deploy.stream import read_batches
+from bater.detectors.calibration import kept_for_explanations
+from bater.detectors.deployed import Detector
+
+
+def file_of(source: Path) -> Path:
+    """The file that a source of `bater scan` lies in: itself, or for `TABLE#ROW` the table."""
+    return source if source.exists() else Path(re.sub(r"(?<=\.parquet)#\d+$", "", str(source)))
+
+
+def read_one(source: Path, detector: Detector) -> tuple[np.ndarray, str | None]:
+    """The pixels that `bater scan` judges for this source, C x H x W, and any warning about them."""
+    file = file_of(source)
+    wanted, whole = storable(str(source)), storable(str(file))
+    for batch in read_batches([file], detector):
+        images = iter(batch.images)
+        for name, error, warning in zip(batch.sources, batch.errors, batch.warnings, strict=True):
+            if error is None:
+                image = next(images)
+                if name == wanted:
+                    return image, warning
+            elif name in (wanted, whole):
+                raise InputError(f"{name}: {error}")
+    raise InputError(f"{file} is a table. Name one of its rows, counted from 0, as in {file}#0.")
+
+
+def read_clean(path: Path, detector: Detector) -> np.ndarray:
+    """As many of the images under the path as an explanation uses, evenly spread. All must be readable."""
+    kept, seen, images = kept_for_explanations(count_pictures([path])), 0, []
+    for batch in read_batches(find_files([path]), detector):
+        for source, error in zip(batch.sources, batch.errors, strict=True):
+            if error is not None:
+                raise InputError(f"--clean: {source}: {error}")
+        images.append(batch.images[np.isin(seen + np.arange(len(batch.images)), kept)])
+        seen += len(batch.images)
+    return np.concatenate(images)

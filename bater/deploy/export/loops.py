@@ -1,0 +1,102 @@
+"""One ONNX model for any number of images, from graphs that each take a fixed number.
+
+A network may branch on its batch's size or reshape by it, so a trace holds for one size only. Looping over
+such traces also bounds the memory, however large the batch is.
+"""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from onnx.compose import add_prefix_graph
+
+INPUT = "images"
+OUTPUTS = {
+    "label": TensorProto.INT64,
+    "confidence": TensorProto.FLOAT,
+    "score": TensorProto.FLOAT,
+    "p_value": TensorProto.DOUBLE,
+    "flagged": TensorProto.BOOL,
+}
+_BATCH = "N"
+
+
+def looped(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -> onnx.ModelProto:
+    """A model that runs each trace as often as its size fits into the images that are left.
+
+    `traces` are keyed by their batch's size, in falling order down to 1.
+    """
+    weights: dict[str, TensorProto] = {}
+    nodes = [
+        _integers("start", [0]),
+        _integers("flat", [-1]),
+        helper.make_node("Shape", [INPUT], ["count"], end=1),
+    ]
+    start = "start"
+    for size, trace in traces.items():
+        at = f"by_{size}/"
+        body = _loop_body(add_prefix_graph(trace.graph, f"{at}trace/"), at, start, weights)
+        nodes += [
+            _integers(f"{at}size", [size]),
+            helper.make_node("Sub", ["count", start], [f"{at}left"]),
+            helper.make_node("Div", [f"{at}left", f"{at}size"], [f"{at}turns"]),
+            helper.make_node("Squeeze", [f"{at}turns"], [f"{at}trips"]),
+            helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in OUTPUTS], body=body),
+            *(helper.make_node("Reshape", [f"{at}all_{name}", "flat"], [at + name]) for name in OUTPUTS),
+            helper.make_node("Mul", [f"{at}turns", f"{at}size"], [f"{at}done"]),
+            helper.make_node("Add", [start, f"{at}done"], [f"{at}end"]),
+        ]
+        start = f"{at}end"
+    for name in OUTPUTS:
+        nodes.append(helper.make_node("Concat", [f"by_{size}/{name}" for size in traces], [name], axis=0))
+    graph = helper.make_graph(
+        nodes,
+        "detector",
+        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [_BATCH, *shape])],
+        [helper.make_tensor_value_info(name, kind, [_BATCH]) for name, kind in OUTPUTS.items()],
+        list(weights.values()),
+    )
+    return helper.make_model_gen_version(graph, opset_imports=traces[1].opset_import)
+
+
+def _loop_body(
+    trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto]
+) -> onnx.GraphProto:
+    """The trace, run on one turn's images. Its weights move to `weights`, where equal ones are kept once."""
+    nodes = [
+        helper.make_node("Identity", [f"{at}going"], [f"{at}going_on"]),
+        helper.make_node("Mul", [f"{at}turn", f"{at}size"], [f"{at}offset"]),
+        helper.make_node("Add", [start, f"{at}offset"], [f"{at}first"]),
+        helper.make_node("Add", [f"{at}first", f"{at}size"], [f"{at}beyond"]),
+        helper.make_node("Slice", [INPUT, f"{at}first", f"{at}beyond"], [trace.input[0].name]),
+    ]
+    for tensor in trace.initializer:
+        own, tensor.name = tensor.name, ""
+        tensor.name = f"weights/{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:24]}"
+        weights.setdefault(tensor.name, tensor)
+        # ONNX Runtime picks its fast kernels only for weights within the loop. It folds this into one.
+        nodes += [
+            _integers(f"{own}/shape", list(tensor.dims)),
+            helper.make_node("Reshape", [tensor.name, f"{own}/shape"], [own], allowzero=1),
+        ]
+    turn, going, going_on = (
+        helper.make_tensor_value_info(at + name, kind, [])
+        for name, kind in (
+            ("turn", TensorProto.INT64),
+            ("going", TensorProto.BOOL),
+            ("going_on", TensorProto.BOOL),
+        )
+    )
+    return helper.make_graph(
+        [*nodes, *trace.node],
+        f"{at}body",
+        [turn, going],
+        [going_on, *trace.output],
+        value_info=[*trace.input, *trace.value_info],
+    )
+
+
+def _integers(name: str, values: list[int]) -> onnx.NodeProto:
+    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(values, np.int64)))

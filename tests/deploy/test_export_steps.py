@@ -1,0 +1,65 @@
+"""The steps that the export replaces, each against the library's own."""
+
+import numpy as np
+import pytest
+import torch
+
+from bater.detectors.calibration import Calibration
+from bater.features.distances import DistanceToClass
+from bater.features.quantiles import block_means, sort_rows
+from bater.settings import FeatureSettings
+from tests.detectors.any_method import MIXED, detector_of
+
+pytest.importorskip("onnxscript")
+
+from bater.deploy.export.distances import to_own_class
+from bater.deploy.export.quantiles import FEWEST_BINS, binned_block_means
+from bater.deploy.export.traceable import TraceableCalibration, TraceableDetector
+
+
+@pytest.mark.parametrize("length", [1280, 4999, 300_000])
+def test_binned_block_means_lie_within_a_bin_of_the_sorted_ones(length):
+    normal = torch.randn(length)
+    rows = torch.stack([normal, normal.relu(), normal.exp() - 50, (3 * normal).round(), 0 * normal + 2])
+    gaps = (binned_block_means(rows, 128) - block_means(sort_rows(rows), 128)).abs().amax(1)
+    widths = (rows.amax(1) - rows.amin(1)) / (FEWEST_BINS - 1)
+    assert (gaps <= widths + 1e-5).all()
+    assert gaps[0] < 1e-3
+
+
+@pytest.mark.parametrize("odd", [torch.nan, torch.inf])
+def test_a_value_that_is_not_finite_spoils_only_its_own_row(odd):
+    rows = torch.randn(2, 2000)
+    rows[0, 7] = odd
+    assert binned_block_means(rows, 16).isfinite().all(1).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("distance", ["wasserstein", "kl"])
+@pytest.mark.parametrize("reduce", ["min", "mean", "pooled"])
+def test_the_distance_to_the_own_class_is_the_librarys(distance, reduce):
+    by_class = [sort_rows(torch.randn(count, 12) + count) for count in (5, 1, 3)]
+    samples, labels = sort_rows(torch.randn(6, 12) + 2), torch.tensor([2, 0, 1, 1, 0, 2])
+    expected = [
+        DistanceToClass(by_class[label], distance, reduce)(sample[None])
+        for sample, label in zip(samples, labels, strict=True)
+    ]
+    found = to_own_class(by_class, FeatureSettings(distance=distance, reduce=reduce))(samples, labels)
+    torch.testing.assert_close(found, torch.cat(expected))
+
+
+def test_p_values_and_flags_are_the_librarys_at_ties_and_for_scores_that_are_not_finite():
+    calibration = Calibration(np.repeat(np.arange(20, dtype=np.float32), 2)[1:], 0.1)
+    scores = np.array([*np.arange(-1, 21, 0.5), np.nan, np.inf, -np.inf], np.float32)
+    p_values, flagged = TraceableCalibration(calibration)(torch.from_numpy(scores))
+    assert p_values.tolist() == calibration.p_values(scores).tolist()
+    assert flagged.tolist() == calibration.flagged(scores).tolist()
+    assert flagged[-3:].all()
+
+
+@pytest.mark.parametrize("mode", ["bayesian", "unchanged", "twin"])
+def test_the_traceable_detector_scores_as_the_library_does_and_leaves_it_as_it_was(mode):
+    detector = detector_of("combined", mode=mode)
+    expected = detector.scan(MIXED).score
+    found = TraceableDetector(detector)(torch.from_numpy(MIXED))[2]
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+    np.testing.assert_array_equal(detector.scan(MIXED).score, expected)
