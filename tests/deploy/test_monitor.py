@@ -11,9 +11,10 @@ from scipy.ndimage import zoom
 import bater
 from bater.cli.main import main
 from bater.deploy import stream
-from bater.deploy.drift import FALSE_WARNINGS, HORIZON, WINDOW, DriftTest, tail_limits
+from bater.deploy.drift import FALSE_WARNINGS, HORIZON, WINDOW, DriftTest
 from bater.deploy.duplicates import COLOUR_DISTANCE, Fingerprinter, RecentFingerprints
 from bater.deploy.monitor import Monitor
+from benchmarks.serving.drift import at_limit
 from tests.deploy.serving import png
 from tests.detectors.tiny import noise, pictures
 
@@ -21,15 +22,6 @@ from tests.detectors.tiny import noise, pictures
 @pytest.fixture(scope="module")
 def detector(detector_folder):
     return bater.load(detector_folder)
-
-
-def at_limit(calibration, scores):
-    """Whether the window that ends at each score has a tail at its limit, by thresholds and running sums."""
-    ranks, limits = tail_limits(len(calibration))
-    ordered = np.sort(calibration)
-    tails = np.concatenate([scores > ordered[-ranks, None], scores < ordered[ranks - 1, None]])
-    totals = np.pad(tails, ((0, 0), (WINDOW, 0))).cumsum(1, np.int16)
-    return (totals[:, WINDOW:] - totals[:, :-WINDOW] >= np.tile(limits, 2)[:, None]).any(0)
 
 
 def test_the_warning_is_on_for_a_window_after_a_tail_is_at_its_limit():

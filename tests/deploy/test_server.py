@@ -330,3 +330,14 @@ def test_a_plain_install_names_the_extra(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert main(["serve", "--port", "0"]) == 2
     assert "pip install 'bater[serve]'" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_client_that_never_reads_its_answers_is_dropped(detector):
+    with in_thread(detector, timeout=0.5) as server, closing(server.connect()) as deaf:
+        wait_until(lambda: server.server.server_state.connections)
+        (connection,) = server.server.server_state.connections
+        connection.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        deaf.send(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n" * 500)
+        wait_until(lambda: not server.server.server_state.connections)
+        assert 0 < server.metric("bater_requests_total", route="metrics") < 500

@@ -1,6 +1,5 @@
 """`bater serve` as a process of its own, with the clients that users have."""
 
-import csv
 import json
 import shutil
 import signal
@@ -9,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import bater
@@ -83,15 +83,13 @@ def test_curl_gets_the_rows_of_bater_scan(server, detector_folder, tmp_path, mon
     files = {"a.png": png(IMAGES[0]), "bad.png": b"junk", "größer.png": png(IMAGES[-1].repeat(3, 1))}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    main(["scan", *files, "--detector", str(detector_folder), "--out", "scan.csv"])
-    scanned = csv.DictReader((tmp_path / "scan.csv").read_text("utf-8").splitlines())
+    main(["scan", *files, "--detector", str(detector_folder), "--out", "scan.parquet"])
+    scanned = pq.read_table("scan.parquet").to_pylist()
     command = ["curl", "-sf", "--noproxy", "*", *(f"-Ffile=@{name}" for name in files)]
     answer = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}/v1/scan"])
     for served, row in zip(json.loads(answer)["results"], scanned, strict=True):
         assert list(served) == list(row)
-        for name in ("label", "confidence", "score", "p_value", "flagged"):
-            assert served.pop(name) == pytest.approx(json.loads(row.pop(name) or "null"), abs=1e-4)
-        assert served == {name: cell or None for name, cell in row.items()}
+        assert served == pytest.approx(row, abs=1e-4)
 
 
 def test_sixteen_clients_each_get_their_own_answers(server, detector_folder):
