@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 
-OPSET = op.version
+OPSET = opset18.version
+op: Any = opset18  # its annotations leave out the lists that it takes as constants
 
 
 def _cdist(rows: Any, others: Any, p: float, compute_mode: int | None = None) -> Any:
