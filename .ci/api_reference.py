@@ -16,6 +16,7 @@ COMMAND = "python .ci/api_reference.py"
 
 SECTIONS = {
     "Detecting adversarial images": [f"bater.{name}" for name in bater.__all__],
+    "Monitoring a stream": ["bater.deploy.monitor.Monitor", "bater.deploy.monitor.Alerts"],
     "Adding a detection method": ["bater.detectors.method.Method"],
     "Auditing for poisoning": [
         *(f"bater.audit.{name}" for name in sorted(bater.audit.__all__, key=str.lower)),
