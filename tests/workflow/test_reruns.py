@@ -204,7 +204,10 @@ def test_false_alarms_lie_in_the_beta_binomial_interval_and_attacks_are_caught(f
 
 
 def test_the_threshold_comes_from_the_calibration_split(finished):
-    detector, clean = bater.load(finished.root / "models/detector"), ImageTable(finished.root / "data/images/clean.parquet")
+    detector, clean = (
+        bater.load(finished.root / "models/detector"),
+        ImageTable(finished.root / "data/images/clean.parquet"),
+    )
     scores = detector.scan(clean.pixels(clean.read())[clean.column("side") == "calibration"]).score
     np.testing.assert_allclose(detector.calibration.scores, np.sort(scores), rtol=1e-4, atol=1e-3)
 
@@ -215,7 +218,9 @@ def test_the_verdict_is_the_reports_and_a_gate(finished):
     for finding in (found["informed"], found["unseen"], found["alarms"]):
         assert f"<b>{finding['answer']}</b> {finding['evidence']}" in page
     assert finished.metrics["detect"]["sparse_l1"]["fitted"] == 0
-    assert "not met" in finished.run("python", "-m", "bater", "verdict", "--require=informed=good", succeeds=False)
+    assert "not met" in finished.run(
+        "python", "-m", "bater", "verdict", "--require=informed=good", succeeds=False
+    )
 
 
 def test_no_image_serves_two_purposes(finished):
