@@ -15,7 +15,7 @@ def false_alarm_rate(scores: np.ndarray, calibration: Calibration) -> Metrics:
     Two errors add up: that of these images as a sample, and that of the threshold, which another calibration
     set would put elsewhere. The first is Clopper and Pearson's. The second is the change in the share between
     the calibration scores that bound the threshold's quantile. On each side the two are summed in squares
-    (Zou and Donner, 2008).
+    (Zou and Donner, 2008), on the arcsine scale, where a share's spread does not depend on its size.
     """
     sampled = rate("fpr", int(calibration.flagged(scores).sum()), len(scores))
     share, low, high = sampled.values()
@@ -28,8 +28,7 @@ def false_alarm_rate(scores: np.ndarray, calibration: Calibration) -> Metrics:
     strict, lax = (
         (~(scores <= thresholds[rank]) | ~np.isfinite(scores)).mean() for rank in (fewest, most + 1)
     )
-    return {
-        "fpr": share,
-        "fpr_low": rounded(max(0, share - math.hypot(share - low, share - strict))),
-        "fpr_high": rounded(min(1, share + math.hypot(high - share, lax - share))),
-    }
+    angle, below, above, stricter, laxer = np.arcsin(np.sqrt([share, low, high, strict, lax]))
+    down, up = math.hypot(angle - below, angle - stricter), math.hypot(above - angle, laxer - angle)
+    lowest, highest = np.sin(np.clip([angle - down, angle + up], 0, math.pi / 2)) ** 2
+    return {"fpr": share, "fpr_low": rounded(lowest), "fpr_high": rounded(highest)}

@@ -90,7 +90,7 @@ def test_numpys_draws_come_from_the_seed_too():
         ({"foolbox": "LinfPGD", "eps": 0.003}, "x.eps is 0.003"),
         ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"steps": 0}}, "steps must be at least 1"),
         ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"rel_stepsize": -0.3}}, "must be at least 0"),
-        ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"abs_stepsize": "2/255"}}, "must be of type float"),
+        ({"foolbox": "LinfPGD", "eps": 0.1, "options": {"abs_stepsize": "small"}}, "must be of type float"),
         ({"foolbox": "base"}, "not in foolbox.attacks"),
         (
             {"foolbox": "EADAttack", "options": {"step": 3}},

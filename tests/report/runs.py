@@ -247,6 +247,7 @@ def _attempts(results, folder, rng, evading):
                 evaded=evaded,
                 step=np.where(evaded, 2 * np.arange(40), np.nan),
                 budget=80,
+                late=np.arange(40) > 20,
             )
         )
         changed = (pixels + 5 * rng.choice([-1, 1], pixels.shape)).clip(0, 255)

@@ -29,7 +29,7 @@ def with_interval(measured, key, form=".1%"):
 def test_the_answer_matches_the_metrics(results):
     page, metrics = page_of(results), results.metrics
     assert with_interval(metrics["model"], "accuracy") in text_of(page, "accuracy")
-    assert with_interval(metrics["clean"], "fpr") in text_of(page, "false-alarms")
+    assert wording.with_interval(metrics["clean"], "fpr") in text_of(page, "false-alarms")
     assert f"{round(metrics['clean']['fpr'] * 140)} of 140" in text_of(page, "target")
     assert "target is 5%, set on 99" in text_of(page, "target")
     for name, successes in {"pgd": 120, "cw": 30}.items():
