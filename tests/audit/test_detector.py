@@ -111,9 +111,27 @@ def test_a_detector_that_saw_other_rows_is_refused():
     more = {"near": pd.concat([TABLES.attacked["near"], unstored])}
     with pytest.raises(InputError, match=r"does not reproduce.*Fit it again"):
         audited("detection", saved=fitted(replace(TABLES, attacked=TABLES.attacked | more)))
-    settings = DetectorSettings(**SETTINGS.model_dump() | {"refit": {"rounds": 1}})
-    with pytest.raises(InputError, match=r"detector\.refit\.rounds"):
-        audited("detection", settings, fitted(replace(TABLES, attacked=TABLES.attacked | {"new": unstored})))
+
+
+def test_the_rows_that_fit_made_itself_are_audited_too():
+    fitting, rng = TABLES.split("fit"), np.random.default_rng(0)
+    copies = fitting.clean.assign(corruption="blur")
+    copies["small/distance"] += rng.normal(1, 0.5, len(copies))
+    more = {"JSMA": fitting.attacked["far"].query("adversarial")}
+    whole = replace(TABLES, clean=pd.concat([TABLES.clean, copies]), attacked=TABLES.attacked | more)
+    settings = SETTINGS.model_copy(update={"name": "invariant"})
+    rows = FittingRows(TABLES.with_rows(whole.rows_beyond(TABLES)), settings)
+    start = rows.reproduce(fitted(whole, settings))
+    assert {name.partition("-")[0] for name in rows.names(range(len(rows)))} == {
+        "clean",
+        "blur",
+        *whole.attacked,
+    }
+
+    goal, some = Goal(TABLES, target_images(TABLES, "near"), start), slice(None, None, 5)
+    predicted = predicted_changes(rows, start, goal.gradient(start))[0, some]
+    real = [goal.distance(rows.refit(start.weights - move)) for move in np.eye(len(rows), dtype=int)[some]]
+    assert np.corrcoef(predicted, real)[0, 1] > 0.8
 
 
 @pytest.mark.parametrize(
