@@ -248,7 +248,7 @@ class Detector(DefendedClassifier):
             image=pixels,
             threshold=self.calibration.threshold,
             clean_scores=self.calibration.scores,
-            evidence=evidence_map(self.score, pixels),
+            evidence=evidence_map(self.score, pixels, self.device),
             **verdict,
             **vars(shares_of(self.description.regression, own, smoothed, usual, self.calibration)),
         )

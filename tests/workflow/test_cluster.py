@@ -53,7 +53,12 @@ def remote(two_workers, local, tmp_path, monkeypatch):
 
 
 def assert_rerun_gives_the_same_bytes(stage, remote, local):
-    outs = [out.def_path for out in stage.outs]
+    paths = [
+        path
+        for out in stage.outs
+        for path in (local.root / out.def_path, *local.root.glob(f"{out.def_path}/*"))
+    ]
+    outs = [path.relative_to(local.root) for path in paths if path.is_file()]
     for out in outs:
         (remote.root / out).unlink()
     call(stage, remote.settings, remote.root)

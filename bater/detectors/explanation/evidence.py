@@ -20,7 +20,9 @@ def without_detail(image: np.ndarray) -> np.ndarray:
     return (image - detail).clip(0, 1)
 
 
-def evidence_map(score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarray) -> np.ndarray:
+def evidence_map(
+    score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarray, device: torch.device | str = "cpu"
+) -> np.ndarray:
     """H x W values from 0 to 1, highest where the fine detail of a C x H x W image raises its score most.
 
     They are integrated gradients (Sundararajan et al., arXiv 1703.01365) from `without_detail` to the image.
@@ -29,7 +31,9 @@ def evidence_map(score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarra
     """
     detail = image - without_detail(image)
     with torch.inference_mode(False), torch.enable_grad():
-        path = torch.from_numpy(np.stack([image - detail * step / _STEPS for step in range(_STEPS)]))
+        path = torch.from_numpy(np.stack([image - detail * step / _STEPS for step in range(_STEPS)])).to(
+            device
+        )
         total = score(path.requires_grad_()).sum()
         if not total.requires_grad:  # a user's method may have no gradient
             return np.zeros(image.shape[1:], image.dtype)
@@ -37,7 +41,7 @@ def evidence_map(score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarra
     deviation = _POOLING_FACTOR * min(image.shape[1:]) ** _POOLING_POWER
     raised, amount = (
         gaussian_filter(values.sum(0), deviation, mode="constant")
-        for values in (gradients.numpy().mean(0) * detail, np.abs(detail))
+        for values in (gradients.cpu().numpy().mean(0) * detail, np.abs(detail))
     )
     evidence = raised.clip(min=0) * amount
     return evidence / evidence.max() if 0 < evidence.max() < np.inf else np.zeros_like(evidence)
