@@ -150,10 +150,10 @@ def _scan(args: Namespace) -> int:
         if tally.unreadable.count:
             print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
     if tally.warned:
-        print(f"warning: {tally.warned:,} images have an entry in the column `warning`.", file=sys.stderr)
+        print(f"warning: see the column `warning`. Images with an entry: {tally.warned:,}.", file=sys.stderr)
     if monitor is not None:
         drift = f"drift at image {monitor.first_drift:,}" if monitor.first_drift else "no drift"
-        print(f"monitor: {monitor.near_duplicates:,} near duplicates, {drift}.", file=sys.stderr)
+        print(f"monitor: {drift}. Near duplicates: {monitor.near_duplicates:,}.", file=sys.stderr)
     share = f" ({tally.flagged / tally.scanned:.1%})" if tally.scanned else ""
     print(
         f"{tally.scanned:,} scanned, {tally.flagged:,} flagged{share}, "

@@ -54,8 +54,10 @@ def run(args: Namespace) -> int:
 
 
 def _verdict(args: Namespace) -> int:
-    judged = _read(args.metrics or METRICS)
-    if args.metrics is None and (changed := changed_parameters(Path())):
+    path = args.metrics or METRICS
+    judged = _read(path)
+    project = path.resolve().parents[1] if path.resolve().parts[-2:] == METRICS.parts else None
+    if project and (changed := changed_parameters(project)):
         stale = f"The results are older than the change to {listing(changed)}. Run `dvc repro`."
         if args.require:
             raise InputError(stale)

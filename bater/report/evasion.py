@@ -9,6 +9,7 @@ from bater.evaluation.evasion import ALL, evasion_curves
 from bater.report.results import Results
 from bater.report.style import INK, WIDTH, line_style
 from bater.report.wording import fooled, percent, title
+from bater.settings import MULTI_TARGETED
 
 # The axis ends at the first of these that holds the curves, so that a small rise is visible too.
 _TOPS = (0.05, 0.2)
@@ -24,11 +25,12 @@ def evasion_figure(results: Results) -> Figure:
         reached = percent(points["evasion"].iloc[-1])
         if name == ALL:
             label, style = (
-                f"any before the survivors: {reached}",
+                f"the first attacks together: {reached}",
                 {"color": INK, "linewidth": 3, "zorder": 1.9},
             )
         else:
-            label = f"{title(str(name))}: {reached} in {points['step'].iloc[-1]:,} steps"
+            whose = f"and then {title(MULTI_TARGETED)}" if name == MULTI_TARGETED else title(str(name))
+            label = f"{whose}: {reached} in {points['step'].iloc[-1]:,} steps"
             style = line_style(str(name), results.adaptive_attacks)
         axes.plot(points["share"], points["evasion"], label=label, drawstyle="steps-post", **style)
     axes.set(xlim=(0, 1), ylim=(-0.02 * top, 1.12 * top), xlabel="share of each attack's steps")

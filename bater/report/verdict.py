@@ -210,7 +210,7 @@ def _alarms(metrics: Metrics, fpr: float) -> Finding:
     if corruptions:
         worst = max(corruptions, key=lambda name: corruptions[name]["fpr"])
         alarms = with_interval(corruptions[worst], "fpr")
-        evidence += f" Worst benign corruption: {corruption_title(worst)}, {alarms}."
+        evidence += f" Worst mild corruption: {corruption_title(worst)}, {alarms}."
     rows, limit = [metrics["clean"], *corruptions.values()], min(ALARM_ROOM * fpr, MOST_ALARMS)
     if any(row["fpr_low"] > limit for row in rows):
         return Finding("bad", f"No: alarms pass {target(limit)}.", evidence)

@@ -295,7 +295,7 @@ def test_a_row_says_what_transparency_hid_and_what_is_nearly_black(detector, cap
     assert plain["warning"] is None
     white = detector.scan(np.full((1, 1, 16, 16), 255, np.uint8))
     assert hidden["score"] == pytest.approx(white.score[0], rel=1e-4)
-    assert "2 images have an entry in the column `warning`" in capsys.readouterr().err
+    assert "`warning`. Images with an entry: 2." in capsys.readouterr().err
     with pytest.warns(UserWarning, match=r"dark\.png is nearly black"):
         detector.read("in/dark.png")
 

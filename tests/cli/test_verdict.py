@@ -78,5 +78,8 @@ def test_results_older_than_the_parameters_pass_no_gate(project, capsys):
     assert main(["verdict", "--require", "noise=good"]) == 0
     (project / "params.yaml").write_text("attack: {eps: 0.1}")
     assert main(["verdict", "--require", "noise=good"]) == 2
+    assert (
+        main(["verdict", "--require", "noise=good", "--metrics", str(project / "reports/metrics.json")]) == 2
+    )
     assert main(["verdict"]) == 0
-    assert capsys.readouterr().err.count("older than the change to attack.eps") == 2
+    assert capsys.readouterr().err.count("older than the change to attack.eps") == 3

@@ -105,4 +105,4 @@ def test_scan_monitors_only_on_request(detector_folder, tmp_path, monkeypatch, c
         assert main([*command, *options]) == 3
         rows = csv.DictReader(out.read_text().splitlines())
         assert [number for number, row in enumerate(rows) if row["warning"]] == expected
-        assert ("monitor: 1 near duplicates, drift at image" in capsys.readouterr().err) == bool(options)
+        assert ("Near duplicates: 1." in capsys.readouterr().err) == bool(options)

@@ -58,7 +58,7 @@ def test_the_evasion_curves_end_at_each_attacks_evasion(full):
     assert ends == {
         "joint: 0% in 80 steps": 0,
         "selective: 75.0% in 80 steps": 0.75,
-        "any before the survivors: 75.0%": 0.75,
+        "the first attacks together: 75.0%": 0.75,
     }
 
 

@@ -99,7 +99,7 @@ def test_shortened_names_stay_distinct():
 def test_corruptions_have_readable_names(page):
     assert text_of(page, "harmless-jpeg_60").startswith("JPEG at quality 60 35.0%")
     assert text_of(page, "harmless-mild_noise").startswith("mild noise 7.0%")
-    assert "Worst benign corruption: JPEG at quality 60, 35.0%" in text_of(page, "honest")
+    assert "Worst mild corruption: JPEG at quality 60, 35.0%" in text_of(page, "honest")
 
 
 @pytest.mark.parametrize("run", ["served", "results", "full"])
