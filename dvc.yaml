@@ -247,6 +247,35 @@ stages:
                adaptive.targets, adaptive.long_steps, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
 
+  evasion_curve:
+    foreach: ${experiments.evasion_curve}
+    do:
+      desc: Measure evasion against the false-alarm rate.
+      cmd: python -m stages.evasion_curve ${item}
+      deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/stress,
+             data/survivors.parquet, data/fingerprints/evasion_curve]
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, adaptive]
+      outs: ["reports/tables/evasion_curve/${item}.parquet"]
+
+  smooth:
+    foreach: ${experiments.smoothing}
+    do:
+      desc: Calibrate and save a detector that answers by the votes of noisy copies.
+      cmd: python -m stages.smooth ${item}
+      deps: [data/images/clean.parquet, models/network, data/fingerprints/smooth]
+      params: [seed, device, model.name, sample.passes, detector.fpr, certify.votes]
+      outs: ["models/smoothed/${item}"]
+
+  certify:
+    foreach: ${experiments.smoothing}
+    do:
+      desc: Certify that detector against L2 attacks, and attack it.
+      cmd: python -m stages.certify ${item}
+      deps: [data/images/clean.parquet, "models/smoothed/${item}", data/fingerprints/certify]
+      params: [seed, device, model.name, certify.draws, certify.alpha, certify.radii, certify.images,
+               certify.attack_steps, certify.attack_draws]
+      outs: ["reports/tables/smoothing/${item}.parquet"]
+
   audit:
     foreach: ${experiments.audits}
     do:

@@ -16,9 +16,9 @@ data:
   test_limit: 0
 
 model:
-  name: lenet  # lenet, vgg16, timm/NAME, torchvision/NAME, hf/ORG/NAME, hf (a folder as weights) or FILE.py:FUNCTION
+  name: lenet  # lenet, vgg16, resnet, wide_resnet, timm/NAME, torchvision/NAME, hf/ORG/NAME, hf (a folder as weights) or FILE.py:FUNCTION
   mode: bayesian  # bayesian, twin (no weight noise) or unchanged (your weights predict, frozen)
-  width: 1.0  # lenet and vgg16
+  width: 1.0  # of the built-in networks
   pretrained: true  # start from the published weights
   weights: ''  # a safetensors file to start from
   mean: []  # normalisation, one value a channel; empty takes the network's usual one
@@ -40,17 +40,21 @@ served:  # a model that you already serve keeps its weights, classes and preproc
 train:
   epochs: 30
   batch_size: 128
+  optimiser: adam  # or muon, which needs fewer epochs to harden a new network
   lr: 0.003
   kl_weight: 0.01
   prior_std: 0.05
   shift: 2  # augmentation, in pixels
   flip: false
   mixed_precision: false  # bfloat16, where the hardware has it
-  objective: surrogate  # or channel_likelihood, for a threat model that does not see the label
+  averaging: 0.0  # end with the weights' running average over about this share of the steps; 0 is off
+  validation: 0  # training images to hold back and attack after each epoch; the best epoch is kept
+  objective: surrogate  # or trades, ccat, or channel_likelihood for a threat model that does not see the label
+  trades_beta: 6.0
   channel_draws: 1  # received copies of each image
   ramp: 0.2  # share of the training over which the threat model grows to full strength
   channel:  # the threat model that training hardens the network against
-    kind: identity  # or gaussian, one_step, many_step, generator, mixture
+    kind: identity  # or gaussian, one_step, noisy_step, many_step, generator, mixture
     norm: linf  # or l2
     eps: 0.3
     steps: 8
@@ -104,7 +108,7 @@ features:
   reduce: min  # min, mean or pooled
 
 detector:
-  name: invariant  # invariant, combined, photo, photo_fast, margin, bater (as published), or a baseline such as kd
+  name: invariant  # invariant, combined, photo, photo_fast, margin, cpr, bater (as published), or a baseline such as kd
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names
@@ -144,6 +148,15 @@ defences:  # `compare` takes defences, as NAME: {train: {channel: {kind: many_st
   steps: 50
   outliers: ''  # for selective prediction: a path, or fashion-mnist
 
+certify:  # randomised smoothing, for experiments.smoothing
+  votes: 100  # noisy copies behind a verdict
+  draws: 1000  # noisy copies behind a certificate
+  alpha: 0.001  # the chance that either is misled by its noise
+  radii: [0.25, 0.5, 1.0]  # L2
+  images: 200
+  attack_steps: 20
+  attack_draws: 16  # noisy copies behind each gradient
+
 audit:  # limits on whoever poisons the detector's fitting rows, for experiments.audits
   budget: 50
   max_repeats: 2
@@ -154,4 +167,6 @@ experiments:  # each value adds a stage
   passes: []
   noise_scales: []  # multiples of the posterior's deviations, for the paper's Proposition 1
   evasion_eps: []  # budgets at which to repeat the adaptive attacks; 1 is no limit
+  evasion_curve: []  # [0.2] measures evasion at every false-alarm rate up to 20%
+  smoothing: []  # deviations of noise, such as [0.25]; each saves a smoothed detector and certifies it
   audits: []  # detection, an attack's name, or one image, such as cw-1234

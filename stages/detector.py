@@ -1,5 +1,7 @@
 """The saved detector, for the stages that run it."""
 
+from pathlib import Path
+
 from bater.detectors.deployed import Detector, load
 from bater.detectors.folder import DetectorFolder
 from bater.settings import Settings
@@ -7,6 +9,6 @@ from stages import paths
 from stages.network import custom_network
 
 
-def saved_detector(settings: Settings) -> Detector:
-    spec = DetectorFolder(paths.DETECTOR).description.network
-    return load(paths.DETECTOR, custom_network(settings.model.name, spec.outputs), settings.device)
+def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detector:
+    spec = DetectorFolder(folder).description.network
+    return load(folder, custom_network(settings.model.name, spec.outputs), settings.device)

@@ -43,6 +43,10 @@ def defence_network(name: str) -> Path:
     return Path(f"models/defences/{name}")
 
 
+def smoothed(noise: str) -> Path:
+    return Path(f"models/smoothed/{noise}")
+
+
 def experiment(key: str, value: object) -> Path:
     """The table for one value of the list `experiments.KEY`."""
     return Path(f"reports/tables/{key}/{value}.parquet")

@@ -9,7 +9,7 @@ from stages.training import train_into
 
 def train(settings: Settings) -> None:
     curve = train_into(paths.NETWORK, settings, settings.model)
-    points = curve.round(5).melt("epoch", var_name="series").to_dict("records")
+    points = curve.round(5).melt("epoch", var_name="series").dropna().to_dict("records")
     write_json(paths.plot("training"), versioned({"points": points}))
 
 

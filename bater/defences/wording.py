@@ -7,6 +7,8 @@ _NORMS = {"linf": "L∞", "l2": "L2"}
 _OBJECTIVES = {
     "surrogate": "the mean log-likelihood of the label over perturbed copies of each image",
     "channel_likelihood": "the log of the label's mean likelihood over perturbed copies of each image",
+    "trades": "the log-likelihood of the clean image, less the divergence of the perturbed copy's prediction",
+    "ccat": "the log-likelihood of the label on clean images, and of no label on perturbed ones",
 }
 
 
@@ -20,6 +22,7 @@ def describe_threat_model(threat_model: ThreatModelSettings) -> str:
         return f"Gaussian noise {threat_model.noise:g}" if threat_model.noise else "clean images"
     attack = {
         "one_step": "a one-step attack",
+        "noisy_step": "a one-step attack from wide noise",
         "many_step": f"{threat_model.steps}-step PGD",
         "generator": "a learned attack",
     }.get(threat_model.kind, threat_model.kind)

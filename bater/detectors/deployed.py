@@ -311,12 +311,14 @@ class Detector(DefendedClassifier):
                 of a detector.
             OSError: The disk is full, or the folder above cannot be written. What was there stays.
         """
-        parts = {
-            **ensemble_parts(self.classifier),
+        parts = ensemble_parts(self.classifier) | self._stored_parts()
+        write_detector(Path(folder), self.description, self.calibration, parts)
+
+    def _stored_parts(self) -> dict[str, dict[str, torch.Tensor]]:
+        return {
             "references": {"labels": self._references.labels, **self._references.summaries},
             "projections": self._sampler.projections,
         }
-        write_detector(Path(folder), self.description, self.calibration, parts)
 
 
 def load(
@@ -364,6 +366,10 @@ def _detector_in(stored: DetectorFolder, network: nn.Module | None, target: torc
     if network is not None:
         require_custom(stored.description.network)
     ensemble = read_ensemble(stored, network).to(target)
+    if stored.description.smoothing is not None:
+        from bater.detectors.smoothed import SmoothedDetector  # late, since it builds on this module
+
+        return SmoothedDetector(stored.description, ensemble, stored.calibration())
     summaries = {name: values.to(target) for name, values in stored.tensors("references").items()}
     try:
         references = References(summaries.pop("labels"), summaries)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from bater.core.errors import InputError
 from bater.core.staging import put_back
@@ -17,7 +17,8 @@ from bater.core.tensors import read_tensors, write_tensors
 from bater.detectors.calibration import Calibration
 from bater.detectors.regression import Regression
 from bater.networks.catalogue import NetworkSpec
-from bater.settings import FeatureSettings, SampleSettings
+from bater.settings import FeatureSettings, Positive, SampleSettings
+from bater.settings.certify import Votes
 
 MANIFEST = "detector.json"
 PARTS = ("network", "draws", "references", "projections", "calibration", "probe")
@@ -25,6 +26,15 @@ SECOND = "second"
 _MOST_READS = 20
 
 Content = TypeVar("Content")
+
+
+class Smoothing(BaseModel):
+    """The deviation of the noise on each pixel, and the number of noisy copies that vote on an image."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    noise: Positive
+    votes: Votes
 
 
 class Description(BaseModel):
@@ -39,6 +49,8 @@ class Description(BaseModel):
     regression: Regression
     # Needed only where a feature spans layers, so that the regression does not name them.
     sampled_layers: list[str] = []
+    # Stored only where it is set, so that earlier releases open every other detector.
+    smoothing: Smoothing | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @property
     def parts(self) -> tuple[str, ...]:

@@ -56,6 +56,11 @@ def _completed(attempts: pd.DataFrame) -> pd.DataFrame:
     return attempts.assign(**{name: value for name, value in _OPTIONAL.items() if name not in attempts})
 
 
+def within_budget(scores: pd.DataFrame, eps: float) -> pd.DataFrame:
+    """The rows of the score table that an attacker may send: clean images, and attacks within L-inf eps."""
+    return scores[scores["linf"] <= eps + _LINF_SLACK]
+
+
 def evasion_metrics(
     attempts: pd.DataFrame, scores: pd.DataFrame, eps: float, resamples: int, seed: int
 ) -> dict[str, Any]:
@@ -66,8 +71,8 @@ def evasion_metrics(
     """
     attempts = _completed(attempts)
     sources, evaded = set(attempts["source"]), attempts[attempts["evaded"]]
-    passed = (scores["predicted"] != scores["label"]) & ~scores["flagged"]
-    otherwise = sources & set(scores["source"][passed & (scores["linf"] <= eps + _LINF_SLACK)])
+    others = within_budget(scores, eps)
+    otherwise = sources & set(others["source"][(others["predicted"] != others["label"]) & ~others["flagged"]])
     by_ours = otherwise | set(evaded["source"][evaded["budget"] > 0])
     by_any = by_ours | set(evaded["source"])
     gradient_free = evaded["attack"].isin(WITHOUT_GRADIENTS)

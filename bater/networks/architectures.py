@@ -1,10 +1,11 @@
-"""The two networks of the BATer paper."""
+"""The two networks of the BATer paper, and the list of all built-in ones."""
 
 from collections import OrderedDict
 
 from torch import nn
 
 from bater.core.errors import InputError
+from bater.networks.residual import resnet, wide_resnet
 
 _VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 
@@ -53,4 +54,4 @@ def _require_size(name: str, shape: tuple[int, int, int], smallest: int) -> None
         )
 
 
-ARCHITECTURES = {"lenet": lenet, "vgg16": vgg16}
+ARCHITECTURES = {"lenet": lenet, "vgg16": vgg16, "resnet": resnet, "wide_resnet": wide_resnet}

@@ -84,7 +84,7 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
         return build_huggingface(spec.config, spec.outputs)
     raise InputError(
         f"model.name is {spec.name!r}.{did_you_mean(spec.name, ARCHITECTURES)} "
-        "It takes lenet, vgg16, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
+        f"It takes {', '.join(ARCHITECTURES)}, timm/NAME, torchvision/NAME or FILE.py:FUNCTION."
     )
 
 

@@ -7,6 +7,7 @@ from bater.attacks.adaptive.methods import attack_named
 from bater.attacks.standard.methods import make_attack
 from bater.core.devices import resolve_device, seeded
 from bater.core.errors import InputError
+from bater.core.numbers import number
 from bater.data.classes import chosen_classes
 from bater.data.prepare import held_out_mask
 from bater.data.readers.layouts import source_classes
@@ -24,6 +25,8 @@ from bater.training.start import starting_network
 def check_choices(settings: Settings) -> None:
     """Refuse a device, detector or attack that is not there, and a false-alarm rate that is out of reach."""
     require_resolvable(settings.detector.fpr, settings.data.calibration)
+    for rate in settings.experiments.evasion_curve:
+        require_resolvable(number(str(rate)), settings.data.calibration, "experiments.evasion_curve")
     resolve_device(settings.device)
     method_named(settings.detector.name)
     for name in settings.experiments.detectors:

@@ -25,6 +25,8 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
             return [argument]
         case "bater.detectors.methods", "passes" | "compare_twin":
             return ["bater"]
+        case "bater.detectors.methods", "smooth" | "certify":
+            return []
         case "bater.detectors.methods", _:
             return [settings.detector.name]
 
@@ -41,7 +43,7 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
             return [argument]
         case "bater.attacks.adaptive.methods", "survivors":
             return []
-        case "bater.attacks.adaptive.methods", "check" | "evasion" | "defence":
+        case "bater.attacks.adaptive.methods", "check" | "evasion" | "evasion_curve" | "defence":
             return settings.adaptive.attacks
 
         case "bater.training.threat_models.kinds", "train" | "train_twin":

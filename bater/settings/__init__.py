@@ -26,6 +26,7 @@ from bater.settings.base import (
     Section,
     Share,
 )
+from bater.settings.certify import CertifySettings
 from bater.settings.data import MAX_SIDE, DataSettings, Size
 from bater.settings.detector import (
     DetectorSettings,
@@ -53,6 +54,7 @@ __all__ = [
     "AdaptiveSettings",
     "AttackSettings",
     "AuditSettings",
+    "CertifySettings",
     "Count",
     "CountOrZero",
     "CwSettings",

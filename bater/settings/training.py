@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Real, Section
 
+Kind = Literal["identity", "gaussian", "one_step", "noisy_step", "many_step", "generator", "mixture"]
+
 _ATTACK_KEYS = ("norm", "eps", "steps")
 _UNUSED_KEYS = {"identity": _ATTACK_KEYS, "gaussian": _ATTACK_KEYS, "mixture": (*_ATTACK_KEYS, "sees_label")}
 
@@ -13,7 +15,7 @@ _UNUSED_KEYS = {"identity": _ATTACK_KEYS, "gaussian": _ATTACK_KEYS, "mixture": (
 class ThreatModelSettings(Section):
     """How training images are perturbed: not at all, by noise, by an attack, or by a mixture of those."""
 
-    kind: Literal["identity", "gaussian", "one_step", "many_step", "generator", "mixture"] = "identity"
+    kind: Kind = "identity"
     norm: Norm = "linf"
     eps: NonNegative = 0.3
     steps: Count = 8
@@ -54,21 +56,30 @@ class ThreatModelSettings(Section):
         return {self.kind}.union(*(part.kinds for part in self.parts))
 
     @property
+    def attacks(self) -> list["ThreatModelSettings"]:
+        """The leaves that attack an image, and do not just pass it on or add noise."""
+        return [leaf for leaf in self.leaves if leaf.kind not in ("identity", "gaussian")]
+
+    @property
     def uses_label(self) -> bool:
         """Whether any part perturbs an image with knowledge of its true label."""
-        return any(leaf.sees_label and leaf.kind not in ("identity", "gaussian") for leaf in self.leaves)
+        return any(leaf.sees_label for leaf in self.attacks)
 
 
 class TrainSettings(Section):
     epochs: CountOrZero = 30
     batch_size: Annotated[int, Field(ge=2)] = 128
+    optimiser: Literal["adam", "muon"] = "adam"
     lr: Positive = 0.003
     kl_weight: NonNegative = 0.01
     prior_std: Positive = 0.05
     shift: CountOrZero = 2
     flip: bool = False
     mixed_precision: bool = False
-    objective: Literal["surrogate", "channel_likelihood"] = "surrogate"
+    averaging: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    validation: CountOrZero = 0
+    objective: Literal["surrogate", "channel_likelihood", "trades", "ccat"] = "surrogate"
+    trades_beta: Positive = 6.0
     channel_draws: Annotated[int, Field(ge=1, le=64)] = 1
     ramp: Annotated[Real, Field(ge=0, le=1)] = 0.2
     channel: ThreatModelSettings = ThreatModelSettings()
@@ -84,6 +95,10 @@ class TrainSettings(Section):
             return (
                 "with one draw, the objective channel_likelihood is just the surrogate. Raise channel_draws"
             )
+        if self.objective == "trades" and self.channel.kinds <= {"identity", "mixture"}:
+            return "the objective trades compares an image with a perturbed copy. Choose a channel.kind"
+        if self.objective == "ccat" and self.channel.attacks != [self.channel]:
+            return "the objective ccat needs one threat model that attacks, such as channel.kind: many_step"
         return ""
 
     @model_validator(mode="after")

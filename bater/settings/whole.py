@@ -7,6 +7,7 @@ from pydantic import ValidationError, model_validator
 from bater.core.errors import InputError, did_you_mean
 from bater.settings.attacks import AdaptiveSettings, AttackSettings
 from bater.settings.base import CountOrZero, Section, UnknownKeyError
+from bater.settings.certify import CertifySettings
 from bater.settings.data import DataSettings
 from bater.settings.defences import ComparisonSettings
 from bater.settings.detector import DetectorSettings, FeatureSettings, ReferenceSettings, SampleSettings
@@ -33,6 +34,7 @@ class Settings(Section):
     adaptive: AdaptiveSettings = AdaptiveSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     defences: ComparisonSettings = ComparisonSettings()
+    certify: CertifySettings = CertifySettings()
     audit: AuditSettings = AuditSettings()
     experiments: ExperimentSettings = ExperimentSettings()
 
@@ -75,6 +77,8 @@ class Settings(Section):
             raise ValueError(
                 "adaptive.outside and adaptive.transfer_from check adaptive.attacks, which is empty"
             )
+        if self.experiments.evasion_curve and not self.adaptive.attacks:
+            raise ValueError("experiments.evasion_curve repeats adaptive.attacks, which is empty")
         for name, defence in self.defences.compare.items():
             if problem := defence.training(self.train).problem():
                 raise ValueError(f"defences.compare.{name}.train, on top of train: {problem}")
@@ -100,6 +104,7 @@ class Settings(Section):
             "train.epochs: 0, or a data.holdout under 1": self.data.holdout < 1 or not self.train.epochs,
             "an empty defences.compare": not self.defences.compare,
             "an empty experiments.networks": not self.experiments.networks,
+            "an empty experiments.smoothing": not self.experiments.smoothing,
             "another served.second_network than the served model": (
                 served.second_network.partition(".")[0] != self.model.name.partition(".")[0]
             ),

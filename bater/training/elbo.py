@@ -1,21 +1,23 @@
 """Training by the evidence lower bound."""
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.optim.lr_scheduler import OneCycleLR
 
 from bater.core.devices import has_bfloat16, seeded
 from bater.core.errors import InputError
 from bater.core.progress import progress_bar
 from bater.core.seeds import step_rng
+from bater.core.tables import rebatch
 from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
 from bater.networks.bayesian import BayesianNetwork, Weights, gaussian_parameters
@@ -23,7 +25,9 @@ from bater.settings import TrainSettings
 from bater.training.augment import augment
 from bater.training.checkpoints import Checkpoints
 from bater.training.distributed import ALONE, ProcessGroup
-from bater.training.objectives import OBJECTIVES
+from bater.training.objectives import OBJECTIVES, ccat, trades
+from bater.training.optimisers import build_optimiser, one_cycle
+from bater.training.selection import Selection, held_back
 from bater.training.threat_models.base import ThreatModel
 from bater.training.threat_models.kinds import build_threat_model
 
@@ -45,7 +49,7 @@ def train(
     The NLL is that of `settings.objective`, on images perturbed by the threat model `settings.channel`.
     The prior is centred on zero, or with `prior_at_start` on the weights that the network starts from.
     In unchanged mode only the standard deviations learn: means and batch statistics stay as they are.
-    Each batch is divided among the processes of `group`.
+    Each batch is divided among the processes of `group`. `Selection` says which weights are kept.
     """
     device = network.device
     unchanged = network.spec.mode == "unchanged"
@@ -55,17 +59,17 @@ def train(
     means = gaussian_parameters(network.classifier.body)
     prior_means = {name: mean.detach().clone() for name, mean in means.items()} if prior_at_start else {}
 
+    validation = held_back(data, settings.validation, seed)
+    count = len(data) - settings.validation
     # Batch norm cannot train on one image, so a last batch of one is left out.
-    steps_an_epoch = math.ceil((len(data) - 1) / settings.batch_size)
+    steps_an_epoch = math.ceil((count - 1) / settings.batch_size)
     steps = steps_an_epoch * settings.epochs
     with seeded(seed, "channel"):
         threat_model = build_threat_model(settings.channel, network.spec).to(device)
-    learners = _Learners(network, threat_model, settings, prior_means, len(data))
-    parameter_groups: list[dict[str, Any]] = [
-        {"params": [p for p in network.parameters() if p.requires_grad]},
-        {"params": list(threat_model.parameters()), "maximize": True},
-    ]
-    optimiser = torch.optim.Adam(parameter_groups, settings.lr, fused=True)
+    learners = _Learners(network, threat_model, settings, prior_means, count)
+    optimiser = build_optimiser(network, threat_model, settings)
+    selection = Selection(network, settings, steps)
+    state = nn.ModuleDict({"learners": learners, "selection": selection})
     losses = group.synchronised(learners)
 
     task = "fit the noise (weights frozen)" if unchanged else "train"
@@ -74,12 +78,13 @@ def train(
         seeded(seed, "train", device),
         progress_bar(task, steps, "step", hidden=not (group.leads and steps)) as bar,
     ):
-        done, curve = checkpoints.resume(learners, optimiser) if checkpoints else (0, [])
-        schedule = _one_cycle(optimiser, settings.lr, steps, done)
+        done, curve = checkpoints.resume(state, optimiser) if checkpoints else (0, [])
+        schedule = one_cycle(optimiser, settings.lr, steps, done)
         if done and group.leads:
             bar.write(f"resuming from a checkpoint at step {done} of {steps}")
             bar.update(done)
-        for step, (images, labels) in enumerate(_batches(data, settings, seed, device, done), done + 1):
+        batches = _batches(data, validation, settings, seed, device, done)
+        for step, (images, labels) in enumerate(batches, done + 1):
             strength = min(1.0, step / max(1.0, settings.ramp * steps))
             rows, weight = group.part(len(images))
             loss, nll, accuracy = losses(images[rows], labels[rows], strength, weight)
@@ -87,6 +92,9 @@ def train(
             loss.backward()
             optimiser.step()
             schedule.step()
+            selection.after_step(network, step)
+            if step % steps_an_epoch == 0:
+                selection.after_epoch(network, step // steps_an_epoch - 1, data, validation)
 
             window.append(torch.stack([loss, nll, accuracy]).detach())
             if step % math.ceil(steps / _CURVE_POINTS) == 0 or step == steps:
@@ -97,10 +105,16 @@ def train(
                 window.clear()
                 bar.set_postfix(nll=f"{point[1]:.3f}", accuracy=f"{point[2]:.3f}", refresh=False)
                 if checkpoints and group.leads:
-                    checkpoints.offer(step, learners, optimiser, curve)
+                    checkpoints.offer(step, state, optimiser, curve)
             bar.update()
+        if group.leads and (warning := selection.warning(len(network.spec.classes))):
+            bar.write(warning, file=sys.stderr)
+    selection.finish(network)
     network.eval().requires_grad_(False).zero_grad()
-    return pd.DataFrame(curve, columns=_CURVE_COLUMNS)
+    points = pd.DataFrame(curve, columns=_CURVE_COLUMNS)
+    return (
+        points.merge(selection.curve(), how="outer", on="epoch") if settings.validation and steps else points
+    )
 
 
 class _Learners(nn.Module):
@@ -143,26 +157,41 @@ def batch_loss(
     images, labels = images.repeat(settings.channel_draws, 1, 1, 1), labels.repeat(settings.channel_draws)
     # The threat model attacks this same draw, in eval mode so that it leaves the batch statistics alone.
     training, frozen = network.training, {name: weight.detach() for name, weight in drawn.items()}
-    received = threat_model(partial(network.eval().under, frozen), images, labels, strength)
-    logits = network.train(training).under(drawn, received).float()
-    log_likelihoods = -cross_entropy(logits, labels, reduction="none").view(settings.channel_draws, -1)
-    accuracy = (logits.argmax(1) == labels).float().mean()
-    return -OBJECTIVES[settings.objective](log_likelihoods).mean(), accuracy
-
-
-def _one_cycle(optimiser: torch.optim.Optimizer, peak: float, steps: int, done: int) -> OneCycleLR:
-    cycle = partial(OneCycleLR, optimiser, peak, total_steps=max(steps, 4))
-    fresh = cycle()  # which also writes the rates that a resumed one reads
-    return cycle(last_epoch=done - 1) if done else fresh
+    # CCAT attacks half of a batch, since the clean half alone teaches the labels.
+    first = len(images) // 2 if settings.objective == "ccat" else 0
+    received = threat_model(partial(network.eval().under, frozen), images[first:], labels[first:], strength)
+    logits_of = partial(network.train(training).under, drawn)
+    if settings.objective == "trades":
+        clean, logits = logits_of(torch.cat([images, received])).float().chunk(2)
+        loss = trades(clean, logits, labels, settings.trades_beta)
+    elif settings.objective == "ccat":
+        received = torch.cat([images[:first], received])
+        logits, channel = logits_of(received).float(), settings.channel
+        moved = (received - images).flatten(1).norm(math.inf if channel.norm == "linf" else 2, 1)
+        loss = ccat(logits, labels, moved.detach() / max(strength * channel.eps, 1e-12))
+    else:
+        logits = logits_of(received).float()
+        log_likelihoods = -cross_entropy(logits, labels, reduction="none").view(settings.channel_draws, -1)
+        loss = -OBJECTIVES[settings.objective](log_likelihoods).mean()
+    return loss, (logits.argmax(1) == labels).float().mean()
 
 
 def _batches(
-    data: ImageTable, settings: TrainSettings, seed: int, device: torch.device, skip: int
+    data: ImageTable,
+    left_out: np.ndarray,
+    settings: TrainSettings,
+    seed: int,
+    device: torch.device,
+    skip: int,
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    epochs = (
-        data.shuffled(settings.batch_size, step_rng(seed, f"train/epoch/{epoch}"))
-        for epoch in range(settings.epochs)
-    )
-    for rows in islice((rows for epoch in epochs for rows in epoch if len(rows) > 1), skip, None):
+    sources = data.column("source")[left_out]
+
+    def epoch(number: int) -> Iterator[pa.Table]:
+        shuffled = data.shuffled(settings.batch_size, step_rng(seed, f"train/epoch/{number}"))
+        kept = (rows.filter(~np.isin(rows["source"].to_numpy(), sources)) for rows in shuffled)
+        return rebatch(kept, settings.batch_size)
+
+    batches = (rows for number in range(settings.epochs) for rows in epoch(number) if len(rows) > 1)
+    for rows in islice(batches, skip, None):
         images = augment(to_unit_range(data.pixels(rows), device), settings.shift, settings.flip)
         yield images, torch.tensor(rows["label"].to_numpy(), device=device)

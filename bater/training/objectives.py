@@ -1,11 +1,16 @@
-"""The two training objectives, which score a label on several perturbed copies x' of its image.
+"""The training objectives, which score a label on perturbed copies x' of its image.
 
-Each takes log p(label | x', weights) as copies x N, and returns one value for each image.
+Each of `OBJECTIVES` takes log p(label | x', weights) as copies x N, and returns one value for each image.
+TRADES and CCAT need whole distributions, and are losses.
 """
 
 import math
 
 import torch
+from torch.nn.functional import cross_entropy, kl_div, one_hot
+
+# How sharply CCAT's target falls to the uniform distribution. It is the paper's rho.
+_CCAT_POWER = 10
 
 
 def channel_likelihood(log_likelihoods: torch.Tensor) -> torch.Tensor:
@@ -19,6 +24,23 @@ def surrogate(log_likelihoods: torch.Tensor) -> torch.Tensor:
     By Jensen's inequality it is a lower bound on `channel_likelihood`.
     """
     return log_likelihoods.mean(0)
+
+
+def trades(clean: torch.Tensor, received: torch.Tensor, labels: torch.Tensor, beta: float) -> torch.Tensor:
+    """The loss of TRADES (Zhang et al. 2019), from logits: clean NLL + beta x KL(clean || received)."""
+    divergence = kl_div(received.log_softmax(1), clean.log_softmax(1), reduction="batchmean", log_target=True)
+    return cross_entropy(clean, labels) + beta * divergence
+
+
+def ccat(logits: torch.Tensor, labels: torch.Tensor, used: torch.Tensor) -> torch.Tensor:
+    """The loss of confidence-calibrated adversarial training (Stutz et al. 2020).
+
+    `used` is the share of the budget by which each image was moved. The target is the label at 0, and soon
+    becomes uniform, so that an attacked image can be rejected for its low confidence.
+    """
+    classes = logits.shape[1]
+    kept = (1 - used.clamp(max=1))[:, None] ** _CCAT_POWER
+    return cross_entropy(logits, kept * one_hot(labels, classes) + (1 - kept) / classes)
 
 
 OBJECTIVES = {"channel_likelihood": channel_likelihood, "surrogate": surrogate}

@@ -32,6 +32,8 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
     sizes = (_GROUP, 1) if math.prod(detector.shape[1:]) <= _MOST_GROUPED_PIXELS else (1,)
     images = synthetic_images(sum(sizes[:-1]) + _SINGLE_CHECKS, detector.shape)
     try:
+        if detector.description.smoothing is not None:
+            raise InputError("Its certificate needs secret noise for each scan, which ONNX does not promise.")
         _require_small_enough(detector)
         module = TraceableDetector(detector).eval()
         model = looped({size: trace(module, torch.tensor(images[:size])) for size in sizes}, detector.shape)

@@ -7,6 +7,8 @@ from bater.detectors.method import layer_of
 # A pattern for the start of a feature's name after its layer, and its signal.
 _SIGNALS = {
     r"(log_)?(doubt|margin)$|logit_spread$": "margin of the prediction",
+    r"odds_against$": "confidence of the prediction",
+    r"boundary_distance$": "distance to another class",
     r"entropy_": "predictive entropy",
     r"contrast_": "response to more contrast",
     r"shift_": "response to a shift",

@@ -10,14 +10,16 @@ from bater.training.threat_models.gradient_based import GradientThreatModel
 
 
 class OneStep(GradientThreatModel):
+    def start(self, images: torch.Tensor, strength: float) -> torch.Tensor:
+        """The images from which the step is taken."""
+        return images
+
     def centres(
         self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
     ) -> torch.Tensor:
-        ball, gradients = (
-            self.ball(images, strength),
-            gradient_at(self.loss(predictor, images, labels), images),
-        )
-        return (images + ball.eps * ball.steepest(gradients)).clamp(0, 1)
+        ball, start = self.ball(images, strength), self.start(images, strength)
+        gradients = gradient_at(self.loss(predictor, images, labels), start)
+        return (start + ball.eps * ball.steepest(gradients)).clamp(0, 1)
 
 
 def build(settings: ThreatModelSettings, spec: NetworkSpec) -> OneStep:

@@ -1,0 +1,33 @@
+"""An L2 attack on a smoothed classifier, through the mean softmax of noisy copies (Salman et al. 2019)."""
+
+from functools import partial
+
+import torch
+
+from bater.attacks.ball import Ball
+from bater.attacks.pgd import ascend
+from bater.networks.ensemble import Ensemble, log_predictive
+from bater.networks.margins import log_odds
+
+# Sharper than the network's own softmax, since it stands in for a vote.
+_SHARPNESS = 4.0
+
+
+def attack_smoothed(
+    classifier: Ensemble, noise: float, ball: Ball, labels: torch.Tensor, steps: int, draws: int
+) -> torch.Tensor:
+    """Images within the ball that raise the share of votes of the likeliest wrong class, whichever it is."""
+
+    def wrong_lead(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        copies = images + noise * torch.randn(draws, *images.shape, device=images.device)
+        answers = classifier(copies.clamp(0, 1).flatten(0, 1)).unflatten(0, (draws, -1))
+        shares = log_predictive(_SHARPNESS * answers)
+        return log_odds(shares, shares.scatter(1, labels[:, None], -torch.inf).argmax(1))
+
+    found = []
+    for rows in torch.arange(len(labels), device=labels.device).split(
+        max(1, classifier.batch_size([]) // draws)
+    ):
+        part = ball.only(rows)
+        found.append(ascend(partial(wrong_lead, labels=labels[rows]), part, part.clean, steps))
+    return torch.cat(found)

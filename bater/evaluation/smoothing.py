@@ -1,0 +1,98 @@
+"""A smoothed detector's certified share of images, beside the share that an attack leaves."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bater.attacks.ball import Ball
+from bater.attacks.smoothed import attack_smoothed
+from bater.core.devices import seeded
+from bater.core.progress import progress_bar
+from bater.core.seeds import step_seed
+from bater.data.arrays import to_unit_range
+from bater.data.store import EVALUATION, ImageTable
+from bater.detectors.smoothed import SmoothedDetector
+from bater.evaluation.certificate import certified_radii, passing_chance
+from bater.evaluation.false_alarms import false_alarm_rate
+from bater.evaluation.roc import Metrics, rate
+from bater.settings import CertifySettings
+
+_BATCH = 16
+# Each costs `votes` passes.
+_MOST_CLEAN = 1000
+
+
+def smoothing_table(
+    detector: SmoothedDetector, clean: ImageTable, settings: CertifySettings, seed: int
+) -> pd.DataFrame:
+    """A row for the radius 0 and for each of `settings.radii`, on the first evaluation images.
+
+    `certified` is the share of images on which no attack within the radius evades, and `held` the share on
+    which ours did not. `broken` counts certified images that evaded, which chance alone allows for about
+    2 x alpha of them. The detector's noise is seeded here, so that a run repeats.
+    """
+    detector.generator = torch.Generator(detector.device).manual_seed(step_seed(seed, "certify"))
+    smoothing, radii = detector.smoothing, [0.0, *sorted(settings.radii)]
+    passing = passing_chance(detector.fewest_votes, smoothing.votes, len(detector.classes), settings.alpha)
+    chosen, proven, evaded = clean.first(EVALUATION, settings.images), [], []
+    with seeded(seed, "certify/attack", detector.device), progress_bar("certify", int(chosen.sum())) as bar:
+        for rows in clean.batches(_BATCH, chosen):
+            images, labels = to_unit_range(clean.pixels(rows), detector.device), rows["label"].to_numpy()
+            counts = detector.votes(images, settings.draws).cpu().numpy()
+            proven.append(certified_radii(counts, labels, smoothing.noise, passing, settings.alpha))
+            evaded.append(_evaded(detector, images, labels, radii, settings))
+            bar.update(len(rows))
+    certified, lost = np.concatenate(proven)[:, None] >= radii, np.concatenate(evaded)
+    shared = {
+        "noise": smoothing.noise,
+        "votes": smoothing.votes,
+        "fewest_votes": detector.fewest_votes,
+        "draws": settings.draws,
+        "alpha": settings.alpha,
+        "n": len(lost),
+        **_clean_metrics(detector, clean),
+    }
+    return pd.DataFrame(
+        {
+            "radius": radius,
+            **rate("certified", int(certified[:, place].sum()), len(lost)),
+            **rate("held", int((~lost[:, place]).sum()), len(lost)),
+            "broken": int((certified & lost)[:, place].sum()),
+            **shared,
+        }
+        for place, radius in enumerate(radii)
+    )
+
+
+def _evaded(
+    detector: SmoothedDetector,
+    images: torch.Tensor,
+    labels: np.ndarray,
+    radii: list[float],
+    settings: CertifySettings,
+) -> np.ndarray:
+    """Whether each image has evaded at each radius or a smaller one, N x radii. An attempt gets one scan."""
+    evaded = np.zeros((len(images), len(radii)), bool)
+    for place, radius in enumerate(radii):
+        waiting = np.flatnonzero(~evaded[:, place])
+        sent = images[waiting]
+        if radius and len(waiting):
+            ball, own = (
+                Ball(sent, radius, norm="l2"),
+                torch.tensor(labels[waiting], device=images.device).long(),
+            )
+            effort = settings.attack_steps, settings.attack_draws
+            sent = attack_smoothed(detector.classifier, detector.smoothing.noise, ball, own, *effort)
+        verdicts = detector.scan(sent)
+        evaded[waiting[(verdicts.label != labels[waiting]) & ~verdicts.flagged], place:] = True
+    return evaded
+
+
+def _clean_metrics(detector: SmoothedDetector, clean: ImageTable) -> Metrics:
+    rows = next(clean.batches(_MOST_CLEAN, clean.first(EVALUATION, _MOST_CLEAN)))
+    verdicts = detector.scan(clean.pixels(rows))
+    return {
+        **rate("accuracy", int((verdicts.label == rows["label"].to_numpy()).sum()), len(rows)),
+        **false_alarm_rate(verdicts.score, detector.calibration),
+        "n_clean": len(rows),
+    }

@@ -1,0 +1,28 @@
+"""The certified and attacked shares of the smoothed detectors, for the page and the terminal."""
+
+from typing import Any
+
+import pandas as pd
+
+from bater.report.wording import percent
+
+
+def smoothing_tables(rows: pd.DataFrame) -> list[dict[Any, Any]]:
+    """For each noise, what its rows have in common, and under `radii` the rows themselves."""
+    each = (own.sort_values("radius").to_dict("records") for _, own in rows.groupby("noise"))
+    return [{**own[0], "radii": own} for own in each]
+
+
+def smoothing_lines(rows: pd.DataFrame) -> list[str]:
+    lines = []
+    for table in smoothing_tables(rows):
+        lines.append(
+            f"smoothed with noise {table['noise']:g}: accuracy {percent(table['accuracy'])}, "
+            f"false alarms {percent(table['fpr'])}"
+        )
+        lines += [
+            f"  L2 {row['radius']:g}: {percent(row['certified'])} of {row['n']:,} images certified, "
+            f"{percent(row['held'])} held against the attack, {row['broken']} certified ones evaded"
+            for row in table["radii"]
+        ]
+    return lines

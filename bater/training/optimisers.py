@@ -1,0 +1,83 @@
+"""The optimisers, and the schedule of their learning rate."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.lr_scheduler import OneCycleLR
+
+from bater.networks.bayesian import BayesianNetwork
+from bater.settings import TrainSettings
+
+# The quintic iteration of Jordan et al. 2024. It brings singular values near 1, and not to 1.
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
+# The root mean square of a step of Adam, in learning rates (Liu et al. 2025). One rate then suits both.
+_STEP_SIZE = 0.2
+_MUON_WARM_UP = 0.05
+
+
+def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """The matrix with the same singular vectors, and singular values of about 1."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp(min=1e-12)
+    for _ in range(_ITERATIONS):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=linear)
+    return matrix
+
+
+class Muon(torch.optim.Adam):
+    """Orthogonalised Nesterov momentum for the groups marked `orthogonal`, and Adam for the others.
+
+    PyTorch's own Muon takes no filters, and computes in bfloat16, which many CPUs only emulate.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"] if group.get("orthogonal") else []:
+                if weight.grad is not None:
+                    self._move(weight, weight.grad, group["lr"], group["betas"][0])
+                    weight.grad = None  # so that Adam passes it over
+        super().step()
+
+    def _move(self, weight: torch.Tensor, gradient: torch.Tensor, rate: float, momentum: float) -> None:
+        # Adam looks for a `step` in each state that it loads.
+        state = self.state[weight] = self.state[weight] or {
+            "step": torch.tensor(0.0),
+            "momentum": torch.zeros_like(weight),
+        }
+        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
+        length = rate * _STEP_SIZE * max(ahead.shape) ** 0.5
+        weight.sub_(orthogonalised(ahead).view(weight.shape), alpha=length)
+
+
+def build_optimiser(
+    network: BayesianNetwork, adversary: nn.Module, settings: TrainSettings
+) -> torch.optim.Adam:
+    """The optimiser that lowers the loss in the network's parameters, and raises it in the adversary's."""
+    learning = [each for each in network.parameters() if each.requires_grad]
+    raised: dict[str, Any] = {"params": list(adversary.parameters()), "maximize": True}
+    if settings.optimiser == "adam":
+        return torch.optim.Adam([{"params": learning}, raised], settings.lr, fused=True)
+    layers = [each for each in network.classifier.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+    hidden = {id(layer.weight) for layer in layers[:-1]}
+    groups: list[dict[str, Any]] = [
+        {"params": [each for each in learning if id(each) in hidden], "orthogonal": True},
+        {"params": [each for each in learning if id(each) not in hidden]},
+    ]
+    return Muon([*groups, raised], settings.lr, fused=True)
+
+
+def one_cycle(optimiser: torch.optim.Optimizer, peak: float, steps: int, done: int) -> OneCycleLR:
+    """The schedule, after `done` steps. Muon needs little warming up, and then falls in a straight line."""
+    cycle = partial(OneCycleLR, optimiser, peak, total_steps=max(steps, 4))
+    if isinstance(optimiser, Muon):
+        warm_up = max(_MUON_WARM_UP, 2 / max(steps, 4))
+        cycle = partial(cycle, pct_start=warm_up, anneal_strategy="linear")
+    fresh = cycle()  # which also writes the rates that a resumed one reads
+    return cycle(last_epoch=done - 1) if done else fresh

@@ -1,0 +1,30 @@
+"""Calibrate and save a smoothed detector."""
+
+import numpy as np
+
+from bater.core.numbers import number
+from bater.core.seeds import step_seed
+from bater.data.store import CALIBRATION, ImageTable
+from bater.detectors.folder import Smoothing
+from bater.detectors.smoothed import smoothed_detector
+from bater.networks.ensemble import Ensemble
+from bater.settings import Settings
+from stages import paths
+from stages.network import trained_network
+from stages.runner import run
+
+
+def smooth(settings: Settings, noise: str) -> None:
+    ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
+    clean = ImageTable(paths.images("clean"))
+    pixels = np.concatenate([clean.pixels(rows) for rows in clean.batches(256, clean.first(CALIBRATION))])
+    smoothing, seed = (
+        Smoothing(noise=number(noise), votes=settings.certify.votes),
+        step_seed(settings.seed, "smooth"),
+    )
+    smoothed_detector(ensemble, smoothing, pixels, settings.detector.fpr, seed).save(paths.smoothed(noise))
+    print(f"Saved the smoothed detector in {paths.smoothed(noise)}.")
+
+
+if __name__ == "__main__":
+    run(smooth)
