@@ -1,0 +1,41 @@
+# Pretrained weights, fine-tuned against attacks on your labelled photos. `bater init --harden` starts from this.
+data:
+  name: photos
+  size: [96, 96]
+  channels: 3
+  holdout: 0.25
+  calibration: 250
+model:
+  name: timm/resnet18.a1_in1k
+train:
+  epochs: 14
+  batch_size: 64
+  kl_weight: 0.001
+  shift: 6
+  flip: true
+  mixed_precision: true
+  validation: 100
+  channel: {kind: noisy_step, eps: 4/255}
+attack:
+  eps: 4/255
+  fgsm: {images: 400, draws: 1}
+  pgd: {images: 300, draws: 1, steps: 10}
+  cw: {images: 48, draws: 1, steps: 50, searches: 2, step_size: 0.02}
+  sparse: {images: 32, draws: 1, steps: 20, l1_eps: 50.0}
+sample:
+  passes: 1
+references:
+  per_class: 20
+detector:
+  name: margin
+  rules: clean_only
+adaptive:
+  restarts: 2
+  queries: 50
+  outside: [apgd_targeted]
+defences:
+  compare:
+    before: {twin: true, train: {epochs: 4, validation: 0, channel: {kind: identity}}}
+  images: 16
+  eps: [1.0]
+  steps: 10
