@@ -15,7 +15,7 @@ from bater.project.placement import Placement, place
 from bater.settings import parse_settings
 
 _MESSAGE = "Start a bater project"
-_OF_A_MODEL = ("weights", "labels", "fpr", "fast")
+_OF_A_MODEL = ("weights", "labels", "fpr", "fast", "harden")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="a detector that costs less to run, and catches less",
     )
+    served(
+        "--harden",
+        nargs="?",
+        const="4/255",
+        type=_budget,
+        metavar="EPS",
+        help="fine-tune the model against L-inf attacks (default: 4/255); needs labelled photos",
+    )
     parser.add_argument(
         "--upgrade", action="store_true", help="renew a project's generated files for the installed bater"
     )
@@ -55,6 +63,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _budget(text: str) -> str:
+    try:
+        if 0 < number(text) <= 1:
+            return text
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is no budget. Pixels lie in [0, 1], so write one as 4/255")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,6 +84,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{idle[0]} goes with --model.")
     if args.model is not None and (args.data is None or args.preset is not None):
         raise InputError("--model needs your photos as --data, and takes no --preset.")
+    if args.harden is not None and (idle := [flag for flag in given if flag in ("--labels", "--fast")]):
+        raise InputError(f"{idle[0]} is for a model that stays as it is, and does not go with --harden.")
     print(*(scaffold.upgrade(args.folder) if args.upgrade else _create(args)), sep="\n")
     return 0
 
@@ -75,10 +94,15 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
     """The parameter values with notes on them, and the user's files that the project refers to."""
     placements = [] if args.data is None else [place(args.data, args.folder)]
     if args.model is not None:
-        from bater.project.served import Request, choose_for_served  # late, since it imports PyTorch
+        # Late, since they import PyTorch.
+        from bater.project.hardening import choose_for_hardening
+        from bater.project.served import Request, choose_for_served
 
         request = Request(args.data, args.model, args.weights, args.labels, args.fpr, bool(args.fast))
-        choice, others = choose_for_served(request, args.folder, placements[0])
+        if args.harden is None:
+            choice, others = choose_for_served(request, args.folder, placements[0])
+        else:
+            choice, others = choose_for_hardening(request, args.harden, args.folder)
         placements += others
     elif args.data is not None and args.preset is None:
         choice = choose(args.data)

@@ -3,6 +3,9 @@
 from bater.settings.defences import DefenceSettings
 from bater.settings.training import ThreatModelSettings, TrainSettings
 
+# The entry of `defences.compare` that the report sets beside the run itself.
+BEFORE = "before"
+
 _NORMS = {"linf": "L∞", "l2": "L2"}
 _OBJECTIVES = {
     "surrogate": "the mean log-likelihood of the label over perturbed copies of each image",
@@ -36,6 +39,8 @@ def describe(defence: DefenceSettings, train: TrainSettings, deterministic: bool
     objective = "" if train.channel.kind == "identity" else f", maximising {_OBJECTIVES[train.objective]}"
     network = "Deterministic baseline" if deterministic else "Network"
     text = f"{network} trained on {describe_threat_model(train.channel)}{objective}."
+    if not train.epochs:
+        text = "The starting weights, with no further training."
     if defence.predict == "plain":
         return text
     method = {"onpure": "onPure", "offpure": "offPure"}[defence.predict]

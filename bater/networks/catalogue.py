@@ -195,6 +195,14 @@ def published_weights(name: str, size: Size | None = None) -> dict[str, torch.Te
         ) from None
 
 
+def published_side(name: str) -> int:
+    """The side of the images that a timm or torchvision model was published for."""
+    if name.startswith("torchvision/"):
+        return int(torchvision_weights(name).transforms().crop_size[0])
+    published: Any = build_published(name, 1).pretrained_cfg
+    return int(published["input_size"][-1])
+
+
 def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:
     """The mean and deviation that the network's publisher trained it with."""
     if name.startswith("timm/"):

@@ -40,44 +40,71 @@ class Choice:
     notes: list[str]
 
 
-def choose(path: Path) -> Choice:
+@dataclass(frozen=True)
+class Labelled:
+    """The user's labelled images, the usual size of a few, whether those are all grey, and warnings."""
+
+    source: Source
+    height: int
+    width: int
+    grey: bool
+    warnings: list[str]
+
+
+def open_labelled(path: Path) -> Labelled:
     source = open_source(_NAME, path)
     if len(source.classes) < 2:
         raise InputError(
             f"A classifier needs two classes or more. {path} has: {listing(source.classes) or 'none'}."
         )
     chosen_classes(source.classes, [])
-    height, width, grey, warnings = _look(source)
-    if grey and max(height, width) <= _TINY_SIDE:
-        preset, size = presets.BASE, [max(height, _LENET_SIDE), max(width, _LENET_SIDE)]
+    return Labelled(source, *_look(source))
+
+
+def choose(path: Path) -> Choice:
+    images = open_labelled(path)
+    longest = max(images.height, images.width)
+    if images.grey and longest <= _TINY_SIDE:
+        preset, size = presets.BASE, [max(images.height, _LENET_SIDE), max(images.width, _LENET_SIDE)]
     else:
-        side = _TINY_SIDE if max(height, width) <= _TINY_SIDE else _PHOTO_SIDE
+        side = _TINY_SIDE if longest <= _TINY_SIDE else _PHOTO_SIDE
         preset, size = PHOTO_PRESET, [side, side]
     values = presets.values(preset)
     # The preset's classes, limits and shares suit its own data only.
     data = values["data"] = presets.values(presets.BASE)["data"]
-    data.update(name=_NAME, size=size, channels=1 if grey else 3, classes=[], train_limit=0, test_limit=0)
+    data.update(size=size, channels=1 if images.grey else 3)
+    reading = (
+        f"They are read at {size[0]} x {size[1]}, for {values['model']['name']}, trained and attacked as in "
+        f"the preset {preset}. To guard a model that you already serve, at its own size, add --model."
+    )
+    return Choice(values, choose_splits(images, values, reading))
 
+
+def choose_splits(images: Labelled, values: dict[str, Any], reading: str) -> list[str]:
+    """Set the splits' sizes in `values` to suit the images. Returns the notes, with `reading` among them."""
+    source, data = images.source, values["data"]
+    data["name"] = _NAME
     settings = parse_settings(values)
     held_out = _count_held_out(source, settings)
     needed = calibration_images_needed(settings.detector.fpr)
     data["calibration"] = max(needed, min(data["calibration"], held_out // 3))
-    wanted_share = round(_ENOUGH_TO_FIT / (held_out - data["calibration"]), 2)
-    data["fit_share"] = max(data["fit_share"], min(wanted_share, 0.5))
+    if settings.detector.rules != "clean_only":
+        wanted_share = round(_ENOUGH_TO_FIT / (held_out - data["calibration"]), 2)
+        data["fit_share"] = max(data["fit_share"], min(wanted_share, 0.5))
+    values["train"]["validation"] = min(settings.train.validation, (len(source) - held_out) // 10)
     _try_split(source, parse_settings(values))
 
     notes = [
         f"Found {len(source):,} images in {len(source.classes)} classes, {held_out:,} of them to hold out. "
-        f"They look {'grey' if grey else 'coloured'}, about {height} x {width}.",
+        f"They look {'grey' if images.grey else 'coloured'}, about {images.height} x {images.width}.",
         *describe_classes(source.classes),
         *describe_splits(source),
-        *warnings,
-        f"They are read at {size[0]} x {size[1]}, for {settings.model.name}, trained and attacked as in "
-        f"the preset {preset}. To guard a model that you already serve, at its own size, add --model.",
+        *images.warnings,
+        reading,
     ]
     if held_out < _ENOUGH_HELD_OUT:
         notes.append("With so few images, the detector and its metrics will be rough.")
-    return Choice(values, notes)
+    return notes
 
 
 def describe_data(path: Path, data: DataSettings) -> list[str]:

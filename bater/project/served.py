@@ -26,6 +26,7 @@ from bater.networks.probe import probe_network
 from bater.project import presets
 from bater.project.choices import Choice
 from bater.project.estimate import estimate_time
+from bater.project.model_files import name_model
 from bater.project.placement import Placement, place
 from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
 from bater.training.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
@@ -119,26 +120,7 @@ def _name_files(
     values: dict[str, Any], request: Request, labels: Path | None, project: Path, images: Placement
 ) -> tuple[Path | None, list[Placement]]:
     """Set the parameters that name the model and the labels. Returns the weights and all the placements."""
-    name, weights, placements = request.model, request.weights, []
-    if is_factory(name):
-        file, function = split_factory(name)
-        placements.append(place(file.expanduser(), project, "--model", "network", tracked=True))
-        name = f"{placements[-1].path}:{function}"
-    elif (folder := Path(name).expanduser()).is_dir() and (folder / "config.json").is_file():
-        if weights is not None:
-            raise InputError(
-                f"--model is the folder {folder}, which has its own weights. Leave out --weights."
-            )
-        name, weights = "hf", folder
-    elif name.partition("/")[0] not in ("timm", "torchvision", "hf") or "/" not in name:
-        raise InputError(
-            f"--model is {name!r}. It takes timm/NAME, torchvision/NAME, hf/ORG/NAME, a Hugging Face folder "
-            "with a config.json, or FILE.py:FUNCTION."
-        )
-    values["model"]["name"] = name
-    if weights is not None:
-        placements.append(place(weights, project, "--weights", "weights"))
-        values["model"]["weights"] = placements[-1].path
+    weights, placements = name_model(values, request.model, request.weights, project)
     if labels is not None and labels.resolve().is_relative_to(request.photos.resolve()):
         inner = labels.resolve().relative_to(request.photos.resolve())
         values["served"]["labels"] = (images.path / inner).as_posix()

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from bater.report.audit import audit_lines
 from bater.report.defences import defence_lines
+from bater.report.hardening import hardening_lines
 from bater.report.results import Results
+from bater.report.smoothing import smoothing_lines
 from bater.report.verdict import verdict
 from bater.report.wording import headline
 
@@ -15,6 +17,8 @@ def console_text(results: Results, page: Path) -> str:
     lines = [
         headline(results.metrics, results.model_labelled),
         *defence_lines(results),
+        *hardening_lines(results),
+        *(smoothing_lines(results.experiments["smoothing"]) if results.ran("smoothing") else []),
         *audit_lines(results),
         f"For the reasons, run `bater verdict`. For intervals and pictures, open {page}",
         "",

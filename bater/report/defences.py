@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from bater.defences.wording import BEFORE
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
 from bater.report.wording import percent
@@ -57,6 +58,7 @@ def defence_lines(results: Results) -> list[str]:
         + " (near chance: it learnt next to nothing)"
         * (row["defence"] in near_chance(results))
         for row in defence_table(results.experiments["defences"])["defences"]
+        if row["defence"] != BEFORE or BEFORE in near_chance(results)
     ]
 
 

@@ -1,4 +1,4 @@
-"""The plot of the evasion rate against the steps that the adaptive attacks have taken."""
+"""The plots of the evasion rate: against the adaptive attacks' steps, and against false alarms."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bater.evaluation.evasion import ALL, evasion_curves
 from bater.report.results import Results
-from bater.report.style import INK, WIDTH, line_style
+from bater.report.style import INK, MUTED, SHADE, WIDTH, line_style
 from bater.report.wording import fooled, percent, title
 from bater.settings import MULTI_TARGETED
 
@@ -38,4 +38,18 @@ def evasion_figure(results: Results) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center")
+    return figure
+
+
+def evasion_curve_figure(results: Results) -> Figure:
+    curve = results.experiments["evasion_curve"]
+    figure = Figure((WIDTH, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.fill_between(curve["fpr"], curve["evasion_low"], curve["evasion_high"], color=SHADE, linewidth=0)
+    axes.plot(curve["fpr"], curve["evasion"], color=INK, marker="o", markersize=3, clip_on=False)
+    axes.axvline(results.calibration.fpr, color=MUTED, linestyle=":")
+    axes.set(xlim=(0, curve["fpr"].max()), ylim=(0, None), xlabel="share of clean images flagged")
+    axes.set_ylabel(f"{fooled(results.model_labelled)} with no alarm")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure

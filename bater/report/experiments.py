@@ -6,6 +6,7 @@ import pandas as pd
 
 from bater.report.defences import defence_table
 from bater.report.results import Results
+from bater.report.smoothing import smoothing_tables
 
 EVERY_CLASS = -1
 
@@ -17,6 +18,8 @@ def experiment_tables(results: Results) -> dict[str, Any]:
         "passes": lambda rows: rows.sort_values("passes").to_dict("records"),
         "evasion_eps": lambda rows: rows.sort_values("eps").to_dict("records"),
         "noise_scales": _noise_table,
+        "evasion_curve": lambda rows: rows.to_dict("records"),
+        "smoothing": smoothing_tables,
         "defences": defence_table,
     }
     return {name: shape(results.experiments[name]) for name, shape in shapes.items() if results.ran(name)}

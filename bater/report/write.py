@@ -6,7 +6,7 @@ from bater.core.storage import replacing, write_text
 from bater.report.classes import classes_figure, networks_figure
 from bater.report.comparison import comparison_figure
 from bater.report.defences import defences_figure
-from bater.report.evasion import evasion_figure
+from bater.report.evasion import evasion_curve_figure, evasion_figure
 from bater.report.explanation import explanation_figure
 from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure, shown_layers
@@ -27,6 +27,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
         "training": (training_figure, not results.served or len(results.training)),
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
+        "evasion_curve": (evasion_curve_figure, results.ran("evasion_curve")),
         "evading": (evading_figure, results.adaptive_attacks and results.adaptive_images),
         "defences": (defences_figure, results.ran("defences")),
         "classes": (classes_figure, len(results.by_class) and not results.sparse_classes),

@@ -13,6 +13,7 @@ PARTS = [{"kind": "generator"}, {"kind": "many_step", "steps": 2, "noise": 0.1}]
 SETTINGS = TrainSettings.model_validate(
     {"epochs": 3, "batch_size": 8, "shift": 1, "channel": {"kind": "mixture", "parts": PARTS}}
 )
+HARDENING = {"optimiser": "muon", "averaging": 0.3, "validation": 4}
 STEPS, KILLED_AT = 12, 6
 
 
@@ -20,8 +21,8 @@ class KilledError(Exception):
     pass
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
+@pytest.fixture(params=[{}, HARDENING], ids=["plain", "hardening"])
+def run(request, tmp_path, monkeypatch):
     """Trains a copy of one network. Returns its weights, its curve and how many steps that took."""
     pixels = torch.randint(256, (32, *SHAPE), dtype=torch.uint8)
     data, start = image_table(tmp_path / "train", pixels, torch.arange(32) % 3), wrap(Residual())
@@ -38,7 +39,7 @@ def run(tmp_path, monkeypatch):
 
         monkeypatch.setattr(elbo, "batch_loss", counted)
         network, checkpoints = copy.deepcopy(start), Checkpoints(tmp_path / "checkpoint", identity, 0)
-        curve = train(network, data, SETTINGS, 0, checkpoints=checkpoints)
+        curve = train(network, data, SETTINGS.model_copy(update=request.param), 0, checkpoints=checkpoints)
         checkpoints.discard()
         return snapshot(network), curve, len(steps)
 

@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy.stats import norm
+from scipy.special import softmax
+from scipy.stats import entropy, kstest, norm, uniform
 from torch import nn
 
 from bater.networks.ensemble import Ensemble
@@ -74,3 +75,53 @@ def test_training_through_an_attack_drops_the_features_that_it_can_flip(kind, su
     train(network, image_table(tmp_path / "train", pixels, labels), TrainSettings.model_validate(settings), 0)
     attacked = pixels / 255 - 0.2 * (2 * labels - 1).view(-1, 1, 1, 1)
     assert bool((Ensemble.draw(network, 1, 0)(attacked).argmax(1) == labels).all()) == survives
+
+
+@pytest.fixture
+def linear():
+    """A deterministic network, and a batch in mid grey with its labels."""
+    network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(SIZE, 3)), mode="twin")
+    return network, 0.4 + 0.2 * torch.rand(6, *SHAPE), torch.arange(6) % 3
+
+
+def loss_after(move, settings, network, images, labels):
+    def threat_model(predictor, part, *_):
+        return move(part)
+
+    return batch_loss(network, threat_model, images, labels, TrainSettings(**settings))[0].item()
+
+
+def test_trades_is_the_clean_nll_and_the_divergence_from_the_clean_prediction(linear):
+    network, images, labels = linear
+    clean, received = (softmax(network(each).numpy(), 1) for each in (images, 1 - images))
+    expected = -np.log(clean[range(6), labels]).mean() + 4 * entropy(clean, received, axis=1).mean()
+    settings = {"objective": "trades", "trades_beta": 4, "channel": {"kind": "one_step"}}
+    assert loss_after(lambda part: 1 - part, settings, *linear) == pytest.approx(expected, rel=1e-5)
+
+
+def test_ccat_attacks_half_of_a_batch_and_fades_its_labels_by_the_budget_used(linear):
+    network, images, labels = linear
+    moves = torch.tensor([0, 0, 0, 0.0, 0.01, 0.2]).view(-1, 1, 1, 1)
+    kept = np.array([1, 1, 1, 1, 0.9**10, 0])
+    logs = np.log(softmax(network(images + moves).numpy(), 1))
+    expected = -(kept * logs[range(6), labels] + (1 - kept) * logs.mean(1)).mean()
+    settings = {"objective": "ccat", "channel": {"kind": "many_step", "eps": 0.1}}
+    assert loss_after(lambda part: part + moves[3:], settings, *linear) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "threat_model"), [("trades", {}), ("ccat", {}), ("ccat", {"kind": "gaussian", "noise": 0.1})]
+)
+def test_an_objective_that_needs_an_attack_is_refused_without_one(name, threat_model):
+    with pytest.raises(ValueError, match=f"the objective {name}"):
+        TrainSettings(objective=name, channel=threat_model)
+
+
+def test_the_noisy_step_is_uniform_noise_of_twice_eps_and_a_whole_step_with_no_projection():
+    layer = nn.Linear(SIZE, 2, bias=False)
+    layer.weight.data = torch.stack([torch.zeros(SIZE), torch.ones(SIZE)])
+    network = wrap(nn.Sequential(nn.Flatten(), layer), mode="twin")
+    settings = TrainSettings(channel={"kind": "noisy_step", "eps": 0.1}).channel
+    images, labels = torch.full((100, *SHAPE), 0.5), torch.zeros(100, dtype=torch.int64)
+    change = build_threat_model(settings, network.spec)(network, images, labels) - images
+    assert kstest(change.flatten().numpy(), uniform(-0.1, 0.4).cdf).pvalue > 0.01

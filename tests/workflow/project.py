@@ -78,6 +78,17 @@ EVERYTHING = {
     "experiments.passes": [1],
     "experiments.noise_scales": [0.5],
     "experiments.evasion_eps": [1],
+    "experiments.evasion_curve": [0.2],
+    "experiments.smoothing": [0.25],
+    "certify": {
+        "votes": 10,
+        "draws": 20,
+        "alpha": 0.01,
+        "radii": [0.5],
+        "images": 8,
+        "attack_steps": 2,
+        "attack_draws": 2,
+    },
     "experiments.audits": ["pgd"],
     "audit.budget": 4,
 }

@@ -1,6 +1,7 @@
 """Other settings than the default, through every stage."""
 
 import contextlib
+import io
 import runpy
 
 import numpy as np
@@ -15,6 +16,7 @@ import stages.fit
 from bater.attacks.adaptive import refit
 from bater.cli.main import main
 from bater.data.store import FIT, ImageTable
+from bater.report.wording import percent
 from tests.workflow.project import TINY, Project, call
 
 pytestmark = pytest.mark.workflow
@@ -81,6 +83,30 @@ def test_the_papers_presets_run_at_their_true_width(preset, classes, size, tmp_p
     assert detector.classifier.passes[0].body.conv5_3.out_channels == 512
     assert np.isfinite(detector.scan(clean_images(project)[:2]).score).all()
     assert project.metrics["clean"]["n"] == 8
+
+
+@pytest.mark.parametrize(
+    "preset", ["cifar10-hardened", "cifar10-hardened-gpu", "cifar10-smoothed", "photos-hardened"]
+)
+def test_the_hardening_presets_run_on_a_narrow_network(preset, tmp_path):
+    project = Project.create(tmp_path, {})
+    with contextlib.chdir(tmp_path):
+        assert main(["preset", preset]) == 0
+    write_class_folders(tmp_path / "images", list("abcd"), each=36)
+    small = {"data.size": [16, 16], "model.width": 0.05, "model.pretrained": False, "train.validation": 8}
+    small |= {"adaptive.outside_steps": 2, "adaptive.outside_queries": 5, "adaptive.outside_targets": 3}
+    project.set(FEW_STEPS | small | {"certify.votes": 10, "certify.draws": 10, "certify.attack_steps": 1})
+    project.run_in_process()
+
+    page, settings = (tmp_path / "reports/report.html").read_text(), project.settings
+    assert ("Evasion against the false-alarm rate" in page) == bool(settings.experiments.evasion_curve)
+    assert ('id="smoothing-1"' in page) == bool(settings.experiments.smoothing)
+    assert ('id="before-and-after"' in page) == ("before" in settings.defences.compare)
+    if settings.defences.compare:
+        table = pd.read_html(io.StringIO(page), attrs={"id": "before-and-after"}, index_col=0)[0]
+        before = pd.read_parquet(tmp_path / "reports/tables/defences/before.parquet").iloc[0]
+        assert table["Before"]["Accuracy on clean images"].startswith(percent(before["clean_accuracy"]))
+        assert table["After"]["Evasion"].startswith(percent(project.metrics["adaptive"]["evasion"]))
 
 
 def test_with_eps_0_no_bounded_attack_succeeds_and_the_run_ends_well(tmp_path):

@@ -44,10 +44,10 @@ def _worst_change(images: torch.Tensor, ensemble: Ensemble) -> tuple[torch.Tenso
 
 
 class Cpr(Margin):
-    """One feature, the negated L-inf distance to another class, in units of `RADIUS`, on a log scale.
+    """One feature, -log(1 + d), where d is the L-inf distance to another class in units of `RADIUS`.
 
-    The distance is interpolated between the margin and the inner attack's. It is under 1 just where that
-    attack changes the label, which is the paper's rule. Calibration moves that limit to suit `detector.fpr`.
+    d is interpolated between the margin and the inner attack's. It is under 1 just where that attack changes
+    the label, which is the paper's rule. Calibration moves that limit to suit `detector.fpr`.
     """
 
     @staticmethod
