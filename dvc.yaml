@@ -34,7 +34,7 @@ stages:
     cmd: python -m stages.train
     deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train]
     params: [seed, device, model, served, data.channels, train]
-    outs: [models/network, reports/plots/training.json]
+    outs: [models/network, reports/plots/training.json, reports/deviations.parquet]
 
   attack:
     foreach:
@@ -312,9 +312,9 @@ stages:
     desc: Draw the figures, and write the page.
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet,
-           reports/layers.parquet, reports/plots/training.json, models/detector, features/references.parquet,
-           features/activations, features/distances, data/images, data/sparse, data/stress,
-           data/survivors.parquet, reports/tables, data/fingerprints/report]
+           reports/layers.parquet, reports/deviations.parquet, reports/plots/training.json, models/detector,
+           features/references.parquet, features/activations, features/distances, data/images, data/sparse,
+           data/stress, data/survivors.parquet, reports/tables, data/fingerprints/report]
     params: [device, model.name, attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside,
              adaptive.transfer_from, defences.compare, experiments]
     outs: [reports/figures, reports/report.html]

@@ -11,6 +11,7 @@ from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
+from bater.evaluation.predictive import predictive_spread
 from bater.report.console import console_text
 from bater.report.examples import explained_images
 from bater.report.results import Results
@@ -41,6 +42,7 @@ def report(settings: Settings) -> None:
         images={name: ImageTable(path) for name, path in images.items()},
         activations={name: StoredTable(paths.activations(name)) for name in sets},
         distances={name: StoredTable(paths.distances(name)) for name in sets},
+        deviations=_frame(paths.DEVIATIONS),
         by_class=_frame(paths.BY_CLASS),
         attempts=read_attempts(adaptive),
         adaptive_images={name: ImageTable(path) for name, path in adaptive.items()},
@@ -50,9 +52,10 @@ def report(settings: Settings) -> None:
             if values
         },
     )
-    explain = saved_detector(settings).explain
-    explanations = {name: explain(image) for name, image in explained_images(results).items()}
-    write_report(replace(results, explanations=explanations), paths.FIGURES, paths.REPORT)
+    deployed = saved_detector(settings)
+    explanations = {name: deployed.explain(image) for name, image in explained_images(results).items()}
+    spread = predictive_spread(deployed.classifier, results.images["clean"])
+    write_report(replace(results, explanations=explanations, spread=spread), paths.FIGURES, paths.REPORT)
     print(console_text(results, paths.REPORT))
 
 

@@ -1,6 +1,7 @@
 """Fit the posterior over the network's weights."""
 
 from bater.core.storage import versioned, write_json
+from bater.core.tables import write_frame
 from bater.settings import Settings
 from stages import paths
 from stages.runner import run
@@ -8,7 +9,8 @@ from stages.training import train_into
 
 
 def train(settings: Settings) -> None:
-    curve = train_into(paths.NETWORK, settings, settings.model)
+    curve, deviations = train_into(paths.NETWORK, settings, settings.model)
+    write_frame(paths.DEVIATIONS, deviations)
     points = curve.round(5).melt("epoch", var_name="series").dropna().to_dict("records")
     write_json(paths.plot("training"), versioned({"points": points}))
 

@@ -11,6 +11,7 @@ from bater.data.store import ImageTable
 from bater.project import links
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
+from bater.training.deviations import deviation_table, log_deviations
 from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
 from bater.training.second import served_network
@@ -21,8 +22,8 @@ from stages.network import factory_of
 from stages.served import served_model
 
 
-def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.DataFrame:
-    """Train and save a network, and return its curve. Under torchrun, only the first process returns."""
+def train_into(folder: Path, settings: Settings, model: ModelSettings) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Train and save a network, and return its curve and deviations. Under torchrun one process returns."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
         weights = links.link("weights", locate(model.weights))
@@ -35,6 +36,7 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
     network.spec = network.classifier.spec = network.spec.model_copy(
         update={"white_level": data.info.white_level}
     )
+    start = log_deviations(network)
     with joined(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(
@@ -48,7 +50,7 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> pd.Dat
         raise SystemExit
     network.save(folder)
     checkpoints.discard()
-    return curve
+    return curve, deviation_table(start, log_deviations(network))
 
 
 def _identity(settings: Settings, model: ModelSettings, device: torch.device, group: ProcessGroup) -> str:

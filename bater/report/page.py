@@ -17,6 +17,7 @@ from bater.report.experiments import experiment_tables
 from bater.report.gallery import evading_strips, strips
 from bater.report.hardening import before_and_after
 from bater.report.histograms import shown_class
+from bater.report.posterior import posterior_summary
 from bater.report.results import Results
 from bater.report.style import line_style
 
@@ -75,6 +76,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
         experiments=experiment_tables(results),
         near_chance=near_chance(results),
         before_and_after=before_and_after(results),
+        posterior=posterior_summary(results),
         audits=audit_rows(results),
         single_attack=results.single_attack.to_dict("records"),
         layers=results.layers.sort_values("auc", ascending=False, kind="stable").to_dict("records"),

@@ -44,6 +44,9 @@ class Results:
     experiments: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # attack, label, auc, auc_low, auc_high, n_adversarial
     by_class: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # As `deviation_table` and `predictive_spread` return them.
+    deviations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    spread: Mapping[str, float] = field(default_factory=dict)
     # Of a flagged image of a few sets, by the set's name.
     explanations: Mapping[str, Explanation] = field(default_factory=dict)
 

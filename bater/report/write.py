@@ -12,6 +12,7 @@ from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure, shown_layers
 from bater.report.overview import overview_png
 from bater.report.page import render_page
+from bater.report.posterior import posterior_figure, was_trained
 from bater.report.results import Results
 from bater.report.roc import roc_figure
 from bater.report.scores import scores_figure
@@ -25,6 +26,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
     optional = {
         "layers": (layers_figure, not results.served or (len(results.references) and shown_layers(results))),
         "training": (training_figure, not results.served or len(results.training)),
+        "posterior": (posterior_figure, was_trained(results)),
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
         "evasion_curve": (evasion_curve_figure, results.ran("evasion_curve")),

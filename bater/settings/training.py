@@ -71,6 +71,7 @@ class TrainSettings(Section):
     batch_size: Annotated[int, Field(ge=2)] = 128
     optimiser: Literal["adam", "muon"] = "adam"
     lr: Positive = 0.003
+    std_lr: NonNegative = 0.0
     kl_weight: NonNegative = 0.01
     prior_std: Positive = 0.05
     shift: CountOrZero = 2

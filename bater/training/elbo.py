@@ -79,7 +79,7 @@ def train(
         progress_bar(task, steps, "step", hidden=not (group.leads and steps)) as bar,
     ):
         done, curve = checkpoints.resume(state, optimiser) if checkpoints else (0, [])
-        schedule = one_cycle(optimiser, settings.lr, steps, done)
+        schedule = one_cycle(optimiser, steps, done)
         if done and group.leads:
             bar.write(f"resuming from a checkpoint at step {done} of {steps}")
             bar.update(done)

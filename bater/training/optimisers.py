@@ -60,22 +60,29 @@ def build_optimiser(
     network: BayesianNetwork, adversary: nn.Module, settings: TrainSettings
 ) -> torch.optim.Adam:
     """The optimiser that lowers the loss in the network's parameters, and raises it in the adversary's."""
-    learning = [each for each in network.parameters() if each.requires_grad]
-    raised: dict[str, Any] = {"params": list(adversary.parameters()), "maximize": True}
+    learning = [each for each in network.classifier.parameters() if each.requires_grad]
+    others: list[dict[str, Any]] = [
+        {"params": list(network.log_stds), "lr": settings.std_lr or settings.lr},
+        {"params": list(adversary.parameters()), "maximize": True},
+    ]
     if settings.optimiser == "adam":
-        return torch.optim.Adam([{"params": learning}, raised], settings.lr, fused=True)
+        return torch.optim.Adam([{"params": learning}, *others], settings.lr, fused=True)
     layers = [each for each in network.classifier.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
     hidden = {id(layer.weight) for layer in layers[:-1]}
     groups: list[dict[str, Any]] = [
         {"params": [each for each in learning if id(each) in hidden], "orthogonal": True},
         {"params": [each for each in learning if id(each) not in hidden]},
     ]
-    return Muon([*groups, raised], settings.lr, fused=True)
+    return Muon([*groups, *others], settings.lr, fused=True)
 
 
-def one_cycle(optimiser: torch.optim.Optimizer, peak: float, steps: int, done: int) -> OneCycleLR:
-    """The schedule, after `done` steps. Muon needs little warming up, and then falls in a straight line."""
-    cycle = partial(OneCycleLR, optimiser, peak, total_steps=max(steps, 4))
+def one_cycle(optimiser: torch.optim.Optimizer, steps: int, done: int) -> OneCycleLR:
+    """The schedule after `done` steps, which peaks at the rates that the optimiser was built with.
+
+    Muon needs little warming up, and then falls in a straight line.
+    """
+    peaks = [group["lr"] for group in optimiser.param_groups]
+    cycle = partial(OneCycleLR, optimiser, peaks, total_steps=max(steps, 4))
     if isinstance(optimiser, Muon):
         warm_up = max(_MUON_WARM_UP, 2 / max(steps, 4))
         cycle = partial(cycle, pct_start=warm_up, anneal_strategy="linear")
