@@ -13,9 +13,8 @@ train:
   epochs: 40
   batch_size: 512
   optimiser: muon
-  lr: 0.004
+  lr: 0.002
   kl_weight: 0.005
-  prior_std: 0.016
   shift: 4
   flip: true
   mixed_precision: true

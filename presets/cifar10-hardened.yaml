@@ -10,12 +10,11 @@ model:
   std: [0.247, 0.2435, 0.2616]
   initial_log_std: -6.0
 train:
-  epochs: 20
+  epochs: 18
   batch_size: 256
   optimiser: muon
-  lr: 0.006
+  lr: 0.004
   kl_weight: 0.005
-  prior_std: 0.016
   flip: true
   mixed_precision: true
   validation: 256

@@ -14,9 +14,8 @@ train:
   epochs: 6
   batch_size: 256
   optimiser: muon
-  lr: 0.008
+  lr: 0.006
   kl_weight: 0.005
-  prior_std: 0.016
   flip: true
   mixed_precision: true
   ramp: 0.1
