@@ -1,7 +1,7 @@
 """Other settings than the default, through every stage."""
 
 import contextlib
-import io
+import re
 import runpy
 
 import numpy as np
@@ -103,10 +103,12 @@ def test_the_hardening_presets_run_on_a_narrow_network(preset, tmp_path):
     assert ('id="smoothing-1"' in page) == bool(settings.experiments.smoothing)
     assert ('id="before-and-after"' in page) == ("before" in settings.defences.compare)
     if settings.defences.compare:
-        table = pd.read_html(io.StringIO(page), attrs={"id": "before-and-after"}, index_col=0)[0]
+        table = page.partition('id="before-and-after"')[2].partition("</table>")[0]
         before = pd.read_parquet(tmp_path / "reports/tables/defences/before.parquet").iloc[0]
-        assert table["Before"]["Accuracy on clean images"].startswith(percent(before["clean_accuracy"]))
-        assert table["After"]["Evasion"].startswith(percent(project.metrics["adaptive"]["evasion"]))
+        after = project.metrics
+        shares = [before["clean_accuracy"], after["model"]["accuracy"], before["fpr"], after["clean"]["fpr"]]
+        shares += [before["evasion"], after["adaptive"]["evasion"]]
+        assert re.findall("<b>(.*?)</b>", table) == [percent(share) for share in shares]
 
 
 def test_with_eps_0_no_bounded_attack_succeeds_and_the_run_ends_well(tmp_path):
