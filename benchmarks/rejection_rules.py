@@ -21,6 +21,7 @@ from bater.attacks.adaptive.methods import attack_named
 from bater.attacks.adaptive.multi_targeted import MultiTargeted, Targeted
 from bater.attacks.adaptive.search import attacker_of, run_once, search, start_search
 from bater.attacks.ball import Ball
+from bater.core.numbers import number
 from bater.data.store import CALIBRATION, ImageTable
 from bater.defences.batches import first_images
 from bater.detectors.calibration import Calibration
@@ -32,7 +33,7 @@ from bater.networks.ensemble import Ensemble
 from bater.settings import AdaptiveSettings, FeatureSettings, SampleSettings
 from stages import paths
 
-CPU, EPS, FPR, CALIBRATION_IMAGES = torch.device("cpu"), 8 / 255, 0.05, 1000
+CPU, FPR, CALIBRATION_IMAGES = torch.device("cpu"), 0.05, 1000
 EFFORT = AdaptiveSettings(steps=30, restarts=2, targets=3, long_steps=100)
 FEATURES = {"margin": "/doubt", "confidence": "/odds_against", "cpr": "/boundary_distance"}
 
@@ -79,6 +80,7 @@ def main() -> None:
     parser.add_argument("--rules", nargs="*", default=list(FEATURES), choices=list(FEATURES))
     parser.add_argument("--detector", type=Path, action="append", default=[])
     parser.add_argument("--images", type=int, default=300)
+    parser.add_argument("--eps", type=number, default="8/255", help="the L-inf budget (default: %(default)s)")
     options = parser.parse_args()
     torch.manual_seed(0)
     table, ensemble = (
@@ -86,18 +88,24 @@ def main() -> None:
         Ensemble.draw(load_network(options.network, CPU), 1, 0),
     )
     clean, labels = first_images(table, CALIBRATION, CALIBRATION_IMAGES, CPU)
-    ball, labels = Ball(clean[: options.images], EPS, round_to_8_bits=True), labels[: options.images].long()
+    ball, labels = (
+        Ball(clean[: options.images], options.eps, round_to_8_bits=True),
+        labels[: options.images].long(),
+    )
     # Under an alarm on half of the clean images, the attack goes on until a mistake is a confident one.
     strict = attacker_of(rule("margin", ensemble, clean, 0.5), table, EFFORT)
     mistakes = MultiTargeted(strict, ball, labels).run(lambda step: None).images
     fooled = (ensemble(mistakes).argmax(1) != labels).nonzero()[:, 0]
     accuracy = (ensemble(ball.clean).argmax(1) == labels).float().mean()
+    print(f"L-inf {255 * ball.eps:.0f}/255")
     print(f"{len(labels)} images: accuracy {accuracy:.1%}, and {len(fooled) / len(labels):.1%} can be fooled")
 
     detectors = {name: rule(name, ensemble, clean, FPR) for name in options.rules}
     for folder in options.detector:
         detector = bater.load(folder, device=CPU).recalibrate(clean, FPR)
-        detectors[detector.description.method] = detector
+        if not torch.allclose(detector.classifier(clean[:8]), ensemble(clean[:8]), atol=1e-4):
+            parser.error(f"{folder} must have this network, with seed 0 and sample.passes 1.")
+        detectors[str(folder)] = detector
     print(
         "| rule | evasion | only here | only with the first | scan, in plain passes |\n|---|---|---|---|---|"
     )

@@ -35,7 +35,7 @@ adaptive:
   outside: [apgd_targeted]
 defences:
   compare:
-    before: {twin: true, train: {epochs: 4, validation: 0, channel: {kind: identity}}}
+    before: {twin: true, train: {epochs: 4, validation: 0, objective: surrogate, channel: {kind: identity}}}
   images: 16
   eps: [1.0]
   steps: 10

@@ -197,9 +197,10 @@ def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrat
         )
     if repeats := clean["digest"].duplicated().sum():
         yield f"{repeats:,} clean images are exact duplicates of others, so the intervals are too narrow."
-    if (reused := len(np.intersect1d(clean["score"], calibration.scores))) >= max(
-        _LEAST_REUSED, len(clean) / 100
-    ):
+    reused = len(np.intersect1d(clean["score"], calibration.scores))
+    # A score that counts votes or neighbours takes few values, so any two sets share many.
+    continuous = len(np.unique(calibration.scores)) > 0.9 * len(calibration.scores)
+    if continuous and reused >= max(_LEAST_REUSED, len(clean) / 100):
         yield (
             f"{reused:,} clean images score exactly as calibration images do, and may be those that set the "
             "threshold. Use images that the detector was neither fitted nor calibrated on."

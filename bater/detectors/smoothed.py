@@ -54,7 +54,8 @@ class SmoothedDetector(Detector):
         copies = self.smoothing.votes
         for start in range(0, max(1, len(images)), _BATCH):
             votes = self.votes(to_unit_range(images[start : start + _BATCH], self.device), copies)
-            dissent = (copies - votes.amax(1)).float() / copies
+            # In float64 first, so that equal counts get equal scores on every device.
+            dissent = ((copies - votes.amax(1)).double() / copies).float()
             yield (votes.float() / copies).log(), dissent, {_DISSENT: dissent}
 
     def _stored_parts(self) -> dict[str, dict[str, torch.Tensor]]:

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bater.attacks.adaptive.attempts import attempts
+from bater.attacks.adaptive.autoattack import autoattack_part
 from bater.attacks.adaptive.multi_targeted import multi_targeted_attack
 from bater.attacks.adaptive.run import adaptive_attack
+from bater.attacks.adaptive.served import as_attacked
 from bater.attacks.budget import usable_budget
 from bater.data.store import ImageTable
 from bater.detectors.calibration import Calibration
@@ -44,6 +46,7 @@ def evasion_by_fpr(
     strict.calibration = Calibration(detector.calibration.scores, strictest)
     attacks = [adaptive_attack(name, adaptive, strict, clean) for name in adaptive.attacks]
     attacks += [multi_targeted_attack(adaptive, strict, clean)] if adaptive.attacks_survivors else []
+    attacks += [autoattack_part(name, adaptive, as_attacked(strict, clean)) for name in adaptive.outside]
     for attack in attacks:
         best = _best_p_values(tried)
         waiting = np.isin(clean.column("source"), best.index[best <= strictest])

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from bater.attacks.adaptive.autoattack import FEWEST_TARGETED_CLASSES
 from bater.core.errors import InputError
 from bater.defences.wording import BEFORE
 from bater.networks.catalogue import published_side
@@ -37,6 +38,8 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
             "write a function that builds it and returns its logits."
         )
     images = open_labelled(request.photos)
+    if len(images.source.classes) < FEWEST_TARGETED_CLASSES:
+        values["adaptive"]["outside"] = ["apgd"]
     side = _USUAL_SIDE if is_factory(request.model) else published_side(request.model)
     if own := weights is not None or is_factory(request.model):
         values["data"]["size"] = [side, side]
@@ -53,7 +56,7 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
             "your model as it is. Its outputs must be in the classes' order, or list them in data.classes"
         )
     else:
-        before = "a plain fine-tuning, since the weights have no head for these classes"
+        before = "a shorter, plain fine-tuning, since the weights have no head for these classes"
     notes.append(
         f"The model is fine-tuned against attacks of L-inf {eps}. The report sets it beside {before}."
     )

@@ -1,6 +1,7 @@
 """What `init` and `preset` both tell the user about the values that they wrote."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from bater.data.readers.named import BUILT_IN, DOWNLOADS
 from bater.project.placement import Placement
@@ -21,6 +22,8 @@ def notices(settings: Settings, placements: Sequence[Placement], preset: str | N
     published = model.name.startswith(("timm/", "torchvision/")) and model.pretrained and not model.weights
     if published and not (settings.served.enabled and preset is None):  # `init --model` has just done so
         lines.append(f"The first run downloads the trained weights of {model.name}.")
+    if settings.adaptive.outside and find_spec("torchattacks") is None:
+        lines.append("The run needs AutoAttack: pip install --no-deps torchattacks==3.5.1")
     return lines
 
 

@@ -55,7 +55,9 @@ class Selection(nn.Module):
             share = 1 / min(step, self.horizon)  # so that the starting weights take no part
             pairs = zip(self.average.state_dict().values(), network.state_dict().values(), strict=True)
             for mean, value in pairs:
-                mean.copy_(mean.lerp(value, share) if value.is_floating_point() else value)
+                # An attention mask holds infinities, whose mean would be NaN.
+                averaged = mean.lerp(value, share) if value.is_floating_point() else value
+                mean.copy_(averaged.where(value.isfinite(), value))
 
     def after_epoch(self, network: BayesianNetwork, epoch: int, data: ImageTable, rows: np.ndarray) -> None:
         """Measure the mean weights on these rows, and keep them if no epoch did better."""

@@ -12,7 +12,7 @@ from bater.cli.main import main
 from bater.detectors.folder import Smoothing
 from bater.detectors.smoothed import smoothed_detector
 from tests.detectors.halfspace import at_distances, halfspace
-from tests.detectors.tiny import build_detector, pictures
+from tests.detectors.tiny import build_detector, noise, pictures
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +76,13 @@ def test_what_it_cannot_do_is_refused_with_the_cause(command, out, cause, folder
 
 def test_an_ordinary_detectors_description_gains_no_key(detector_folder):
     assert "smoothing" not in json.loads((detector_folder / "detector.json").read_text())["detector"]
+
+
+def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folder, tmp_path, capsys):
+    for name, images in {"clean": pictures(90, seed=5), "attacked": noise(5)}.items():
+        (tmp_path / name).mkdir()
+        for number, image in enumerate(images):
+            Image.fromarray(image[0]).save(tmp_path / name / f"{number}.png")
+    sets = [f"--{name}={tmp_path / name}" for name in ("clean", "attacked")]
+    assert main(["evaluate", *sets, "--detector", str(folder)]) == 0
+    assert "may be those that set the threshold" not in capsys.readouterr().err

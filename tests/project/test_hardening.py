@@ -5,6 +5,7 @@ import pytest
 import timm
 from safetensors.torch import save_model
 
+from bater.project import presets
 from bater.settings import parse_settings
 from tests.project.conftest import load, write_folders
 
@@ -29,12 +30,25 @@ def chosen():
 
 
 def test_one_flag_sets_both_budgets_and_published_weights_get_a_plain_fine_tuning_to_compare_with(init):
-    assert "a plain fine-tuning" in init("--model", MODEL, "--harden", "2/255", "--fpr", "0.1")
+    assert "plain fine-tuning" in init("--model", MODEL, "--harden", "2/255", "--fpr", "0.1")
     settings, before = chosen()
     assert settings.attack.eps == settings.train.channel.eps == 2 / 255
     assert (settings.model.name, settings.served.enabled, settings.detector.fpr) == (MODEL, False, 0.1)
     assert (before.channel.kind, before.epochs > 0) == ("identity", True)
     assert settings.train.validation == 15
+    assert settings.adaptive.outside == ["apgd"]  # the targeted one needs four classes
+
+
+def test_a_missing_autoattack_is_told_before_the_run(init, monkeypatch):
+    monkeypatch.setattr("bater.project.notices.find_spec", lambda name: None)
+    assert "pip install --no-deps torchattacks" in init("--model", MODEL, "--harden")
+
+
+def test_the_objective_can_be_changed_with_no_change_to_the_model_before():
+    values = presets.values("photos-hardened")
+    values["train"]["objective"] = "trades"
+    settings = parse_settings(values)
+    assert settings.defences.compare["before"].training(settings.train).objective == "surrogate"
 
 
 @pytest.mark.parametrize(("classes", "as_it_is"), [(2, True), (1000, False)])

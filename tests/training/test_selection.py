@@ -80,3 +80,13 @@ def test_held_back_images_are_never_trained_on_and_all_others_are(tmp_path, monk
 def test_holding_back_most_images_is_refused(data):
     with pytest.raises(InputError, match=r"train\.validation is 11, over half of the 20"):
         held_back(data, 11, 0)
+
+
+def test_the_average_keeps_an_attention_masks_infinities():
+    network, mask = two_pixels(), torch.tensor([0.0, -torch.inf])
+    network.classifier.body.register_buffer("mask", mask.clone())
+    selection = Selection(network, TrainSettings(averaging=0.5), steps=10)
+    for step in (1, 2, 3):
+        selection.after_step(network, step)
+    selection.finish(network)
+    assert network.classifier.body.mask.equal(mask)

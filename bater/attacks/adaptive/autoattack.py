@@ -20,7 +20,7 @@ from bater.detectors.defended import DefendedClassifier
 from bater.settings import AUTOATTACK, AdaptiveSettings
 
 # The targeted loss scales by the third and fourth highest logits.
-_FEWEST_TARGETED_CLASSES = 4
+FEWEST_TARGETED_CLASSES = 4
 
 
 class EvasionLogits(nn.Module):
@@ -62,7 +62,7 @@ def require_torchattacks() -> Any:
 
 def require_enough_classes(name: str, classes: int) -> None:
     """Refuse a part of AutoAttack that is not defined for so few classes."""
-    if name == "apgd_targeted" and classes < _FEWEST_TARGETED_CLASSES:
+    if name == "apgd_targeted" and classes < FEWEST_TARGETED_CLASSES:
         raise InputError(
             f"adaptive.outside: {name} needs four classes, and the data has {classes}. Use apgd instead."
         )
