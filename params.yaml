@@ -153,7 +153,7 @@ certify:  # randomised smoothing, for experiments.smoothing
   votes: 100  # noisy copies behind a verdict
   draws: 1000  # noisy copies behind a certificate
   alpha: 0.001  # the chance that either is misled by its noise
-  radii: [0.25, 0.5, 1.0]  # L2
+  radii: [0.25, 0.5, 0.75]  # L2
   images: 200
   attack_steps: 20
   attack_draws: 16  # noisy copies behind each gradient

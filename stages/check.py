@@ -6,7 +6,7 @@ reruns because of it.
 
 from bater.core.storage import versioned, write_json
 from bater.defences.outliers import require_outliers
-from bater.project.checks import check_choices, check_served, check_training
+from bater.project.checks import check_choices, check_served, check_training, smoothing_warning
 from bater.project.links import link
 from bater.settings import Settings
 from stages import paths
@@ -19,6 +19,8 @@ from stages.runner import run
 def check(settings: Settings) -> None:
     model, served = settings.model, settings.served
     check_choices(settings)
+    if warning := smoothing_warning(settings):
+        print(warning)
     images, weights = link_images(settings.data.path), link("weights", locate(model.weights))
     require_outliers(settings.defences.outliers, link_outliers(settings.defences.outliers))
     labels, class_names = locate(served.labels), locate(served.class_names)

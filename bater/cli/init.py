@@ -71,7 +71,9 @@ def _budget(text: str) -> str:
             return text
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is no budget. Pixels lie in [0, 1], so write one as 4/255")
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is no budget. Pixels lie in [0, 1], so write one as 4/255. DIR goes before the flag"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -85,7 +87,10 @@ def run(args: argparse.Namespace) -> int:
     if args.model is not None and (args.data is None or args.preset is not None):
         raise InputError("--model needs your photos as --data, and takes no --preset.")
     if args.harden is not None and (idle := [flag for flag in given if flag in ("--labels", "--fast")]):
-        raise InputError(f"{idle[0]} is for a model that stays as it is, and does not go with --harden.")
+        raise InputError(
+            f"{idle[0]} is for a model that stays as it is, and does not go with --harden. "
+            "That reads its labels from the data's layout, such as a folder for each class."
+        )
     print(*(scaffold.upgrade(args.folder) if args.upgrade else _create(args)), sep="\n")
     return 0
 

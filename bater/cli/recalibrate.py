@@ -68,6 +68,8 @@ def _recalibrate(args: Namespace) -> int:
 
     for warning in clean.warnings(old, detector.calibration):
         print(f"warning: {warning}", file=sys.stderr)
+    if detector.description.smoothing is not None and detector.calibration.threshold > old.threshold:
+        print("warning: fewer votes now pass, so the certified radii no longer hold.", file=sys.stderr)
     for name, calibration in (("old", old), ("new", detector.calibration)):
         flagged = calibration.flagged(clean.scores)
         print(

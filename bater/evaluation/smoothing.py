@@ -43,7 +43,10 @@ def smoothing_table(
             evaded.append(_evaded(detector, images, labels, radii, settings))
             bar.update(len(rows))
     certified, lost = np.concatenate(proven)[:, None] >= radii, np.concatenate(evaded)
+    unanimous = settings.draws * np.eye(1, len(detector.classes), dtype=int)
+    (largest,) = certified_radii(unanimous, np.zeros(1, int), smoothing.noise, passing, settings.alpha)
     shared = {
+        "largest_radius": largest,
         "noise": smoothing.noise,
         "votes": smoothing.votes,
         "fewest_votes": detector.fewest_votes,

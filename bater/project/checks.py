@@ -39,6 +39,17 @@ def check_choices(settings: Settings) -> None:
         require_torchattacks()
 
 
+def smoothing_warning(settings: Settings) -> str:
+    """What to tell the user if a network is to be smoothed that never saw noise in training, or else ""."""
+    noisy = any(leaf.noise for leaf in settings.train.channel.leaves)
+    if noisy or not settings.experiments.smoothing:
+        return ""
+    return (
+        "warning: experiments.smoothing adds noise that the network is not trained under, so it will "
+        "certify little. Set train.channel.kind to gaussian, and train.channel.noise to that value."
+    )
+
+
 def check_training(
     settings: Settings, images: Path | None, weights: Path | None, factory: Factory | None
 ) -> None:

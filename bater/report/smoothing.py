@@ -18,7 +18,8 @@ def smoothing_lines(rows: pd.DataFrame) -> list[str]:
     for table in smoothing_tables(rows):
         lines.append(
             f"smoothed with noise {table['noise']:g}: accuracy {percent(table['accuracy'])}, "
-            f"false alarms {percent(table['fpr'])}"
+            f"false alarms {percent(table['fpr'])}. {table['fewest_votes']} of {table['votes']} votes pass, "
+            f"and {table['draws']:,} draws can certify at most L2 {max(0, table['largest_radius']):.2f}"
         )
         lines += [
             f"  L2 {row['radius']:g}: {percent(row['certified'])} of {row['n']:,} images certified, "

@@ -15,7 +15,7 @@ class CertifySettings(Section):
     votes: Votes = 100
     draws: Annotated[int, Field(ge=10, le=1_000_000)] = 1000
     alpha: Annotated[Real, Field(gt=0, lt=0.5)] = 0.001
-    radii: Annotated[list[Positive], Distinct, Field(min_length=1)] = Field(default=[0.25, 0.5, 1.0])
+    radii: Annotated[list[Positive], Distinct, Field(min_length=1)] = Field(default=[0.25, 0.5, 0.75])
     images: Count = 200
     attack_steps: Count = 20
     attack_draws: Count = 16

@@ -42,7 +42,9 @@ class ExperimentSettings(Section):
     evasion_curve: Annotated[list[Annotated[int | float, Field(gt=0, lt=1), _AsWritten]], Distinct] = Field(
         default=[], max_length=1
     )
-    smoothing: Annotated[list[Annotated[int | float, Field(gt=0), _AsWritten]], Distinct] = Field(default=[])
+    smoothing: Annotated[list[Annotated[int | float, Field(gt=0, le=2), _AsWritten]], Distinct] = Field(
+        default=[]
+    )
     audits: Annotated[list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*(-\d+)?$")]], Distinct] = Field(
         default=[]
     )

@@ -11,6 +11,8 @@ import bater
 from bater.cli.main import main
 from bater.detectors.folder import Smoothing
 from bater.detectors.smoothed import smoothed_detector
+from bater.project.checks import smoothing_warning
+from bater.settings import Settings
 from tests.detectors.halfspace import at_distances, halfspace
 from tests.detectors.tiny import build_detector, noise, pictures
 
@@ -86,3 +88,19 @@ def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folde
     sets = [f"--{name}={tmp_path / name}" for name in ("clean", "attacked")]
     assert main(["evaluate", *sets, "--detector", str(folder)]) == 0
     assert "may be those that set the threshold" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("fpr", "warned"), [("0.02", True), ("0.6", False)])
+def test_a_laxer_threshold_is_told_to_void_the_certificate(fpr, warned, folder, tmp_path, capsys):
+    (tmp_path / "clean").mkdir()
+    for number, image in enumerate(pictures(99, seed=5) // (3 if warned else 1)):
+        Image.fromarray(image[0]).save(tmp_path / "clean" / f"{number}.png")
+    where = ["--detector", str(folder), "--out", str(tmp_path / "new")]
+    assert main(["recalibrate", str(tmp_path / "clean"), "--fpr", fpr, *where]) == 0
+    assert ("certified radii no longer hold" in capsys.readouterr().err) == warned
+
+
+@pytest.mark.parametrize(("channel", "warned"), [({}, True), ({"kind": "gaussian", "noise": 0.25}, False)])
+def test_smoothing_a_network_that_never_saw_noise_gets_a_warning(channel, warned):
+    settings = Settings(train={"channel": channel}, experiments={"smoothing": [0.25]})
+    assert bool(smoothing_warning(settings)) == warned

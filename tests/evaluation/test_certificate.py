@@ -93,6 +93,8 @@ def test_certified_and_attacked_shares_meet_on_a_linear_classifier(table):
     assert found["radius"].tolist() == [0, 0.11, 0.3]
     assert found["certified"].tolist() == found["held"].tolist() == [0.75, 0.25, 0]
     assert (found["broken"].sum(), found["accuracy"][0]) == (0, 0.75)
+    reach = norm.ppf(passing_chance(70, VOTES, 2, 0.001)) + norm.ppf(0.0005 ** (1 / 2000))
+    assert found["largest_radius"][0] == pytest.approx(NOISE * reach)
     assert found.equals(table())
 
 

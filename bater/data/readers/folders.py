@@ -102,7 +102,7 @@ def _subfolders(folder: Path) -> list[Path]:
         raise InputError(
             f"{folder} holds images that are in no class folder: {listing(loose, 3)}. "
             "Put each image in a folder named after its class. To guard a model that you already serve, no "
-            "labels are needed: use `bater init --model`."
+            "labels are needed: use `bater init --model`, without --harden."
         )
     return [path for path in content if path.is_dir()]
 
