@@ -1,7 +1,6 @@
 # CIFAR-10, trained under noise and certified in L2 by randomised smoothing. `dvc repro certify` runs just that.
 data:
   name: cifar10
-  calibration: 1000
   size: [32, 32]
   channels: 3
 model:
@@ -11,7 +10,7 @@ model:
   std: [0.247, 0.2435, 0.2616]
   initial_log_std: -6.0
 train:
-  epochs: 6
+  epochs: 4
   batch_size: 256
   optimiser: muon
   lr: 0.006

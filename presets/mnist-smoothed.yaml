@@ -3,14 +3,13 @@ data:
   name: mnist
   calibration: 1000
 train:
-  epochs: 6
+  epochs: 3
   shift: 0
   channel: {kind: gaussian, noise: 0.5}
 sample:
   passes: 1
 certify:
   radii: [0.5, 1.0, 1.5, 2.0]
-  images: 300
   draws: 2000
 experiments:
   smoothing: [0.5]
