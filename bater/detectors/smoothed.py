@@ -43,7 +43,7 @@ class SmoothedDetector(Detector):
 
     def votes(self, images: torch.Tensor, copies: int) -> torch.Tensor:
         """How many of each image's noisy copies get each class, N x classes."""
-        generator = self.generator or torch.Generator(self.device).manual_seed(secrets.randbits(63))
+        generator = self.generator or torch.Generator().manual_seed(secrets.randbits(63))
         with torch.autocast(self.device.type, enabled=False):
             return count_votes(self.classifier, images, self.smoothing.noise, copies, generator)
 
@@ -83,7 +83,7 @@ def smoothed_detector(
         smoothing=smoothing,
     )
     detector = SmoothedDetector(description, classifier, Calibration(np.zeros(len(clean)), fpr))
-    detector.generator = torch.Generator(classifier.device).manual_seed(seed)
+    detector.generator = torch.Generator().manual_seed(seed)
     detector.recalibrate(clean)
     detector.generator = None
     return detector

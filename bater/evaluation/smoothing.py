@@ -31,7 +31,7 @@ def smoothing_table(
     which ours did not. `broken` counts certified images that evaded, which chance alone allows for about
     2 x alpha of them. The detector's noise is seeded here, so that a run repeats.
     """
-    detector.generator = torch.Generator(detector.device).manual_seed(step_seed(seed, "certify"))
+    detector.generator = torch.Generator().manual_seed(step_seed(seed, "certify"))
     smoothing, radii = detector.smoothing, [0.0, *sorted(settings.radii)]
     passing = passing_chance(detector.fewest_votes, smoothing.votes, len(detector.classes), settings.alpha)
     chosen, proven, evaded = clean.first(EVALUATION, settings.images), [], []
