@@ -37,6 +37,5 @@ defences:
     pgd_l2: {train: {channel: {kind: many_step, norm: l2, eps: 2.0, steps: 6}}}
     pgd_linf: {train: {channel: {kind: many_step, eps: 0.33, steps: 6}}}
     twin: {twin: true, train: {channel: {kind: many_step, eps: 0.33, steps: 6}}}
-    # The threat model that these two assume depends on the weight draw, or they would be one rule.
-    onpure: {predict: onpure, channel: {kind: one_step, norm: l2, eps: 2.0, noise: 0.3, sees_label: false}}
-    offpure: {predict: offpure, channel: {kind: one_step, norm: l2, eps: 2.0, noise: 0.3, sees_label: false}}
+    onpure: {predict: onpure}
+    offpure: {predict: offpure}
