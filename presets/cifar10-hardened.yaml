@@ -1,4 +1,4 @@
-# A small residual network trained against attacks at 8/255, under the margin detector. For 2 CPU cores.
+# A small residual network hardened for attacks at 8/255, under the margin detector. For 2 CPU cores.
 data:
   name: cifar10
   calibration: 2000
@@ -10,16 +10,19 @@ model:
   std: [0.247, 0.2435, 0.2616]
   initial_log_std: -6.0
 train:
-  epochs: 18
+  epochs: 32
   batch_size: 256
   optimiser: muon
   lr: 0.004
   kl_weight: 0.005
+  prior_std: 0.035
+  shift: 3
   flip: true
   mixed_precision: true
+  averaging: 0.05
   validation: 256
   ramp: 0.1
-  channel: {kind: noisy_step, eps: 8/255}
+  channel: {kind: noisy_step, eps: 10/255}
 attack:
   eps: 8/255
   batch_size: 512
