@@ -24,9 +24,7 @@ from stages import paths
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "starts", nargs="*", default=["twin", "-7", "-3"], help="log deviations, or twin"
-    )
+    parser.add_argument("starts", nargs="*", default=["twin", "-7", "-3"], help="log deviations, or twin")
     parser.add_argument("--std-lr", type=float, default=0.1)
     parser.add_argument("--kl-weight", type=float, default=0.01)
     options = parser.parse_args()
