@@ -10,7 +10,7 @@ model:
   std: [0.247, 0.2435, 0.2616]
   initial_log_std: -6.0
 train:
-  epochs: 32
+  epochs: 20
   batch_size: 256
   optimiser: muon
   lr: 0.004
@@ -22,7 +22,7 @@ train:
   averaging: 0.05
   validation: 256
   ramp: 0.1
-  channel: {kind: noisy_step, eps: 10/255}
+  channel: {kind: noisy_step, eps: 9/255}
 attack:
   eps: 8/255
   batch_size: 512
