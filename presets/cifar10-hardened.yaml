@@ -10,17 +10,19 @@ model:
   std: [0.247, 0.2435, 0.2616]
   initial_log_std: -6.0
 train:
-  epochs: 13
+  epochs: 20
   batch_size: 256
   optimiser: muon
   lr: 0.004
   kl_weight: 0.005
+  prior_std: 0.035
+  shift: 3
   flip: true
   mixed_precision: true
   averaging: 0.05
   validation: 256
   ramp: 0.1
-  channel: {kind: noisy_step, eps: 8/255}
+  channel: {kind: noisy_step, eps: 9/255}
 attack:
   eps: 8/255
   batch_size: 512
