@@ -90,12 +90,14 @@ def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folde
     assert "may be those that set the threshold" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("fpr", "warned"), [("0.02", True), ("0.6", False)])
+@pytest.mark.parametrize(("fpr", "warned"), [("0.02", True), ("0.9", False)])
 def test_a_laxer_threshold_is_told_to_void_the_certificate(fpr, warned, folder, tmp_path, capsys):
+    # The noise is secret, so the rates lie far enough apart that no draw changes their order.
+    bater.load(folder).recalibrate(pictures(99), fpr=0.4).save(tmp_path / "old")
     (tmp_path / "clean").mkdir()
-    for number, image in enumerate(pictures(99, seed=5) // (3 if warned else 1)):
+    for number, image in enumerate(pictures(99)):
         Image.fromarray(image[0]).save(tmp_path / "clean" / f"{number}.png")
-    where = ["--detector", str(folder), "--out", str(tmp_path / "new")]
+    where = ["--detector", str(tmp_path / "old"), "--out", str(tmp_path / "new")]
     assert main(["recalibrate", str(tmp_path / "clean"), "--fpr", fpr, *where]) == 0
     assert ("certified radii no longer hold" in capsys.readouterr().err) == warned
 
