@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import bater
 from bater.cli.main import main
 from bater.deploy import stream
 from bater.detectors.folder import DetectorFolder
-from tests.detectors.tiny import pictures
+from tests.detectors.tiny import pictures, write_pngs
 
 
 @pytest.fixture
@@ -22,16 +21,9 @@ def folder(detector_folder, tmp_path):
     return shutil.copytree(detector_folder, tmp_path / "models/detector")
 
 
-def photos(folder, count):
-    folder.mkdir()
-    for number, pixels in enumerate(pictures(count)):
-        Image.fromarray(pixels[0]).save(folder / f"{number}.png")
-    return str(folder)
-
-
 @pytest.mark.parametrize(("name", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)])
 def test_two_scans_with_one_out_each_leave_their_whole_result(name, read, folder, tmp_path, monkeypatch):
-    first, second = photos(tmp_path / "first", 5), photos(tmp_path / "second", 3)
+    first, second = write_pngs(tmp_path / "first", pictures(5)), write_pngs(tmp_path / "second", pictures(3))
     out = tmp_path / "second" / name  # among the second's inputs, with the first's unfinished file
     options, scan_files, rows = [f"--detector={folder}", f"--out={out}"], stream.scan_files, []
 
@@ -75,7 +67,12 @@ def test_a_load_during_a_save_never_mixes_two_detectors(folder, monkeypatch):
 def test_recalibrating_in_place_keeps_a_private_folder_private(folder, tmp_path):
     folder.chmod(0o700)
     (folder / "network.safetensors").chmod(0o600)
-    command = ["recalibrate", photos(tmp_path / "clean", 9), f"--detector={folder}", f"--out={folder}"]
+    command = [
+        "recalibrate",
+        write_pngs(tmp_path / "clean", pictures(9)),
+        f"--detector={folder}",
+        f"--out={folder}",
+    ]
     assert (main([*command, "--fpr=0.25"]), bater.load(folder).fpr) == (0, 0.25)
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, folder / "network.safetensors")]
     assert modes == [0o700, 0o600]

@@ -14,7 +14,7 @@ from bater.detectors.smoothed import smoothed_detector
 from bater.project.checks import smoothing_warning
 from bater.settings import Settings
 from tests.detectors.halfspace import at_distances, halfspace
-from tests.detectors.tiny import build_detector, noise, pictures
+from tests.detectors.tiny import build_detector, noise, pictures, write_pngs
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +82,7 @@ def test_an_ordinary_detectors_description_gains_no_key(detector_folder):
 
 def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folder, tmp_path, capsys):
     for name, images in {"clean": pictures(90, seed=5), "attacked": noise(5)}.items():
-        (tmp_path / name).mkdir()
-        for number, image in enumerate(images):
-            Image.fromarray(image[0]).save(tmp_path / name / f"{number}.png")
+        write_pngs(tmp_path / name, images)
     sets = [f"--{name}={tmp_path / name}" for name in ("clean", "attacked")]
     assert main(["evaluate", *sets, "--detector", str(folder)]) == 0
     assert "may be those that set the threshold" not in capsys.readouterr().err
@@ -94,11 +92,9 @@ def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folde
 def test_a_laxer_threshold_is_told_to_void_the_certificate(fpr, warned, folder, tmp_path, capsys):
     # The noise is secret, so the rates lie far enough apart that no draw changes their order.
     bater.load(folder).recalibrate(pictures(99), fpr=0.4).save(tmp_path / "old")
-    (tmp_path / "clean").mkdir()
-    for number, image in enumerate(pictures(99)):
-        Image.fromarray(image[0]).save(tmp_path / "clean" / f"{number}.png")
+    clean = write_pngs(tmp_path / "clean", pictures(99))
     where = ["--detector", str(tmp_path / "old"), "--out", str(tmp_path / "new")]
-    assert main(["recalibrate", str(tmp_path / "clean"), "--fpr", fpr, *where]) == 0
+    assert main(["recalibrate", clean, "--fpr", fpr, *where]) == 0
     assert ("certified radii no longer hold" in capsys.readouterr().err) == warned
 
 

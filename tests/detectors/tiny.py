@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 from bater.detectors.calibration import Calibration
@@ -53,6 +54,14 @@ def pictures(count, seed=0):
 def noise(count, seed=0):
     """Images unlike any class, which the detectors flag."""
     return np.random.default_rng(seed).integers(0, 2, (count, *SHAPE), np.uint8) * 255
+
+
+def write_pngs(folder, images):
+    """Write the images into a new folder, and return its path as a command's argument."""
+    folder.mkdir()
+    for number, pixels in enumerate(images):
+        Image.fromarray(pixels[0]).save(folder / f"{number}.png")
+    return str(folder)
 
 
 def floats(images):
