@@ -1,10 +1,40 @@
-"""Giving a new file or folder the permissions of the one that it replaces."""
+"""Who may read a new file or folder: its permissions, and whether git takes it."""
 
 import os
+import re
 import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
+
+
+def make_private(path: Path) -> None:
+    """Take all rights to a file, or to a folder and its contents, from everyone but the owner."""
+    for entry in (path, *path.rglob("*")):
+        if not entry.is_symlink():
+            with suppress(PermissionError):  # some file systems have no modes to set
+                entry.chmod(entry.stat().st_mode & stat.S_IRWXU)
+
+
+def hide_from_git(path: Path) -> None:
+    """Add an absolute path to `info/exclude` of the git repository that it lies in, if there is one."""
+    top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    if top is None:
+        return
+    escaped = re.sub(rb"([\\*?\[ ])", rb"\\\1", os.fsencode(path.relative_to(top).as_posix()))
+    line = b"/" + re.sub(rb"[\r\n]", b"?", escaped)
+    # Git is not asked, since a container that mounts a work tree seldom has it.
+    with suppress(OSError):  # a user who cannot write to the repository cannot add to it either
+        git = top / ".git"
+        if git.is_file():  # a submodule or a linked work tree
+            git = top / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+        if (common := git / "commondir").exists():
+            git /= os.fsdecode(common.read_bytes()).strip()
+        (git / "info").mkdir(exist_ok=True)
+        with (git / "info" / "exclude").open("a+b") as file:
+            file.seek(0)
+            if line not in (lines := file.read().split(b"\n")):
+                file.write((b"\n" if lines[-1] else b"") + line + b"\n")
 
 
 def copy_permissions(old: Path, new: Path) -> None:

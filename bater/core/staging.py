@@ -35,6 +35,7 @@ def staging_folder(path: Path) -> Iterator[Path]:
         # The system releases the lock of a killed process, which tells its folder from one in use.
         with FileLock(folder / _LOCK):
             (folder / PREVIOUS).mkdir()
+            (folder / ".gitignore").write_text("*\n")  # for what a killed writer leaves
             yield folder
     finally:
         put_back(path)
@@ -67,12 +68,11 @@ def is_staged(file: Path, path: Path) -> bool:
 
 def _set_aside(path: Path) -> list[Path]:
     # Once `new` has moved into place, the old folder is being deleted. Another user's is closed to us.
-    found = [
+    return [
         folder / PREVIOUS / path.name
         for folder in _staging_folders(path)
         if os.path.lexists(folder / NEW) and os.path.lexists(folder / PREVIOUS / path.name)
     ]
-    return [*found, *filter(os.path.lexists, [_unlocked_leftover(path, PREVIOUS)])]
 
 
 def _clear_abandoned(path: Path) -> None:
@@ -82,15 +82,6 @@ def _clear_abandoned(path: Path) -> None:
             if any(entry.name != _LOCK for entry in folder.iterdir()):
                 with FileLock(folder / _LOCK, blocking=False):
                     shutil.rmtree(folder)
-    for leftover in (_unlocked_leftover(path, state) for state in ("partial", PREVIOUS)):
-        shutil.rmtree(leftover, ignore_errors=True)
-        with suppress(OSError):
-            leftover.unlink()
-
-
-def _unlocked_leftover(path: Path, state: str) -> Path:
-    """Where an earlier release of bater, which had no staging folders, left its unfinished work."""
-    return path.with_name(f".{path.name}.{state}")
 
 
 def _staging_folders(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from bater.core.errors import InputError
 from bater.core.staging import put_back
@@ -49,8 +49,7 @@ class Description(BaseModel):
     regression: Regression
     # Needed only where a feature spans layers, so that the regression does not name them.
     sampled_layers: list[str] = []
-    # Stored only where it is set, so that earlier releases open every other detector.
-    smoothing: Smoothing | None = Field(default=None, exclude_if=lambda value: value is None)
+    smoothing: Smoothing | None = None
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -164,7 +163,7 @@ def write_detector(
     if calibration.features is not None:
         clean["features"] = torch.tensor(calibration.features)
     parts = {**parts, "calibration": clean}
-    with replacing(folder) as partial:
+    with replacing(folder, private=True) as partial:
         for part in description.parts:
             write_tensors(_file(partial, part), parts[part])
         content = {

@@ -116,9 +116,11 @@ def test_an_old_folder_that_cannot_be_put_back_is_named(tmp_path, monkeypatch):
     def read_only(*_):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    fill(tmp_path / ".out.previous", "folder", "old")
+    (staging := tmp_path / ".out.0123abcd.partial").joinpath("previous").mkdir(parents=True)
+    fill(staging / "previous/out", "folder", "old")
+    fill(staging / "new", "folder", "new")
     monkeypatch.setattr(Path, "rename", read_only)
-    with pytest.raises(InputError, match=r"is in .*\.out\.previous.*Read-only"):
+    with pytest.raises(InputError, match=r"is in .*partial/previous/out.*Read-only"):
         put_back(tmp_path / "out")
 
 

@@ -45,8 +45,7 @@ def test_a_failure_halfway_leaves_nothing_new_and_keeps_the_old(kind, tmp_path):
 @pytest.mark.parametrize(("kind", "name"), [("file", "out"), ("folder", "out/new")])
 def test_a_write_replaces_the_old_whole_and_clears_what_a_killed_one_left(kind, name, tmp_path):
     write(tmp_path / "out", kind, "old")
-    for state in ("partial", "previous"):
-        write(tmp_path / f".out.{state}", kind, "stale")
+    write(tmp_path / ".out.0123abcd.partial/new", kind, "stale")
     write(tmp_path / "out", kind, "new")
     assert contents(tmp_path) == {name: b"new"}
 
