@@ -76,11 +76,11 @@ stages:
   features:
     foreach: *sets
     do:
-      desc: Measure distances to the references.
+      desc: Compute the detector's features, and BATer's distances to the references.
       cmd: python -m stages.features ${item}
       deps: ["features/activations/${item}.parquet", features/references.parquet, data/fingerprints/features]
       params: [device, features, detector.name]
-      outs: ["features/distances/${item}.parquet"]
+      outs: ["features/distances/${item}.parquet", "features/bater/${item}.parquet"]
 
   # Three more stages for each entry of attack.extra.
   attack_extra:
@@ -105,11 +105,11 @@ stages:
   features_extra:
     foreach: ${attack.extra}
     do:
-      desc: Measure their distances to the references.
+      desc: Compute their features and distances.
       cmd: python -m stages.features ${key}
       deps: ["features/activations/${key}.parquet", features/references.parquet, data/fingerprints/features]
       params: [device, features, detector.name]
-      outs: ["features/distances/${key}.parquet"]
+      outs: ["features/distances/${key}.parquet", "features/bater/${key}.parquet"]
 
   fit:
     desc: Fit, calibrate and save the detector.
@@ -169,8 +169,8 @@ stages:
   evaluate:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
-    deps: [features/distances, models/detector, data/sparse, data/stress, data/survivors.parquet,
-           data/fingerprints/evaluate]
+    deps: [features/distances, features/bater, models/detector, data/sparse, data/stress,
+           data/survivors.parquet, data/fingerprints/evaluate]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.extra, attack.sparse.norms,
              detector, adaptive, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
@@ -185,7 +185,8 @@ stages:
       desc: Fit and judge another detector on the same network and images.
       cmd: python -m stages.compare ${item}
       deps: [data/images, models/network, "data/fingerprints/compare-${item}"]
-      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra]
+      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra,
+               attack.eps, attack.round_to_8_bits, attack.batch_size]
       outs: ["reports/tables/detectors/${item}.parquet"]
 
   passes:
@@ -195,7 +196,8 @@ stages:
       cmd: python -m stages.passes ${item}
       deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
              data/fingerprints/passes]
-      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
+      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
+               attack.round_to_8_bits, attack.batch_size]
       outs: ["reports/tables/passes/${item}.parquet"]
 
   train_twin:
@@ -223,7 +225,8 @@ stages:
       cmd: python -m stages.compare_twin
       deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet,
              data/twin/pgd.parquet, models/twin, models/network, data/fingerprints/compare_twin]
-      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate]
+      params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
+               attack.round_to_8_bits, attack.batch_size]
       outs: [reports/tables/networks/twin.parquet]
 
   proposition:

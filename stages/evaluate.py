@@ -1,5 +1,7 @@
 """Judge the saved detector on the evaluation split."""
 
+import pandas as pd
+
 from bater.attacks.budget import usable_budget
 from bater.core.storage import versioned, write_json
 from bater.core.tables import StoredTable, write_frame
@@ -9,7 +11,14 @@ from bater.detectors.fitting import fitted_attacks, fitted_corruptions
 from bater.evaluation.corrupted_scans import corruption_metrics
 from bater.evaluation.curves import histogram_points, roc_points
 from bater.evaluation.evasion import effort_metrics, evasion_metrics, read_attempts
-from bater.evaluation.metrics import class_table, metrics, score_table, single_attack_table, with_scanned
+from bater.evaluation.metrics import (
+    bater_metrics,
+    class_table,
+    metrics,
+    score_table,
+    single_attack_metrics,
+    with_scanned,
+)
 from bater.settings import Settings
 from stages import paths
 from stages.detector import saved_detector
@@ -29,7 +38,8 @@ def evaluate(settings: Settings) -> None:
         )
     write_frame(paths.SCORES, scores)
     write_frame(paths.BY_CLASS, class_table(scores, attacks, resamples, seed))
-    write_frame(paths.SINGLE_ATTACK, single_attack_table(tables, settings.detector, resamples, seed))
+    singly = single_attack_metrics(tables, settings.detector, resamples, seed)
+    write_frame(paths.SINGLE_ATTACK, pd.DataFrame({"attack": name, **row} for name, row in singly.items()))
     write_json(paths.plot("roc"), versioned({"points": roc_points(scores)}))
     write_json(paths.plot("scores"), versioned({"points": histogram_points(scores)}))
 
@@ -38,6 +48,9 @@ def evaluate(settings: Settings) -> None:
         results["model"] = dict.fromkeys(results["model"])  # without labels, accuracy is not measured
     for name, of_attack in results["detect"].items():
         of_attack["fitted"] = int(name in fitted)
+    distances = {name: paths.bater_distances(name) for name in tables.attacked}
+    if (of_bater := FeatureTables.read(paths.bater_distances("clean"), distances)).features:
+        results["bater"] = bater_metrics(of_bater, settings.detector, resamples, seed)
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)
     results["adaptive"] = evasion_metrics(attempts, scores, budget, resamples, seed)

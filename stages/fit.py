@@ -1,22 +1,13 @@
 """Fit one detector on all the attacks, calibrate it on clean images, and save it with all that it needs."""
 
-from bater.attacks.adaptive.refit import refit_rounds
-from bater.attacks.jsma import with_jsma
 from bater.core.tables import write_frame
 from bater.core.tensors import read_tensors
 from bater.data.store import ImageTable
 from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import (
-    FittingSplit,
-    fit_regression,
-    fitted_attacks,
-    fitted_corruptions,
-    layer_ranking,
-)
+from bater.detectors.fitting import FittingSplit, fit_regression, fitted_attacks, layer_ranking
 from bater.detectors.heads import FEW_POSITIVES
-from bater.detectors.methods import method_named
-from bater.evaluation.negatives import with_corrupted_negatives
+from bater.evaluation.fitting_rows import require_successes, with_fitting_rows
 from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
@@ -28,23 +19,13 @@ from stages.runner import run
 def fit(settings: Settings) -> None:
     attacks = fitted_attacks(settings.attack.names, settings.detector)
     stored = FeatureTables.read(paths.distances("clean"), {name: paths.distances(name) for name in attacks})
+    require_successes(stored)
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
     assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), read_tensors(paths.PROJECTIONS), settings)
-    clean = ImageTable(paths.images("clean"))
-    kinds = fitted_corruptions(settings.detector)
-    tables = with_corrupted_negatives(stored, assembly, clean, kinds, settings.seed)
-    if attacks and method_named(settings.detector.name).fits_on_jsma:
-        tables = with_jsma(tables, assembly, clean, settings.seed)
-    for done in refit_rounds(tables, assembly, clean):
-        print(
-            f"refit: {done.fooled} of {done.attacked} images were fooled, and {done.evaded} of those evaded"
-        )
-        tables = done.tables
+    tables = with_fitting_rows(stored, assembly, ImageTable(paths.images("clean")))
     write_frame(paths.ADDED_ROWS, tables.rows_beyond(stored))
 
     split = FittingSplit(tables, settings.detector)
-    if attacks and not split.attacks:
-        print("warning: no attack succeeded on the fitting split, so the detector is fitted on clean images.")
     if few := [name for name in attacks if 0 < (split.kinds == name).sum() < FEW_POSITIVES]:
         print(f"warning: under {FEW_POSITIVES} successes of {', '.join(few)} to fit on. Attack more images.")
     regression = fit_regression(split)

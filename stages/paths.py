@@ -61,5 +61,9 @@ def distances(name: str) -> Path:
     return Path(f"features/distances/{name}.parquet")
 
 
+def bater_distances(name: str) -> Path:
+    return Path(f"features/bater/{name}.parquet")
+
+
 def plot(name: str) -> Path:
     return Path(f"reports/plots/{name}.json")

@@ -2,10 +2,8 @@
 
 from bater.core.tensors import write_tensors
 from bater.data.store import ImageTable
-from bater.detectors.sampling import sampled_layers, stored_projections, stored_summaries
-from bater.features.references import choose_references
-from bater.features.sampler import Sampler
-from bater.features.store import sample_table
+from bater.detectors.published import bater_layers
+from bater.detectors.sampling import stored_projections, write_samples
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
 from stages import paths
@@ -16,11 +14,9 @@ from stages.runner import run
 def references(settings: Settings) -> None:
     train = ImageTable(paths.images("train"))
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
-    layers = sampled_layers(ensemble, settings.detector)
-    projections = stored_projections(ensemble, train, layers, settings)
-    summaries = stored_summaries(settings.detector.name, layers, settings.sample, of_references=True)
-    chosen = choose_references(train.column("label"), settings.references.per_class)
-    sample_table(Sampler(ensemble, summaries, projections), train, paths.REFERENCES, chosen)
+    layers = bater_layers(ensemble)
+    projections = stored_projections(ensemble, train, settings, layers)
+    write_samples(ensemble, projections, train, settings, paths.REFERENCES, layers, of_references=True)
     write_tensors(paths.PROJECTIONS, projections)
 
 

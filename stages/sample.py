@@ -1,11 +1,9 @@
-"""Pass one set of images through the network, and store the summaries that the detector declares."""
+"""Pass one set of images through the network, and store the summaries that the detector and BATer read."""
 
 from bater.core.tensors import read_tensors
 from bater.data.store import ImageTable
-from bater.detectors.sampling import sampled_layers, stored_summaries
-from bater.features.sampler import Sampler
-from bater.features.store import sample_table
-from bater.features.summaries import Raw
+from bater.detectors.published import bater_layers
+from bater.detectors.sampling import write_samples
 from bater.networks.ensemble import Ensemble
 from bater.settings import Settings
 from stages import paths
@@ -15,12 +13,8 @@ from stages.runner import run
 
 def sample(settings: Settings, name: str) -> None:
     ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
-    layers = sampled_layers(ensemble, settings.detector)
-    summaries = stored_summaries(settings.detector.name, layers, settings.sample)
-    if settings.sample.keep_raw:
-        summaries += [Raw(layer) for layer in layers]
-    sampler = Sampler(ensemble, summaries, read_tensors(paths.PROJECTIONS))
-    sample_table(sampler, ImageTable(paths.images(name)), paths.activations(name))
+    projections, images = read_tensors(paths.PROJECTIONS), ImageTable(paths.images(name))
+    write_samples(ensemble, projections, images, settings, paths.activations(name), bater_layers(ensemble))
 
 
 if __name__ == "__main__":

@@ -45,17 +45,17 @@ class Assembly:
     @torch.no_grad()
     def features(self, pixels: np.ndarray) -> pd.DataFrame:
         """The features of new images for every sampled layer, as the features stage would give them."""
-        sampler, method = self._sampler_and_method
+        sampler = Sampler(self.ensemble, self._summaries(list(self.references.layer_sizes)), self.projections)
         batches = to_unit_range(pixels, self.ensemble.device).split(sampler.batch_size)
-        each = (method.features(sampler(batch)) for batch in batches)
+        each = (self.method.features(sampler(batch)) for batch in batches)
         frames = [pd.DataFrame({name: values.cpu().numpy() for name, values in one.items()}) for one in each]
         return pd.concat(frames, ignore_index=True)
 
     @cached_property
-    def _sampler_and_method(self) -> tuple[Sampler, Method]:
+    def method(self) -> Method:
+        """The detection method, for every sampled layer."""
         layers, kind = list(self.references.layer_sizes), method_named(self.settings.detector.name)
-        sampler = Sampler(self.ensemble, self._summaries(layers), self.projections)
-        return sampler, kind(self._references(layers), layers, self.settings.features)
+        return kind(self._references(layers), layers, self.settings.features)
 
     def _summaries(self, layers: list[str]) -> list[Summary | Probe]:
         return list(method_named(self.settings.detector.name).summaries(layers, self.settings.sample))

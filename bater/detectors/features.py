@@ -23,8 +23,10 @@ from bater.features.summaries import Raw
 _CLEAN = "clean"
 
 
-def feature_table(method: Method, samples: SampleTable, device: torch.device, out: Path) -> None:
-    """Write to `out` the method's features of each sampled image."""
+def feature_table(
+    method: Method, samples: SampleTable, device: torch.device, out: Path, layer_sizes: Mapping[str, int]
+) -> None:
+    """Write to `out` the method's features of each sampled image. The method reads the layers given."""
     columns = [column for column in samples.summaries if not column.endswith(f"/{Raw.kind}")]
 
     def measured(shard: tuple[pa.Table, Sample]) -> pa.Table:
@@ -33,8 +35,9 @@ def feature_table(method: Method, samples: SampleTable, device: torch.device, ou
             rows = rows.append_column(name, pa.array(values.cpu().numpy()))
         return rows
 
+    metadata = samples.metadata | {"layer_sizes": layer_sizes}
     pieces = in_order(measured, samples.samples(columns, device), device.type == "cuda")
-    write_table(out, counted(pieces, f"features {out.stem}", len(samples)), samples.metadata)
+    write_table(out, counted(pieces, f"features {out.stem}", len(samples)), metadata)
 
 
 def mark_adversarial(attacked: pd.DataFrame, clean: pd.DataFrame) -> pd.DataFrame:

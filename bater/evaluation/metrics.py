@@ -10,6 +10,7 @@ from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
 from bater.detectors.features import FeatureTables, mark_adversarial
 from bater.detectors.fitting import FittingSplit, fit_regression
+from bater.detectors.published import as_published
 from bater.detectors.regression import Regression
 from bater.evaluation.false_alarms import false_alarm_rate
 from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
@@ -103,16 +104,33 @@ def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: 
     )
 
 
-def single_attack_table(
+def single_attack_metrics(
     tables: FeatureTables, settings: DetectorSettings, resamples: int, seed: int
-) -> pd.DataFrame:
-    """For each attack, the metrics of a detector fitted on it alone, as in the paper. None is deployed."""
-    rows = []
+) -> dict[str, dict[str, Any]]:
+    """Return for each attack the layers and metrics of a detector fitted on it alone, as in the paper."""
+    rows = {}
     for attack in tables.attacked:
         own = tables.only(attack)
         regression = fit_regression(FittingSplit.for_one_attack(tables, settings, attack))
-        scores = score_table(own, regression, own.calibrate(regression, settings.fpr))
-        rows.append(
-            {"attack": attack, "layers": regression.layers, **attack_metrics(scores, attack, resamples, seed)}
-        )
-    return pd.DataFrame(rows)
+        calibration = own.calibrate(regression, settings.fpr)
+        scores = score_table(own, regression, calibration)
+        rows[attack] = {
+            "layers": regression.layers,
+            **attack_metrics(scores, attack, resamples, seed),
+            **false_alarm_rate(scores["score"][scores["set"] == CLEAN].to_numpy(), calibration),
+        }
+    return rows
+
+
+def bater_metrics(
+    tables: FeatureTables, settings: DetectorSettings, resamples: int, seed: int
+) -> dict[str, Any]:
+    """Return the `bater` section of metrics.json, from the tables of BATer's distances."""
+    found = single_attack_metrics(tables, as_published(settings), resamples, seed)
+    kept = ("auc", "tpr", "flagged", "fpr")  # the attacks' own figures are under `detect`
+    return {
+        "detect": {
+            attack: {key: value for key, value in row.items() if key.startswith(kept)}
+            for attack, row in found.items()
+        }
+    }

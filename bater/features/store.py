@@ -18,8 +18,13 @@ _ROWS_AT_ONCE = 512
 _BYTES_AT_ONCE = 64 << 20
 
 
-def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarray | None = None) -> None:
-    """Write to `out` the prediction and summaries of every image, or of those that the mask `keep` marks."""
+def sample_table(
+    sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarray | None = None, **described: object
+) -> None:
+    """Write to `out` the prediction and summaries of every image, or of those that the mask `keep` marks.
+
+    Further keywords go into the table's metadata.
+    """
     info, device = images.info, sampler.ensemble.device
 
     def sampled(rows: pa.Table) -> pa.Table:
@@ -40,7 +45,7 @@ def sample_table(sampler: Sampler, images: ImageTable, out: Path, keep: np.ndarr
         "passes": len(sampler.ensemble.members),
         "layer_sizes": {layer: sampler.ensemble.layer_sizes[layer] for layer in sampler.layers},
     }
-    write_table(out, counted(pieces, f"sample {out.stem}", total), metadata)
+    write_table(out, counted(pieces, f"sample {out.stem}", total), metadata | described)
 
 
 def _with_sample(rows: pa.Table, sample: Sample) -> pa.Table:

@@ -175,7 +175,7 @@ def main() -> None:
         for variant in (npp, pooled)
         for summary in method_named(variant.settings.detector.name).summaries(variant.layers, settings.sample)
     ]
-    projections = stored_projections(ensemble, train, npp.layers, npp.settings)
+    projections = stored_projections(ensemble, train, npp.settings)
     print(
         "NPP:", {name: tuple(axes.shape) for name, axes in projections.items() if name.endswith("npp_axes")}
     )

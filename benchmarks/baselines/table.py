@@ -72,7 +72,7 @@ def baseline_scores(images: Mapping[str, ImageTable], settings: Settings) -> tup
     tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
     detector = best_heads(tables, settings.detector)
     regression, split = fit_regression(FittingSplit(tables, detector)), tables.split(EVALUATION)
-    sets = {CLEAN: split.clean, **split.attacked}
+    sets = {CLEAN: split.clean} | {name: split.attacked[name] for name in settings.attack.names}
     scores = {name: pd.Series(regression.score_rows(rows), rows["source"]) for name, rows in sets.items()}
     options = sorted(set(map(option_of, regression.features)) - {""})
     return scores, " ".join([detector.rules, *options, *regression.layers])

@@ -4,7 +4,7 @@ from sklearn.metrics import auc, roc_auc_score
 
 from bater.detectors.regression import LogisticHead, Regression
 from bater.evaluation.curves import histogram_points, roc_points
-from bater.evaluation.metrics import metrics, score_table, single_attack_table
+from bater.evaluation.metrics import metrics, score_table, single_attack_metrics
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 
@@ -68,8 +68,6 @@ def test_an_attack_that_never_succeeds_has_counts_and_null_metrics():
 
 
 def test_each_single_attack_detector_is_fitted_for_its_own_attack():
-    table = single_attack_table(feature_tables(), DetectorSettings(max_layers=1), 100, seed=0).set_index(
-        "attack"
-    )
-    assert table["layers"].to_dict() == {"loud": ["small"], "quiet": ["other"]}
-    assert table.loc["loud", "auc"] == 1
+    found = single_attack_metrics(feature_tables(), DetectorSettings(name="bater", max_layers=1), 100, seed=0)
+    assert {name: row["layers"] for name, row in found.items()} == {"loud": ["small"], "quiet": ["other"]}
+    assert found["loud"]["auc"] == 1

@@ -81,7 +81,7 @@ def test_the_feature_table_is_the_papers_loop_over_scipy(ensemble, images, tmp_p
     sample_table(sampler, images, tmp_path / "sample.parquet")
     stored = SampleTable(tmp_path / "references.parquet")
     method = bater(stored.references(stored.summaries, CPU), list(LAYERS), FeatureSettings())
-    feature_table(method, SampleTable(tmp_path / "sample.parquet"), CPU, tmp_path / "out.parquet")
+    feature_table(method, SampleTable(tmp_path / "sample.parquet"), CPU, tmp_path / "out.parquet", {})
 
     table = pd.read_parquet(tmp_path / "out.parquet")
     assert table["predicted"].nunique() == 3

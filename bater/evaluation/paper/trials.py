@@ -7,15 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from bater.data.store import ImageTable
+from bater.data.store import EVALUATION, ImageTable
+from bater.detectors.assembly import Assembly
 from bater.detectors.features import FeatureTables, feature_table
 from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.detectors.methods import method_named
-from bater.detectors.sampling import sampled_layers, stored_projections, stored_summaries
+from bater.detectors.sampling import stored_projections, write_samples
+from bater.evaluation.fitting_rows import with_fitting_rows
 from bater.evaluation.metrics import CLEAN, attack_metrics, class_table, score_table
-from bater.features.references import choose_references
-from bater.features.sampler import Sampler
-from bater.features.store import SampleTable, sample_table
+from bater.features.store import SampleTable
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.ensemble import Ensemble
 from bater.settings import DetectorSettings, Settings
@@ -41,29 +40,27 @@ def with_detector(settings: Settings, name: str, passes: int | None = None) -> S
 def measure(
     network: BayesianNetwork, train: ImageTable, images: Mapping[str, ImageTable], settings: Settings
 ) -> FeatureTables:
-    """Compute the detector's features for `images`, which holds "clean" and some attacks."""
+    """Compute the detector's features for `images`, which holds "clean" and some attacks.
+
+    The rows that `fit` adds to the fitting split are among them.
+    """
     ensemble = Ensemble.draw(network, settings.sample.passes, settings.seed)
-    layers = sampled_layers(ensemble, settings.detector)
-    projections = stored_projections(ensemble, train, layers, settings)
-    sampler, reference_sampler = (
-        Sampler(
-            ensemble, stored_summaries(settings.detector.name, layers, settings.sample, each), projections
-        )
-        for each in (False, True)
-    )
+    projections = stored_projections(ensemble, train, settings)
     with TemporaryDirectory() as scratch:
         sampled = Path(scratch, "references.sample")
-        chosen = choose_references(train.column("label"), settings.references.per_class)
-        sample_table(reference_sampler, train, sampled, chosen)
-        stored = SampleTable(sampled)
-        references = stored.references(stored.summaries, ensemble.device)
-        method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
-        features = {name: Path(scratch, f"{name}.parquet") for name in images}
+        write_samples(ensemble, projections, train, settings, sampled, {}, of_references=True)
+        assembly = Assembly(ensemble, SampleTable(sampled), projections, settings)
+        features, sizes = (
+            {name: Path(scratch, f"{name}.parquet") for name in images},
+            assembly.references.layer_sizes,
+        )
         for name, table in images.items():
-            sample_table(sampler, table, sampled := features[name].with_suffix(".sample"))
-            feature_table(method, SampleTable(sampled), ensemble.device, features[name])
+            write_samples(
+                ensemble, projections, table, settings, sampled := Path(scratch, f"{name}.sample"), {}
+            )
+            feature_table(assembly.method, SampleTable(sampled), ensemble.device, features[name], sizes)
             sampled.unlink()
-        return FeatureTables.read(features.pop(CLEAN), features)
+        return with_fitting_rows(FeatureTables.read(features.pop(CLEAN), features), assembly, images[CLEAN])
 
 
 def best_heads(tables: FeatureTables, settings: DetectorSettings) -> DetectorSettings:
@@ -87,7 +84,7 @@ def judged(
     else:
         regression = fit_regression(FittingSplit.for_one_attack(tables, detector, fitted_on))
     scores = score_table(tables, regression, tables.calibrate(regression, detector.fpr))
-    attacks = list(tables.attacked)
+    attacks = [name for name, rows in tables.split(EVALUATION).attacked.items() if len(rows)]
     rows = pd.DataFrame(
         {"attack": attack, "label": ALL_CLASSES, **attack_metrics(scores, attack, resamples, seed)}
         for attack in attacks
