@@ -10,7 +10,7 @@ from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.core.storage import parse_versioned
 from bater.project import params
-from bater.project.staleness import changed_parameters
+from bater.project.staleness import changes_since
 from bater.report.criteria import Grade
 from bater.report.verdict import QUESTIONS, Verdict, verdict
 
@@ -57,7 +57,7 @@ def _verdict(args: Namespace) -> int:
     path = args.metrics or METRICS
     judged = _read(path)
     project = path.resolve().parents[1] if path.resolve().parts[-2:] == METRICS.parts else None
-    if project and (changed := changed_parameters(project)):
+    if project and (changed := changes_since(METRICS.as_posix(), project)):
         stale = f"The results are older than the change to {listing(changed)}. Run `dvc repro`."
         if args.require:
             raise InputError(stale)

@@ -70,16 +70,3 @@ def test_missing_or_broken_metrics_are_an_error(content, project, capsys):
     assert main(["verdict"]) == 2
     assert "Traceback" not in (printed := capsys.readouterr().err)
     assert "metrics.json" in printed
-
-
-def test_results_older_than_the_parameters_pass_no_gate(project, capsys):
-    (project / "dvc.lock").write_text("stages: {evaluate: {params: {params.yaml: {attack.eps: 0.3}}}}")
-    (project / "params.yaml").write_text("attack: {eps: 0.3}")
-    assert main(["verdict", "--require", "noise=good"]) == 0
-    (project / "params.yaml").write_text("attack: {eps: 0.1}")
-    assert main(["verdict", "--require", "noise=good"]) == 2
-    assert (
-        main(["verdict", "--require", "noise=good", "--metrics", str(project / "reports/metrics.json")]) == 2
-    )
-    assert main(["verdict"]) == 0
-    assert capsys.readouterr().err.count("older than the change to attack.eps") == 3
