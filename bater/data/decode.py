@@ -1,6 +1,7 @@
 """Decoding a picture in any common form. Nothing here changes a setting of Pillow or of Python."""
 
 import io
+import math
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from bater.core.errors import InputError
 from bater.data import tiff
-from bater.data.depth import STRIP_PIXELS, Peak, to_8_bits, white_of
+from bater.data.depth import STRIP_PIXELS, Peak, is_assumed, to_8_bits, white_of
 from bater.data.formats import open_image
 
 MAX_PIXELS = 256_000_000
@@ -44,7 +45,7 @@ class Decoded:
         stored: The pixels. They may be the caller's own image, and are never changed.
         orientation: The EXIF orientation to undo.
         on_white: Whether what is transparent is laid on white. Otherwise it shows its colour.
-        peak: The highest value, if the picture had more than 8 bits.
+        peak: The highest value, if the picture had 16 bits and no stated white level.
     """
 
     stored: Image.Image
@@ -68,15 +69,12 @@ class Decoded:
             yield top, self._shown(strip, mode)
 
     def warning(self) -> str | None:
-        """What a user should know if another program may see other pixels in this file, or else None."""
-        found = [self.peak.describe()] if self.peak is not None and self.peak.is_dark else []
-        if self.stored.has_transparency_data:
-            alphas = (_with_alpha(strip).getchannel("A") for _, strip in self._stored_strips())
-            if hidden := sum(sum(alpha.histogram()[:255]) for alpha in alphas):
-                use = "they were laid on white" if self.on_white else "the model sees their colours"
-                total = self.stored.width * self.stored.height
-                found.append(f"transparency hides {hidden} of {total} pixels, wholly or in part: {use}")
-        return "; ".join(found) or None
+        """Say how many pixels are hidden by transparency, or return None if none is."""
+        if not self.stored.has_transparency_data:
+            return None
+        alphas = (_with_alpha(strip).getchannel("A") for _, strip in self._stored_strips())
+        hidden, total = sum(sum(alpha.histogram()[:255]) for alpha in alphas), math.prod(self.size)
+        return f"transparency hides {hidden} of {total} pixels, wholly or in part" if hidden else None
 
     def _stored_strips(self) -> Iterator[tuple[int, Image.Image]]:
         width, height = self.size
@@ -167,13 +165,14 @@ def _loaded(image: Image.Image, upright: bool, on_white: bool, white_level: int)
         if image.tile:
             tiff.allocate(image)
     white = white_of(image, white_level)
+    assumed = is_assumed(image, white, white_level)
     image.load()  # turns a TIFF or a HEIC by itself, and finds the tags at the end of a PNG
     orientation, peak = _orientation(image) if upright else 1, None
     if white is not None:
         image, peak = to_8_bits(image, white)
     if image.mode not in ("L", "RGB", "RGBA"):
         Decoded(image.crop((0, 0, 1, 1))).image("RGB")  # a mode that has no conversion fails here
-    return Decoded(image, orientation, on_white, peak)
+    return Decoded(image, orientation, on_white, peak if assumed else None)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -11,40 +11,37 @@ from bater.core.errors import InputError
 from bater.data import tiff
 
 STRIP_PIXELS = 1 << 22
-_MOST_16_BITS = 65535
-_DARK_SHARE = 1 / 16
+_MOST_12_BITS, _MOST_14_BITS, _MOST_16_BITS = 4095, 16383, 65535
 
 
 @dataclass(frozen=True)
 class Peak:
-    """The highest value in an image of more than 8 bits, and the value that was read as white."""
+    """The highest value in a 16-bit image whose white level neither its format nor the user has stated."""
 
-    highest: float
-    white: int
-
-    @property
-    def share(self) -> float:
-        return self.highest / self.white
+    highest: int
 
     @property
     def is_dark(self) -> bool:
-        """Whether the values never leave the bottom sixteenth, as those of 12 bits in 16 do not."""
-        return 0 < self.share < _DARK_SHARE
+        """Whether the values fit in 12 bits, as those of many cameras do."""
+        return 0 < self.highest <= _MOST_12_BITS
 
     def describe(self) -> str:
-        likely = max(1, (1 << int(self.highest).bit_length()) - 1)
+        likely = (1 << max(8, self.highest.bit_length())) - 1
         return (
-            f"nearly black: the values reach {self.highest:g}, and {self.white} is read as white. If fewer "
-            f"bits are in use, set data.white_level to the value of white, such as {likely}, before fitting"
+            f"the values reach only {self.highest} of {_MOST_16_BITS}, so fewer than 16 bits may be in use. "
+            f"Set data.white_level to the value of white, such as {likely}, or to {_MOST_16_BITS} if "
+            "the images really are that dark, and run `dvc repro`. Or save them in 8 bits"
         )
 
 
 def dark_warnings(peaks: Iterable[Peak]) -> list[str]:
-    """A warning if a data set has images of more than 8 bits, and all are dark. It is given their peaks."""
-    brightest = max(peaks, key=lambda peak: peak.share, default=None)
-    if brightest is None or not brightest.is_dark:
+    """Return a line for the console if `prepare` will refuse a data set whose images have these peaks."""
+    values = [peak.highest for peak in peaks if peak.highest]
+    # One dim image in 14 bits may be just that, but a whole set of them is not.
+    if not values or (min(values) > _MOST_12_BITS and max(values) > _MOST_14_BITS):
         return []
-    return [f"warning: the images of more than 8 bits are all {brightest.describe()}."]
+    peak = Peak(max(values) if max(values) <= _MOST_14_BITS else min(values))
+    return [f"The white level is needed: in 16-bit images {peak.describe()}."]
 
 
 def white_of(image: Image.Image, white_level: int) -> int | None:
@@ -63,8 +60,8 @@ def white_of(image: Image.Image, white_level: int) -> int | None:
                 "cannot be applied; save it in 8 bits, or as 16-bit grey"
             )
         return _MOST_16_BITS
-    if image.format == "HEIF" or _ppm_maximum(image) not in (None, _MOST_16_BITS):
-        return _MOST_16_BITS  # these state their white, and are scaled by it as they load
+    if _is_scaled_on_load(image):
+        return _MOST_16_BITS
     if image.mode == "I" and image.format != "PPM":  # Pillow opens 16-bit PGM in this mode too
         if not white_level:
             raise InputError(
@@ -74,6 +71,16 @@ def white_of(image: Image.Image, white_level: int) -> int | None:
         return white_level
     most = (1 << tiff.bits_per_sample(image)) - 1 if isinstance(image, TiffImageFile) else _MOST_16_BITS
     return min(white_level or most, most)
+
+
+def is_assumed(image: Image.Image, white: int | None, white_level: int) -> bool:
+    """Whether `white`, from `white_of`, is only the most that 16 bits hold. Ask before the pixels load."""
+    return white == _MOST_16_BITS and not white_level and not _is_scaled_on_load(image)
+
+
+def _is_scaled_on_load(image: Image.Image) -> bool:
+    """Whether the file states its white, which its decoder scales to 16 bits."""
+    return image.format == "HEIF" or _ppm_maximum(image) not in (None, _MOST_16_BITS)
 
 
 def _is_16_bit_colour(image: Image.Image) -> bool:
@@ -93,8 +100,7 @@ def _ppm_maximum(image: Image.Image) -> int | None:
 def to_8_bits(image: Image.Image, white: int) -> tuple[Image.Image, Peak]:
     """A loaded image, for which `white_of` gave `white`, in 8 bits. Values past white raise InputError."""
     if len(image.getbands()) > 1:  # Pillow has kept the top 8 bits
-        highest = np.max(image.getextrema()[:3])
-        return image, Peak(256 * int(highest) + 255 if highest else 0, white)
+        return image, Peak(256 * int(np.max(image.getextrema()[:3])) + 255)
     transparent = image.info.get("transparency")
     result = Image.new("L" if transparent is None else "LA", image.size)
     highest, rows = 0.0, max(1, STRIP_PIXELS // image.width)
@@ -112,7 +118,7 @@ def to_8_bits(image: Image.Image, white: int) -> tuple[Image.Image, Peak]:
         if transparent is not None:
             grey = np.dstack([grey, np.where(values == transparent, 0, 255).astype(np.uint8)])
         result.paste(Image.fromarray(grey), box)
-    return result, Peak(highest, white)
+    return result, Peak(int(highest))
 
 
 def _scaled(values: np.ndarray, white: int) -> np.ndarray:

@@ -26,7 +26,7 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
     train.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=train.parent) as file:
         scratch = Scratch(file, source, np.concatenate([drawn.train, drawn.test]), info)
-        for warning in [*scratch.warnings, *scratch.copies.warnings(source, drawn, users_split)]:
+        for warning in scratch.copies.warnings(source, drawn, users_split):
             print(warning, file=sys.stderr)
         split = scratch.copies.gathered(drawn, users_split, settings)
         require_every_class(

@@ -86,7 +86,7 @@ def prepare_photos(
             f"{scaled_down} of the {len(originals.attacked)} photos to be attacked were scaled down to a "
             f"long side of {max_side} pixels. Set served.max_side to 0 to attack them at their own size."
         )
-    return lines + scratch.warnings + scratch.copies.warnings(source, drawn, users_split)
+    return lines + scratch.copies.warnings(source, drawn, users_split)
 
 
 def describe_photos(source: Source) -> list[str]:

@@ -25,7 +25,6 @@ class Scratch:
 
     Attributes:
         copies: Which of them have the same pixels.
-        warnings: Lines for the console.
     """
 
     def __init__(
@@ -42,7 +41,7 @@ class Scratch:
         self._places[positions] = np.arange(len(positions))
         digests = np.empty(len(positions), "S8")
         failures: list[str] = []
-        brightest: list[Peak] = []
+        peaks: set[Peak] = set()
         with progress_bar("prepare", len(positions)) as bar:
             pictures = zip(self._places.tolist(), source.pictures(), strict=True)
             for position, (place, (name, picture)) in enumerate(pictures):
@@ -59,7 +58,7 @@ class Scratch:
                     continue
                 on_decoded(position, decoded)
                 if decoded.peak is not None:
-                    brightest = [max([*brightest, decoded.peak], key=lambda peak: peak.share)]
+                    peaks.add(decoded.peak)
                 del decoded  # or two large photos would be in memory at once
                 file.seek(place * self._size)
                 file.write(pixels)
@@ -69,8 +68,9 @@ class Scratch:
             raise InputError(
                 "\n".join(["Some images cannot be read. Repair or remove these first:", *failures])
             )
+        for refusal in dark_warnings(peaks):
+            raise InputError(refusal)
         self.copies = Copies.find(digests, positions, len(source))
-        self.warnings = dark_warnings(brightest)
 
     def pixels(self, positions: np.ndarray) -> np.ndarray:
         """The images at these positions in the source, N x C x H x W uint8."""

@@ -14,6 +14,7 @@ from bater.core.errors import InputError, listing
 from bater.core.progress import progress_bar
 from bater.core.seeds import step_rng
 from bater.core.text import storable
+from bater.data.readings import readings_in
 from bater.deploy.inputs import count_pictures, find_files, pictures
 from bater.deploy.pairing import (
     AMBIGUOUS,
@@ -54,7 +55,8 @@ def scan_both(detector: Detector, clean: Path, attacked: Path) -> tuple[pd.DataF
     """A table for each path, with a row for each image. Raises InputError, naming them, on unreadable inputs.
 
     The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
-    and `hash` (exact and perceptual, of the pixels that the network takes), `label`, `score` and `flagged`.
+    and `hash` (exact and perceptual, of the pixels that the network takes), `labels` (the set of those of
+    the file's readings), `score` and `flagged`.
     """
     unreadable = Unreadable()
     tables = _scanned(detector, clean, unreadable), _scanned(detector, attacked, unreadable)
@@ -72,14 +74,18 @@ def _scanned(detector: Detector, path: Path, unreadable: Unreadable) -> pd.DataF
                 if error is not None or source not in origins:
                     unreadable.add(source, error or "appeared while the folder was being read")
             if not unreadable.count:  # after one, reading goes on only to name the others
-                found = detector.scan(batch.images)
+                found, files = detector.scan(batch.images), readings_in(batch.images)
+                labels = (
+                    {label} if len(file) == 1 else {label, *detector.scan(file[1:]).label}
+                    for label, file in zip(found.label, files, strict=True)
+                )
                 rows += (
                     (*origins[source], hashlib.sha256(image.tobytes()).hexdigest()[:16], *verdict)
                     for source, image, *verdict in zip(
                         batch.sources,
-                        batch.images,
+                        files,
                         difference_hashes(batch.images),
-                        found.label,
+                        labels,
                         found.score,
                         found.flagged,
                         strict=True,
@@ -88,7 +94,7 @@ def _scanned(detector: Detector, path: Path, unreadable: Unreadable) -> pd.DataF
             bar.update(len(batch.sources))
     if not rows and not unreadable.count:
         raise InputError(f"The images in {path} were removed before they could be scanned.")
-    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "hash", "label", "score", "flagged"])
+    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "hash", "labels", "score", "flagged"])
 
 
 def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
@@ -146,7 +152,7 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
     same = np.array([by_digest.get(digest, UNPAIRED) for digest in attacked["digest"]], int)
     sources = np.where(same >= 0, same, named)
     paired = sources >= 0
-    changed = attacked["label"].to_numpy() != clean["label"].to_numpy()[sources.clip(0)]
+    changed = ~(attacked["labels"].to_numpy() <= clean["labels"].to_numpy()[sources.clip(0)])
     return attacked.assign(
         source=np.where(paired, sources, len(clean) + pd.factorize(attacked["digest"])[0]),
         paired=paired,

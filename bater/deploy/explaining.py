@@ -19,16 +19,16 @@ def file_of(source: Path) -> Path:
 
 
 def read_one(source: Path, detector: Detector) -> tuple[np.ndarray, str | None]:
-    """The pixels that `bater scan` judges for this source, C x H x W, and any warning about them."""
+    """Return the pixels that `bater scan` judges for this source, as a batch of one, and any warning."""
     file = file_of(source)
     wanted, whole = storable(str(source)), storable(str(file))
     for batch in read_batches([file], detector):
-        images = iter(batch.images)
+        place = 0
         for name, error, warning in zip(batch.sources, batch.errors, batch.warnings, strict=True):
             if error is None:
-                image = next(images)
                 if name == wanted:
-                    return image, warning
+                    return batch.images[[place]], warning
+                place += 1
             elif name in (wanted, whole):
                 raise InputError(f"{name}: {error}")
     raise InputError(f"{file} is a table. Name one of its rows, counted from 0, as in {file}#0.")

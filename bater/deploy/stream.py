@@ -16,7 +16,8 @@ from bater.core.errors import InputError
 from bater.core.text import storable
 from bater.data.arrays import check_layout, to_unit_range
 from bater.data.decode import Picture
-from bater.data.preprocess import decode_for, network_input
+from bater.data.preprocess import decode_for
+from bater.data.readings import batch_of, readings
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
@@ -33,6 +34,7 @@ class Batch:
     """A batch of decoded inputs.
 
     `sources`, `errors` and `warnings` have an entry for each input, and `images` for each readable one.
+    `images` carries each file's other readings, which `Detector.scan` scans too.
     """
 
     sources: list[str]
@@ -68,20 +70,21 @@ def decode_batch(shard: list[Found], detector: Detector) -> Batch:
         errors.append(None)
         warnings.append(warning)
     sources = [storable(source) for source, _ in shard]
-    return Batch(sources, errors, np.array(images, np.float32).reshape(-1, *detector.shape), warnings)
+    return Batch(sources, errors, batch_of(images, detector.shape, np.float32), warnings)
 
 
 def _pixels(picture: Picture, detector: Detector) -> tuple[np.ndarray, str | None]:
-    """A picture as C x H x W floats, so that files and tables can share a batch, and any warning about it."""
+    """Return a picture's readings, as floats so that files and tables can share a batch, and any warning."""
     if isinstance(picture, np.ndarray):
         check_layout(picture[None], picture.shape)
         values = to_unit_range(picture, _CPU).numpy()
         if values.shape == detector.shape:  # not rounded to 8 bits, which can undo an attack
-            return values, None
+            return values[None], None
         picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
     decoded = decode_for(picture, detector.preprocessing, detector.description.network.white_level)
-    pixels = network_input(decoded, detector.shape, detector.preprocessing)
-    return to_unit_range(pixels, _CPU).numpy(), decoded.warning()
+    pixels = readings(decoded, detector.shape, detector.preprocessing)
+    notes = [decoded.warning(), len(pixels) > 1 and f"the score is the highest of {len(pixels)} readings"]
+    return to_unit_range(pixels, _CPU).numpy(), "; ".join(note for note in notes if note) or None
 
 
 def scan_files(

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
 import bater
 from bater.cli.main import main
@@ -97,19 +97,17 @@ def test_rows_are_the_librarys_verdicts_in_order(detector, capsys):
 
 def test_every_format_gives_the_same_verdict():
     pixels = pictures(1)[0, 0]
-    image, exif = Image.fromarray(pixels), Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+    image = Image.fromarray(pixels)
     Path("forms").mkdir()
     for mode in ("L", "RGB", "RGBA", "P"):
         image.convert(mode).save(f"forms/{mode}.png")
     for suffix in ("bmp", "TIFF", "webp"):
         image.save(f"forms/plain.{suffix}", lossless=True)
     Image.fromarray(pixels.astype(np.uint16) * 257).save("forms/16 bits.png")
-    image.transpose(Image.Transpose.ROTATE_90).save("forms/turned.png", exif=exif)
     image.save("forms/no extension", "PNG")
     image.convert("CMYK").save("cmyk.jpg", quality=100)
     _, (*rows, lossy) = scan("forms", "cmyk.jpg")
-    assert len(rows) == 10
+    assert len(rows) == 9
     assert {(row["label"], row["p_value"], row["flagged"], row["error"]) for row in rows} == {
         (0, rows[0]["p_value"], rows[0]["flagged"], None)
     }
@@ -283,21 +281,13 @@ def test_a_closed_pipe_ends_it_quietly():
     assert "Broken" not in done.stderr
 
 
-def test_a_row_says_what_transparency_hid_and_what_is_nearly_black(detector, capsys):
-    grey = pictures(1)[0, 0]
-    put("in/plain.png", grey[None])
-    put("in/dark.png", grey[None].astype(np.uint16) * 16)
-    put("in/hidden.png", np.dstack([grey, grey, grey, np.zeros_like(grey)])[None])
-    put("in/plain.png:Zone.Identifier", b"[ZoneTransfer]")
-    _, (dark, hidden, plain) = scan("in")
-    assert "data.white_level" in dark["warning"]
-    assert "transparency hides 256 of 256 pixels" in hidden["warning"]
-    assert plain["warning"] is None
-    white = detector.scan(np.full((1, 1, 16, 16), 255, np.uint8))
-    assert hidden["score"] == pytest.approx(white.score[0], rel=1e-4)
-    assert "`warning`. Images with an entry: 2." in capsys.readouterr().err
-    with pytest.warns(UserWarning, match=r"dark\.png is nearly black"):
-        detector.read("in/dark.png")
+def test_12_bits_in_16_are_unreadable_without_a_white_level():
+    grey = pictures(1)[0].astype(np.uint16)
+    code, (dark, black, dim) = scan(
+        put("dark.png", grey * 16), put("black.png", grey * 0), put("dim.png", grey * 64)
+    )
+    assert (code, dark["label"], dark["flagged"], black["error"], dim["error"]) == (3, None, True, None, None)
+    assert "data.white_level to the value of white, such as 4095, or to 65535" in dark["error"]
 
 
 def test_results_from_before_the_column_of_warnings_are_not_scanned(clean):

@@ -18,6 +18,7 @@ from bater.data import decode as decoding
 from bater.data import depth, preprocess
 from bater.data.decode import decode
 from bater.data.preprocess import prepare_image
+from bater.data.readings import readings
 from bater.settings import Preprocessing
 from tests.data.test_decode import COLOUR, GREY, ORIENTATION, STORED, encoded, png, widened, with_palette
 
@@ -98,7 +99,9 @@ def test_a_path_its_bytes_and_an_open_image_give_the_pictures_pixels(tmp_path, f
     content, white_level = LIKE_GREY[form]
     for picture in every_way(content, tmp_path):
         np.testing.assert_array_equal(prepare_image(picture, (1, 12, 16), None, white_level), [GREY])
-        assert decode(picture, white_level=white_level).warning() is None
+        assert readings(decode(picture, white_level=white_level), (1, 12, 16), None)[0].tolist() == [
+            GREY.tolist()
+        ]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +154,9 @@ def test_a_white_level_that_cannot_be_applied_is_refused(content, cause):
     ids=["12 bits", "10 bits", "8 bits", "colour"],
 )
 def test_a_picture_in_the_bottom_sixteenth_names_the_setting(content, likely):
-    assert f"data.white_level to the value of white, such as {likely}," in decode(content).warning()
+    with pytest.raises(InputError, match=f"data.white_level to the value of white, such as {likely},"):
+        readings(decode(content), (1, 12, 16), None)
+    assert readings(decode(content, white_level=65535), (1, 12, 16), None).max() <= likely >> 8
 
 
 HIDDEN = np.where(np.arange(12)[:, None] < 3, 0, np.full_like(GREY, 255))
@@ -174,7 +179,7 @@ def test_transparency_is_told_of_and_follows_the_preprocessing(content):
     np.testing.assert_array_equal(prepare_image(content, (3, 12, 16), SERVED), loaders)
     np.testing.assert_array_equal(prepare_image(content, (3, 12, 16)), np.where(HIDDEN, loaders, 255))
     assert decode(content).warning().startswith("transparency hides 48 of 192 pixels")
-    assert decode(content, on_white=False).warning().endswith("the model sees their colours")
+    np.testing.assert_array_equal(readings(decode(content), (3, 12, 16), None)[1:], [loaders])
 
 
 def test_an_opaque_alpha_channel_hides_nothing():

@@ -161,21 +161,21 @@ def test_a_doubtful_class_name_is_refused_unless_it_is_left_out(tmp_path, layout
 
 
 @pytest.mark.parametrize(
-    ("brightest", "white_level", "warned"), [(0, 0, True), (0, 4095, False), (9000, 0, False)]
+    ("factor", "first", "likely"),
+    [(16, 16, 4095), (64, 64, 16383), (256, 16, 4095)],
+    ids=["12 bits", "14 bits", "one image of 12 bits"],
 )
-def test_data_that_stays_in_the_bottom_sixteenth_is_warned_of(
-    tmp_path, capsys, brightest, white_level, warned
-):
+def test_fewer_bits_in_16_are_refused_until_the_white_level_is_stated(tmp_path, factor, first, likely):
     images, labels = toy(30)
-    deep = images.astype(np.uint16) * 16
-    deep[7, 0, 0] = max(brightest, deep[7, 0, 0])
+    deep = images.astype(np.uint16) * np.uint16([first, *[factor] * 29])[:, None, None]
     write_folders(tmp_path / "in", deep, labels)
-    train, _ = prepared(tmp_path / "in", tmp_path / "out", white_level=white_level)
-    assert ("data.white_level to the value of white, such as 4095" in capsys.readouterr().err) == warned
-    assert train.info.white_level == white_level
-    assert (set(train.read()["pixels"].to_pylist()) <= {image.tobytes() for image in images}) == bool(
-        white_level
-    )
+    with pytest.raises(InputError, match=f"data.white_level to the value of white, such as {likely},"):
+        prepared(tmp_path / "in", tmp_path / "out")
+    for white_level in (256 * factor - 1, 65535):
+        train, _ = prepared(tmp_path / "in", tmp_path / "out", white_level=white_level)
+        wanted = deep[:, None] // ((white_level + 1) // 256)
+        assert train.info.white_level == white_level
+        assert set(train.read()["pixels"].to_pylist()) <= {each.astype(np.uint8).tobytes() for each in wanted}
 
 
 @pytest.mark.parametrize("layout", ["folders", "parquet", "npz", "idx.gz"])
