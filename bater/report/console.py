@@ -9,10 +9,11 @@ from bater.report.results import Results
 from bater.report.smoothing import smoothing_lines
 from bater.report.verdict import verdict
 from bater.report.wording import headline
+from bater.report.write import PRIVATE_PAGE
 
 
 def console_text(results: Results, page: Path) -> str:
-    """The main results, the path of the page, and last the verdict with its advice."""
+    """The main results, the paths of the pages, and last the verdict with its advice."""
     judged = verdict(results.metrics, results.calibration.fpr, results.model_labelled)
     lines = [
         headline(results.metrics, results.model_labelled),
@@ -20,7 +21,8 @@ def console_text(results: Results, page: Path) -> str:
         *hardening_lines(results),
         *(smoothing_lines(results.experiments["smoothing"]) if results.ran("smoothing") else []),
         *audit_lines(results),
-        f"For the reasons, run `bater verdict`. For intervals and pictures, open {page}",
+        f"For the reasons, run `bater verdict`. For intervals, open {page}",
+        f"The pictures are in {page.with_name(PRIVATE_PAGE)}, which is not for passing on.",
         "",
         judged.summary,
     ]

@@ -25,10 +25,19 @@ RELIABLY, MOSTLY = 0.8, 0.5
 WIDEST_INTERVAL = 0.3
 # Alarms on benign images may reach this multiple of the target, and never more than the ceiling.
 ALARM_ROOM, MOST_ALARMS = 2, 0.1
+# A classifier is near chance if it gets less than this share of the way from chance to full accuracy.
+LEAST_LEARNT = 0.1
 NOISE = "noise"
 
 Grade = Literal["good", "mixed", "bad", "unknown"]
+# From the worst to the best.
+GRADES: tuple[Grade, ...] = ("bad", "unknown", "mixed", "good")
 Metrics = Mapping[str, Any]
+
+
+def least_accuracy(classes: int) -> float:
+    """Return the accuracy below which a classifier with so many classes counts as near chance."""
+    return 1 / classes + LEAST_LEARNT * (1 - 1 / classes)
 
 
 @dataclass(frozen=True)

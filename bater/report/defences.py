@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bater.defences.wording import BEFORE
+from bater.report.criteria import least_accuracy
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
 from bater.report.wording import percent
@@ -21,8 +22,6 @@ _PANELS = (
     ("pgd_plus", "nll", "NLL under PGD+"),
 )
 _MOST_IN_A_COLUMN = 10
-# A defence is near chance if it gets less than this share of the way from chance to full accuracy.
-_LEAST_LEARNT = 0.1
 
 
 def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
@@ -44,8 +43,8 @@ def near_chance(results: Results) -> list[str]:
     """
     if not results.ran("defences"):
         return []
-    rows, chance = results.experiments["defences"], 1 / len(results.description.network.classes)
-    return list(rows["defence"][rows["clean_accuracy"] < chance + _LEAST_LEARNT * (1 - chance)].unique())
+    rows = results.experiments["defences"]
+    return list(rows["defence"][rows["clean_accuracy"] < least_accuracy(len(results.classes))].unique())
 
 
 def defence_lines(results: Results) -> list[str]:

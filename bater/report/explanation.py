@@ -25,6 +25,8 @@ _NAMES, _PLOTS, _ROW = 2.5, 5.3, 0.235
 def save_explanation(explanation: Explanation, path: str | PathLike[str]) -> None:
     """Draw an explanation as `bater explain` does, and write it as a PNG file, whole or not at all.
 
+    The picture tells an attacker what to change, so only you can read the file, and git ignores it.
+
     Args:
         explanation: What `Detector.explain` returned.
         path: The file to write.
@@ -36,7 +38,7 @@ def save_explanation(explanation: Explanation, path: str | PathLike[str]) -> Non
     """
     with house_style():
         data = png(explanation_figure(explanation))
-    with replacing(Path(path)) as partial:
+    with replacing(Path(path), private=True) as partial:
         partial.write_bytes(data)
 
 

@@ -24,8 +24,11 @@ from bater.report.style import line_style
 FEW_SUCCESSES = 100
 
 
-def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
-    """The report's HTML, with `figures`, which are PNG bytes by name, embedded in it."""
+def render_page(results: Results, figures: Mapping[str, bytes], *, private: bool = False) -> str:
+    """Return the report's HTML, with `figures`, which are PNG bytes by name, embedded in it.
+
+    Only a `private` page names the data, the classes, the networks, and the detector's weak spots.
+    """
     environment = Environment(
         loader=PackageLoader("bater.report"),
         autoescape=True,
@@ -48,6 +51,7 @@ def render_page(results: Results, figures: Mapping[str, bytes]) -> str:
     adaptive, compared = results.metrics.get("adaptive", {}), results.ran("detectors")
     # As globals, so that the macros see them too.
     environment.globals.update(
+        private=private,
         metrics=results.metrics,
         detector=results.description,
         fpr=results.calibration.fpr,

@@ -10,6 +10,7 @@ from typing import Any
 
 from bater.report.criteria import (
     ALARM_ROOM,
+    GRADES,
     MOST_ALARMS,
     MOSTLY,
     NOISE,
@@ -18,11 +19,11 @@ from bater.report.criteria import (
     Finding,
     Grade,
     Metrics,
+    least_accuracy,
 )
 from bater.report.informed import informed
-from bater.report.wording import corruption_title, listed, target, title, with_interval
+from bater.report.wording import corruption_title, listed, percent, target, title, with_interval
 
-_BOUGHT = "Cannot tell at so many false alarms. Lower detector.fpr."
 OVERALL = "Should I deploy this?"
 QUESTIONS = {
     "informed": "Does it stop an attacker who knows it?",
@@ -35,13 +36,17 @@ QUESTIONS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """A finding for each of QUESTIONS, and the overall grade and answer that follow from them."""
+    """A finding for each of QUESTIONS, and the overall grade and answer that follow from them.
+
+    `flaw` is set where the run as a whole would flatter any detector.
+    """
 
     informed: Finding
     off_the_shelf: Finding
     unseen: Finding
     noise: Finding
     alarms: Finding
+    flaw: Finding | None = None
 
     @property
     def grade(self) -> Grade:
@@ -56,7 +61,8 @@ class Verdict:
         return {name: getattr(self, name) for name in QUESTIONS}
 
     def as_json(self) -> dict[str, Any]:
-        return {"grade": self.grade, "answer": self.answer, **asdict(self)}
+        findings = {name: asdict(found) for name, found in self.findings.items()}
+        return {"grade": self.grade, "answer": self.answer, **findings}
 
     def as_text(self) -> str:
         """Each question with its grade, answer and evidence, and last the overall answer with its advice."""
@@ -71,12 +77,14 @@ class Verdict:
         return f"{OVERALL} {self.answer} {self.advice}".rstrip()
 
     def _outcome(self) -> tuple[Grade, str]:
+        if self.flaw and self.flaw.grade == "bad":
+            return "bad", self.flaw.answer
         if self.off_the_shelf.grade == "bad":
-            return "bad", "No: it misses even attackers who ignore it."
+            return "bad", "No: it misses even an attacker who ignores it."
         if self.informed.grade == "bad":
             return "bad", "Not as a defence: an attacker who knows it gets past it."
-        if self.off_the_shelf.answer == _BOUGHT:
-            return "bad", "No: it flags too many clean images."
+        if self.flaw:
+            return self.flaw.grade, self.flaw.answer
         if self.off_the_shelf.grade == "unknown":
             return "unknown", "Not on this evidence: too few attacks succeeded to tell."
         if self.informed.grade == "unknown":
@@ -96,8 +104,9 @@ class Verdict:
             "mixed": "It is of some use against off-the-shelf attacks.",
         }
         sentences = [
+            self.flaw and self.flaw.evidence,
             uses.get(self.off_the_shelf.grade),
-            self.unseen.grade == "bad" and "It missed the attacks that it was not fitted on.",
+            self.unseen.grade == "bad" and "It missed an attack that it was not fitted on.",
             self.noise.grade == "bad" and "It may be no more than a noise detector.",
             self.noise.grade == "mixed" and "Random noise sets it off too.",
             self.alarms.grade == "bad" and "Expect many alarms on benign images.",
@@ -120,13 +129,31 @@ def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdi
         noise=_noise(metrics),
         alarms=_alarms(metrics, fpr),
     )
-    if max(fpr, metrics["clean"]["fpr_low"]) <= MOST_ALARMS:
+    if (flaw := _flaw(metrics, fpr)) is None:
         return judged
+    withheld = {
+        name: Finding("unknown", f"Cannot tell:{flaw.answer.partition(':')[2]}", found.evidence)
+        for name, found in judged.findings.items()
+        if found.grade in ("good", "mixed")
+    }
+    return replace(judged, flaw=flaw, **withheld)
+
+
+def _flaw(metrics: Metrics, fpr: float) -> Finding | None:
+    """Return the overall answer, with its remedy, for a run in which any detector would look good."""
+    accuracy, classes = metrics.get("model", {}).get("accuracy"), metrics.get("effort", {}).get("classes")
+    if accuracy is not None and classes and accuracy < least_accuracy(classes):
+        found = f"Its accuracy is {percent(accuracy)} on {classes:,} classes."
+        return Finding(
+            "bad", "No: the classifier is near chance.", f"{found} Check the labels and the training."
+        )
     # Whatever flags enough clean images catches attacks too, and is hard to get past.
-    flattered = [name for name, found in judged.findings.items() if found.grade in ("good", "mixed")]
-    return replace(
-        judged, **{name: Finding("unknown", _BOUGHT, judged.findings[name].evidence) for name in flattered}
-    )
+    if max(fpr, metrics["clean"]["fpr_low"]) > MOST_ALARMS:
+        return Finding("bad", "No: it flags too many clean images.", "Lower detector.fpr.")
+    if metrics["detect"] and not any(row["n_adversarial"] for row in metrics["detect"].values()):
+        remedy = "Check that the classifier's answer depends on the image, and raise attack.eps."
+        return Finding("unknown", "Not on this evidence: no off-the-shelf attack succeeded.", remedy)
+    return None
 
 
 def is_unseen(measured: Metrics) -> bool:
@@ -147,25 +174,32 @@ def catch_grade(measured: Metrics) -> Grade:
 
 
 def _catching(attacks: Mapping[str, Metrics], if_none: str) -> Finding:
+    """Grade the attacks by the worst of them. One that never succeeded is left out, and named."""
     if not attacks:
         return Finding("unknown", "Not measured.", if_none)
-    grades = {name: catch_grade(row) for name, row in attacks.items()}
-    judged = [name for name in attacks if grades[name] != "unknown"]
-    few = [f"{title(name)} ({attacks[name]['n_adversarial']})" for name in attacks if name not in judged]
-    too_few = f" Too few successes to judge: {listed(few)}." if few else ""
-    if not judged:
-        return Finding("unknown", "Cannot tell.", too_few.strip())
-    worst = min(judged, key=lambda name: attacks[name]["flagged"])
+    grades = {name: catch_grade(row) for name, row in attacks.items() if row["n_adversarial"]}
+    few = [name for name in grades if grades[name] == "unknown"]
+    counts = [f"{title(name)} ({attacks[name]['n_adversarial']})" for name in few]
+    failed = [title(name) for name in attacks if name not in grades]
+    notes = f" Too few successes to judge: {listed(counts)}." if few else ""
+    notes += f" Left out, with no success: {listed(failed)}." if failed else ""
+    if len(few) == len(grades):
+        return Finding("unknown", "Cannot tell.", notes.strip())
+    # A few successes that were mostly caught withhold a yes, but do not undo what the other attacks show.
+    grades |= {name: "mixed" for name in few if attacks[name]["flagged"] >= MOSTLY}
+    worst = min(grades, key=lambda name: (GRADES.index(grades[name]), attacks[name]["flagged"]))
     evidence = (
-        f"Least caught: {title(worst)}, {with_interval(attacks[worst], 'flagged')} "
-        f"of {attacks[worst]['n_adversarial']:,} successes.{too_few}"
+        f"Worst: {title(worst)}, caught in {with_interval(attacks[worst], 'flagged')} "
+        f"of {attacks[worst]['n_adversarial']:,} successes.{notes}"
     )
-    caught = sum(grade == "good" for grade in grades.values())
-    if caught == len(attacks):
-        return Finding("good", f"Yes: it catches {caught} of {caught} reliably.", evidence)
-    if all(grades[name] == "bad" for name in judged):
-        return Finding("bad", "No.", evidence)
-    return Finding("mixed", f"In part: it catches {caught} of {len(attacks)} reliably.", evidence)
+    caught = f"it catches {[*grades.values()].count('good')} of {len(grades)} reliably."
+    answers = {
+        "good": f"Yes: {caught}",
+        "mixed": f"In part: {caught}",
+        "unknown": f"Cannot tell: it may miss {title(worst)}.",
+        "bad": f"No: it misses {listed([title(name) for name in grades if grades[name] == 'bad'])}.",
+    }
+    return Finding(grades[worst], answers[grades[worst]], evidence)
 
 
 def _noise(metrics: Metrics) -> Finding:

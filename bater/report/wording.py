@@ -79,12 +79,17 @@ def headline(metrics: Mapping[str, Any], model_labelled: bool = False) -> str:
         MODEL_LABELLED if model_labelled else f"accuracy: {percent(metrics['model']['accuracy'])}",
         f"false alarms: {percent(metrics['clean']['fpr'])} of {metrics['clean']['n']:,} clean images",
     ]
+    of_bater = metrics.get("bater", {}).get("detect", {})
     for name, row in metrics["detect"].items():
         caught = (
             f"{percent(row['flagged'])} of {row['n_adversarial']:,} that succeeded, AUC {auc(row['auc'])}"
         )
         unseen = " (unseen)" if row.get("fitted") == 0 else ""
+        if name in of_bater:
+            caught += f"; BATer: {percent(of_bater[name]['flagged'])}, AUC {auc(of_bater[name]['auc'])}"
         lines.append(f"{title(name)}{unseen} caught: {caught if row['n_adversarial'] else 'none succeeded'}")
+    if of_bater:
+        lines.append("(BATer as published is told the attack. All other figures are the saved detector's.)")
     adaptive, evasion = metrics.get("adaptive", {}), "not measured"
     if adaptive.get("evasion") is not None:
         evasion = f"at least {percent(adaptive['evasion'])} of {adaptive['n']:,} images"

@@ -1,4 +1,4 @@
-"""Making all the figures and the page, and storing them."""
+"""Making all the figures and both pages, and storing them."""
 
 from pathlib import Path
 
@@ -18,6 +18,10 @@ from bater.report.roc import roc_figure
 from bater.report.scores import scores_figure
 from bater.report.style import house_style, png
 from bater.report.training import training_figure
+
+PRIVATE_PAGE = "private.html"
+# The others show images, class names, the threshold, or the features that an attacker must match.
+_PUBLIC = ("roc", "comparison", "evasion", "evasion_curve", "defences", "training", "posterior")
 
 
 def draw_figures(results: Results) -> dict[str, bytes]:
@@ -48,11 +52,22 @@ def draw_figures(results: Results) -> dict[str, bytes]:
 
 
 def write_report(results: Results, folder: Path, page: Path) -> None:
-    """Replace `folder` with one that holds the figures, and write the HTML report to `page`."""
-    figures = draw_figures(results)
-    text = render_page(results, figures)
-    with replacing(folder) as partial:
+    """Write the page that is fit to pass on, and replace `folder` with one that holds its figures.
+
+    The whole report goes to `PRIVATE_PAGE` beside `page`, and its other figures to a folder of that stem.
+    """
+    figures, private_page = draw_figures(results), page.with_name(PRIVATE_PAGE)
+    public = {name: data for name, data in figures.items() if name in _PUBLIC}
+    others = {name: data for name, data in figures.items() if name not in _PUBLIC}
+    text, private_text = render_page(results, public), render_page(results, figures, private=True)
+    _write_figures(folder, public, private=False)
+    write_text(page, text)
+    _write_figures(private_page.with_suffix(""), others, private=True)
+    write_text(private_page, private_text, private=True)
+
+
+def _write_figures(folder: Path, figures: dict[str, bytes], *, private: bool) -> None:
+    with replacing(folder, private=private) as partial:
         partial.mkdir()
         for name, data in figures.items():
             (partial / f"{name}.png").write_bytes(data)
-    write_text(page, text)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from bater.core.tables import StoredTable, write_frame
 from bater.report.audit import audit_lines
+from bater.report.page import render_page
 from tests.audit.test_detector import audited
 from tests.report.runs import make_results
 from tests.report.test_page import page_of, text_of
@@ -31,6 +32,9 @@ def test_the_page_gives_each_audit_as_it_was_stored_and_claims_no_safety(tmp_pat
     assert "C&W image 7 none found nearest with 2 flagged → flagged" in text_of(page, "audits")
     assert f"Delete {', '.join(found['deleted'])}." in text_of(page, "audit-rows")
     assert "Repeat <b>-3 (2 extra copies)." in text_of(page, "audit-rows")
+    public = render_page(replace(results, experiments={"audits": audits}), {})
+    assert text_of(public, "audits") == text_of(page, "audits")
+    assert found["deleted"][0] not in public
     assert "no proof of safety" in text_of(page, "audit-caution")
     reached, failed = audit_lines(replace(results, experiments={"audits": audits}))
     assert reached == f"poisoning, All attacks: {changes} changed rows suffice"

@@ -156,6 +156,15 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>"), evading="se
     adaptive = evasion_metrics(attempts, results.scores, 0.02, 20, 0)
     marked = {name: {**row, "fitted": int(place < 3)} for place, (name, row) in enumerate(detect.items())}
 
+    of_bater = {
+        "auc": 0.75,
+        "auc_low": 0.7,
+        "auc_high": 0.8,
+        **rate("flagged", 12, 30),
+        **rate("fpr", 9, 140),
+    }
+    bater = {"detect": {name: of_bater for name in list(detect)[:3] if detect[name]["n_adversarial"]}}
+
     def row(attack, **keys):
         value, reach = rng.uniform(0.6, 0.95), rng.uniform(0.01, 0.05)
         if not detect[attack]["n_adversarial"] or keys.get("label") == 1:
@@ -222,7 +231,8 @@ def with_everything(results, folder, detectors=("kd", "<u>lid</u>"), evading="se
     by_class = pd.DataFrame([row(attack, label=label) for attack in detect for label in labels])
     return replace(
         results,
-        metrics={**results.metrics, "detect": marked, "adaptive": adaptive, "harmless": corruptions},
+        metrics=results.metrics
+        | {"detect": marked, "bater": bater, "adaptive": adaptive, "harmless": corruptions},
         attempts=attempts,
         adaptive_images=images,
         experiments={name: pd.DataFrame(rows) for name, rows in experiments.items()},

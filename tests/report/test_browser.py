@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from base64 import b64decode
 
 import pytest
 
@@ -37,7 +38,7 @@ function measure(frame) {
   };
 }
 onload = () => document.body.textContent = JSON.stringify(
-  Object.fromEntries([...document.querySelectorAll("iframe")].map((frame) => [frame.width, measure(frame)])));
+  Object.fromEntries([...document.querySelectorAll("iframe")].map((frame) => [frame.id, measure(frame)])));
 """
 
 # A glyph that the font lacks, or a layout that collapses, is only a warning.
@@ -53,8 +54,14 @@ def written(crowded, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def measured(written):
-    page = html.escape((written / "report.html").read_text("utf-8"))
-    frames = "".join(f'<iframe width="{width}" height="700" srcdoc="{page}"></iframe>' for width in WIDTHS)
+    pages = {
+        name: html.escape((written / f"{name}.html").read_text("utf-8")) for name in ("report", "private")
+    }
+    frames = "".join(
+        f'<iframe id="{name}-{width}" width="{width}" height="700" srcdoc="{page}"></iframe>'
+        for name, page in pages.items()
+        for width in WIDTHS
+    )
     around = written / "around.html"
     around.write_text(f'<!DOCTYPE html><meta charset="utf-8"><script>{MEASURE}</script>{frames}', "utf-8")
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
@@ -66,19 +73,38 @@ def measured(written):
 
 
 def test_a_crowded_run_gets_every_figure(written):
-    assert {path.stem for path in (written / "figures").iterdir()} == {
+    assert {path.stem for path in written.glob("*/*.png")} == {
         *("overview", "scores", "roc", "gallery", "layers", "training"),
         *("comparison", "evasion", "evading", "classes", "networks", "defences"),
     }
 
 
+def test_the_page_to_pass_on_holds_no_image_and_no_weak_spot(written):
+    figures = {path.stem: path.read_bytes() for path in (written / "figures").iterdir()}
+    assert set(figures) == {"roc", "training", "comparison", "evasion", "defences"}
+    public, private = ((written / name).read_text("utf-8") for name in ("report.html", "private.html"))
+    assert set(map(b64decode, re.findall('base64,([^"]*)', public))) == set(figures.values())
+    for secret in ("pets", "lenet", "猫", 'id="weakest"', 'id="layers"'):
+        assert secret in private
+        assert secret not in re.sub('base64,[^"]*', "", public)
+
+
+def test_only_the_owner_can_read_the_private_page_and_its_figures(written):
+    for path in (written / "private.html", written / "private", *(written / "private").iterdir()):
+        assert path.stat().st_mode & 0o077 == 0
+
+
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
 @pytest.mark.parametrize("width", WIDTHS)
-def test_the_page_opens_with_the_verdict_and_fits_the_screen(measured, width):
-    seen = measured[str(width)]
-    assert seen["heading"] == "Should I deploy this?"
+@pytest.mark.parametrize(
+    ("page", "heading", "figures"),
+    [("report", "Should I deploy this?", 5), ("private", "Keep this page", 12)],
+)
+def test_the_page_opens_with_the_verdict_and_fits_the_screen(measured, width, page, heading, figures):
+    seen = measured[f"{page}-{width}"]
+    assert seen["heading"].startswith(heading)
     assert 0 < seen["answerEnds"] < 400
     assert (seen["overflow"], seen["cutOff"]) == (0, 0)
-    assert seen["decoded"] == [True] * 12
+    assert seen["decoded"] == [True] * figures
     assert seen["noiseBar"] == pytest.approx(0.95, abs=0.01)
     assert seen["tapped"] > 700

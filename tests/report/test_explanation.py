@@ -10,6 +10,7 @@ from bater.report.examples import explained_images
 from bater.report.explanation import MOST_SIGNALS, explanation_figure
 from bater.report.style import house_style, png
 from bater.report.write import write_report
+from tests.core.test_private import added, git
 from tests.detectors.tiny import noise
 
 # A glyph that the font lacks is only a warning.
@@ -56,6 +57,15 @@ def test_the_report_explains_the_middle_flagged_image_of_each_set(results, expla
         np.testing.assert_array_equal(image, results.images[name].with_sources([source])[source])
     run = replace(results, explanations={"pgd": explanation})
     write_report(run, tmp_path / "figures", tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_bytes()
-    assert b64encode((tmp_path / "figures/explanation-pgd.png").read_bytes()) in page
+    page = (tmp_path / "private.html").read_bytes()
+    assert b64encode((tmp_path / "private/explanation-pgd.png").read_bytes()) in page
     assert b"A caught attack: PGD." in page
+    assert b"A caught attack" not in (tmp_path / "report.html").read_bytes()
+    assert not list(tmp_path.glob("figures/explanation*"))
+
+
+def test_a_saved_explanation_is_private(explanation, tmp_path):
+    git(tmp_path, "init")
+    bater.save_explanation(explanation, tmp_path / "why.png")
+    assert (tmp_path / "why.png").stat().st_mode & 0o777 == 0o600
+    assert not added(tmp_path)

@@ -1,11 +1,13 @@
 import html
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bater.report import wording
+from bater.report.console import console_text
 from bater.report.defences import defence_lines
 from bater.report.page import render_page
 from tests.report.runs import make_results
@@ -14,7 +16,7 @@ FIGURES = ("overview", "scores", "roc", "gallery", "layers", "training")
 
 
 def page_of(results):
-    return render_page(results, dict.fromkeys(FIGURES, b"png"))
+    return render_page(results, dict.fromkeys(FIGURES, b"png"), private=True)
 
 
 def text_of(page, element):
@@ -41,6 +43,21 @@ def test_the_answer_matches_the_metrics(results):
         assert with_interval(measured, "tpr_at_5") in text_of(page, "deployed")
     assert "did not know the detector" in text_of(page, "limits")
     assert page.index('id="limits"') < page.index("<img")
+
+
+def test_bater_stands_beside_the_saved_detector_where_it_was_fitted(results, full):
+    saved, clean = full.metrics["detect"]["cw"], full.metrics["clean"]
+    own = full.metrics["bater"]["detect"]["cw"]
+    cells = [
+        f"{with_interval(row, 'auc', '.3f')} {with_interval(row, 'flagged')} "
+        + wording.with_interval(alarms, "fpr")
+        for row, alarms in ((saved, clean), (own, own))
+    ]
+    assert text_of(render_page(full, {}), "bater").endswith(f"C&W {' '.join(cells)}")
+    line = f"AUC {saved['auc']:.3f}; BATer: 40.0%, AUC 0.750\n"
+    assert line in console_text(full, Path("report.html"))
+    assert 'id="bater"' not in page_of(results)
+    assert "BATer" not in console_text(results, Path("report.html"))
 
 
 def test_the_tables_match_their_sources(results):

@@ -35,7 +35,7 @@ def written(served, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(written):
-    return re.sub(r'src="[^"]*"', "", (written / "report.html").read_text("utf-8"))
+    return re.sub(r'src="[^"]*"', "", (written / "private.html").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +72,24 @@ def test_the_page_says_how_the_model_is_served(page):
     assert "stored images" not in page
 
 
+def test_the_page_to_pass_on_names_neither_the_data_nor_the_networks(served, written, page):
+    public = re.sub(r'src="[^"]*"', "", (written / "report.html").read_text("utf-8"))
+    assert text_of(public, "answer") == text_of(page, "answer")
+    for secret in (
+        "resnet18",
+        "mobilenetv3",
+        "bicubic",
+        "Data: photos",
+        "report: photos",
+        "terrier",
+        "relu&lt;1",
+    ):
+        assert secret in page
+        assert secret not in public
+
+
 def test_what_has_no_data_is_left_out(written, page):
-    figures = {path.stem for path in (written / "figures").iterdir()}
+    figures = {path.stem for path in written.glob("*/*.png")}
     assert figures == {"overview", "scores", "roc", "gallery", "evasion", "evading"}
     assert re.findall("Inside the network|reference images|training|weakest spots", page) == []
     assert "too few images" in text_of(page, "sparse-classes")
@@ -106,5 +122,6 @@ def test_corruptions_have_readable_names(page):
 def test_the_console_ends_with_the_verdict(request, run):
     results = request.getfixturevalue(run)
     judged, lines = verdict(results.metrics, 0.05), console_text(results, Path("page.html")).splitlines()
-    assert lines[-3].endswith("open page.html")
+    assert lines[-4].endswith("open page.html")
+    assert "private.html" in lines[-3]
     assert lines[-1].endswith(f"{judged.answer} {judged.advice}".strip())

@@ -1,10 +1,16 @@
+import json
+import re
+from pathlib import Path
+
 import pytest
 from scipy.stats import binomtest
 
+from bater.cli.main import main
+from bater.core.storage import versioned, write_json
 from bater.evaluation.evasion import effort_metrics
 from bater.evaluation.roc import rate
 from bater.report.informed import gradient_free_p_value
-from bater.report.verdict import verdict
+from bater.report.verdict import QUESTIONS, verdict
 from bater.settings import ADAPTIVE_ATTACKS, AdaptiveSettings
 
 
@@ -121,7 +127,11 @@ def test_low_evasion_is_believed_only_of_strong_attacks(measured, grade, text):
         ([attack(490)], "mixed"),
         ([attack(450)], "bad"),
         ([attack(0, 10)], "bad"),
-        ([attack(1000), attack(0)], "mixed"),
+        ([attack(1000), attack(0)], "bad"),
+        ([attack(1000), attack(0, 0)], "good"),
+        ([attack(1000), attack(0, 4)], "unknown"),
+        ([attack(600), attack(1, 3)], "unknown"),
+        ([attack(0), attack(0, 4)], "bad"),
         ([attack(1000), attack(2, 2)], "mixed"),
     ],
 )
@@ -163,9 +173,9 @@ def test_many_false_alarms_earn_no_good_grade_whatever_was_asked(fpr, flagged):
 
 def test_the_worst_attack_is_named_and_unseen_ones_are_judged_apart():
     found = judged(detect={"pgd": attack(1000), "ead": attack(100, fitted=0), "cw": attack(0, 2)})
-    assert found.off_the_shelf.answer == "In part: it catches 1 of 3 reliably."
+    assert found.off_the_shelf.answer == "No: it misses EAD."
     assert found.off_the_shelf.evidence == (
-        "Least caught: EAD, 10.0% (8.2% to 12.0%) of 1,000 successes. Too few successes to judge: C&W (2)."
+        "Worst: EAD, caught in 10.0% (8.2% to 12.0%) of 1,000 successes. Too few successes to judge: C&W (2)."
     )
     assert found.unseen.grade == "bad"
 
@@ -209,3 +219,65 @@ def test_alarms_on_benign_images_are_held_to_twice_the_target(changes, grade):
     found = judged(**changes)
     assert found.alarms.grade == grade
     assert ("many alarms" in found.advice) == (grade == "bad")
+
+
+def gate(folder, capsys, *required, **changes):
+    """Run `bater verdict` on the metrics of `passing`, and return its exit code and its JSON."""
+    usual = {"clean": {**rate("fpr", 50, 1000), "fpr_target": 0.05}, "model": {"accuracy": 0.9}}
+    write_json(folder / "run.json", versioned(passing(**usual | changes)))
+    flags = [f"--require={each}" for each in required]
+    code = main(["verdict", "--json", f"--metrics={folder / 'run.json'}", *flags])
+    return code, json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("missed", [1, 4])
+@pytest.mark.parametrize("question", ["off_the_shelf", "unseen", "overall"])
+def test_the_worst_attack_decides_the_gate(tmp_path, capsys, missed, question):
+    detect = {name: attack(0 if place < missed else 1000, fitted=0) for place, name in enumerate("abcde")}
+    code, found = gate(tmp_path, capsys, f"{question}=mixed", detect=detect)
+    assert (code, found["grade"]) == (1, "bad")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/verdict.md"])
+def test_the_documented_gate_passes_only_a_run_that_says_yes(tmp_path, capsys, page):
+    lines = (Path(__file__).parents[2] / page).read_text("utf-8").splitlines()
+    line = next(line for line in lines if "--require" in line and "should I deploy this?" in line)
+    required = re.findall(r"--require (\S+)", line)
+    code, found = gate(tmp_path, capsys, *required, adaptive=adaptive(90))
+    assert (code, found["answer"][:16]) == (1, "Not as a defence")
+    assert gate(tmp_path, capsys, *required, harmless=corruptions(blur=400))[0] == 1
+    assert gate(tmp_path, capsys, *required)[0] == 0
+
+
+def test_an_attack_with_no_success_is_left_out_and_named(tmp_path, capsys):
+    detect = {"pgd": attack(990), "cw": attack(600), "fgsm": attack(0, 0), "ead": attack(0, 0, fitted=0)}
+    _, found = gate(tmp_path, capsys, detect=detect)
+    assert found["off_the_shelf"]["answer"] == "In part: it catches 1 of 2 reliably."
+    assert found["off_the_shelf"]["evidence"].endswith("Left out, with no success: FGSM and EAD.")
+    assert found["unseen"]["grade"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("changes", "grade", "cause"),
+    [
+        ({"model": {"accuracy": 0.11}}, "bad", "the classifier is near chance"),
+        ({"model": {"accuracy": 0.52}, "effort": effort(2)}, "bad", "the classifier is near chance"),
+        (
+            {"detect": {"pgd": attack(0, 0), "cw": attack(0, 0)}},
+            "unknown",
+            "no off-the-shelf attack succeeded",
+        ),
+    ],
+)
+def test_a_collapsed_model_or_failed_attacks_earn_no_good_grade(tmp_path, capsys, changes, grade, cause):
+    code, found = gate(tmp_path, capsys, "informed=mixed", **changes)
+    assert (code, found["grade"]) == (1, grade)
+    assert cause in found["answer"]
+    assert {found[name]["grade"] for name in QUESTIONS} == {"unknown"}
+
+
+@pytest.mark.parametrize(("accuracy", "classes"), [(None, 10), (0.3, 1000), (0.7, 2)])
+def test_a_modest_or_unmeasured_accuracy_is_not_chance(tmp_path, capsys, accuracy, classes):
+    assert (
+        gate(tmp_path, capsys, "overall=good", model={"accuracy": accuracy}, effort=effort(classes))[0] == 0
+    )

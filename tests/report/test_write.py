@@ -25,18 +25,19 @@ def test_the_files_repeat_byte_for_byte_whatever_the_users_matplotlibrc(results,
     write_report(results, folder, page)
     with matplotlib.rc_context({"font.size": 30, "axes.facecolor": "red"}):
         again = draw_figures(results)
-    assert {path.stem: path.read_bytes() for path in folder.iterdir()} == again
+    assert {path.stem: path.read_bytes() for path in tmp_path.glob("*/*")} == again
     assert set(again) == {"overview", "scores", "roc", "gallery", "layers", "training"}
     for data in again.values():
         assert Image.open(BytesIO(data)).info == {}
-        assert b64encode(data) in page.read_bytes()
+        assert b64encode(data) in (tmp_path / "private.html").read_bytes()
 
 
 def test_a_failure_leaves_the_old_figures(results, tmp_path, monkeypatch):
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures/old.png").touch()
     monkeypatch.setattr("bater.report.write.draw_figures", lambda _: {"a": b"", "no/folder": b""})
-    monkeypatch.setattr("bater.report.write.render_page", lambda *_: "")
+    monkeypatch.setattr("bater.report.write._PUBLIC", ("a", "no/folder"))
+    monkeypatch.setattr("bater.report.write.render_page", lambda *_, **__: "")
     with pytest.raises(FileNotFoundError):
         write_report(results, tmp_path / "figures", tmp_path / "report.html")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["figures", "old.png"]
@@ -52,7 +53,7 @@ def test_a_failure_leaves_the_old_figures(results, tmp_path, monkeypatch):
 )
 def test_unusual_runs_end_well(tmp_path, unusual):
     write_report(make_results(tmp_path, **unusual), tmp_path / "figures", tmp_path / "report.html")
-    assert len(list((tmp_path / "figures").iterdir())) == 6
+    assert len(list(tmp_path.glob("*/*.png"))) == 6
     assert "</html>" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -62,7 +63,7 @@ def test_an_adaptive_attack_that_the_report_does_not_know_is_shown_by_its_name(r
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "MY_ATTACK 75.0%" in text_of(page, "adaptive")
     assert text_of(page, "answer").startswith("Not as a defence: ")
-    assert {"evasion", "evading"} <= {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert {"evasion", "evading"} <= {path.stem for path in tmp_path.glob("*/*.png")}
     colours = {line.get_label(): line.get_color() for line in evasion_figure(run).axes[0].lines}
     assert "MY_ATTACK: 75.0% in 80 steps" in colours
     assert len(set(colours.values())) == 3
