@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from bater.data.arrays import Images
+from bater.data.readings import highest_scores
 from bater.detectors.calibration import Calibration
 
 
@@ -88,7 +89,8 @@ class DefendedClassifier(ABC):
         """Classify each image, and flag those that look adversarial.
 
         An image's verdict does not depend on the other images in the batch, up to float rounding.
-        No gradients are recorded.
+        No gradients are recorded. Where `read` found several readings of a file, the score is the highest of
+        theirs, so that any can flag it. The label is that of the first.
 
         Args:
             images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1]. N may be 0.
@@ -107,6 +109,7 @@ class DefendedClassifier(ABC):
         """
         log_probabilities, scores = self.judge(images)
         log_confidence, label, score = (each.cpu().numpy() for each in (*log_probabilities.max(1), scores))
+        score = highest_scores(images, score, lambda others: self.score(others).cpu().numpy())
         return Verdicts(
             label=label,
             class_name=np.array(self.classes, object)[label],

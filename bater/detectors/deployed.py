@@ -1,6 +1,5 @@
 """`Detector`, the fitted detector that users run, and `load`, which opens a saved one."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,8 @@ from bater.core.errors import InputError
 from bater.core.forks import survive_forks
 from bater.core.tensors import row_major
 from bater.data.arrays import Images, check_layout, to_unit_range
-from bater.data.preprocess import decode_for, network_input
+from bater.data.preprocess import decode_for
+from bater.data.readings import batch_of, readings, readings_in
 from bater.detectors.calibration import Calibration, kept_for_explanations
 from bater.detectors.defended import DefendedClassifier, Verdicts
 from bater.detectors.explanation import Explanation
@@ -113,19 +113,21 @@ class Detector(DefendedClassifier):
         """Decode image files into a batch, with the preprocessing that the detector was fitted with.
 
         For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
-        laid on white where it is transparent, and then scaled and centre-cropped to `shape`. An image of more
-        than 8 bits is scaled by the stored `data.white_level`, with a `UserWarning` if it is nearly black.
+        laid on white where it is transparent, and then scaled and centre-cropped to `shape`. Other loaders
+        skip the first two steps, so the batch also carries what they would see, and `scan` scans that too. An
+        image of more than 8 bits is scaled by the stored `data.white_level`.
 
         Args:
             files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
                 needs no list, and gives a batch of one.
 
         Returns:
-            A uint8 array, N x C x H x W, in the order of `files`.
+            A uint8 array, N x C x H x W, in the order of `files`. Selecting images, `copy` and
+            `np.concatenate` keep the other readings. A tensor or an array that is computed from it has none.
 
         Raises:
-            InputError: A file is missing, damaged, in an unsupported format, too large, or has several
-                frames. The message names its path, or else its position in `files`.
+            InputError: A file is missing, damaged, in an unsupported format, too large, has several
+                frames, or needs a white level. The message names its path, or else its position in `files`.
         """
         images = []
         for number, file in enumerate(
@@ -135,13 +137,11 @@ class Detector(DefendedClassifier):
             name = picture if isinstance(picture, Path) else f"Image {number}"
             try:
                 decoded = decode_for(picture, self.preprocessing, self.description.network.white_level)
-                images.append(network_input(decoded, self.shape, self.preprocessing))
+                images.append(readings(decoded, self.shape, self.preprocessing))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-            if decoded.peak is not None and decoded.peak.is_dark:
-                warnings.warn(f"{name} is {decoded.peak.describe()}.", stacklevel=2)
             del decoded  # or two large photos would be in memory at once
-        return np.array(images, np.uint8).reshape(-1, *self.shape)
+        return batch_of(images, self.shape, np.uint8)
 
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         """Compute the classifier's output and the detection score together, for the cost of the score.
@@ -255,12 +255,14 @@ class Detector(DefendedClassifier):
         )
 
     def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
-        """The image as C x H x W floats in [0, 1]."""
+        """Return the image, or a file's most suspect reading, as C x H x W floats in [0, 1]."""
         images = self.read([image]) if isinstance(image, str | PathLike | bytes | Image.Image) else image
         images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
         check_layout(images, self.shape)
         if len(images) != 1:
             raise InputError(f"An explanation is of one image, and there are {len(images)}.")
+        if isinstance(images, np.ndarray) and len(file := readings_in(images)[0]) > 1:
+            images = file[[self.scan(file).score.argmax()]]
         return to_unit_range(images, torch.device("cpu")).detach()[0].clamp(0, 1).numpy()
 
     def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:

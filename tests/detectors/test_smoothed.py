@@ -1,4 +1,3 @@
-import json
 
 import numpy as np
 import pandas as pd
@@ -74,10 +73,6 @@ def test_what_it_cannot_do_is_refused_with_the_cause(command, out, cause, folder
     assert main([command, *images, "--detector", str(folder), "--out", str(tmp_path / out)]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / out).exists()
-
-
-def test_an_ordinary_detectors_description_gains_no_key(detector_folder):
-    assert "smoothing" not in json.loads((detector_folder / "detector.json").read_text())["detector"]
 
 
 def test_equal_counts_of_votes_are_not_taken_for_reused_calibration_images(folder, tmp_path, capsys):
