@@ -1,14 +1,16 @@
 """`bater audit`. The library is imported late, so that --help is quick."""
 
 import csv
+import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError
-from bater.core.storage import replacing, write_json
+from bater.core.storage import replacing, write_text
 from bater.core.text import printable
 from bater.deploy.destinations import require_results_file
 
@@ -56,7 +58,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--drop-missing", action="store_true", help="leave out rows with missing values, and list them")
     pairs: dict[str, Any] = {"type": _condition, "action": "append", "default": []}
-    add("--not-missing", **pairs, metavar="COL=VALUE", help="a category that looks missing, as in country=NA")
+    add("--missing", **pairs, metavar="COL=VALUE", help="a code for a missing value, as in income=-999")
+    add("--not-missing", **pairs, metavar="COL=VALUE", help="a value that looks missing, as in country=NA")
     add("--baseline", **pairs, metavar="COL=LEVEL", help="what the other levels stand against")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the only one with the columns)")
     add("--decimal", choices=list(_DECIMAL_MARKS), help="the decimal mark, where it is ambiguous")
@@ -87,7 +90,7 @@ def run(args: Namespace) -> int:
 
 
 def _audit(args: Namespace) -> int:
-    from bater.audit.table.account import as_json, as_text
+    from bater.audit.table.account import as_json, as_text, is_own_result
     from bater.audit.table.figure import figure_png
     from bater.audit.table.flip import find_flips
     from bater.audit.table.question import Question, pose
@@ -103,11 +106,12 @@ def _audit(args: Namespace) -> int:
         categorical=args.categorical,
         protect=args.protect,
         drop_missing=args.drop_missing,
+        missing=args.missing,
         not_missing=args.not_missing,
         baseline=args.baseline,
     )
     if args.out is not None:
-        _require_destination(args.out, ".json", args.table)
+        _require_destination(args.out, ".json", args.table, is_own_result)
     plot = _plot_path(args)
     decimal = _DECIMAL_MARKS.get(args.decimal)
     cells = read_cells(args.table, question.columns, args.encoding, decimal, args.sheet)
@@ -115,9 +119,9 @@ def _audit(args: Namespace) -> int:
 
     # Files first, so that a reader who closes the pipe early does not lose them.
     if args.out is not None:
-        write_json(args.out, as_json(flips))
+        write_text(args.out, json.dumps(as_json(flips), indent=2, allow_nan=False) + "\n", private=True)
     if plot is not None:
-        with replacing(plot) as partial:
+        with replacing(plot, private=True) as partial:
             partial.write_bytes(figure_png(flips))
     _say(as_text(flips))
     if written := [str(path) for path in (args.out, plot) if path is not None]:
@@ -137,16 +141,14 @@ def _plot_path(args: Namespace) -> Path | None:
     if args.no_plot:
         return None
     path = args.plot or (args.out.with_suffix(".png") if args.out else Path(f"{args.table.stem}-audit.png"))
-    _require_destination(path, ".png", args.table)
-    # The user did not name this file, so it is replaced only if an earlier audit drew it.
-    if args.plot is None and path.exists() and not is_own_figure(path):
-        raise InputError(
-            f"The figure would replace {path}. Name another file with --plot, or give --no-plot."
-        )
+    _require_destination(path, ".png", args.table, is_own_figure)
     return path
 
 
-def _require_destination(path: Path, suffix: str, table: Path) -> None:
+def _require_destination(path: Path, suffix: str, table: Path, is_own: Callable[[Path], bool]) -> None:
     require_results_file(path, [table])
     if path.suffix.lower() != suffix:
         raise InputError(f"{path} must end in {suffix}.")
+    if path.exists() and path.stat().st_size and not is_own(path):
+        flag = "--out" if suffix == ".json" else "--plot"
+        raise InputError(f"This would replace {path}, which no audit wrote. Name another file with {flag}.")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bater.core.storage import replacing
 from bater.detectors.explanation import Explanation
 from bater.report.pictures import draw_picture, sheet
-from bater.report.style import INK, MUTED, SHADE, WIDTH, drawable, fitting_size, house_style, png
+from bater.report.style import DPI, INK, MUTED, SHADE, WIDTH, drawable, fitting_size, house_style
 
 MOST_SIGNALS = 10
 _ALARM, _CALM, _CLEAN = "#d55e00", "#0072b2", "#b8d8eb"
@@ -36,10 +36,11 @@ def save_explanation(explanation: Explanation, path: str | PathLike[str]) -> Non
         bater.save_explanation(detector.explain("suspect.png"), "why.png")
         ```
     """
-    with house_style():
-        data = png(explanation_figure(explanation))
-    with replacing(Path(path), private=True) as partial:
-        partial.write_bytes(data)
+    with house_style(), replacing(Path(path), private=True) as partial:
+        # `bater explain` replaces only a picture with this mark.
+        explanation_figure(explanation).savefig(
+            partial, format="png", dpi=DPI, metadata={"Software": "bater"}
+        )
 
 
 def explanation_figure(explanation: Explanation) -> Figure:

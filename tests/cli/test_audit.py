@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from bater.audit.table import cells, read_table, reading
 from bater.cli.main import main
 from bater.core.errors import InputError
+from tests.core.test_private import added, git
 
 ROWS = 40
 QUESTION = {"outcome": "gain", "predictors": "dose", "flip": "dose", "budget": 4}
@@ -302,6 +303,28 @@ def test_the_default_figure_replaces_only_an_earlier_one(trial, capsys):
     Image.new("L", (2, 2)).save("table-audit.png")
     assert main(command()) == 2
     assert "would replace table-audit.png" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("flag", "name"), [("out", "mine.json"), ("plot", "mine.png")])
+def test_a_named_output_replaces_only_what_an_audit_wrote(trial, capsys, flag, name):
+    Path(name).write_text('{"mine": 1}')
+    assert main(command(save(trial), **{flag: name})) == 2
+    assert f"Name another file with --{flag}" in capsys.readouterr().err
+    assert Path(name).read_text() == '{"mine": 1}'
+
+
+def test_the_rows_that_flip_the_sign_are_private(trial, tmp_path):
+    git(tmp_path, "init")
+    assert main(command(save(trial), out="audit.json")) == 0
+    assert [Path(name).stat().st_mode & 0o777 for name in ("audit.json", "audit.png")] == [0o600] * 2
+    assert added(tmp_path) == {"table.csv"}
+
+
+@pytest.mark.parametrize("labels", [["Total"], ["Subtotal", "Subtotal"]])
+def test_a_total_between_the_rows_is_refused(trial, capsys, labels):
+    trial.loc[[20, 10][: len(labels)], "site"] = labels
+    assert main(command(save(trial))) == 2
+    assert "Line 22 is labelled as a total" in capsys.readouterr().err
 
 
 def test_the_python_reader_gives_values_by_line_and_names_gaps(trial):

@@ -196,3 +196,136 @@ def test_python_callers_are_advised_arguments_and_not_flags(content, advice, opt
     assert "--" not in str(failure.value)
     if option:
         assert read_table("table.csv", ["x"], **option)["x"].iloc[0] == 1.234
+
+
+def run_on(table, kind="csv"):
+    """Audit the first column's effect on noise, beside the other columns."""
+    path = saved(table.assign(effect=np.random.default_rng(2).normal(size=len(table))), kind)
+    question = ["--outcome=effect", f"--predictors={','.join(table)}", f"--flip={table.columns[0]}"]
+    return main(["audit", path, *question, "--budget=1", "--no-plot", "--out=out.json"])
+
+
+def shares(rng):
+    return pd.DataFrame(rng.dirichlet([1, 1, 1], 300), columns=["farm", "factory", "office"])
+
+
+def costs(rng):
+    parts = pd.DataFrame({"rent": rng.lognormal(9, 1, 300), "tips": rng.lognormal(2, 1, 300)})
+    return parts.assign(all=parts.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("make", "kind"),
+    [
+        (shares, "dta"),
+        (lambda rng: shares(rng).astype("float32"), "dta"),
+        (lambda rng: shares(rng).astype("float32"), "parquet"),
+        (lambda rng: shares(rng).astype("float32").astype(float), "csv"),
+        (lambda rng: shares(rng).astype("float32").astype(float), "xlsx"),
+        (lambda rng: shares(rng).round(2), "csv"),
+        (lambda rng: shares(rng).round(4), "csv"),
+        (lambda rng: (100 * shares(rng)).round(), "csv"),
+        (lambda rng: shares(rng).map("{:g}".format), "csv"),
+        (lambda rng: costs(rng).astype("float32"), "dta"),
+        (lambda rng: costs(rng).round({"rent": 2, "tips": 2, "all": 0}), "csv"),
+    ],
+)
+def test_columns_that_are_collinear_but_for_rounding_are_refused(capsys, make, kind):
+    table = make(np.random.default_rng(0))
+    assert run_on(table, kind) == 2
+    assert "'{2}' is collinear with '{0}', '{1}'".format(*table) in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: {"year": (x := rng.integers(1900, 2021, 300)), "square": x**2},
+        lambda rng: {"year": (x := rng.integers(1980, 2021, 300)), "square": x**2, "cube": x**3},
+        lambda rng: {"height": (x := rng.normal(170, 10, 300).round()), "square": x**2},
+        lambda rng: {
+            "dose": (x := rng.normal(size=300).round(2)),
+            "trend": x * rng.integers(2000, 2021, 300),
+        },
+        lambda rng: {"offered": (x := rng.integers(2, size=300)), "taken": np.append(1 - x[:1], x[1:])},
+        lambda rng: {"first": (x := rng.normal(size=300)), "second": x + 1e-6 * rng.normal(size=300)},
+        lambda rng: shares(rng).astype("float32").drop(columns="office"),
+    ],
+)
+def test_columns_that_are_only_alike_give_the_least_squares_estimate(make):
+    assert run_on(pd.DataFrame(make(np.random.default_rng(0)))) == 0
+    table = pd.read_csv("trial.csv")
+    effect, scaled = table.pop("effect"), (table - table.mean()) / table.std()
+    expected = np.linalg.lstsq(scaled, effect)[0][0] / table.iloc[:, 0].std()
+    assert json.loads(Path("out.json").read_bytes())["before"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", SAVERS)
+@pytest.mark.parametrize("column", ["dose", "effect"])
+def test_a_code_for_a_missing_value_is_refused_until_told(trial, capsys, column, kind):
+    table = trial.copy()
+    table.loc[[3, 40], column] = -999
+    path, levels = saved(table, kind), "--categorical=site"
+    for flags in ([], ["--drop-missing"]):
+        assert run(path, levels, *flags) == 2
+        assert f"give --missing '{column}=-999' --drop-missing" in capsys.readouterr().err
+    result = audited(path, levels, f"--missing={column}=-999", "--drop-missing")
+    assert result["before"] == pytest.approx(least_squares(trial.drop([3, 40]))["dose"])
+    result = audited(path, levels, f"--not-missing={column}=-999")
+    assert result["before"] == pytest.approx(least_squares(table)["dose"])
+    with pytest.raises(InputError, match=rf"not_missing=\[\('{column}', '-999'\)\]"):
+        read_table(path, [column])
+    assert read_table(path, [column], not_missing=[(column, "-999")])[column].min() == -999
+
+
+def test_a_labelled_code_in_a_scale_is_refused_until_told(trial, capsys):
+    table = trial.assign(effect=np.where(trial.index % 10, trial.index % 3 + 1, 9))
+    labels = {1: "poor", 2: "fair", 3: "good", 9: "no answer"}
+    table.to_stata("trial.dta", write_index=False, value_labels={"effect": labels})
+    assert run("trial.dta", "--categorical=site") == 2
+    assert "--missing 'effect=9'" in capsys.readouterr().err
+    result = audited("trial.dta", "--categorical=site", "--missing=effect=9", "--drop-missing")
+    assert result["before"] == pytest.approx(least_squares(table.query("effect < 9"))["dose"])
+
+
+AGES, SCALE, PROFITS = [*range(18, 86)], [1, 2, 3, 4, 5] * 9, [*range(-5000, 5000, 170)]
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (AGES, [999]),
+        (AGES, [-99]),
+        (AGES, [99] * 5),
+        (AGES, [-1] * 5),
+        (SCALE, [9] * 3),
+        (SCALE, [98, 99]),
+        (SCALE, [-7, -8, -9] * 3),
+        ([0, 120, 30_000, 250_000], [-999]),
+        ([0, 120, 30_000, 250_000], [9_999_999]),
+        ([-3.5, 0.2, 11.0], [-999.9]),
+        (PROFITS, [-999] * 5),
+    ],
+)
+def test_the_usual_codes_are_found(values, codes):
+    with pytest.raises(InputError, match=f"{min(codes)} on lines? .* looks like a code"):
+        read_table(saved(pd.DataFrame({"x": [*values, *codes]})), ["x"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*AGES, 99],
+        [*range(101)] * 4,
+        [-1, 0, 1] * 9,
+        [-1, 1] * 9,
+        [0, 0, 1, 1, 2, 3, 9],
+        [*PROFITS, -999, 999],
+        [199, 499, 799, 999] * 9,
+        [4.99, 7.99, 9.99] * 9,
+        [*range(-9, 30)] * 3,
+        [*range(-1, 12)] * 3,
+        [7, 8, 9] * 9,
+    ],
+)
+def test_honest_numbers_that_resemble_codes_are_read(values):
+    assert read_table(saved(pd.DataFrame({"x": values})), ["x"])["x"].tolist() == values

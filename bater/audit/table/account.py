@@ -1,8 +1,11 @@
 """An audit's result, in words and as JSON."""
 
+import json
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from bater.audit.table.cells import shown
@@ -89,6 +92,13 @@ def as_json(flips: Flips) -> dict[str, Any]:
             "left_out": problem.left_out,
         }
     )
+
+
+def is_own_result(path: Path) -> bool:
+    """Return whether the file holds what `as_json` gives."""
+    with suppress(ValueError, TypeError):
+        return {"format_version", "by_budget"} <= set(json.loads(path.read_bytes()))
+    return False
 
 
 def _changed(refit: Refit) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bater.audit.linear import first_dependent, triangle
+from bater.audit.linear import triangle
 from bater.audit.table.cells import folded, shown
 from bater.audit.table.variables import Categories
 from bater.core.errors import InputError, did_you_mean, listing
@@ -14,6 +14,9 @@ from bater.core.errors import InputError, did_you_mean, listing
 MOST_COEFFICIENTS = 200
 MOST_CELLS = 20_000_000  # rows x coefficients
 SPARE_ROWS = 2  # with fewer beyond the number of coefficients, the posterior has no mean
+# Shares of a column's standard deviation: the error of float64 arithmetic, and fine and coarse rounding.
+_EXACT, _FINE, _COARSE = 1e-9, 1e-3, 0.2
+_FLOAT32_DIGITS = 9
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ def build_design(predictors: Mapping[str, np.ndarray | Categories], rows: int) -
     ranges = np.ptp(values, axis=0)
     scales = (values / ranges).std(0) * ranges
     design = Design(np.column_stack([np.ones(rows), values / scales]), list(columns), scales)
-    _refuse_collinear(design)
+    steps = [_rounding_step(column) if term.level is None else 0 for term, column in columns.items()]
+    _refuse_collinear(design, np.array(steps))
     return design
 
 
@@ -102,13 +106,49 @@ def _require_size(predictors: Mapping[str, np.ndarray | Categories], rows: int) 
         )
 
 
-def _refuse_collinear(design: Design) -> None:
-    root = triangle(design.matrix[:, 1:])
-    if (place := first_dependent(root)) is None:
-        return
-    shares = np.abs(solve_triangular(root[:place, :place], root[:place, place]))
-    parts = dict.fromkeys(design.terms[each].column for each in np.flatnonzero(shares > 1e-6 * shares.max()))
-    raise InputError(
-        f"{shown(str(design.terms[place]))} is collinear with {listing(map(shown, parts))}, "
-        "so their effects cannot be told apart. Leave one of them out."
-    )
+def _rounding_step(values: np.ndarray) -> float:
+    """Return the step to which the values may be rounded: in decimals, significant digits or float32."""
+    sizes = np.unique(np.abs(values[values != 0]))
+    powers = 10 ** np.floor(np.log10(sizes))
+
+    def step_of(numbers: np.ndarray) -> float:
+        steps = (10.0**-places for places in range(_FLOAT32_DIGITS))
+        return next(
+            (step for step in steps if np.allclose(np.rint(numbers / step) * step, numbers, 1e-14, 0)), 0
+        )
+
+    if (decimal := step_of(sizes)) == 1:
+        return 1
+    digits, fractions = step_of(sizes / powers), np.frexp(sizes)[0]
+    # A float32 is written either with its few digits, or with all those of the equal float64.
+    single = bool(digits) or np.allclose(fractions.astype(np.float32), fractions, 1e-14, 0)
+    return float(max(decimal, digits * powers.mean(), single * np.finfo(np.float32).eps * sizes[-1]))
+
+
+def _rounding_error(weights: np.ndarray, steps: np.ndarray, scales: np.ndarray) -> float:
+    """Return how much rounding may leave of a weighted sum of standardised columns that is truly constant.
+
+    A coarse column may be exact, as a year is beside its square. So its step counts only if all are alike.
+    """
+    errors = weights * steps / scales
+    if errors.max() < 3 * errors.min() and np.linalg.norm(errors) < _COARSE:
+        return float(np.linalg.norm(errors) / 2)
+    return 0 if (steps == 1).all() else float(np.linalg.norm(errors[steps < _FINE * scales]) / 2)
+
+
+def _refuse_collinear(design: Design, steps: np.ndarray) -> None:
+    """Raise InputError if a column follows from the earlier ones, exactly or but for their rounding."""
+    root, rows = triangle(design.matrix[:, 1:]), len(design.matrix)
+    for place in range(1, len(root)):
+        weights = np.append(np.abs(solve_triangular(root[:place, :place], root[:place, place])), 1)
+        residual = abs(root[place, place]) / np.sqrt(rows - place - 1)
+        parts = np.flatnonzero(weights > max(3 * residual, 1e-6 * weights.max()))
+        if len(parts) < 2:
+            continue
+        if residual <= max(_EXACT, _rounding_error(weights[parts], steps[parts], design.scales[parts])):
+            others = dict.fromkeys(design.terms[each].column for each in parts if each != place)
+            raise InputError(
+                f"{shown(str(design.terms[place]))} is collinear with {listing(map(shown, others))}"
+                f"{' but for rounding' * bool(residual > _EXACT)}, so their effects cannot be told apart. "
+                "Leave one of them out."
+            )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from bater.audit.table.cells import OptionError
-from bater.audit.table.missing import find_gaps
+from bater.audit.table.missing import find_gaps, refuse_codes
 from bater.audit.table.numbers import read_numbers
 from bater.audit.table.reading import read_cells
 from bater.audit.table.totals import refuse_total
@@ -32,8 +32,8 @@ def read_table(
         path: The file. Its name tells the format: .parquet or .pq, .xlsx or .xlsm, .dta, and otherwise CSV.
         numbers: The names of the columns to read as float64.
         texts: The names of the columns to read as strings. A labelled column of Stata gives its labels.
-        not_missing: Pairs of a column of `texts` and a value that is a category there, though it looks
-            like a missing value, such as `("country", "NA")`.
+        not_missing: Pairs of a column and a value that is data there, though it looks like a missing
+            value, such as `("country", "NA")` or `("price", "999")`.
         decimal: The decimal mark, `"."` or `","`. It is needed only where the table leaves it open.
         encoding: The encoding of a CSV file. By default UTF-8, with or without a byte-order mark.
         sheet: The name of a workbook's sheet. By default the only one that has the columns.
@@ -44,8 +44,9 @@ def read_table(
 
     Raises:
         InputError: The file cannot be read, has no rows, or is above 1,000,000 rows or 100 MB of CSV; a
-            column is absent or occurs twice; a value is missing; a number is malformed or can be read in two
-            ways; a line has another width than the header; or the first or last row is a total.
+            column is absent or occurs twice; a value is missing, or looks like a code for that, as -999
+            does; a number is malformed or can be read in two ways; a line has another width than the
+            header; or a row is a total.
 
     Example:
         ```python
@@ -62,6 +63,7 @@ def read_table(
         if not (gaps := find_gaps(cells, names, texts, not_missing)).complete.all():
             raise gaps.error("Fill them in, or remove those rows.")
         values = read_numbers(cells, numbers)
+        refuse_codes(cells, values, not_missing)
     except OptionError as error:
         raise InputError(error.in_python) from None
     refuse_total(cells, values)

@@ -1,12 +1,13 @@
-"""Telling missing values from categories. NA is missing, unless the user says that it is Namibia."""
+"""Telling missing values from data. NA is missing unless the user says that it is Namibia; -999 may be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
 import numpy as np
 
 from bater.audit.table.cells import Cells, OptionError, folded, shown
+from bater.audit.table.numbers import number
 from bater.core.errors import InputError
 
 _MISSING = {
@@ -16,6 +17,13 @@ _MISSING = {
 }
 # As often a real category as not, so these are kept and pointed out.
 _DOUBTFUL = {"none", "missing", "unknown", "nil", "undefined", "(blank)"}
+# What surveys and instruments write for a missing number: 9, 99, 998, 7777, -9999 and the like.
+_REPEATED = [
+    *(int(digit * length) for digit in "789" for length in range(2, 10)),
+    *(10**length - less for length in range(2, 10) for less in (2, 3)),
+    *(9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99),
+]
+_CODES = [-1, -7, -8, -9, 9, -999.25, -32768, *_REPEATED, *(-code for code in _REPEATED)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,44 @@ def find_gaps(
     if len(gaps) > 1 and cells.lines[0] > 1 and all(rows[0] for rows in gaps.values()):
         message += f" {cells.unit.title()} {cells.lines[0]} has none at all, and may be a row of units."
     return Gaps(~np.any(list(gaps.values()), axis=0), message, example)
+
+
+def refuse_codes(
+    cells: Cells, numbers: Mapping[str, np.ndarray], not_missing: Sequence[tuple[str, str]]
+) -> None:
+    """Raise InputError at a number such as -999 that may mean missing, unless `not_missing` has it."""
+    for name, values in numbers.items():
+        kept = [
+            number(text.strip(), mark)
+            for each, text in not_missing
+            if folded(each) == folded(name)
+            for mark in ".,"
+        ]
+        for code in _likely_codes(values):
+            if code not in kept:
+                text, places = f"{code:.10g}", cells.places(values == code)
+                pair, argument = shown(f"{name}={text}"), f"not_missing=[({shown(name)}, {text!r})]"
+                raise OptionError(
+                    f"In column {shown(name)}, {text} on {places} looks like a code for a missing value.",
+                    f"If it is, give --missing {pair} --drop-missing. If not, give --not-missing {pair}.",
+                    f"If it is, remove those rows. If not, give {argument}.",
+                )
+
+
+def _likely_codes(values: np.ndarray) -> list[float]:
+    """Return the usual codes that stand out from a column's other values, by sign, distance or frequency."""
+    distinct, counts = np.unique(values, return_counts=True)
+    usual = np.isin(distinct, _CODES)
+    if not len(rest := distinct[~usual]):
+        return []
+    codes, times, (low, high) = distinct[usual], counts[usual], rest[[0, -1]]
+    distance, widest_gap = np.maximum(low - codes, codes - high), np.diff(rest).max(initial=0)
+    # Small numbers are common in honest data, so they must recur.
+    recurs, large = times > 2, np.abs(codes) > 90
+    apart = (len(rest) > 1) & (distance > 3 * widest_gap) & (recurs | large & (distance > high - low))
+    only_negative = (codes < -1) & (low >= 0) & (recurs | large)
+    commonest = (codes < -90) & recurs & (times > 2 * counts[~usual & (distinct != 0)].max(initial=0))
+    return [float(code) for code in codes[apart | only_negative | commonest]]
 
 
 def holds_digits(texts: Sequence[str] | np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """What the user asks of a table, and the regression that answers it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from bater.audit.limits import Limits
 from bater.audit.linear import LinearPosterior
 from bater.audit.table.cells import Cells, folded, shown
 from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
-from bater.audit.table.missing import doubtful_levels, find_gaps
+from bater.audit.table.missing import doubtful_levels, find_gaps, refuse_codes
 from bater.audit.table.variables import Categories, read_variables, rows_with
 from bater.core.errors import InputError, listing
 
@@ -25,7 +25,7 @@ _INTERCEPT_STD, _SLOPE_STD = 10.0, 2.5
 
 @dataclass(frozen=True)
 class Question:
-    """The arguments of `bater audit`. `protect`, `not_missing` and `baseline` hold (column, value) pairs."""
+    """The arguments of `bater audit`. The pairs are each a column and a value."""
 
     outcome: str
     predictors: Sequence[str]
@@ -36,6 +36,7 @@ class Question:
     categorical: Sequence[str] = ()
     protect: Sequence[tuple[str, str]] = ()
     drop_missing: bool = False
+    missing: Sequence[tuple[str, str]] = ()
     not_missing: Sequence[tuple[str, str]] = ()
     baseline: Sequence[tuple[str, str]] = ()
 
@@ -47,7 +48,11 @@ class Question:
             raise InputError(f"{shown(twice[0])} is named twice among the outcome and the predictors.")
         if strays := [name for name in self.categorical if folded(name) not in names[1:]]:
             raise InputError(f"--categorical names {shown(strays[0])}, which is not among the predictors.")
-        for flag, pairs in (("--not-missing", self.not_missing), ("--baseline", self.baseline)):
+        for flag, pairs in (
+            ("--missing", self.missing),
+            ("--not-missing", self.not_missing),
+            ("--baseline", self.baseline),
+        ):
             if strays := [name for name, _ in pairs if folded(name) not in names]:
                 raise InputError(f"{flag} names {shown(strays[0])}, which is not a column of the model.")
         if len({folded(name) for name, _ in self.baseline}) < len(self.baseline):
@@ -84,6 +89,7 @@ class Problem:
 def pose(question: Question, table: Cells) -> Problem:
     declared = set(map(folded, question.categorical))
     categorical = [name for name in question.predictors if folded(name) in declared]
+    table = _blanked(table, question.missing)
     gaps = find_gaps(table, question.variables, categorical, question.not_missing)
     if not (complete := gaps.complete).any():
         raise gaps.error("No row is complete.")
@@ -91,6 +97,8 @@ def pose(question: Question, table: Cells) -> Problem:
         raise gaps.error("Fill them in, or give --drop-missing to leave those rows out.")
     cells = table.only(complete)
     variables = _variables(question, cells, categorical)
+    numbers = {name: each for name, each in variables.items() if not isinstance(each, Categories)}
+    refuse_codes(cells, numbers, question.not_missing)
     notes = [
         *table.notes,
         *(_coding(name, each) for name, each in variables.items() if isinstance(each, Categories)),
@@ -112,6 +120,15 @@ def pose(question: Question, table: Cells) -> Problem:
     posterior = _regression(question, design, outcome, cells)
     limits, left_out = _limits(question, cells, design), table.lines[~complete].tolist()
     return Problem(question, posterior, term, design.direction(term), limits, cells, left_out, notes)
+
+
+def _blanked(cells: Cells, missing: Sequence[tuple[str, str]]) -> Cells:
+    """Return the table with a blank in place of each (column, value) of `missing`."""
+    columns = dict(cells.columns)
+    for column, value in missing:
+        name = next(name for name in columns if folded(name) == folded(column))
+        columns[name] = np.where(rows_with(cells, name, value), "", columns[name])
+    return replace(cells, columns=columns)
 
 
 def _variables(

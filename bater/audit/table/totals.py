@@ -21,13 +21,14 @@ def summary_label(fields: Sequence[str]) -> str | None:
 
 
 def summary_notes(labels: Mapping[int, str], lines: Sequence[int], unit: str) -> tuple[str, ...]:
-    """Refuse a first or last row that is labelled as a total, and return a note on any others.
+    """Refuse a row that is labelled as a total, or as a mean at either end, and return a note on others.
 
     `labels` is keyed by line. A label that recurs may be a category, such as "average", and is not refused.
     """
     counts = Counter(labels.values())
-    for line in (*lines[-1:], *lines[:1]):
-        if line in labels and counts[labels[line]] == 1:
+    for line, label in reversed([*labels.items()]):
+        alone = counts[label] == 1 and (line in (lines[0], lines[-1]) or "total" in label)
+        if alone or label.startswith(("sub", "grand")):
             raise InputError(
                 f"{unit.title()} {line} is labelled as a total or a mean, not as data. Remove it."
             )

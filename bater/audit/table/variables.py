@@ -77,7 +77,10 @@ def _refuse_near_duplicates(cells: Cells, name: str, variable: Categories) -> No
 
 
 def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:
-    """The mask of the rows with this value in the column. Any letter case matches, and 1 matches 1.0."""
+    """The mask of the rows with this value in the column. Any letter case matches, and 1 matches 1.0.
+
+    A labelled column also matches by the numbers behind its labels.
+    """
     texts, wanted = cells.columns[name], number(value.strip(), ".")
     # A second reading of 1.000 must not make it match 1000, so a mark is tried only where the first fails.
     marks = cells.decimal or (",." if cells.separator == ";" else ".,")
@@ -87,6 +90,8 @@ def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:
         return folded(text) == folded(value) or wanted == next((x for x in readings if not np.isnan(x)), None)
 
     found = {text for text in set(texts) if matches(text)}
+    if not found and name in cells.codes:
+        found = set(texts[cells.codes[name] == wanted])
     if not found:
         raise InputError(
             f"No row has {shown(value)} in column {shown(name)}.{did_you_mean(value, set(texts))}"
