@@ -1,9 +1,11 @@
 """Exported files under ONNX Runtime, against the library."""
 
+import io
 import json
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +17,14 @@ from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.detectors.methods.margin import Margin
 from bater.settings import Preprocessing
+from tests.core.test_private import added, git
 from tests.detectors import tiny
 from tests.detectors.any_method import MIXED, detector_of
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
 from bater.deploy.export import write  # noqa: E402
-from bater.deploy.export.write import export_detector, metadata  # noqa: E402
+from bater.deploy.export.write import export_detector, is_export, metadata  # noqa: E402
 
 OUTPUTS = ["label", "confidence", "score", "p_value", "flagged"]
 WITHOUT_TORCH = """
@@ -53,14 +56,60 @@ def singly(monkeypatch):
     monkeypatch.setattr(write, "_MOST_GROUPED_PIXELS", 0)
 
 
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A git repository in which `bater export` wrote a.onnx, and the detector that it came from."""
+    git(folder := tmp_path_factory.mktemp("exported"), "init")
+    detector = detector_of("invariant_fast")
+    detector.save(folder / "models/detector")
+    with chdir(folder), redirect_stdout(io.StringIO()) as said:
+        assert main(["export", "--out", "a.onnx"]) == 0
+    assert "gives the library's verdicts" in said.getvalue()
+    assert sorted(path.name for path in folder.iterdir()) == [".git", "a.onnx", "models"]
+    return folder, detector
+
+
 @pytest.mark.slow
-def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    detector, images = detector_of("invariant_fast"), np.concatenate([MIXED, MIXED[::-1]])
-    detector.save("models/detector")
-    assert main(["export", "--out", "a.onnx"]) == 0
-    assert "gives the library's verdicts" in capsys.readouterr().out
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "models"]
+def test_the_file_is_private_and_git_ignores_it(exported):
+    folder, _ = exported
+    (folder / "notes.txt").touch()
+    assert (folder / "a.onnx").stat().st_mode & 0o777 == 0o600
+    assert added(folder) & {"a.onnx", "notes.txt"} == {"notes.txt"}
+
+
+@pytest.mark.slow
+def test_only_an_export_is_taken_for_one(exported, tmp_path):
+    assert is_export(exported[0] / "a.onnx")
+    for content in (b"", b"not a model", onnx.ModelProto(producer_name="pytorch").SerializeToString()):
+        (tmp_path / "a.onnx").write_bytes(content)
+        assert not is_export(tmp_path / "a.onnx")
+
+
+def run_loops_at_least_once(graph):
+    """Make each loop take a turn even if it has none to take, and return how many loops there are."""
+    inner = [each.g for node in graph.node for each in node.attribute if each.HasField("g")]
+    loops = [(place, node) for place, node in enumerate(graph.node) if node.op_type == "Loop"]
+    for place, loop in reversed(loops):
+        trips, one, loop.input[0] = loop.input[0], f"{loop.output[0]}/one", f"{loop.output[0]}/trips"
+        graph.node.insert(place, onnx.helper.make_node("Max", [trips, one], [loop.input[0]]))
+        graph.node.insert(place, onnx.helper.make_node("Constant", [], [one], value_int=1))
+    return len(loops) + sum(map(run_loops_at_least_once, inner))
+
+
+@pytest.mark.slow
+def test_no_loop_runs_zero_times_at_any_batch_size(exported):
+    folder, detector = exported
+    model, images = onnx.load(folder / "a.onnx"), np.concatenate([MIXED, MIXED])
+    assert run_loops_at_least_once(model.graph) == 2
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for count in (16, 1, 32, 17, 0):
+        assert_same(session.run(OUTPUTS, {"images": images[:count]}), detector.scan(images[:count]))
+
+
+@pytest.mark.slow
+def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(exported, monkeypatch):
+    (folder, detector), images = exported, np.concatenate([MIXED, MIXED[::-1]])
+    monkeypatch.chdir(folder)
 
     np.save("images.npy", images)
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH], check=True)

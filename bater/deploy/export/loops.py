@@ -43,9 +43,13 @@ def looped(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -
             helper.make_node("Sub", ["count", start], [f"{at}left"]),
             helper.make_node("Div", [f"{at}left", f"{at}size"], [f"{at}turns"]),
             helper.make_node("Squeeze", [f"{at}turns"], [f"{at}trips"]),
-            helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in OUTPUTS], body=body),
-            *(helper.make_node("Reshape", [f"{at}all_{name}", "flat"], [at + name]) for name in OUTPUTS),
+            helper.make_node("Cast", [f"{at}trips"], [f"{at}any"], to=TensorProto.BOOL),
+            _guarded_loop(body, at),
             helper.make_node("Mul", [f"{at}turns", f"{at}size"], [f"{at}done"]),
+            *(
+                helper.make_node("Slice", [f"{at}if/{name}", "start", f"{at}done"], [at + name])
+                for name in OUTPUTS
+            ),
             helper.make_node("Add", [start, f"{at}done"], [f"{at}end"]),
         ]
         start = f"{at}end"
@@ -59,6 +63,28 @@ def looped(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -
         list(weights.values()),
     )
     return helper.make_model_gen_version(graph, opset_imports=traces[1].opset_import)
+
+
+def _guarded_loop(body: onnx.GraphProto, at: str) -> onnx.NodeProto:
+    """Return an If that runs the loop, or gives one zero for each output if there are no images for it.
+
+    OpenVINO returns an earlier call's values for a loop that runs zero times, and misreads an empty constant.
+    """
+    loop = [helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in OUTPUTS], body=body)]
+    skip = []
+    for name, kind in OUTPUTS.items():
+        loop.append(helper.make_node("Reshape", [f"{at}all_{name}", "flat"], [f"{at}then/{name}"]))
+        zero = helper.make_tensor(name, kind, [1], [0])
+        skip.append(helper.make_node("Constant", [], [f"{at}else/{name}"], value=zero))
+
+    def branch(nodes: list[onnx.NodeProto], prefix: str) -> onnx.GraphProto:
+        outputs = [helper.make_tensor_value_info(prefix + name, kind, None) for name, kind in OUTPUTS.items()]
+        return helper.make_graph(nodes, prefix, [], outputs)
+
+    then, otherwise = branch(loop, f"{at}then/"), branch(skip, f"{at}else/")
+    return helper.make_node(
+        "If", [f"{at}any"], [f"{at}if/{name}" for name in OUTPUTS], then_branch=then, else_branch=otherwise
+    )
 
 
 def _loop_body(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 import torch
+from google.protobuf.message import DecodeError
 
 from bater.core.errors import InputError
 from bater.core.storage import FORMAT_VERSION, replacing
@@ -20,6 +21,7 @@ from bater.detectors.deployed import Detector
 # A photo alone already fills the CPU's cache.
 _GROUP, _MOST_GROUPED_PIXELS = 16, 96 * 96
 _SINGLE_CHECKS = 5
+_PRODUCER = "bater"
 # Protocol Buffers' limit for one message.
 _MOST_BYTES = 2**31 - 1
 
@@ -39,9 +41,9 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
         _require_small_enough(detector)
         module = TraceableDetector(detector).eval()
         model = looped({size: trace(module, torch.tensor(images[:size])) for size in sizes}, detector.shape)
-        model.producer_name, model.producer_version = "bater", version("bater")
+        model.producer_name, model.producer_version = _PRODUCER, version("bater")
         onnx.helper.set_model_props(model, metadata(detector))
-        with replacing(out) as partial:
+        with replacing(out, private=True) as partial:
             partial.write_bytes(model.SerializeToString())
             del model, module  # the runtime is about to make its own copies of the weights
             return check_file(partial, detector, images)
@@ -53,6 +55,14 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
             f"The detector {description.method!r} on the network {description.network.name!r} cannot be "
             f"exported. {_cause(error)} Nothing was written. `bater scan` and `bater serve` can run it."
         ) from None
+
+
+def is_export(path: Path) -> bool:
+    """Return whether `export_detector` wrote this file."""
+    try:
+        return onnx.load(path, "protobuf", load_external_data=False).producer_name == _PRODUCER
+    except DecodeError:
+        return False
 
 
 def metadata(detector: Detector) -> dict[str, str]:
