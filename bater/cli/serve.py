@@ -8,17 +8,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from importlib.util import find_spec
-from ipaddress import ip_address
 from pathlib import Path
 
 from bater.cli.scan import add_detector_arguments, add_monitor_arguments, with_exit_codes
 from bater.core.errors import InputError, listing
 from bater.deploy.server.options import Options
 
-TOKEN_VARIABLE = "BATER_TOKEN"
+TOKEN_VARIABLE, METRICS_TOKEN_VARIABLE = "BATER_TOKEN", "BATER_METRICS_TOKEN"
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart")
 _LIMITS = {
-    "max_bytes": "the most bytes in a request, before and after decompression",
     "max_pixels": "the most pixels in an image file",
     "max_files": "the most images in a request",
     "max_queue": "the most images that may wait for a verdict",
@@ -30,7 +28,11 @@ _LIMITS = {
 def add_arguments(parser: ArgumentParser) -> None:
     parser.allow_abbrev = False  # or --token SECRET would be read as --token-file
     add_detector_arguments(parser)
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; any but loopback needs a token (default: %(default)s)",
+    )
     parser.add_argument("--port", type=int, default=8080, help="0 takes a free one (default: %(default)s)")
     parser.add_argument("--name", default=Options.name, help="the model's name in /v2 (default: %(default)s)")
     parser.add_argument(
@@ -39,11 +41,33 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help=f"require the bearer token in this file (default: that in ${TOKEN_VARIABLE}, if it is set)",
     )
-    parser.add_argument("--flag-only", action="store_true", help="return no label, score or p-value")
+    parser.add_argument(
+        "--metrics-token-file",
+        type=Path,
+        metavar="FILE",
+        help=f"the token for /metrics alone (default: that in ${METRICS_TOKEN_VARIABLE}, if it is set)",
+    )
+    parser.add_argument(
+        "--flag-only", action="store_true", help="show clients no label, score, p-value or metrics"
+    )
     parser.add_argument(
         "--reject-duplicates", action="store_true", help="give near duplicates an error and no verdict"
     )
     add_monitor_arguments(parser)
+    parser.add_argument(
+        "--shutdown-delay",
+        type=int,
+        default=Options.shutdown_delay,
+        metavar="N",
+        help="the seconds for which it is unready but still serves after SIGTERM (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--max-bytes",
+        type=int,
+        metavar="N",
+        help="the most bytes in a request, before and after decompression (default: 64 MiB, or what "
+        "--max-files binary tensors take if that is more)",
+    )
     for name, meaning in _LIMITS.items():
         default = getattr(Options, name)
         parser.add_argument(
@@ -67,42 +91,50 @@ def _serve(args: Namespace) -> int:
         )
     from bater.deploy.server import running
 
-    with running.bind(args.host, args.port) as listener:
+    with running.bind(args.host, args.port, options.token is not None) as listener:
         from bater.deploy.opening import open_detector
         from bater.deploy.server.app import create_app
         from bater.deploy.server.service import Service
+        from bater.project.staleness import require_fresh_detector
 
-        app = create_app(Service(open_detector(args.detector, args.network, args.device), options))
+        require_fresh_detector(args.detector)
+        service = Service(open_detector(args.detector, args.network, args.device), options)
         _set_up_logging()
         host, port = listener.getsockname()[:2]
-        if options.token is None and not ip_address(host).is_loopback:
-            _say(f"warning: other machines can connect, and need no token. Set {TOKEN_VARIABLE}.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        server = running.http_server(app, options.timeout)
+        server = running.http_server(create_app(service), options, service.stop)
         running.run(server, listener, lambda: _say(f"Serving {options.name} on {url}"))
     return 0
 
 
 def _options(args: Namespace) -> Options:
-    for name in _LIMITS:
-        if not 0 < getattr(args, name) < math.inf:
-            raise InputError(f"{_flag(name)} must be above 0, but it is {getattr(args, name)}.")
+    for name in ("max_bytes", *_LIMITS):
+        if (value := getattr(args, name)) is not None and not 0 < value < math.inf:
+            raise InputError(f"{_flag(name)} must be above 0, but it is {value}.")
+    if args.shutdown_delay < 0:
+        raise InputError(f"--shutdown-delay must be 0 or more, but it is {args.shutdown_delay}.")
     if not 0 <= args.port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, but it is {args.port}.")
     if not re.fullmatch(r"\w[\w.-]*", args.name, re.ASCII):
         raise InputError(f"--name takes letters, digits, and _ . - after the first, but it is {args.name!r}.")
     given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name in args}
-    return Options(**given, token=_token(args.token_file))
+    token = _token(args.token_file, TOKEN_VARIABLE)
+    metrics_token = _token(args.metrics_token_file, METRICS_TOKEN_VARIABLE)
+    if token is not None and token == metrics_token:
+        raise InputError(
+            "The metrics token must differ from the clients' token, or they can read the metrics."
+        )
+    return Options(**given, token=token, metrics_token=metrics_token)
 
 
-def _token(file: Path | None) -> bytes | None:
+def _token(file: Path | None, variable: str) -> bytes | None:
     """The token, which is never an argument: other users can list a process's arguments."""
-    if file is None and TOKEN_VARIABLE not in os.environ:
+    if file is None and variable not in os.environ:
         return None
-    token = (os.fsencode(os.environ[TOKEN_VARIABLE]) if file is None else file.read_bytes()).strip()
+    token = (os.fsencode(os.environ[variable]) if file is None else file.read_bytes()).strip()
     # An empty one is refused, since a secret that failed to load must not open the server.
     if not re.fullmatch(rb"[!-~]+", token):
-        raise InputError(f"{file or TOKEN_VARIABLE} must hold a token: printable ASCII, with no spaces.")
+        raise InputError(f"{file or variable} must hold a token: printable ASCII, with no spaces.")
     return token
 
 

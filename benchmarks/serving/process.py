@@ -50,6 +50,8 @@ def serving(detector: Path, *arguments: str) -> Iterator[Server]:
         "0",
         "--device",
         "cpu",
+        "--shutdown-delay",
+        "0",
     ]
     environment = {name: value for name, value in os.environ.items() if name != "BATER_TOKEN"}
     with NamedTemporaryFile() as log:

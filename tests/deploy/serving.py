@@ -81,8 +81,8 @@ class Client:
 
 @contextmanager
 def in_thread(detector, **changes):
-    options = Options(**changes)
-    server = http_server(create_app(Service(detector, options)), options.timeout)
+    service = Service(detector, Options(**{"shutdown_delay": 0} | changes))
+    server = http_server(create_app(service), service.options, service.stop)
     with bind("127.0.0.1", 0) as listener:
         listener.listen()
         client = Client(listener.getsockname()[1])
@@ -101,7 +101,7 @@ def in_thread(detector, **changes):
 @contextmanager
 def in_process(folder, *arguments, **variables):
     command = [sys.executable, "-m", "bater", "serve", "--detector", folder, "--port", "0", *arguments]
-    inherited = {name: value for name, value in os.environ.items() if name != "BATER_TOKEN"}
+    inherited = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=inherited | variables) as process:
         try:
             line = process.stderr.readline()

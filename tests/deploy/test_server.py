@@ -1,19 +1,25 @@
 """The server's limits, secrets and queue, on real sockets."""
 
 import gzip
+import io
 import json
+import shutil
+import signal
 import socket
 import sys
 import threading
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import bater
 from bater.cli.main import main
-from bater.deploy.server.limits import within_pixels
+from bater.deploy.server import decoding, running
 from bater.deploy.server.protocol import HEADER_LENGTH
 from bater.settings import Preprocessing
 from tests.deploy.serving import INFER, PATIENCE, form, in_thread, png, tensor, wait_until
@@ -22,6 +28,7 @@ from tests.detectors.tiny import noise, pictures
 IMAGES = pictures(12)
 FILES = [png(image) for image in IMAGES]
 MAX_BYTES = 50_000
+READY = "/v2/health/ready"
 
 
 @pytest.fixture
@@ -58,6 +65,11 @@ def held(detector, server, fails=lambda images: False):
     assert first.result()[0] == 200
 
 
+def blank(width, height, kind="PNG"):
+    Image.new("L", (width, height)).save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
 def wait_for_queue(server, images):
     wait_until(lambda: server.metric("bater_queued_images") == images)
 
@@ -75,11 +87,80 @@ def test_a_bad_file_is_flagged_and_harms_no_other(server, detector):
     assert (status, answer["results"][0]["flagged"]) == (422, True)
 
 
-def test_a_strip_that_grows_when_resized_is_past_the_pixel_limit():
-    preprocessing = Preprocessing(resize=[16], crop=[16, 16], interpolation="bilinear")
-    strip = png(np.zeros((1, 1, 100), np.uint8))
-    assert within_pixels(strip, 16 * 1600, preprocessing) is strip
-    assert "once it is resized" in str(within_pixels(strip, 16 * 1600 - 1, preprocessing))
+def test_a_strip_that_grows_when_resized_is_past_the_pixel_limit(detector):
+    steps = Preprocessing(resize=[16], crop=[16, 16], interpolation="bilinear")
+    spec = detector.description.network.model_copy(update={"preprocessing": steps})
+    detector.description = detector.description.model_copy(update={"network": spec})
+    with in_thread(detector, max_pixels=16 * 1600) as server:
+        fits, grows = server.scan(blank(100, 1), blank(101, 1))[1]["results"]
+    assert fits["error"] is None
+    assert "once it is resized" in grows["error"]
+
+
+def test_a_64_megapixel_phone_photo_is_accepted(detector):
+    with in_thread(detector) as server:
+        status, answer = server.scan(blank(9280, 6944, "JPEG"))
+    assert status == 200
+    assert answer["results"][0]["score"] == pytest.approx(detector.scan(ONE * 0).score[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(("datatype", "dtype"), [("FP32", "<f4"), ("FP64", "<f8")])
+def test_a_batch_of_the_advertised_size_is_accepted(detector, datatype, dtype):
+    """The tiny network stands behind a photo model's input, and sees one corner of it."""
+    scan, spec = detector.scan, detector.description.network.model_copy(update={"shape": (3, 224, 224)})
+    photos = SimpleNamespace(
+        shape=spec.shape, calibration=detector.calibration, scan=lambda images: scan(images[:, :1, :16, :16])
+    )
+    with in_thread(photos) as server:
+        config = server.send("/v2/models/bater/config")[1]
+        images = np.zeros((config["max_batch_size"], *config["input"][0]["dims"]), dtype)
+        images[:, :1, :16, :16] = pictures(64) / 255
+        fields = {"name": "images", "datatype": datatype, "shape": images.shape}
+        text = json.dumps({"inputs": [fields | {"parameters": {"binary_data_size": images.nbytes}}]}).encode()
+        status, answer = server.send(INFER, text + images.tobytes(), {HEADER_LENGTH: len(text)})
+    assert status == 200
+    assert answer["outputs"][0]["data"] == [number % 3 for number in range(64)]
+
+
+def test_large_files_are_decoded_one_at_a_time_and_hold_up_no_small_one(detector, monkeypatch):
+    large, decode_batch, release, begun = blank(4100, 4100), decoding.decode_batch, threading.Event(), []
+
+    def slow_decode(shard, *rest):
+        if len(shard[0][1]) == len(large):
+            begun.append(shard)
+            assert release.wait(PATIENCE)
+        return decode_batch(shard, *rest)
+
+    monkeypatch.setattr(decoding, "decode_batch", slow_decode)
+    with in_thread(detector) as server, ThreadPoolExecutor(3) as pool:
+        try:
+            waiting = [pool.submit(server.scan, large) for _ in range(3)]
+            wait_for_queue(server, 3)
+            assert server.scan(FILES[1], blank(4032, 3024, "JPEG"))[1]["results"][0]["label"] == 1
+            assert server.infer(tensor(ONE))[0] == server.send(READY)[0] == 200
+            assert len(begun) == 1
+        finally:
+            release.set()
+        assert [each.result()[0] for each in waiting] == [200] * 3
+
+
+@pytest.mark.parametrize(
+    ("sent", "name"),
+    [
+        (f"=?utf-8?B?{b64encode('größer 猫.png'.encode()).decode()}?=", "größer 猫.png"),
+        ("=?ISO-8859-1?q?caf=E9_1.png?=", "café 1.png"),
+        ("=?utf-8?B?w6Q=?= =?utf-8?B?w7YucG5n?=", "äö.png"),
+        ("größer.png", None),
+        ("a =?utf-8?B?w6Q=?=.png", None),
+        ("=?utf-8?B?/w==?=", None),
+        ("=?utf-8?B?A?=", None),
+        ("=?unknown?B?w6Q=?=", None),
+    ],
+)
+def test_a_file_name_is_decoded_if_it_is_valid_rfc_2047(server, sent, name):
+    body, headers = form(FILES[:1])
+    body = body.replace(b'filename="0"', f'filename="{sent}"'.encode())
+    assert server.send("/v1/scan", body, headers)[1]["results"][0]["source"] == (name or sent)
 
 
 @pytest.mark.parametrize("path", ["/v1/scan", INFER])
@@ -99,6 +180,7 @@ def test_the_byte_limit_holds_however_the_body_is_sent(server, path):
 def test_too_many_images_are_refused(server):
     assert [server.scan(*FILES[:count])[0] for count in (4, 5)] == [200, 413]
     assert [server.infer(tensor(IMAGES[:count]))[0] for count in (4, 5)] == [200, 413]
+    assert server.send(INFER, "[" + "0," * 20_000)[0] == 413  # by its commas, before it is parsed
 
 
 def test_no_part_of_a_form_passes_unscanned(server):
@@ -189,6 +271,58 @@ def test_the_token_guards_all_but_health(detector):
         assert server.send("/v2/health/live")[0] == server.send("/v2/health/ready")[0] == 200
 
 
+@pytest.mark.parametrize("name", ["Host", "Origin"])
+def test_without_a_token_a_foreign_host_or_origin_is_refused(server, name):
+    scheme, (body, headers) = "http://" * (name == "Origin"), form(FILES[:1])
+    foreign = ["example.org", "example.org:8080", "localhost.example.org", "127.0.0.1.example.org", "0.0.0.0"]
+    for value in ["null", "", *(scheme + host for host in foreign)]:
+        status, answer = server.send("/v1/scan", body, headers | {name: value})
+        assert (status, name in answer["error"]) == (403, True)
+        assert server.send("/metrics", None, {name: value})[0] == 403
+    for host in ("localhost", "LocalHost:8080", "127.0.0.1:3000", "127.0.1.1", "[::1]:8080"):
+        assert server.send("/v1/scan", body, headers | {name: scheme + host})[0] == 200
+
+
+def test_with_a_token_a_proxy_may_pass_any_host_and_origin(detector):
+    headers = {"Host": "example.org", "Origin": "https://example.org"}
+    with in_thread(detector, token=b"secret") as server:
+        assert server.send("/v2", None, headers | {"Authorization": "Bearer secret"})[0] == 200
+        assert server.send(READY, None, headers)[0] == 200
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "0", "::", "192.0.2.1"])
+def test_an_address_beyond_loopback_needs_a_token(host, monkeypatch, capsys):
+    def no_socket(*_):
+        raise OSError("a socket was asked for")
+
+    monkeypatch.setattr(socket, "socket", no_socket)
+    monkeypatch.delenv("BATER_TOKEN", raising=False)
+    assert main(["serve", "--host", host]) == 2
+    assert "need a token. Set BATER_TOKEN" in capsys.readouterr().err
+    monkeypatch.setenv("BATER_TOKEN", "secret")
+    assert main(["serve", "--host", host]) == 2
+    assert "a socket was asked for" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("token", [None, b"client"])
+@pytest.mark.parametrize(("flag_only", "metrics_token"), [(True, None), (True, b"own"), (False, b"own")])
+def test_clients_cannot_read_the_metrics(detector, token, flag_only, metrics_token):
+    with in_thread(detector, token=token, flag_only=flag_only, metrics_token=metrics_token) as server:
+        for path in ("/metrics", "/metrics?a", "/%6detrics", "/metrics%0A"):
+            for headers in ({}, {"Authorization": "Bearer client"}):
+                assert server.send(path, None, headers)[0] in (401, 403, 404)
+        status, answer = server.send("/metrics", None, {"Authorization": "Bearer own"})
+        assert (status == 200 and b"bater_drift_level" in answer) == bool(metrics_token)
+        assert server.send("/v2", None, {"Authorization": "Bearer own"})[0] == (401 if token else 200)
+
+
+def test_the_two_tokens_must_differ(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("BATER_TOKEN", "secret")
+    (file := tmp_path / "token").write_text("secret\n")
+    assert main(["serve", "--port", "0", "--metrics-token-file", str(file)]) == 2
+    assert "must differ" in capsys.readouterr().err
+
+
 def test_flag_only_holds_on_every_route(detector):
     images = np.concatenate([IMAGES[:2], noise(2)])
     flags = detector.scan(images).flagged.tolist()
@@ -202,7 +336,6 @@ def test_flag_only_holds_on_every_route(detector):
             assert server.infer(tensor(images) | {"outputs": [{"name": name}]})[0] == 422
             for path in ("/v2/models/bater", "/v2/models/bater/config"):
                 assert name not in str(server.send(path))
-        assert b"drift_level" not in server.send("/metrics")[1]
 
 
 def test_waiting_requests_share_a_batch_and_a_full_queue_answers_429(detector):
@@ -232,6 +365,26 @@ def test_a_request_that_breaks_the_detector_fails_alone(detector):
         release()
         assert [each.result()[0] for each in waiting] == [200, 500, 200]
         assert "private" not in waiting[1].result()[1]["error"]
+        assert server.scan(png(IMAGES[0] * 0))[0] == 500
+        assert server.send(READY)[0] == 200
+
+
+@pytest.mark.parametrize("by_request", [False, True])
+def test_it_is_unready_while_every_inference_fails(detector, by_request):
+    def fail(images):
+        raise RuntimeError("CUDA error")
+
+    with in_thread(detector) as server:
+        detector.scan = fail
+        assert server.scan(FILES[0])[0] == 500
+        assert server.send(READY) == (503, {"ready": False})
+        assert server.send("/v2/models/bater/ready") == (503, {"name": "bater", "ready": False})
+        assert server.send("/v2/repository/index", b"")[1][0]["state"] == "UNAVAILABLE"
+        assert server.send("/v2/health/live")[0] == 200
+        del detector.scan
+        if by_request:
+            assert (server.scan(FILES[0])[0], server.send(READY)[0]) == (200, 200)
+        wait_until(lambda: server.send(READY) == (200, {"ready": True}))
 
 
 def test_a_dropped_request_is_not_scanned_and_frees_its_place(detector, caplog):
@@ -257,6 +410,39 @@ def test_a_stop_answers_what_is_queued(detector):
         wait_until(lambda: not server.server.servers[0].is_serving())
         release()
         assert [each.result()[1]["results"][0]["label"] for each in waiting] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_sigterm_turns_it_unready_while_it_serves_on_and_ctrl_c_ends_the_delay(detector, stop):
+    with in_thread(detector, shutdown_delay=3600) as server, closing(server.connect()) as proxy:
+        assert server.send(READY)[0] == 200
+        server.server.handle_exit(stop, None)
+        if stop == signal.SIGTERM:
+            assert server.send(READY)[0] == 503
+            wait_until(lambda: server.server.server_state.lame_duck)
+            assert server.scan(FILES[1])[1]["results"][0]["label"] == 1
+            proxy.request("POST", "/v1/scan", *form(FILES[:1]))
+            response = proxy.getresponse()
+            assert (response.status, response.getheader("Connection")) == (200, "close")
+            server.server.handle_exit(signal.SIGINT, None)
+        wait_until(lambda: not server.server.servers[0].is_serving())
+
+
+def test_an_idle_connection_outlasts_a_proxys_minute_but_its_next_headers_are_timed(detector):
+    def let_pass(seconds):
+        server.send(READY)  # by its answer, the server has read all that was sent before
+        loop.time = lambda earlier=loop.time: earlier() + seconds
+        server.send(READY)
+
+    with in_thread(detector) as server, closing(server.connect()) as proxy:
+        loop = server.server.servers[0].get_loop()
+        for _ in range(3):
+            proxy.request("GET", READY)
+            assert json.load(proxy.getresponse()) == {"ready": True}
+            let_pass(65)
+        proxy.send(b"GET / HTTP/1.1\r\nHost: ")
+        let_pass(31)
+        assert proxy.sock.recv(1) == b""
 
 
 def test_unfinished_bodies_share_a_limit(detector):
@@ -304,6 +490,8 @@ def test_drift_shows_in_the_metrics_and_the_log(detector, caplog):
     [
         (["--max-queue", "0"], "--max-queue must be above 0"),
         (["--timeout", "nan"], "--timeout must be above 0"),
+        (["--max-bytes", "0"], "--max-bytes must be above 0"),
+        (["--shutdown-delay", "-1"], "--shutdown-delay"),
         (["--port", "70000"], "--port"),
         (["--name", "a/b"], "--name"),
         (["--token-file", "empty"], "must hold a token"),
@@ -319,6 +507,16 @@ def test_bad_arguments_are_named(arguments, cause, detector_folder, tmp_path, mo
     message = capsys.readouterr().err
     assert message.startswith("error: ")
     assert cause in message
+
+
+def test_a_projects_stale_detector_is_refused(detector_folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(running, "run", lambda *_: None)
+    shutil.copytree(detector_folder, "models/detector")
+    (tmp_path / "params.yaml").write_text("seed: 0")
+    (tmp_path / "dvc.lock").write_text("stages: {fit: {outs: [{path: models/detector, md5: other.dir}]}}")
+    assert main(["serve", "--port", "0"]) == 2
+    assert "models/detector is out of date" in capsys.readouterr().err
 
 
 def test_a_port_in_use_is_named(server, capsys):
@@ -338,6 +536,6 @@ def test_a_client_that_never_reads_its_answers_is_dropped(detector):
         wait_until(lambda: server.server.server_state.connections)
         (connection,) = server.server.server_state.connections
         connection.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-        deaf.send(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n" * 500)
+        deaf.send(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 500)
         wait_until(lambda: not server.server.server_state.connections)
         assert 0 < server.metric("bater_requests_total", route="metrics") < 500

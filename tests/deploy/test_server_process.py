@@ -101,7 +101,7 @@ def test_sixteen_clients_each_get_their_own_answers(server, detector_folder):
     np.testing.assert_allclose(scores, bater.load(detector_folder).scan(images).score, rtol=1e-4, atol=1e-4)
 
 
-def test_sigterm_closes_the_port_and_answers_a_request_that_has_begun(detector_folder):
+def test_sigterm_turns_it_unready_then_closes_the_port_and_answers_a_request_that_has_begun(detector_folder):
     def refuses():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", server.port)) != 0
@@ -114,6 +114,8 @@ def test_sigterm_closes_the_port_and_answers_a_request_that_has_begun(detector_f
         connection.request("POST", "/v1/scan", body[:9], headers | token | {"Content-Length": len(body)})
         wait_until(lambda: b"bater_held_bytes 9.0" in server.send("/metrics", None, token)[1])
         server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: server.send("/v2/health/ready")[0] == 503)
+        assert server.send("/v1/scan", body, headers | token)[0] == 200
         wait_until(refuses)
         connection.send(body[9:])
         assert json.load(connection.getresponse())["results"][0]["label"] == 0

@@ -12,12 +12,13 @@ from starlette.exceptions import HTTPException
 
 from bater.core.errors import InputError
 from bater.deploy.inputs import Found
-from bater.deploy.server.middleware import Measure, RequireToken
+from bater.deploy.server.access import RequireAccess, require_token
+from bater.deploy.server.middleware import Measure
 from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json
 from bater.deploy.server.service import Service
 from bater.deploy.server.uploads import read_uploads
 
-_LIVE, _READY = "/v2/health/live", "/v2/health/ready"
+_LIVE, _READY, _METRICS = "/v2/health/live", "/v2/health/ready", "/metrics"
 
 
 def create_app(service: Service) -> FastAPI:
@@ -31,8 +32,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_exception_handler(InputError, _error)
     _add_scanning(app, service, model)
     _add_descriptions(app, service, model)
-    if options.token is not None:
-        app.add_middleware(RequireToken, token=options.token, open_paths={_LIVE, _READY})
+    open_paths = {_LIVE, _READY, _METRICS} if options.metrics_token else {_LIVE, _READY}
+    app.add_middleware(RequireAccess, token=options.token, open_paths=open_paths)
     app.add_middleware(Measure, metrics=service.metrics)
     return app
 
@@ -85,29 +86,43 @@ def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
 
 
 def _add_descriptions(app: FastAPI, service: Service, model: Model) -> None:
-    def add_constant(name: str, path: str, answer: Any, method: str = "GET") -> None:
+    def add_constant(name: str, path: str, answer: Any) -> None:
         async def endpoint(request: Request) -> Response:
             return JSONResponse(answer)
 
         endpoint.__name__ = name  # the route's label in the metrics
-        app.add_route(path, endpoint, [method])
+        app.add_route(path, endpoint)
+
+    async def health(request: Request) -> Response:
+        ready = service.is_ready()
+        name = {} if request.scope["path"] == _READY else {"name": model.name}
+        return JSONResponse({**name, "ready": ready}, 200 if ready else 503)
+
+    async def metadata(request: Request) -> Response:
+        state = "READY" if service.is_ready() else "UNAVAILABLE"
+        return JSONResponse([{"name": model.name, "version": VERSION, "state": state}])
 
     async def metrics(request: Request) -> Response:
+        # Checked here and not by path, since the router also takes the path with a line break after it.
+        if token := service.options.metrics_token:
+            require_token(request.headers, token, "the metrics token")
+        elif service.options.flag_only:
+            raise HTTPException(
+                403, "With --flag-only, the metrics need a token of their own. Set BATER_METRICS_TOKEN."
+            )
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def unknown_model(request: Request) -> Response:
         raise HTTPException(404, f"Not found. The one model is {model.name!r}, in version {VERSION}.")
 
-    app.add_route("/metrics", metrics)
+    app.add_route(_METRICS, metrics)
     add_constant("health", _LIVE, {"live": True})
-    # The port is open only from when the detector has scanned an image until the server begins to stop.
-    add_constant("health", _READY, {"ready": True})
+    app.add_route(_READY, health)
     server = {"name": "bater", "version": version("bater"), "extensions": ["binary_tensor_data"]}
     add_constant("metadata", "/v2", server)
-    index = [{"name": model.name, "version": VERSION, "state": "READY"}]
-    add_constant("metadata", "/v2/repository/index", index, "POST")
+    app.add_route("/v2/repository/index", metadata, ["POST"])
     for path in _model_paths(model):
         add_constant("metadata", path, model.metadata())
         add_constant("metadata", f"{path}/config", model.config())
-        add_constant("health", f"{path}/ready", {"name": model.name, "ready": True})
+        app.add_route(f"{path}/ready", health)
     app.add_route("/v2/models/{rest:path}", unknown_model, ["GET", "POST"])

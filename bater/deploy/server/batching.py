@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -32,14 +32,13 @@ class _Job:
 
 
 class Batcher:
-    """Runs `scan` in one thread, on all that arrived during its last call. So a lone request never waits.
+    """Runs `scan` in `thread`, on all that arrived during its last call. So a lone request never waits.
 
     A batch holds whole requests: up to `max_batch` images, or one request that has more.
     """
 
-    def __init__(self, scan: Callable[[Batch], Rows], max_batch: int) -> None:
-        self._scan, self._max_batch = scan, max_batch
-        self._thread = ThreadPoolExecutor(1, "scan")
+    def __init__(self, scan: Callable[[Batch], Rows], max_batch: int, thread: Executor) -> None:
+        self._scan, self._max_batch, self._thread = scan, max_batch, thread
         self._waiting: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
 

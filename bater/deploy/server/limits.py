@@ -1,7 +1,6 @@
-"""Reading a request within the limits on bytes, time, images and pixels. Each is checked before the cost."""
+"""Reading a request within the limits on bytes, time and images. Each is checked before the cost."""
 
 import asyncio
-import io
 import math
 import zlib
 from collections.abc import AsyncIterator, Iterator
@@ -10,20 +9,19 @@ from contextlib import asynccontextmanager, contextmanager
 from fastapi import HTTPException, Request
 
 from bater.core.errors import InputError
-from bater.data.decode import Picture
-from bater.data.formats import open_image
-from bater.data.preprocess import resized_size
 from bater.deploy.server.options import Options
-from bater.settings import Preprocessing
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_LEAST_MAX_BYTES, _JSON_BYTES, _FP64_BYTES = 64 << 20, 1 << 16, 8
 
 
 class Admission:
     """The bytes and the images of all unanswered requests. Only the event loop's thread may use it."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, shape: tuple[int, int, int]) -> None:
         self._options = options
+        largest_tensor = options.max_files * math.prod(shape) * _FP64_BYTES
+        self._max_bytes = options.max_bytes or max(_LEAST_MAX_BYTES, largest_tensor + _JSON_BYTES)
         self.held_bytes = self.queued_images = 0
 
     @asynccontextmanager
@@ -35,7 +33,7 @@ class Admission:
         try:
             try:
                 async with asyncio.timeout(options.timeout):
-                    async for chunk in _chunks(request, options.max_bytes):
+                    async for chunk in _chunks(request, self._max_bytes):
                         chunks.append(chunk)
                         size += len(chunk)
                         self.held_bytes += len(chunk)
@@ -97,21 +95,3 @@ def _require_bytes(size: int, most: int) -> None:
 def require_count(images: int, most: int) -> None:
     if images > most:
         raise HTTPException(413, f"A request may hold at most {most:,} images (--max-files).")
-
-
-def within_pixels(picture: Picture, most: int, preprocessing: Preprocessing | None) -> Picture:
-    """The picture, or an error in its place if it is a file whose header shows too many pixels."""
-    if not isinstance(picture, bytes):
-        return picture
-    try:
-        width, height = open_image(io.BytesIO(picture)).size
-        if width * height > most:
-            return InputError(f"{width} x {height} is past the limit of {most:,} pixels")
-        # A thin strip grows when its short side is scaled up.
-        if preprocessing and math.prod(resized_size(height, width, preprocessing)) > most:
-            return InputError(f"{width} x {height} passes the limit of {most:,} pixels once it is resized")
-    except InputError as error:
-        return error
-    except Exception as error:  # Pillow raises many kinds on damaged headers
-        return InputError(f"cannot be read: {error}")
-    return picture

@@ -15,7 +15,7 @@ _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
 class Metrics:
     """The metrics of one server, in a registry of their own."""
 
-    def __init__(self, admission: Admission, monitor: Monitor, flag_only: bool) -> None:
+    def __init__(self, admission: Admission, monitor: Monitor) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter("bater_requests", "Requests.", ["route", "status"], registry=registry)
         self.seconds = Histogram("bater_request_seconds", "Time to answer.", ["route"], registry=registry)
@@ -29,18 +29,17 @@ class Metrics:
         queued.set_function(lambda: admission.queued_images)
         held = Gauge("bater_held_bytes", "Bytes of unanswered requests.", registry=registry)
         held.set_function(lambda: admission.held_bytes)
-        registry.register(_MonitorCollector(monitor, flag_only))
+        registry.register(_MonitorCollector(monitor))
         ProcessCollector(registry=registry)
 
 
 class _MonitorCollector(Collector):
-    def __init__(self, monitor: Monitor, flag_only: bool) -> None:
-        self._monitor, self._flag_only = monitor, flag_only
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
 
     def collect(self) -> Iterator[Metric]:
         monitor = self._monitor
         yield CounterMetricFamily("bater_near_duplicates", "Near duplicates.", monitor.near_duplicates)
         yield CounterMetricFamily("bater_drift_warnings", "Drift warnings.", monitor.drift_warnings)
         yield GaugeMetricFamily("bater_drifting", "1 while the drift warning is on.", int(monitor.drifting))
-        if not self._flag_only:  # its change after a request tells that image's p-value, roughly
-            yield GaugeMetricFamily("bater_drift_level", "A drift warning starts at 1.", monitor.drift_level)
+        yield GaugeMetricFamily("bater_drift_level", "A drift warning starts at 1.", monitor.drift_level)

@@ -117,11 +117,12 @@ class Model:
         return Inference(request.id, self._images(request.inputs[0], memoryview(body)[split:]), binary)
 
     def _parsed(self, text: bytes) -> _Request:
-        # An empty list takes 3 bytes in JSON and 60 in memory.
+        # An empty list takes 3 bytes in JSON and 60 in memory, and a number 4 and 32.
         channels, height, _ = self.shape
         most = self.max_images * (1 + channels + channels * height) + _SPARE_CONTAINERS
         if text.count(b"[") + text.count(b"{") > most:
             raise InputError(f"The JSON holds more lists and objects than {self.max_images} images need.")
+        require_count((text.count(b",") - _SPARE_CONTAINERS) // math.prod(self.shape), self.max_images)
         try:
             return _Request.model_validate(json.loads(text))
         except ValidationError as error:

@@ -4,6 +4,8 @@ import asyncio
 import signal
 import socket
 from collections.abc import Callable
+from ipaddress import ip_address
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -11,16 +13,24 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from bater.core.errors import InputError
+from bater.deploy.server.options import Options
 
 _BACKLOG = 2048
+# A proxy must be the one to close an idle connection. nginx and AWS keep it for 60 s, and Google for 600.
+_KEEP_ALIVE_SECONDS = 620
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """A socket that holds the address, and refuses connections until `run` is called."""
+def bind(host: str, port: int, has_token: bool = False) -> socket.socket:
+    """Return a socket that holds the address, and refuses connections until `run` is called."""
     listener = None
     try:
         # With the protocol's number, without which asyncio leaves Nagle's algorithm and its 40 ms on.
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (has_token or ip_address(address[0]).is_loopback):
+            raise InputError(
+                f"Other machines can reach {host}, so clients need a token. Set BATER_TOKEN or --token-file, "
+                "or leave out --host."
+            )
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
@@ -31,11 +41,21 @@ def bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def http_server(app: ASGIApp, timeout: float) -> uvicorn.Server:
-    """A server for the application, which waits `timeout` seconds for a client's headers."""
+def http_server(app: ASGIApp, options: Options, on_stop: Callable[[], None]) -> uvicorn.Server:
+    """Return a server for the application, which calls `on_stop` when a signal tells it to stop."""
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            on_stop()
+            if sig == signal.SIGINT:  # a person at a terminal, with no load balancer to wait for
+                self.config.timeout_lame_duck = 0
+            super().handle_exit(sig, frame)
+
     config = uvicorn.Config(
         app,
-        http=_protocol_with_deadline(timeout),
+        http=_protocol_with_deadline(options.timeout),
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=options.shutdown_delay,
         ws="none",
         lifespan="off",
         backlog=_BACKLOG,
@@ -44,14 +64,14 @@ def http_server(app: ASGIApp, timeout: float) -> uvicorn.Server:
         server_header=False,
         proxy_headers=False,
     )
-    return uvicorn.Server(config)
+    return Server(config)
 
 
 def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Serve until SIGTERM or Ctrl-C. Then close the port, answer the requests that have begun, and return."""
+    """Serve until Ctrl-C, or the delay after SIGTERM. Then answer the requests that have begun."""
     # uvicorn raises the signal again once it has stopped, which would kill the process.
     stops = (signal.SIGINT, signal.SIGTERM)
-    earlier = [signal.signal(each, lambda *_: setattr(server, "should_exit", True)) for each in stops]
+    earlier = [signal.signal(each, server.handle_exit) for each in stops]
     try:
         listener.listen(_BACKLOG)
         announce()
@@ -72,6 +92,11 @@ def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
             super().connection_made(transport)
             self._restart_timer()
 
+        def data_received(self, data: bytes) -> None:
+            if self.timeout_keep_alive_task is not None:  # the first bytes of the next request
+                self._restart_timer()
+            super().data_received(data)
+
         def on_response_complete(self) -> None:
             self._restart_timer()
             super().on_response_complete()
@@ -89,6 +114,8 @@ def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
             self._timer = self.loop.call_later(seconds, self._expire)
 
         def _expire(self) -> None:
+            if self.timeout_keep_alive_task is not None and not self.transport.get_write_buffer_size():
+                return  # idle between requests, which uvicorn times
             if self.cycle is None or self.cycle.response_complete or self.flow.write_paused:
                 self.transport.abort()
             else:  # the application has the request, and times its body itself

@@ -1,11 +1,10 @@
 """From a request's pictures to its rows of results, by the functions that `bater scan` uses."""
 
-import asyncio
 import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,14 @@ from bater.deploy.inputs import Found
 from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
 from bater.deploy.server.batching import Batcher, Rows
-from bater.deploy.server.limits import Admission, within_pixels
+from bater.deploy.server.decoding import Decoder
+from bater.deploy.server.limits import Admission
 from bater.deploy.server.metrics import Metrics
 from bater.deploy.server.options import Options
-from bater.deploy.stream import NEAR_DUPLICATE, Batch, decode_batch, monitored, results_table
+from bater.deploy.stream import NEAR_DUPLICATE, Batch, monitored, results_table
 from bater.detectors.deployed import Detector
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
-# Few, since each may hold a photo at its full size.
-_DECODING_THREADS = 2
 _SECONDS_BETWEEN_LOGS = 60
 
 _log = logging.getLogger(__name__)
@@ -36,12 +34,27 @@ class Service:
         self.detector, self.options = detector, options
         self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else SCHEMA.names
         self.monitor = Monitor(detector, distance=options.duplicate_distance)
-        self.admission = Admission(options)
-        self.metrics = Metrics(self.admission, self.monitor, options.flag_only)
-        self._decoders = ThreadPoolExecutor(_DECODING_THREADS, "decode")
-        self._batcher = Batcher(self._scan, options.max_batch)
+        self.admission = Admission(options, detector.shape)
+        self.metrics = Metrics(self.admission, self.monitor)
+        self._stopping = self._broken = False
+        self._decoder = Decoder(detector, options.max_pixels)
+        self._thread = ThreadPoolExecutor(1, "scan")
+        self._batcher = Batcher(self._scan, options.max_batch, self._thread)
         self._logged_duplicates_at = -math.inf
-        detector.scan(np.zeros((1, *detector.shape), np.uint8))  # the first call is slow, or may fail
+        self._grey = np.full((1, *detector.shape), 128, np.uint8)
+        detector.scan(self._grey)  # the first call is slow, or may fail
+        self._retest: Future[None] | None = None
+
+    def is_ready(self) -> bool:
+        """Return whether requests should be sent here, without waiting for the detector."""
+        # A load balancer sends an unready server no requests, so its probes must find out when it recovers.
+        if self._broken and (self._retest is None or self._retest.done()):
+            self._retest = self._thread.submit(self._test_detector)
+        return not (self._broken or self._stopping)
+
+    def stop(self) -> None:
+        """Report unready from now on. Requests are still answered."""
+        self._stopping = True
 
     async def scan(self, pictures: list[Found], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
         """A row for each picture. Raises ClientDisconnect if `abandoned` turns true before the scan."""
@@ -50,16 +63,25 @@ class Service:
             for found in pictures:  # one at a time, so that a large request takes turns with the others
                 if parts and await abandoned():
                     raise ClientDisconnect
-                parts.append(await asyncio.wrap_future(self._decoders.submit(self._decode, found)))
+                parts.append(await self._decoder.decode(found))
             return await self._batcher.submit(parts, abandoned)
 
-    def _decode(self, found: Found) -> Batch:
-        source, picture = found
-        allowed = within_pixels(picture, self.options.max_pixels, self.detector.preprocessing)
-        return decode_batch([(source, allowed)], self.detector)
+    def _test_detector(self) -> None:
+        """Scan an image of the server's own, so that no client's image can make it unready."""
+        try:
+            self.detector.scan(self._grey)
+        except Exception:
+            self._broken = True
+        else:
+            self._broken = False
 
     def _scan(self, batch: Batch) -> Rows:
-        verdicts = self.detector.scan(batch.images)
+        try:
+            verdicts = self.detector.scan(batch.images)
+        except Exception:
+            self._test_detector()
+            raise
+        self._broken &= not len(verdicts)
         duplicates, drift_warnings = self.monitor.near_duplicates, self.monitor.drift_warnings
         watched = monitored(batch, verdicts, self.monitor)
         self._log_alerts(

@@ -1,6 +1,10 @@
 """Reading the multipart form of POST /v1/scan."""
 
 import io
+import re
+from contextlib import suppress
+from email.errors import MessageError
+from email.header import decode_header, make_header
 from typing import cast
 
 from python_multipart.exceptions import FormParserError
@@ -11,6 +15,7 @@ from bater.deploy.inputs import Found
 from bater.deploy.server.limits import require_count
 
 _USAGE = "Send each image as a multipart file in a field named `file`, as curl -F file=@a.jpg does."
+_ENCODED_WORDS = re.compile(r"(=\?[\w-]+\?[BbQq]\?[^?\s]*\?=\s*)+", re.ASCII)
 
 
 def read_uploads(content_type: str, body: bytes, max_files: int) -> list[Found]:
@@ -28,8 +33,7 @@ def read_uploads(content_type: str, body: bytes, max_files: int) -> list[Found]:
         if file.field_name != b"file":
             raise InputError(f"A file's field has another name. {_USAGE}")
         require_count(len(found) + 1, max_files)
-        name = (file.file_name or b"").decode(errors="surrogateescape")
-        found.append((name, cast(io.BytesIO, file.file_object).getvalue()))
+        found.append((_decode_name(file.file_name or b""), cast(io.BytesIO, file.file_object).getvalue()))
 
     def on_end() -> None:
         nonlocal ended
@@ -48,3 +52,12 @@ def read_uploads(content_type: str, body: bytes, max_files: int) -> list[Found]:
     if not found:
         raise InputError(f"The form holds no file. {_USAGE}")
     return found
+
+
+def _decode_name(sent: bytes) -> str:
+    """Return a file's name as text. .NET sends one that is not ASCII in the encoding of RFC 2047."""
+    name = sent.decode(errors="surrogateescape")
+    if _ENCODED_WORDS.fullmatch(name):
+        with suppress(ValueError, LookupError, MessageError):
+            return str(make_header(decode_header(name)))
+    return name

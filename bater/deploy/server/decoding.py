@@ -1,0 +1,61 @@
+"""Decoding requests' pictures in threads, within a budget of pixels."""
+
+import asyncio
+import io
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+from bater.core.errors import InputError
+from bater.data.formats import open_image
+from bater.data.preprocess import resized_size
+from bater.deploy.inputs import Found
+from bater.deploy.stream import Batch, decode_batch
+from bater.detectors.deployed import Detector
+
+# The number of threads for files of up to so many pixels.
+_THREADS = {1 << 21: 2, 1 << 24: 2, math.inf: 1}
+
+
+class Decoder:
+    """Decodes each picture in a pool for its size. So a small one never waits for a large one.
+
+    The pools bound the pixels in memory: those of one file at `max_pixels`, and 38 million more.
+    """
+
+    def __init__(self, detector: Detector, max_pixels: int) -> None:
+        self._detector, self._max_pixels = detector, max_pixels
+        self._pools = {most: ThreadPoolExecutor(threads, "decode") for most, threads in _THREADS.items()}
+
+    async def decode(self, found: Found) -> Batch:
+        """Return a batch of this one picture, or of the error that it gave."""
+        (source, picture), pixels = found, 0
+        if isinstance(picture, bytes):
+            try:
+                pixels = await asyncio.wrap_future(self._pool(0).submit(self._count_pixels, picture))
+            except InputError as error:
+                picture = InputError(str(error))  # without its traceback, which would keep the file in memory
+        decoding = self._pool(pixels).submit(decode_batch, [(source, picture)], self._detector)
+        return await asyncio.wrap_future(decoding)
+
+    def _pool(self, pixels: int) -> ThreadPoolExecutor:
+        return next(pool for most, pool in self._pools.items() if pixels <= most)
+
+    def _count_pixels(self, file: bytes) -> int:
+        """Return the most pixels that the file has, as stored or resized. Only its header is read."""
+        steps, limit = (
+            self._detector.preprocessing,
+            f"the limit of {self._max_pixels:,} pixels (--max-pixels)",
+        )
+        try:
+            width, height = open_image(io.BytesIO(file)).size
+            # A thin strip grows when its short side is scaled up.
+            resized = math.prod(resized_size(height, width, steps)) if steps else 0
+        except InputError:
+            raise
+        except Exception as error:  # Pillow raises many kinds on damaged headers
+            raise InputError(f"cannot be read: {error}") from None
+        if width * height > self._max_pixels:
+            raise InputError(f"{width} x {height} is past {limit}")
+        if resized > self._max_pixels:
+            raise InputError(f"{width} x {height} passes {limit} once it is resized")
+        return max(width * height, resized)
