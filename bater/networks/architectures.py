@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 
+import torch
 from torch import nn
 
 from bater.core.errors import InputError
@@ -10,13 +11,27 @@ from bater.networks.residual import resnet, wide_resnet
 _VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 
 
+class FewChannelConv2d(nn.Conv2d):
+    """A convolution without padding or stride, whose gradient for grey or RGB images is faster on a CPU.
+
+    The CPU's kernel pads the channels to a block of eight. So the filter's columns are passed as channels.
+    """
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if not (images.requires_grad and images.is_cpu):
+            return super().forward(images)
+        columns = images.unfold(3, self.kernel_size[1], 1).movedim(4, 2).flatten(1, 2)
+        weight = self.weight.mT.flatten(1, 2)[..., None].clone(memory_format=torch.channels_last)
+        return torch.conv2d(columns.contiguous(memory_format=torch.channels_last), weight, self.bias)
+
+
 def lenet(shape: tuple[int, int, int], classes: int, width: float) -> nn.Module:
     _require_size("lenet", shape, 16)
     first, second, hidden = (max(1, round(units * width)) for units in (20, 50, 500))
     rows, columns = (((side - 4) // 2 - 4) // 2 for side in shape[1:])
     return nn.Sequential(
         OrderedDict(
-            conv1=nn.Conv2d(shape[0], first, 5),
+            conv1=FewChannelConv2d(shape[0], first, 5),
             relu1=nn.ReLU(inplace=True),
             pool1=nn.MaxPool2d(2),
             conv2=nn.Conv2d(first, second, 5),

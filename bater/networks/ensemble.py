@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import nn
 
-from bater.core.devices import repeatable_kernels
+from bater.core.precision import repeatable_kernels
 from bater.core.seeds import step_seed
 from bater.networks.bayesian import BayesianNetwork
 from bater.networks.classifier import Classifier

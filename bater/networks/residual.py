@@ -8,8 +8,6 @@ from collections import OrderedDict
 import torch
 from torch import nn
 
-from bater.networks.winograd import WinogradConv2d
-
 
 class Block(nn.Module):
     """A pre-activation residual block (He et al. 2016). With `halve`, its maps come out half as wide."""
@@ -17,11 +15,9 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, halve: bool = False) -> None:
         super().__init__()
         self.norm1, self.silu1 = nn.BatchNorm2d(inputs), nn.SiLU()
-        self.conv1 = (
-            nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False) if halve else WinogradConv2d(inputs, outputs)
-        )
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, 2 if halve else 1, 1, bias=False)
         self.norm2, self.silu2 = nn.BatchNorm2d(outputs), nn.SiLU()
-        self.conv2 = WinogradConv2d(outputs, outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
         self.shortcut = nn.Sequential()
         if halve:
             self.shortcut.add_module("pool", nn.AvgPool2d(2, ceil_mode=True))

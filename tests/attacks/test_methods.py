@@ -11,6 +11,7 @@ from bater.attacks.budget import usable_budget
 from bater.attacks.standard.methods import make_attack
 from bater.attacks.standard.stretch import stretch_to_hold
 from bater.attacks.standard.target import AttackTarget
+from bater.networks.architectures import ARCHITECTURES
 from bater.networks.ensemble import Ensemble
 from bater.settings import AttackSettings
 from tests.networks.small import SHAPE, Residual, assert_same, snapshot, wrap
@@ -183,3 +184,24 @@ def test_in_unchanged_mode_attacks_aim_at_the_network_without_noise(name, images
         results[mode] = attack(name)(wrap(body, 0.0, mode), images, labels)
     assert_same(results["unchanged"], results["twin"])
     assert not torch.equal(results["unchanged"], results["bayesian"])
+
+
+def test_a_draw_keeps_the_layout_of_a_filter_over_one_channel():
+    network = wrap(ARCHITECTURES["lenet"]((1, 28, 28), 3, 0.25), shape=(1, 28, 28), name="lenet")
+    outputs = torch.conv2d(torch.rand(2, 1, 28, 28), network.draw()["conv1.weight"])
+    assert outputs.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_pgd_leaves_an_image_where_it_was_finished_and_goes_on_with_the_others():
+    network, sizes = linear(3.0, mode="twin"), []
+    network.classifier.register_forward_hook(lambda _, given, __: sizes.append(len(given[0])))
+    # The first eight start at the boundary, and the others too far from it for the budget.
+    images = 0.5 + torch.tensor([3 / 32] * 8 + [-0.25] * 8).view(-1, 1, 1, 1) * DIRECTION
+    options = {"steps": 30, "relative_step": 0.1, "stop_below": 0.1}
+    attacked = attack("pgd", eps=0.2, round_to_8_bits=False, pgd=options)(network, images, ZEROS)
+    assert (sizes[0], sizes[-1]) == (16, 8)
+    assert_close(attacked[8:], (images[8:] + 0.2 * DIRECTION).expand(8, *SHAPE))
+    # A step lowers the label's log odds by at most 32 x 0.02.
+    own = network(attacked[:8]).softmax(1)[:, 0]
+    assert ((own < 0.1) & (own.logit() > torch.tensor(0.1).logit() - 0.65)).all()
+    assert attack("pgd", pgd=options)(linear(-99.0), images, ZEROS).isfinite().all()

@@ -2,34 +2,20 @@ import pytest
 import torch
 from torch.nn.functional import conv2d
 
-from bater.networks import winograd
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.bayesian import gaussian_parameters
 
 
-@pytest.mark.parametrize("side", [4, 8, 12])
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_winograds_convolution_and_its_gradients_are_pytorchs(side, layout):
-    maps, weight = (
-        torch.randn(shape, dtype=torch.float64).contiguous(memory_format=layout).requires_grad_()
-        for shape in ((3, 5, side, side), (7, 5, 3, 3))
-    )
-    found, expected = winograd.winograd(maps, weight), conv2d(maps, weight, padding=1)
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 21, 19)])
+def test_lenets_first_layer_and_its_gradients_are_those_of_a_plain_convolution(shape):
+    layer = ARCHITECTURES["lenet"](shape, 3, 0.25).conv1.double().to(memory_format=torch.channels_last)
+    images = torch.rand(2, *shape, dtype=torch.float64).requires_grad_()
+    found, expected = layer(images), conv2d(images, layer.weight, layer.bias)
     torch.testing.assert_close(found, expected)
     slope = torch.randn_like(expected)
     torch.testing.assert_close(
-        *(torch.autograd.grad(out, (maps, weight), slope) for out in (found, expected))
+        *(torch.autograd.grad(out, (images, layer.weight), slope) for out in (found, expected))
     )
-
-
-def test_only_a_gradient_takes_the_fast_way(monkeypatch):
-    calls, real = [], winograd.winograd
-    monkeypatch.setattr(winograd, "winograd", lambda *given: calls.append(1) or real(*given))
-    layer, maps = winograd.WinogradConv2d(96, 4).requires_grad_(False), torch.randn(8, 96, 8, 8)
-    exact = layer(maps)
-    assert not calls
-    torch.testing.assert_close(layer(maps.requires_grad_()), exact, rtol=0, atol=1e-4)
-    assert calls
 
 
 @pytest.mark.parametrize("name", ["resnet", "wide_resnet"])

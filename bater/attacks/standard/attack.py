@@ -22,8 +22,6 @@ class Attack(ABC):
 
     # Whether the attack looks for the smallest change, which rounding afterwards would undo.
     minimises = False
-    # Whether its loss is flat for an image that is already misclassified.
-    hinge_loss = False
 
     def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
         self.name, self.others = name, others
@@ -31,7 +29,7 @@ class Attack(ABC):
 
     def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """The result of `perturb`, clipped to [0, 1] and rounded as the settings ask."""
-        target = AttackTarget(network, self.draws, self.minimises and self.round_to_8_bits, self.hinge_loss)
+        target = AttackTarget(network, self.draws, self.minimises and self.round_to_8_bits)
         model = foolbox.PyTorchModel(target, bounds=(0, 1), device=network.device)
         attacked = self.perturb(model, images, labels).detach().clamp(0, 1)
         return to_8_bits(attacked) if self.round_to_8_bits else attacked

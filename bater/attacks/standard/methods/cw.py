@@ -12,7 +12,7 @@ from bater.settings import AttackSettings
 class CarliniWagner(Attack):
     """Foolbox's attack. Its change is then lengthened until it fools `attack.cw.hold` of fresh draws."""
 
-    minimises = hinge_loss = True
+    minimises = True
 
     def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
         super().__init__(name, settings, others)

@@ -115,7 +115,6 @@ class FoolboxAttack(Attack):
         own = settings.extra[name]
         self.method = build_method(name, own, self.round_to_8_bits)
         self.minimises = own.eps is None
-        self.hinge_loss = isinstance(self.method, attacks.L2CarliniWagnerAttack | attacks.EADAttack)
         self.hold = own.hold
         self.eps = own.eps
         if own.eps is not None and self.method.distance is foolbox.distances.linf:
@@ -153,15 +152,17 @@ class FoolboxAttack(Attack):
     def _walk(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         drawn = Ensemble.draw(network, self.draws, int(torch.randint(2**31, ())))
         fixed = behind_preprocessing(drawn, network.spec.preprocessing)
-        others = resized_like(self.others, images)
         model = foolbox.PyTorchModel(fixed, bounds=(0, 1), device=network.device)
-        usable = fixed(others).argmax(1) != labels[:, None]
+        # A batch at a time, since all of them at the size of a large photo would not fit in memory.
+        answers = [fixed(resized_like(part, images)).argmax(1) for part in self.others.split(len(images))]
+        usable = torch.cat(answers) != labels[:, None]
         able = usable.any(1) & (fixed(images).argmax(1) == labels)
         attacked = images.clone()
         if not able.any():
             return attacked
-        distances = torch.cdist(images.flatten(1), others.flatten(1)).where(usable, torch.inf)
-        attacked[able] = starts = others[distances.argmin(1)[able]]
+        distances = torch.cdist(resized_like(images, self.others).flatten(1), self.others.flatten(1))
+        nearest = distances.where(usable, torch.inf).argmin(1)[able]
+        attacked[able] = starts = resized_like(self.others[nearest], images)
         if not isinstance(self.method, attacks.DatasetAttack):  # whose result is the start itself
             attacked[able] = self.method.run(model, images[able], labels[able], starting_points=starts)
         attacked = attacked.detach().clamp(0, 1)
