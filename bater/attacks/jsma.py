@@ -12,7 +12,7 @@ import torch
 
 from bater.attacks.gradients import gradient
 from bater.attacks.rounding import as_stored, to_8_bits
-from bater.core.devices import repeatable_kernels, seeded
+from bater.core.devices import seeded
 from bater.data.arrays import to_unit_range
 from bater.data.store import FIT, ImageTable, without_images
 from bater.detectors.assembly import Assembly
@@ -52,7 +52,7 @@ def jsma(
 def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed: int) -> FeatureTables:
     """The tables, with the successes of `jsma` on images of the fitting split as one more attack."""
     ensemble, device, frames = assembly.ensemble, assembly.ensemble.device, []
-    with seeded(seed, "fit/jsma", device), repeatable_kernels(device), torch.no_grad():
+    with seeded(seed, "fit/jsma", device), torch.no_grad():
         for rows in clean.batches(assembly.settings.attack.batch_size, clean.first(FIT, _IMAGES)):
             images = to_unit_range(clean.pixels(rows), device)
             labels = torch.from_numpy(rows["label"].to_numpy().astype(np.int64)).to(device)

@@ -1,24 +1,26 @@
 """A served model's preprocessing with a gradient, so that an attack can work on the original photo."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+from torch.nn.functional import embedding_bag, interpolate
 
-from bater.attacks.rounding import as_stored
-from bater.data.arrays import to_unit_range
-from bater.data.originals import served_pixels
 from bater.data.preprocess import crop_window, resampling, resized_size
 from bater.settings.served import Preprocessing
 
+# Both libraries resize 8-bit images in fixed point. PyTorch takes fewer bits, so that a weight fits in int16.
+_PILLOW_BITS, _INT16_BITS = 22, 15
+
 
 class DifferentiablePreprocessing(nn.Module):
-    """From photos of one size, N x C x H x W in [0, 1], to the model's input.
+    """Maps photos of one size, N x C x H x W in [0, 1], to the model's input, on their own device.
 
-    The value is exactly what the model gets when the photos are saved in 8 bits and served. The gradient is
-    that of `linear`, which leaves out the rounding.
+    It repeats the library's weights and rounding, so the value is what the model gets when the photos are
+    saved in 8 bits and served. The gradient leaves out the rounding.
     """
 
     def __init__(self, preprocessing: Preprocessing) -> None:
@@ -26,28 +28,58 @@ class DifferentiablePreprocessing(nn.Module):
         self.preprocessing = preprocessing
 
     def forward(self, photos: torch.Tensor) -> torch.Tensor:
-        files = as_stored(photos.detach().clamp(0, 1), round_to_8_bits=True)
-        exact = to_unit_range(served_pixels(files, self.preprocessing), photos.device)
-        if not photos.requires_grad:
-            return exact
-        smooth = self.linear(photos)
-        return exact + (smooth - smooth.detach())
-
-    def linear(self, photos: torch.Tensor) -> torch.Tensor:
-        """The resize and the crop as two matrix products, with Pillow's own weights."""
-        old = photos.shape[2], photos.shape[3]
-        new, method = resized_size(*old, self.preprocessing), resampling(self.preprocessing)
-        rows, columns = (
-            photos.new_tensor(_resize_matrix(before, after, method)[kept])
-            for before, after, kept in zip(old, new, crop_window(*new, self.preprocessing), strict=True)
-        )
-        return rows @ photos @ columns.T
+        steps, old = self.preprocessing, (photos.shape[2], photos.shape[3])
+        new = resized_size(*old, steps)
+        window = crop_window(*new, steps)
+        levels = photos
+        for axis, places, weights in _filters(old, new, resampling(steps), steps.backend, photos.device):
+            # Float64 holds the fixed-point sums exactly. Rounding through `detach` keeps the gradient.
+            lines = levels.movedim(2 + axis, 0).to(
+                torch.float64, copy=True, memory_format=torch.contiguous_format
+            )
+            if levels is photos:
+                lines.detach().mul_(255).round_().clamp_(0, 255)
+            kept = window[axis]
+            sums = embedding_bag(places[kept], lines.flatten(1), mode="sum", per_sample_weights=weights[kept])
+            sums.detach().add_(0.5).floor_().clamp_(0, 255)
+            levels = sums.unflatten(1, lines.shape[1:]).movedim(0, 2 + axis)
+        inputs = levels.to(photos.dtype, copy=True, memory_format=torch.contiguous_format)
+        inputs.detach().div_(255)
+        return inputs
 
 
 @lru_cache(maxsize=4)
-def _resize_matrix(before: int, after: int, method: Image.Resampling) -> np.ndarray:
-    """The after x before matrix that resizes one axis. It is what Pillow makes of the identity matrix."""
-    return np.array(Image.fromarray(np.eye(before, dtype=np.float32)).resize((before, after), method))
+def _filters(
+    old: tuple[int, int], new: tuple[int, int], method: Image.Resampling, backend: str, device: torch.device
+) -> list[tuple[int, torch.Tensor, torch.Tensor]]:
+    """Return the axes in the order of resizing, with the places and weights that each pixel sums."""
+    filters = []
+    for axis in (1, 0) if backend == "torch" or _width_comes_first(old, new, method) else (0, 1):
+        weights = _resize_matrix(old[axis], new[axis], method, backend)
+        places = weights.abs().topk(int(weights.count_nonzero(1).max())).indices
+        filters.append((axis, places.to(device), weights.gather(1, places).to(device)))
+    return filters
+
+
+def _width_comes_first(old: tuple[int, int], new: tuple[int, int], method: Image.Resampling) -> bool:
+    """Test on noise whether Pillow resizes the width first, which depends on its version and the sizes."""
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=old, dtype=np.uint8))
+    return noise.resize(new[::-1], method) == noise.resize((new[1], old[0]), method).resize(new[::-1], method)
+
+
+def _resize_matrix(before: int, after: int, method: Image.Resampling, backend: str) -> torch.Tensor:
+    """Return the after x before matrix that resizes one axis: what the library makes of the identity."""
+
+    def with_bits(bits: int) -> torch.Tensor:
+        identity = Image.fromarray(np.diag(np.full(before, 1 << bits, np.int32)))
+        return torch.from_numpy(np.asarray(identity.resize((before, after), method)) / (1 << bits))
+
+    if backend == "pillow":
+        return with_bits(_PILLOW_BITS)
+    if method == Image.Resampling.NEAREST:  # the two break ties differently
+        return interpolate(torch.eye(before)[None], after, mode="nearest-exact")[0].T.double()
+    _, exponent = math.frexp(float(with_bits(_PILLOW_BITS).max()))
+    return with_bits(min(_PILLOW_BITS, _INT16_BITS - exponent))
 
 
 def behind_preprocessing(model: nn.Module, preprocessing: Preprocessing | None) -> nn.Module:
@@ -61,4 +93,4 @@ def resized_like(images: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Images at the height and width of `like`, for an attack that starts from another image."""
     if images.shape[2:] == like.shape[2:]:
         return images
-    return nn.functional.interpolate(images, like.shape[2:], mode="bilinear", antialias=True).clamp(0, 1)
+    return interpolate(images, like.shape[2:], mode="bilinear", antialias=True).clamp(0, 1)

@@ -1,7 +1,10 @@
 """Running any attack over a table of clean images, a batch at a time."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +12,25 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from bater.attacks.memory import Model, fitting_images, graph_bytes
 from bater.attacks.rounding import as_stored, stored_dtype
 from bater.core.cluster import in_order
 from bater.core.devices import seeded
 from bater.data.arrays import to_unit_range
-from bater.data.originals import file_column, of_one_size, served_pixels
+from bater.data.originals import file_column, originals, served_pixels
 from bater.data.store import FILE, ImageInfo, ImageTable, pixel_column, without_images, write_images
 from bater.settings import AttackSettings
 
 # From clean images in [0, 1] and their labels, to the attacked images and any further columns about them.
 BatchAttack = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, Mapping[str, Any]]]
 
+# A served model's photos are grouped by size among this many, or among as many as have these bytes.
+_SHARD_PHOTOS, _SHARD_BYTES = 128, 256 << 20
+
 
 @dataclass(frozen=True)
 class AttackRunner:
-    """Attacks the images of `clean` on `device`, with the batch size and the rounding of `settings`.
+    """Attacks the images of `clean` on `device`, with the rounding of `settings`.
 
     For a served model, an attack is given the original photos. Its results are saved as files, and go
     through the exact preprocessing.
@@ -35,22 +42,29 @@ class AttackRunner:
     device: torch.device
 
     def batches(
-        self, attack: BatchAttack, chosen: np.ndarray, seed_name: str, on_cluster: bool = False
+        self, attack: BatchAttack, model: Model, chosen: np.ndarray, seed_name: str, on_cluster: bool = False
     ) -> Iterator[pa.Table]:
-        """The rows that `chosen` marks, with attacked `pixels`, `linf`, `l2` and the attack's own columns.
+        """Yield the rows that `chosen` marks, in order, with attacked `pixels`, `linf`, `l2` and more.
 
-        Each batch is seeded by `seed_name` and its number, so a cluster gives the same result.
+        A batch has images of one size, and at most `settings.batch_size`. It has fewer where their pixels
+        and their graphs through `model` would not fit in memory. Each shard of rows is seeded by `seed_name`
+        and its number, so a cluster gives the same result.
         """
         # Copied out, since a cluster cannot be sent the open table.
         info, rounded, seed, device = self.clean.info, self.settings.round_to_8_bits, self.seed, self.device
+        batch_size = partial(fitting_images, self.settings.batch_size, graph_bytes(model, info.shape, device))
 
         def attacked(shard: tuple[int, pa.Table]) -> pa.Table:
             number, rows = shard
-            parts = [(rows, info.pixels(rows))] if info.preprocessing is None else of_one_size(rows)
-            with seeded(seed, f"{seed_name}/{number}", device):
-                return pa.concat_tables(_attack_rows(attack, *part, info, rounded, device) for part in parts)
+            batches = _of_one_size(rows, info, batch_size)
+            with seeded(seed, f"{seed_name}/{number}", device, fast=True):
+                parts = [_attack_rows(attack, rows.take(each), info, rounded, device) for each in batches]
+            return pa.concat_tables(parts).take(np.concatenate(batches).argsort())
 
-        shards = enumerate(self.clean.batches(self.settings.batch_size, chosen))
+        if info.preprocessing is None:
+            shards = enumerate(self.clean.batches(batch_size(info.shape), chosen))
+        else:
+            shards = enumerate(_photo_shards(self.clean.batches(1, chosen)))
         return in_order(attacked, shards, device.type == "cuda") if on_cluster else map(attacked, shards)
 
     def write(self, out: Path, batches: Iterator[pa.Table]) -> None:
@@ -60,14 +74,35 @@ class AttackRunner:
         )
 
 
+def _photo_shards(rows: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Join single rows into shards that are bounded in both rows and bytes."""
+    for first in rows:
+        shard, size = [first], first.nbytes
+        while len(shard) < _SHARD_PHOTOS and size < _SHARD_BYTES and (row := next(rows, None)):
+            shard.append(row)
+            size += row.nbytes
+        yield pa.concat_tables(shard)
+
+
+def _of_one_size(
+    rows: pa.Table, info: ImageInfo, batch_size: Callable[[tuple[int, ...]], int]
+) -> list[np.ndarray]:
+    """Return the places of the rows in each batch. `batch_size` gives its limit from the images' shape."""
+    shapes = [info.shape] * len(rows) if info.preprocessing is None else map(np.shape, originals(rows))
+    groups = defaultdict(list)
+    for place, shape in enumerate(shapes):
+        groups[shape].append(place)
+    return [
+        batch
+        for shape, places in groups.items()
+        for batch in np.array_split(places, math.ceil(len(places) / batch_size(shape)))
+    ]
+
+
 def _attack_rows(
-    attack: BatchAttack,
-    rows: pa.Table,
-    pixels: np.ndarray,
-    info: ImageInfo,
-    rounded: bool,
-    device: torch.device,
+    attack: BatchAttack, rows: pa.Table, info: ImageInfo, rounded: bool, device: torch.device
 ) -> pa.Table:
+    pixels = info.pixels(rows) if info.preprocessing is None else np.stack(list(originals(rows)))
     clean = to_unit_range(pixels, device)
     images, columns = attack(clean, torch.tensor(rows["label"].to_numpy(), dtype=torch.int64, device=device))
     change, stored, files = (images - clean).flatten(1), as_stored(images, rounded), {}

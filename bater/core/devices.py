@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from bater.core.errors import InputError
-from bater.core.precision import repeatable_kernels
+from bater.core.precision import fast_kernels, repeatable_kernels
 from bater.core.seeds import step_seed
 
 __all__ = ["has_bfloat16", "repeatable_kernels", "resolve_device", "seeded"]
@@ -35,9 +35,12 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def seeded(seed: int, step: str, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators, which Foolbox and layer initialisers use, and restore them after."""
+def seeded(seed: int, step: str, device: torch.device | None = None, fast: bool = False) -> Iterator[None]:
+    """Seed the global generators, which Foolbox and layer initialisers use, and restore them after.
+
+    `fast` is for training and attacks, which on a GPU take `fast_kernels` in place of repeatable ones.
+    """
     gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), repeatable_kernels():
+    with torch.random.fork_rng(gpus), fast_kernels() if fast and gpus else repeatable_kernels():
         torch.manual_seed(step_seed(seed, step))
         yield

@@ -1,9 +1,9 @@
-"""Computing in full float32, whatever the host program has set, and leaving its flags as they were."""
+"""Choosing PyTorch's kernels: full float32 for scores, and the fastest for training and attacks."""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -16,6 +16,12 @@ _CPU_OPERATIONS: list[Any] = [getattr(backends.mkldnn, name) for name in ("matmu
 _GPU_OPERATIONS: list[Any] = [backends.cuda.matmul, *(getattr(backends.cudnn, n) for n in ("conv", "rnn"))]
 
 
+def _set(undo: ExitStack, flags: Any, name: str, value: object) -> None:
+    if (before := getattr(flags, name)) != value:
+        undo.callback(setattr, flags, name, before)
+        setattr(flags, name, value)
+
+
 class _Overrides:
     """PyTorch's flags belong to the process, so they are restored only as the last thread finishes."""
 
@@ -23,15 +29,18 @@ class _Overrides:
         self._lock, self._undo = threading.Lock(), ExitStack()
         self._threads: list[int] = []
 
+    @property
+    def active(self) -> bool:
+        return bool(self._threads)
+
     def enter(self, on_gpu: bool) -> None:
         with self._lock:
             self._threads.append(threading.get_ident())
             if on_gpu:
-                self._set(backends.cudnn, "benchmark", False)
-                self._set(backends.cudnn, "deterministic", True)
-                self._full_precision([backends.cudnn, *_GPU_OPERATIONS])
-            elif any(flags.fp32_precision in _REDUCED for flags in _CPU_OPERATIONS):
-                self._full_precision(_CPU_OPERATIONS)
+                _set(self._undo, backends.cudnn, "benchmark", False)
+                _set(self._undo, backends.cudnn, "deterministic", True)
+            if on_gpu or any(flags.fp32_precision in _REDUCED for flags in _CPU_OPERATIONS):
+                self._full_precision(on_gpu)
 
     def leave(self) -> None:
         with self._lock:
@@ -46,11 +55,20 @@ class _Overrides:
         if not self._threads:
             self._undo.close()
 
-    def _full_precision(self, levels: list[Any]) -> None:
+    def _full_precision(self, on_gpu: bool) -> None:
+        """Set the flags in an order in which the older ones, which other threads may read, never raise."""
         self._highest_matmul_precision()
+        with suppress(RuntimeError):  # the host uses the newer ones
+            if backends.cudnn.allow_tf32:
+                backends.cudnn.allow_tf32 = True  # so that cuDNN's operations no longer follow their parents
         # From the top down. A flag that inherits its value reads like a set one, and this way is never set.
-        for flags in (backends, *levels):
-            self._set(flags, "fp32_precision", _FULL)
+        _set(self._undo, backends, "fp32_precision", _FULL)
+        if on_gpu:
+            _set(self._undo, backends.cudnn, "fp32_precision", _FULL)
+            with suppress(RuntimeError):
+                _set(self._undo, backends.cudnn, "allow_tf32", False)
+        for flags in _GPU_OPERATIONS if on_gpu else _CPU_OPERATIONS:
+            _set(self._undo, flags, "fp32_precision", _FULL)
 
     def _highest_matmul_precision(self) -> None:
         """Keep the older flag for matmul in step with the newer ones: PyTorch raises where they disagree."""
@@ -63,11 +81,6 @@ class _Overrides:
                 self._undo.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
             self._undo.callback(torch.set_float32_matmul_precision, before)
             torch.set_float32_matmul_precision("highest")
-
-    def _set(self, flags: Any, name: str, value: object) -> None:
-        if (before := getattr(flags, name)) != value:
-            self._undo.callback(setattr, flags, name, before)
-            setattr(flags, name, value)
 
 
 _OVERRIDES = _Overrides()
@@ -87,3 +100,18 @@ def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
         yield
     finally:
         _OVERRIDES.leave()
+
+
+@contextmanager
+def fast_kernels() -> Iterator[None]:
+    """Let a GPU round to TF32, and let cuDNN pick its kernels by timing.
+
+    `repeatable_kernels` comes first, whichever of the two is entered within the other.
+    """
+    with ExitStack() as undo:
+        if not _OVERRIDES.active:
+            _set(undo, backends.cudnn, "benchmark", True)
+            for flags in (backends.cudnn, backends.cuda.matmul):
+                with suppress(RuntimeError):  # the user's code has chosen a precision by the newer flags
+                    _set(undo, flags, "allow_tf32", True)
+        yield

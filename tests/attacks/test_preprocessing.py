@@ -10,8 +10,10 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from bater.attacks.preprocessing import DifferentiablePreprocessing
 from bater.core.errors import InputError
+from bater.data.originals import served_pixels
 from bater.data.preprocess import prepare_image
 from bater.settings import Preprocessing
+from tests.pretend_gpu import GPU, pretend_gpu
 
 SIZES = [(41, 29), (20, 33), (16, 16), (9, 12)]
 
@@ -29,6 +31,33 @@ def test_the_value_is_what_the_saved_file_is_served_as(size, resize, interpolati
     photo = torch.rand(1, 3, *size, requires_grad=True)
     file = Image.fromarray((photo[0] * 255).round().byte().permute(1, 2, 0).numpy())
     assert torch.equal(DifferentiablePreprocessing(steps)(photo)[0], pil_to_tensor(theirs(file)) / 255)
+
+
+@pytest.mark.parametrize(
+    ("backend", "interpolation"),
+    [
+        *(("pillow", name) for name in ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")),
+        *(("torch", name) for name in ("nearest", "bilinear", "bicubic")),
+    ],
+)
+def test_every_pixel_is_the_librarys_at_any_size(backend, interpolation):
+    rng = np.random.default_rng(0)
+    for number, size in enumerate([(38, 38), (76, 57), (19, 30), (140, 20), *rng.integers(9, 150, (20, 2))]):
+        resize = [[19], [19, 22]][number % 2]
+        steps = Preprocessing(resize=resize, crop=[16, 16], interpolation=interpolation, backend=backend)
+        photos = rng.integers(256, size=(2, 3 if number % 3 else 1, *size), dtype=np.uint8)
+        found = DifferentiablePreprocessing(steps)(torch.tensor(photos) / 255)
+        assert torch.equal(found, torch.tensor(served_pixels(photos, steps)) / 255)
+
+
+def test_a_step_stays_on_the_device_and_needs_no_pillow(monkeypatch):
+    preprocess = DifferentiablePreprocessing(both([19], "bicubic")[0])
+    with pretend_gpu() as gpu:
+        photos = torch.rand(2, 3, 41, 29).to(GPU).requires_grad_()
+        preprocess(photos)  # the first call for a size reads Pillow's weights
+        monkeypatch.delattr(Image.Image, "resize")
+        assert torch.autograd.grad(preprocess(photos).sum(), photos)[0].device == GPU
+        assert gpu.largest_fetch == 0
 
 
 @pytest.mark.parametrize("size", SIZES)

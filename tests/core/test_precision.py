@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 import traceback
 
@@ -10,7 +11,7 @@ import torch
 from torch import backends
 
 import bater
-from bater.core.devices import repeatable_kernels
+from bater.core.precision import fast_kernels, repeatable_kernels
 from tests.detectors.tiny import pictures
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
@@ -66,9 +67,9 @@ def flags():
 
 
 def flags_now_and_after_a_change():
-    """The second shows which flags inherit their value."""
+    """The second shows which flags inherit their value. cuDNN's cannot, once its older flag was set."""
     now, backends.fp32_precision = flags(), "ieee"
-    return now, flags()
+    return now, [each.fp32_precision for each in (backends.cudnn, backends.cuda.matmul, *OPERATIONS[CPU])]
 
 
 def reduced(device):
@@ -91,6 +92,40 @@ def test_precision_is_full_within_and_the_hosts_flags_are_as_before(host):
         return found, within, flags_now_and_after_a_change()
 
     assert in_a_child(with_us) == in_a_child(without_us)
+
+
+@pytest.mark.parametrize("device", [CPU, GPU], ids=str)
+@pytest.mark.parametrize("host", HOSTS)
+def test_another_thread_can_read_the_older_flags_at_any_moment_of_a_scan(host, device):
+    def unreadable():
+        return {place for place, value in enumerate(flags()) if value == "raises"}
+
+    def watched():
+        HOSTS[host]()
+        before, found = unreadable(), set()
+        # After every call into C, which is wherever another thread could see a flag change.
+        sys.setprofile(lambda _, event, __: event == "c_return" and found.update(unreadable()))
+        with repeatable_kernels(device):
+            pass
+        sys.setprofile(None)
+        return found - before
+
+    assert in_a_child(watched) == set()
+
+
+def test_fast_kernels_give_way_to_a_scan_and_are_switched_off_after():
+    def state():
+        return len(reduced(GPU)), backends.cudnn.benchmark, backends.cuda.matmul.allow_tf32
+
+    def nested():
+        with fast_kernels():
+            states = [state()]
+            with repeatable_kernels(GPU), fast_kernels():
+                states.append(state())
+            states.append(state())
+        return *states, state()[1:]
+
+    assert in_a_child(nested) == ((1, True, True), (0, False, False), (1, True, True), (False, False))
 
 
 def test_the_flags_hold_until_the_last_thread_leaves_and_a_fork_does_not_wait_for_it():

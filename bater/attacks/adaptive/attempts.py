@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from bater.attacks.adaptive.served import as_attacked
 from bater.attacks.ball import Ball
 from bater.attacks.rounding import as_stored
 from bater.attacks.runner import AttackRunner
 from bater.core.progress import progress_bar
+from bater.data.originals import served_pixels
 from bater.data.store import EVALUATION, ImageTable
-from bater.detectors.defended import DefendedClassifier
+from bater.detectors.defended import DefendedClassifier, Verdicts
 from bater.settings import AttackSettings
 
 # Called with the number of steps that are done.
@@ -52,7 +52,13 @@ def attempts(
     seed: int,
 ) -> Iterator[pa.Table]:
     """Batches of the attacked rows that `chosen` marks, with the verdict on each and whether it `evaded`."""
-    steps, attacked = max(1, attack.budget), as_attacked(detector, clean)
+    steps = max(1, attack.budget)
+
+    def scan(images: np.ndarray) -> Verdicts:
+        # By the served model's own library, and not by the attacker's copy of it.
+        served = clean.info.preprocessing
+        return detector.scan(images if served is None else served_pixels(images, served))
+
     # By steps, since one batch often holds all the images.
     with progress_bar(f"adaptive {attack.name}", int(chosen.sum()) * steps, "step") as bar:
 
@@ -64,10 +70,10 @@ def attempts(
 
             found = attack.run(ball, labels, on_step)
             on_step(steps)
-            return found.images, _verdict_columns(attacked, ball, labels, found, attack.budget)
+            return found.images, _verdict_columns(scan, ball, labels, found, attack.budget)
 
         runner = AttackRunner(clean, settings, seed, detector.device)
-        yield from runner.batches(attack_batch, chosen, f"adaptive/{attack.name}")
+        yield from runner.batches(attack_batch, detector.judge, chosen, f"adaptive/{attack.name}")
 
 
 def evasion_table(
@@ -85,14 +91,14 @@ def evasion_table(
 
 
 def _verdict_columns(
-    detector: DefendedClassifier,
+    scan: Callable[[np.ndarray], Verdicts],
     ball: Ball,
     labels: torch.Tensor,
     found: Found,
     budget: int,
 ) -> dict[str, Any]:
     true = labels.cpu().numpy()
-    verdicts = detector.scan(as_stored(found.images, ball.round_to_8_bits))
+    verdicts = scan(as_stored(found.images, ball.round_to_8_bits))
     evaded = (verdicts.label != true) & ~verdicts.flagged
     return {
         "predicted": verdicts.label,
@@ -101,7 +107,7 @@ def _verdict_columns(
         "p_value": verdicts.p_value,
         "flagged": verdicts.flagged,
         "evaded": evaded,
-        "source_correct": detector.scan(ball.clean).label == true,
+        "source_correct": scan(as_stored(ball.clean, ball.round_to_8_bits)).label == true,
         "step": pa.array(found.steps.cpu().numpy(), mask=~evaded | (budget == 0)),
         "budget": np.full(len(true), budget),
         **{name: values.cpu().numpy() for name, values in found.columns.items()},

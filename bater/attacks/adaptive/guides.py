@@ -36,22 +36,19 @@ class Guides:
 
     def distances(self, ball: Ball) -> torch.Tensor:
         """N x guides: how far each guide lies outside each image's ball, summed over its pixels."""
-        low, high, guides = ball.low.flatten(1), ball.high.flatten(1), self.images.flatten(1)
+        # A served model's guides are its inputs, which are smaller than the photos under attack.
+        low, high = (resized_like(bound, self.images).flatten(1) for bound in (ball.low, ball.high))
+        guides = self.images.flatten(1)
         both = torch.cdist(low, guides, p=1) + torch.cdist(high, guides, p=1)
         return (both - (high - low).sum(1, keepdim=True)) / 2
 
     def near(self, ball: Ball, classes: torch.Tensor, among: int) -> torch.Tensor:
         """For each image, one of the `among` nearest guides of its given class. With none, a random point."""
-        if self.images.shape[2:] != ball.clean.shape[2:]:  # a served model's inputs, and an original photo
-            wanted = torch.isin(self.labels, classes)
-            return Guides(resized_like(self.images[wanted], ball.clean), self.labels[wanted]).near(
-                ball, classes, among
-            )
         if not len(self.images):
             return ball.random()
         other = self.labels != classes[:, None]
         order = self.distances(ball).masked_fill(other, torch.inf).argsort(dim=1, stable=True)
         choices = (~other).sum(1).clamp(max=among)
         place = (torch.rand(len(classes), device=classes.device) * choices).long()
-        found = self.images[order.gather(1, place[:, None])[:, 0]]
+        found = resized_like(self.images[order.gather(1, place[:, None])[:, 0]], ball.clean)
         return torch.where(per_image(choices > 0), found, ball.random())

@@ -40,6 +40,7 @@ def write_attacked(
     runner = AttackRunner(clean, settings, seed, network.device)
     batches = runner.batches(
         lambda images, labels: (attack(network, images, labels), {}),
+        network.classifier,
         chosen,
         f"attack/{attack.name}",
         on_cluster=True,
