@@ -50,7 +50,7 @@ def run_round(server: Server, small: bytes, large: bytes, count: int) -> dict[st
             waits = []
             while not waits or (not all(each.done() for each in sent) and time.monotonic() < deadline):
                 time.sleep(_PAUSE)
-                memory.append(server.resident_mib())
+                memory.append(server.total_mib())
                 waits.append(time_request(server, file))
             return max(waits)
 

@@ -35,6 +35,14 @@ class Server:
     def resident_mib(self) -> float:
         return self.process.memory_info().rss / 2**20
 
+    def total_mib(self) -> float:
+        """Return the memory of the server and its children. Pages that they share count once."""
+        return (
+            self.resident_mib()
+            + sum(each.memory_info().rss - each.memory_info().shared for each in self.process.children())
+            / 2**20
+        )
+
 
 @contextmanager
 def serving(detector: Path, *arguments: str) -> Iterator[Server]:

@@ -3,6 +3,8 @@
 import gzip
 import io
 import json
+import multiprocessing
+import os
 import shutil
 import signal
 import socket
@@ -19,7 +21,7 @@ from PIL import Image
 
 import bater
 from bater.cli.main import main
-from bater.deploy.server import decoding, running
+from bater.deploy.server import running
 from bater.deploy.server.protocol import HEADER_LENGTH
 from bater.settings import Preprocessing
 from tests.deploy.serving import INFER, PATIENCE, form, in_thread, png, tensor, wait_until
@@ -122,26 +124,24 @@ def test_a_batch_of_the_advertised_size_is_accepted(detector, datatype, dtype):
     assert answer["outputs"][0]["data"] == [number % 3 for number in range(64)]
 
 
-def test_large_files_are_decoded_one_at_a_time_and_hold_up_no_small_one(detector, monkeypatch):
-    large, decode_batch, release, begun = blank(4100, 4100), decoding.decode_batch, threading.Event(), []
-
-    def slow_decode(shard, *rest):
-        if len(shard[0][1]) == len(large):
-            begun.append(shard)
-            assert release.wait(PATIENCE)
-        return decode_batch(shard, *rest)
-
-    monkeypatch.setattr(decoding, "decode_batch", slow_decode)
+def test_large_files_are_decoded_one_at_a_time_and_hold_up_no_small_one(detector):
+    large = blank(4100, 4100)
     with in_thread(detector) as server, ThreadPoolExecutor(3) as pool:
+        assert server.scan(large)[0] == 200
+        (worker,) = [each for each in multiprocessing.active_children() if "Loky" in each.name]
+        os.kill(worker.pid, signal.SIGSTOP)
         try:
             waiting = [pool.submit(server.scan, large) for _ in range(3)]
             wait_for_queue(server, 3)
             assert server.scan(FILES[1], blank(4032, 3024, "JPEG"))[1]["results"][0]["label"] == 1
             assert server.infer(tensor(ONE))[0] == server.send(READY)[0] == 200
-            assert len(begun) == 1
+            assert not any(each.done() for each in waiting)
         finally:
-            release.set()
-        assert [each.result()[0] for each in waiting] == [200] * 3
+            os.kill(worker.pid, signal.SIGKILL)
+        # Only the one file that the worker had is lost with it.
+        lost, *others = sorted((each.result() for each in waiting), key=lambda answer: -answer[0])
+    assert [status for status, _ in (lost, *others)] == [422, 200, 200]
+    assert ("out of memory" in lost[1]["error"], lost[1]["results"][0]["flagged"]) == (True, True)
 
 
 @pytest.mark.parametrize(

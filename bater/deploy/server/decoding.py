@@ -1,9 +1,13 @@
-"""Decoding requests' pictures in threads, within a budget of pixels."""
+"""Decoding requests' pictures within a budget of pixels."""
 
 import asyncio
 import io
 import math
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
+
+from joblib.externals.loky import get_reusable_executor
 
 from bater.core.errors import InputError
 from bater.data.formats import open_image
@@ -12,8 +16,10 @@ from bater.deploy.inputs import Found
 from bater.deploy.stream import Batch, decode_batch
 from bater.detectors.deployed import Detector
 
+_SMALL, _LARGE = 1 << 21, 1 << 24
 # The number of threads for files of up to so many pixels.
-_THREADS = {1 << 21: 2, 1 << 24: 2, math.inf: 1}
+_THREADS = {_SMALL: 2, _LARGE: 2, math.inf: 1}
+_WORKERS_IDLE_SECONDS = 600
 
 
 class Decoder:
@@ -34,8 +40,10 @@ class Decoder:
                 pixels = await asyncio.wrap_future(self._pool(0).submit(self._count_pixels, picture))
             except InputError as error:
                 picture = InputError(str(error))  # without its traceback, which would keep the file in memory
-        decoding = self._pool(pixels).submit(decode_batch, [(source, picture)], self._detector)
-        return await asyncio.wrap_future(decoding)
+        decode = _decode_in_worker if pixels > _LARGE else decode_batch
+        return await asyncio.wrap_future(
+            self._pool(pixels).submit(decode, [(source, picture)], self._detector)
+        )
 
     def _pool(self, pixels: int) -> ThreadPoolExecutor:
         return next(pool for most, pool in self._pools.items() if pixels <= most)
@@ -59,3 +67,22 @@ class Decoder:
         if resized > self._max_pixels:
             raise InputError(f"{width} x {height} passes {limit} once it is resized")
         return max(width * height, resized)
+
+
+def _decode_in_worker(shard: list[Found], detector: Detector) -> Batch:
+    """Return `decode_batch` from another process. Pillow holds the GIL to copy a whole WebP or AVIF."""
+    worker = get_reusable_executor(1, timeout=_WORKERS_IDLE_SECONDS, initializer=_ignore_signals)
+    no_weights = SimpleNamespace(
+        shape=detector.shape, preprocessing=detector.preprocessing, description=detector.description
+    )
+    try:
+        return worker.submit(decode_batch, shard, no_weights).result()
+    except BrokenExecutor:
+        error = InputError("cannot be read: its decoder crashed, or ran out of memory")
+        return decode_batch([(source, error) for source, _ in shard], detector)
+
+
+def _ignore_signals() -> None:
+    # A terminal and systemd signal every process, and the server still needs this one as it drains.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_IGN)
