@@ -1,21 +1,18 @@
 # A stage depends on its inputs, its params, and a fingerprint of the code that it runs.
+# Attacked images are never pushed, since some of them evade the detector.
 stages:
   fingerprint:
-    desc: Note which code each stage would run, without comments and docstrings.
+    desc: Note which code and which of your files each stage would use.
     cmd: python -m stages.fingerprint
-    deps: [bater, stages]
-    params: [model.name, served.enabled, train, attack.extra, detector.name, adaptive.attacks, defences.compare,
-             experiments.detectors]
+    always_changed: true
     outs:
       - data/fingerprints: {cache: false}
-      # Links to your own network's files. As outputs they need not exist before the first run.
-      - data/links/factory: {cache: false}
-      - data/links/factory_imports: {cache: false}
 
   check:
     desc: Stop on a bad parameter before any work is done.
     cmd: python -m stages.check
-    deps: [data/fingerprints/check]
+    # It renews factory_files. As an output, DVC would replace the links in that folder with copies.
+    deps: [data/links/factory_files, data/fingerprints/check]
     params:
       - params.yaml:
     outs:
@@ -24,15 +21,16 @@ stages:
   prepare:
     desc: Decode the images, and split them.
     cmd: python -m stages.prepare
-    deps: [data/checked.json, data/links/images, data/links/served_weights, data/links/served_labels,
-           data/links/served_class_names, data/fingerprints/prepare]
+    deps: [data/checked.json, data/links/images, data/links/images_linked_folders, data/links/served_weights,
+           data/links/served_labels, data/links/served_class_names, data/links/factory_files,
+           data/fingerprints/prepare]
     params: [seed, data, served]
     outs: [data/images/train.parquet, data/images/clean.parquet]
 
   train:
     desc: Fit the Bayesian network.
     cmd: python -m stages.train
-    deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train]
+    deps: [data/images/train.parquet, data/links/weights, data/links/factory_files, data/fingerprints/train]
     params: [seed, device, model, served, data.channels, train]
     outs: [models/network, reports/plots/training.json, reports/deviations.parquet]
 
@@ -44,21 +42,22 @@ stages:
     do:
       desc: Attack the held-out images.
       cmd: python -m stages.attack ${key}
-      deps: [data/images/clean.parquet, models/network, "data/fingerprints/attack-${key}"]
+      deps: [data/images/clean.parquet, models/network, data/links/factory_files,
+             "data/fingerprints/attack-${key}"]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.${key}", "${item.reads}"]
-      outs: ["data/images/${key}.parquet"]
+      outs: [{"data/images/${key}.parquet": {push: false}}]
 
   attack_sparse:
     desc: Attack evaluation images in the L1 and L0 norms.
     cmd: python -m stages.attack_sparse
-    deps: [data/images/clean.parquet, models/network, data/fingerprints/attack_sparse]
+    deps: [data/images/clean.parquet, models/network, data/links/factory_files, data/fingerprints/attack_sparse]
     params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.sparse]
-    outs: [data/sparse]
+    outs: [{data/sparse: {push: false}}]
 
   references:
     desc: Sample the activations of training images.
     cmd: python -m stages.references
-    deps: [data/images/train.parquet, models/network, data/fingerprints/references]
+    deps: [data/images/train.parquet, models/network, data/links/factory_files, data/fingerprints/references]
     params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, references, detector.name,
              detector.layers]
     outs: [features/references.parquet, features/projections.safetensors]
@@ -69,7 +68,7 @@ stages:
       desc: Sample the activations of clean or attacked images.
       cmd: python -m stages.sample ${item}
       deps: ["data/images/${item}.parquet", models/network, features/projections.safetensors,
-             data/fingerprints/sample]
+             data/links/factory_files, data/fingerprints/sample]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${item}.parquet"]
 
@@ -88,9 +87,10 @@ stages:
     do:
       desc: Attack the held-out images with one of attack.extra.
       cmd: python -m stages.attack ${key}
-      deps: [data/images/clean.parquet, models/network, "data/fingerprints/attack-${key}"]
+      deps: [data/images/clean.parquet, models/network, data/links/factory_files,
+             "data/fingerprints/attack-${key}"]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.extra.${key}"]
-      outs: ["data/images/${key}.parquet"]
+      outs: [{"data/images/${key}.parquet": {push: false}}]
 
   sample_extra:
     foreach: ${attack.extra}
@@ -98,7 +98,7 @@ stages:
       desc: Sample the activations of its images.
       cmd: python -m stages.sample ${key}
       deps: ["data/images/${key}.parquet", models/network, features/projections.safetensors,
-             data/fingerprints/sample]
+             data/links/factory_files, data/fingerprints/sample]
       params: [seed, device, model.name, sample, detector.name, detector.layers]
       outs: ["features/activations/${key}.parquet"]
 
@@ -115,7 +115,7 @@ stages:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
     deps: [features/distances, features/references.parquet, features/projections.safetensors, models/network,
-           data/images/clean.parquet, data/fingerprints/fit]
+           data/images/clean.parquet, data/links/factory_files, data/fingerprints/fit]
     params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
              features, detector]
     outs: [models/detector, features/added.parquet, reports/layers.parquet]
@@ -125,56 +125,58 @@ stages:
     do:
       desc: Attack the detector, knowing all of it.
       cmd: python -m stages.adaptive ${item}
-      deps: [data/images/clean.parquet, models/detector, "data/fingerprints/adaptive-${item}"]
+      deps: [data/images/clean.parquet, models/detector, data/links/factory_files,
+             "data/fingerprints/adaptive-${item}"]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight]
-      outs: ["data/stress/${item}.parquet"]
+      outs: [{"data/stress/${item}.parquet": {push: false}}]
 
   outside:
     foreach: ${adaptive.outside}
     do:
       desc: Attack the detector with a part of AutoAttack.
       cmd: python -m stages.outside ${item}
-      deps: [data/images/clean.parquet, models/detector, data/fingerprints/outside]
+      deps: [data/images/clean.parquet, models/detector, data/links/factory_files, data/fingerprints/outside]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.outside_steps, adaptive.outside_queries, adaptive.outside_targets]
-      outs: ["data/stress/outside_${item}.parquet"]
+      outs: [{"data/stress/outside_${item}.parquet": {push: false}}]
 
   transfer:
     foreach: ${adaptive.transfer_from}
     do:
       desc: Send the detector examples that were made on another network.
       cmd: python -m stages.transfer ${item}
-      deps: [data/images/clean.parquet, models/detector, "models/defences/${item}",
+      deps: [data/images/clean.parquet, models/detector, "models/defences/${item}", data/links/factory_files,
              data/fingerprints/transfer]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
                adaptive.images, adaptive.steps, adaptive.restarts]
-      outs: ["data/stress/transfer_${item}.parquet"]
+      outs: [{"data/stress/transfer_${item}.parquet": {push: false}}]
 
   harmless:
     desc: Count false alarms under noise, JPEG, blur and changes of brightness.
     cmd: python -m stages.harmless
-    deps: [data/images/clean.parquet, models/detector, data/fingerprints/harmless]
+    deps: [data/images/clean.parquet, models/detector, data/links/factory_files, data/fingerprints/harmless]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits]
     outs: [data/stress/harmless.parquet]
 
   survivors:
     desc: Try every likely target, and then a long run, on the images that have not evaded.
     cmd: python -m stages.survivors
-    deps: [data/images/clean.parquet, models/detector, data/stress, data/fingerprints/survivors]
+    deps: [data/images/clean.parquet, models/detector, data/stress, data/links/factory_files,
+           data/fingerprints/survivors]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
              adaptive.attacks, adaptive.steps, adaptive.targets, adaptive.long_steps]
-    outs: [data/survivors.parquet]
+    outs: [{data/survivors.parquet: {push: false}}]
 
   evaluate:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
     deps: [features/distances, features/bater, models/detector, data/sparse, data/stress,
-           data/survivors.parquet, data/fingerprints/evaluate]
+           data/survivors.parquet, data/links/factory_files, data/fingerprints/evaluate]
     params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.extra, attack.sparse.norms,
              detector, adaptive, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
-           reports/plots/roc.json, reports/plots/scores.json]
+           reports/plots/roc.json, reports/plots/scores.json, reports/provenance.json]
     metrics:
       - reports/metrics.json: {cache: false}
 
@@ -184,7 +186,7 @@ stages:
     do:
       desc: Fit and judge another detector on the same network and images.
       cmd: python -m stages.compare ${item}
-      deps: [data/images, models/network, "data/fingerprints/compare-${item}"]
+      deps: [data/images, models/network, data/links/factory_files, "data/fingerprints/compare-${item}"]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra,
                attack.eps, attack.round_to_8_bits, attack.batch_size]
       outs: ["reports/tables/detectors/${item}.parquet"]
@@ -195,7 +197,7 @@ stages:
       desc: Judge BATer with another number of passes.
       cmd: python -m stages.passes ${item}
       deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
-             data/fingerprints/passes]
+             data/links/factory_files, data/fingerprints/passes]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
                attack.round_to_8_bits, attack.batch_size]
       outs: ["reports/tables/passes/${item}.parquet"]
@@ -205,7 +207,8 @@ stages:
     do:
       desc: Train the network without weight noise.
       cmd: python -m stages.train_twin
-      deps: [data/images/train.parquet, data/links/weights, data/fingerprints/train_twin]
+      deps: [data/images/train.parquet, data/links/weights, data/links/factory_files,
+             data/fingerprints/train_twin]
       params: [seed, device, model, served, train]
       outs: [models/twin]
 
@@ -214,9 +217,9 @@ stages:
     do:
       desc: Attack that deterministic baseline with PGD.
       cmd: python -m stages.attack_twin
-      deps: [data/images/clean.parquet, models/twin, data/fingerprints/attack_twin]
+      deps: [data/images/clean.parquet, models/twin, data/links/factory_files, data/fingerprints/attack_twin]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.pgd, attack.eps]
-      outs: [data/twin/pgd.parquet]
+      outs: [{data/twin/pgd.parquet: {push: false}}]
 
   compare_twin:
     foreach: ${experiments.networks}
@@ -224,7 +227,8 @@ stages:
       desc: Judge BATer on the network and on its deterministic baseline, class by class.
       cmd: python -m stages.compare_twin
       deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet,
-             data/twin/pgd.parquet, models/twin, models/network, data/fingerprints/compare_twin]
+             data/twin/pgd.parquet, models/twin, models/network, data/links/factory_files,
+             data/fingerprints/compare_twin]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
                attack.round_to_8_bits, attack.batch_size]
       outs: [reports/tables/networks/twin.parquet]
@@ -234,7 +238,7 @@ stages:
     do:
       desc: Check that weight noise does not shrink an attack's effect.
       cmd: python -m stages.proposition ${item}
-      deps: [data/images/clean.parquet, data/images/pgd.parquet, models/network,
+      deps: [data/images/clean.parquet, data/images/pgd.parquet, models/network, data/links/factory_files,
              data/fingerprints/proposition]
       params: [seed, device, model.name]
       outs: ["reports/tables/noise_scales/${item}.parquet"]
@@ -244,7 +248,8 @@ stages:
     do:
       desc: Repeat the adaptive attacks with another budget.
       cmd: python -m stages.evasion ${item}
-      deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/fingerprints/evasion]
+      deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/links/factory_files,
+             data/fingerprints/evasion]
       params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive.attacks,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight,
                adaptive.targets, adaptive.long_steps, evaluate]
@@ -256,7 +261,7 @@ stages:
       desc: Measure evasion against the false-alarm rate.
       cmd: python -m stages.evasion_curve ${item}
       deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/stress,
-             data/survivors.parquet, data/fingerprints/evasion_curve]
+             data/survivors.parquet, data/links/factory_files, data/fingerprints/evasion_curve]
       params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, adaptive]
       outs: ["reports/tables/evasion_curve/${item}.parquet"]
 
@@ -265,7 +270,7 @@ stages:
     do:
       desc: Calibrate and save a detector that answers by the votes of noisy copies.
       cmd: python -m stages.smooth ${item}
-      deps: [data/images/clean.parquet, models/network, data/fingerprints/smooth]
+      deps: [data/images/clean.parquet, models/network, data/links/factory_files, data/fingerprints/smooth]
       params: [seed, device, model.name, sample.passes, detector.fpr, certify.votes]
       outs: ["models/smoothed/${item}"]
 
@@ -274,7 +279,8 @@ stages:
     do:
       desc: Certify that detector against L2 attacks, and attack it.
       cmd: python -m stages.certify ${item}
-      deps: [data/images/clean.parquet, "models/smoothed/${item}", data/fingerprints/certify]
+      deps: [data/images/clean.parquet, "models/smoothed/${item}", data/links/factory_files,
+             data/fingerprints/certify]
       params: [seed, device, model.name, certify.draws, certify.alpha, certify.radii, certify.images,
                certify.attack_steps, certify.attack_draws]
       outs: ["reports/tables/smoothing/${item}.parquet"]
@@ -286,14 +292,14 @@ stages:
       cmd: python -m stages.audit ${item}
       deps: [features/distances, features/added.parquet, models/detector, data/fingerprints/audit]
       params: [attack.extra, detector, audit]
-      outs: ["reports/tables/audits/${item}.parquet"]
+      outs: [{"reports/tables/audits/${item}.parquet": {push: false}}]
 
   train_defence:
     foreach: ${defences.compare}
     do:
       desc: Train one defence's network.
       cmd: python -m stages.train_defence ${key}
-      deps: [data/images/train.parquet, models/network, data/links/weights,
+      deps: [data/images/train.parquet, models/network, data/links/weights, data/links/factory_files,
              "data/fingerprints/train_defence-${key}"]
       params: [seed, device, model, served, train, "defences.compare.${key}"]
       outs: ["models/defences/${key}"]
@@ -304,7 +310,8 @@ stages:
       desc: Attack and measure it.
       cmd: python -m stages.defence ${key}
       deps: [data/images/train.parquet, data/images/clean.parquet, "models/defences/${key}",
-             data/links/outliers, "data/fingerprints/defence-${key}"]
+             data/links/outliers, data/links/outliers_linked_folders, data/links/factory_files,
+             "data/fingerprints/defence-${key}"]
       params: [seed, device, model.name, train, sample.passes, detector.fpr, attack.eps, attack.round_to_8_bits,
                attack.batch_size, adaptive.attacks, adaptive.images, adaptive.steps, adaptive.restarts,
                adaptive.queries, adaptive.joint_weight, "defences.compare.${key}", defences.images, defences.eps,
@@ -312,15 +319,17 @@ stages:
       outs: ["reports/tables/defences/${key}.parquet"]
 
   report:
-    desc: Draw the figures, and write the page.
+    desc: Draw the figures, and write the two pages.
     cmd: python -m stages.report
-    deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet,
-           reports/layers.parquet, reports/deviations.parquet, reports/plots/training.json, models/detector,
+    deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet, reports/layers.parquet,
+           reports/deviations.parquet, reports/plots/training.json, models/detector,
            features/references.parquet, features/activations, features/distances, data/images, data/sparse,
-           data/stress, data/survivors.parquet, reports/tables, data/fingerprints/report]
+           data/stress, data/survivors.parquet, reports/tables, data/links/factory_files,
+           data/fingerprints/report]
     params: [device, model.name, attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside,
              adaptive.transfer_from, defences.compare, experiments]
-    outs: [reports/figures, reports/report.html]
+    outs: [reports/figures, reports/report.html, {reports/private: {push: false}},
+           {reports/private.html: {push: false}}]
 
 plots:
   - reports/plots/roc.json:

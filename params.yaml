@@ -58,7 +58,7 @@ train:
   channel:  # the threat model that training hardens the network against
     kind: identity  # or gaussian, one_step, noisy_step, many_step, generator, mixture
     norm: linf  # or l2
-    eps: 0.3
+    eps: auto  # follows attack.eps; or a number
     steps: 8
     noise: 0.0
     sees_label: true

@@ -26,7 +26,7 @@ def least(*arguments: str) -> float:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    run_python(["-m", "dvc", "status", "--quiet"])  # fails unless there is nothing to rerun
+    run_python(["-m", "dvc", "repro"])  # so that there is nothing to rerun
     torch = least("-c", "import torch")
     print(f"`import torch` takes {torch:.1f} s\n\n| what | against `import torch` |\n|---|---|")
     print(f"| `dvc repro`, with nothing to do | {least('-m', 'dvc', 'repro') / torch:.2f}x |")

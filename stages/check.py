@@ -7,12 +7,14 @@ reruns because of it.
 from bater.core.storage import versioned, write_json
 from bater.defences.outliers import require_outliers
 from bater.project.checks import check_choices, check_served, check_training, smoothing_warning
-from bater.project.links import link
+from bater.project.links import link_factory_files
+from bater.project.opened import RecordingFactory
 from bater.settings import Settings
 from stages import paths
-from stages.inputs import link_images, locate
+from stages.inputs import locate
+from stages.links import link_inputs
 from stages.network import factory_of
-from stages.outliers import link_outliers
+from stages.outliers import locate_outliers
 from stages.runner import run
 
 
@@ -21,15 +23,17 @@ def check(settings: Settings) -> None:
     check_choices(settings)
     if warning := smoothing_warning(settings):
         print(warning)
-    images, weights = link_images(settings.data.path), link("weights", locate(model.weights))
-    require_outliers(settings.defences.outliers, link_outliers(settings.defences.outliers))
+    link_inputs(settings)
+    images, weights = locate(settings.data.path), locate(model.weights)
+    require_outliers(settings.defences.outliers, locate_outliers(settings.defences.outliers))
     labels, class_names = locate(served.labels), locate(served.class_names)
-    for name, path in {"weights": weights, "labels": labels, "class_names": class_names}.items():
-        link(f"served_{name}", path if served.enabled else None)
+    own = factory_of(model.name)
+    factory = None if own is None else RecordingFactory(own)
     if served.enabled:
-        check_served(settings, images, weights, factory_of(model.name), labels, class_names)
+        check_served(settings, images, weights, factory, labels, class_names)
     else:
-        check_training(settings, images, weights, factory_of(model.name))
+        check_training(settings, images, weights, factory)
+    link_factory_files([] if factory is None else factory.files)
     # `prepare` runs a served model, and no other. So it learns of that model's parameters through this file.
     write_json(
         paths.CHECKED,

@@ -14,7 +14,7 @@ from bater.defences.wording import describe
 from bater.settings import Settings
 from stages import paths
 from stages.network import trained_network
-from stages.outliers import link_outliers
+from stages.outliers import locate_outliers
 from stages.runner import run
 
 
@@ -24,7 +24,7 @@ def defence(settings: Settings, name: str) -> None:
     network, training = trained_network(settings, paths.defence_network(name)), own.training(settings.train)
     model, device = build_defence(own, network, train, settings.sample.passes, seed), network.device
     images, labels = first_images(clean, EVALUATION, shared.images, device)
-    path, outliers = link_outliers(shared.outliers), None
+    path, outliers = locate_outliers(shared.outliers), None
     if shared.outliers:
         outliers = to_unit_range(
             read_outliers(shared.outliers, path, len(images), clean.info.shape, seed), device

@@ -19,6 +19,7 @@ from bater.evaluation.metrics import (
     single_attack_metrics,
     with_scanned,
 )
+from bater.project.provenance import write_provenance
 from bater.settings import Settings
 from stages import paths
 from stages.detector import saved_detector
@@ -58,6 +59,7 @@ def evaluate(settings: Settings) -> None:
     corrupted = StoredTable(paths.CORRUPTIONS).read().to_pandas()
     results["harmless"] = corruption_metrics(corrupted, calibration, fitted_corruptions(settings.detector))
     write_json(paths.METRICS, versioned(results))
+    write_provenance()
 
 
 if __name__ == "__main__":

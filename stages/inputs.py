@@ -1,14 +1,8 @@
-"""The user's own files, which params.yaml names.
-
-dvc.yaml cannot depend on a path that may be empty. It depends on fixed links to them instead, and where
-a parameter is empty the link is a constant file.
-"""
+"""The user's own files, which params.yaml names."""
 
 import os
 from pathlib import Path
 
-from bater.core.errors import InputError
-from bater.project import links
 from bater.project.fingerprints import Fingerprints
 from bater.settings import Settings
 
@@ -26,19 +20,3 @@ def locate(value: str) -> Path | None:
 def fingerprints(settings: Settings) -> Fingerprints:
     """The stages' fingerprints, which take in the user's network file if model.name names one."""
     return Fingerprints(settings, locate(settings.model.name.rpartition(":")[0]))
-
-
-def link_images(value: str) -> Path | None:
-    path = locate(value)
-    if path is not None and links.FOLDER.resolve().is_relative_to(path.resolve()):
-        raise InputError(
-            f"data.path is {value}, which would hold the workflow's own outputs. "
-            "Keep the images in a folder of their own, such as images/."
-        )
-    return links.link("images", path)
-
-
-def unwatched_folders(root: Path) -> list[Path]:
-    """The links to folders below the root, which bater follows and DVC does not."""
-    below = (Path(parent, name) for parent, folders, _ in os.walk(root) for name in folders)
-    return sorted(folder for folder in below if folder.is_symlink())

@@ -4,26 +4,20 @@ from collections import Counter
 from importlib import import_module
 
 from bater.core.console import set_up_console
-from bater.core.errors import listing
 from bater.data.prepare import prepare as prepare_source
 from bater.data.readers.layouts import open_source
 from bater.data.readers.named import BUILT_IN
 from bater.settings import Settings
 from stages import paths
-from stages.inputs import link_images, unwatched_folders
+from stages.inputs import locate
 from stages.runner import run
 
 
 def prepare(settings: Settings) -> None:
     data = settings.data
-    path = link_images(data.path)
+    path = locate(data.path)
     # Setting data.path alone must not label the user's images as the built-in digits.
     name = "custom" if path is not None and data.name == BUILT_IN else data.name
-    if path is not None and (linked := unwatched_folders(path)):
-        print(
-            f"warning: DVC does not see changes inside the linked folders {listing(linked, 3)}. "
-            "After one, run `dvc repro --force prepare`, then `dvc repro`."
-        )
     if settings.served.enabled:
         # By name, so that no other run's fingerprint takes in the networks' code.
         import_module("stages.prepare_served").prepare_served(settings, name, path)

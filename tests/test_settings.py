@@ -9,6 +9,7 @@ from dvc.utils.hydra import apply_overrides
 from dvc.utils.serialize import load_yaml
 
 from bater.core.errors import InputError
+from bater.project import presets
 from bater.settings import Settings, parse_settings
 
 ROOT = Path(__file__).parents[1]
@@ -69,6 +70,7 @@ def test_every_parameter_is_documented():
         ({"train": {"channel": {"kind": "many_step", "eps": 8}}}, "eps is at most 1"),
         ({"train": {"channel": {"kind": "mixture"}}}, "lists its threat models under parts"),
         ({"defences": {"compare": {"a": {"stored": 5}}}}, "stored is for predict: onpure or offpure"),
+        ({"train": {"channel": {"kind": "one_step", "norm": "l2"}}}, "with the norm l2, set eps"),
         ({"train": {"channel": {"eps": 0.1}}}, "eps does nothing in the kind identity"),
         ({"train": {"channel": {"kind": "mixture", "norm": "l2", "parts": [{}]}}}, "Set it in each part"),
         ({"train": {"channel": "many_step"}}, "train.channel: write it as {KEY: VALUE}"),
@@ -82,6 +84,30 @@ def test_every_parameter_is_documented():
 def test_a_bad_value_is_named(values, message):
     with pytest.raises(InputError, match=re.escape(message)):
         parse_settings(values)
+
+
+def test_a_key_that_is_left_out_has_the_value_that_a_new_project_shows():
+    assert parse_settings({}) == parse_settings(presets.values(presets.BASE))
+    assert parse_settings({"train": {"epochs": 3}}).train.deviations == "auto"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [({}, 4 / 255), ({"eps": "auto"}, 4 / 255), ({"eps": 0.3}, 0.3)]
+)
+def test_a_threat_model_follows_attack_eps_unless_it_has_its_own(given, expected):
+    channel = {"kind": "many_step", **given}
+    mixture = {"kind": "mixture", "parts": [{}, channel]}
+    compare = {
+        "mixed": {"train": {"channel": mixture}},
+        "pure": {"predict": "onpure", "channel": channel | {"noise": 0.1}},
+        "plain": {},
+    }
+    settings = parse_settings(
+        {"attack": {"eps": "4/255"}, "train": {"channel": channel}, "defences": {"compare": compare}}
+    )
+    mixed, pure, plain = settings.defences.compare.values()
+    assert settings.train.channel.eps == mixed.train.channel.parts[1].eps == pure.channel.eps == expected
+    assert not plain.trains
 
 
 def test_values_are_taken_as_people_type_them():

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from bater.core.errors import InputError
 from bater.project import params, presets
@@ -30,6 +31,12 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _is_edited(values: dict[str, Any]) -> bool:
+    """Whether the values are those of no preset. The device does not count, since it stays."""
+    unedited = (presets.values(name) | {"device": values.get("device")} for name in presets.purposes())
+    return values not in unedited
+
+
 def _apply(name: str, data: Path | None, project: Path) -> list[str]:
     values = presets.values(name)
     require_project(project)
@@ -46,6 +53,8 @@ def _apply(name: str, data: Path | None, project: Path) -> list[str]:
     with editing() as edits:
         if old is None and file.exists():
             lines.append(f"{file.name} could not be parsed. It is kept as {edits.back_up(file).name}.")
+        elif old is not None and _is_edited(old):
+            lines.append(f"Your values are kept in {edits.back_up(file).name}.")
         edits.write(file, params.text_for(values, None if old is None else file.read_text("utf-8")))
         if images is not None:
             images.make(project, edits)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bater.core.errors import InputError, did_you_mean
-from bater.project import fingerprints, graph, links, packaged
+from bater.project import fingerprints, graph, packaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,17 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = [graph.LINK_STAGE, *packaged.scripts()]
+    names = packaged.scripts()
     if args.name not in names:
         raise InputError(
             f"There is no stage {args.name!r}.{did_you_mean(args.name, names)} "
-            f"The stages are {', '.join(names)}."
+            f"The stages are {', '.join(names)}. For an old dvc.yaml, run `bater init . --upgrade`."
         )
     if not Path("params.yaml").is_file():
         raise InputError("There is no params.yaml here. Run this in a project's top folder.")
-    if args.name == graph.LINK_STAGE:
-        links.link_installation()
-        return 0
     arguments = args.arguments
     if args.name == fingerprints.SCRIPT:
         graph.require_current(" ".join(arguments))

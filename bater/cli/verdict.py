@@ -10,12 +10,13 @@ from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.core.storage import parse_versioned
 from bater.project import params
+from bater.project.gate import require_current_metrics
+from bater.project.provenance import METRICS
 from bater.project.staleness import changes_since
 from bater.report.criteria import Grade
 from bater.report.verdict import QUESTIONS, Verdict, verdict
 
 EXIT_MET, EXIT_NOT_MET = 0, 1
-METRICS = Path("reports/metrics.json")
 _OVERALL = ("overall", "grade")
 # A grade meets a requirement of its own rank or a lower one.
 _RANKS = {"bad": 0, "unknown": 1, "mixed": 2, "good": 3}
@@ -56,12 +57,21 @@ def run(args: Namespace) -> int:
 def _verdict(args: Namespace) -> int:
     path = args.metrics or METRICS
     judged = _read(path)
-    project = path.resolve().parents[1] if path.resolve().parts[-2:] == METRICS.parts else None
-    if project and (changed := changes_since(METRICS.as_posix(), project)):
-        stale = f"The results are older than the change to {listing(changed)}. Run `dvc repro`."
-        if args.require:
-            raise InputError(stale)
-        print(f"warning: {stale}", file=sys.stderr)
+    # As given first, since reports/ may be a link to another disk.
+    places = (each for each in (path.absolute(), path.resolve()) if each.parts[-2:] == METRICS.parts)
+    project = next((each.parents[1] for each in places), None)
+    if args.require:
+        if project is None:
+            raise InputError(
+                f"{path} lies in no project, so nothing ties it to a detector. With --require, name a "
+                f"project's {METRICS}."
+            )
+        require_current_metrics(project)
+    elif project and (changed := changes_since(METRICS.as_posix(), project)):
+        print(
+            f"warning: The results are older than the change to {listing(changed)}. Run `dvc repro`.",
+            file=sys.stderr,
+        )
     print(json.dumps(judged.as_json(), indent=2) if args.json else judged.as_text())
     grades = {name: found.grade for name, found in judged.findings.items()} | dict.fromkeys(
         _OVERALL, judged.grade

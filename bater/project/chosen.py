@@ -54,6 +54,14 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
     return None
 
 
+def training_budgets(script: str, argument: str, settings: Settings) -> list[float]:
+    """Return the budget of each attack that this stage trains against."""
+    if script not in ("train", "train_twin", "train_defence"):
+        return []
+    train = settings.defences.compare[argument].training(settings.train) if argument else settings.train
+    return [attack.eps for attack in train.channel.attacks]
+
+
 def optional_modules(module: str, settings: Settings) -> list[str]:
     """What a module that is no registry imports by name, under these settings."""
     return ["stages.prepare_served"] if module == "stages.prepare" and settings.served.enabled else []

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from bater.core.storage import replacing
-from bater.project import links, packaged
-from bater.project.chosen import chosen_modules, optional_modules, stage_arguments
+from bater.project import packaged
+from bater.project.chosen import chosen_modules, optional_modules, stage_arguments, training_budgets
 from bater.project.imports import import_closure, imported_names
 from bater.project.syntax import digest_of, parse
 from bater.settings import Settings
@@ -30,7 +30,10 @@ class Fingerprints:
     def of(self, script: str, argument: str = "") -> str:
         """A line for each file that the stage runs, with a digest. For Python it is that of the syntax."""
         files = self.files(script, argument)
-        return "".join(f"{_digest(files[label])}  {label}\n" for label in sorted(files))
+        lines = [f"{_digest(files[label])}  {label}\n" for label in sorted(files)]
+        # They may follow attack.eps, and dvc.yaml cannot depend on a parameter only at times.
+        lines += [f"{eps}  channel.eps\n" for eps in training_budgets(script, argument, self.settings)]
+        return "".join(lines)
 
     def files(self, script: str, argument: str = "") -> dict[str, Path]:
         """What the stage imports or loads by name, those packages' templates, and the user's network."""
@@ -48,24 +51,16 @@ class Fingerprints:
         return files | self._users_files() if _CALLS_FACTORY in files else files
 
     def write(self) -> None:
-        """Write each stage's fingerprint, and the links through which DVC watches the code behind them."""
+        """Write each stage's fingerprint."""
         with replacing(FOLDER) as folder:
             folder.mkdir()
             for name, (script, argument) in self._stages().items():
                 (folder / name).write_text(self.of(script, argument), "utf-8")
-        imported = self._users_files()
-        links.link("factory", imported.pop(_FACTORY, None))
-        with replacing(imports := links.FOLDER / "factory_imports") as folder:
-            links.link("not-empty", None, folder)  # DVC warns of an empty folder
-            for label, file in imported.items():
-                links.link(label, file, folder, imports)
-        if packaged.root() != Path.cwd():
-            links.link_installation()
 
     def refresh(self, script: str, argument: str = "") -> None:
         """Write all again if this stage is about to run other code than its fingerprint says.
 
-        That happens after an edit during a run, with `dvc repro --single-item`, or in another environment.
+        That happens after an edit during a run, or with `dvc repro --single-item`.
         DVC would otherwise record the result under the old fingerprint.
         """
         argument = argument if argument in stage_arguments(script, self.settings) else ""

@@ -8,15 +8,16 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from bater.core.errors import InputError
-from bater.project import fingerprints, links, packaged
-from bater.project.documents import as_document, read, read_plain, render
+from bater.project import fingerprints, packaged
+from bater.project.documents import read, read_plain, render
 
 FILE = "dvc.yaml"
-LINK_STAGE = "link"
+# It goes up when a key that is left out of params.yaml gets another meaning.
+DEFAULTS = 2
 
 _COMMAND = "python -m bater stage"
 _HEADER = """\
-# Written by `bater init`. `bater init . --upgrade` writes it again, and keeps only the stages that you added.
+# Written by `bater init`. `bater init . --upgrade` writes it again, and keeps only what you added.
 """
 
 
@@ -49,16 +50,6 @@ def _for_a_project() -> Any:
     pipeline = read(packaged.read(FILE))
     for body in bodies(pipeline).values():
         body["cmd"] = packaged.STAGE_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
-    code = [(links.FOLDER / name).as_posix() for name in links.installed_code()]
-    pipeline["stages"][fingerprints.SCRIPT]["deps"] = as_document(code)
-    linking = {
-        "desc": "Link to the installed bater, so that DVC can watch its code.",
-        "cmd": f"{_COMMAND} {LINK_STAGE}",
-        # A file behind the link, since DVC fails on an output that is a link to nowhere. It persists, or
-        # DVC would delete it.
-        "outs": [{f"{code[0]}/py.typed": {"cache": False, "persist": True}}],
-    }
-    pipeline["stages"].insert(0, LINK_STAGE, linking)
     for options in _plots(pipeline):
         options["template"] = _template_copy(options["template"])
     return pipeline
@@ -82,29 +73,40 @@ def require_current(project_version: str) -> None:
         )
 
 
-def generate(added_stages: Mapping[str, Any] | None = None) -> str:
-    """The text of a project's dvc.yaml, with the user's own stages at its end."""
-    pipeline = _for_a_project()
+def generate(old: Mapping[str, Any] | None = None) -> str:
+    """Return the text of a project's dvc.yaml, with whatever the user added to the `old` one."""
+    pipeline, old = _for_a_project(), old or {}
+    first = pipeline["stages"][fingerprints.SCRIPT]
     # The version is an argument, and not worked out from the project's file, so that users can add stages.
-    pipeline["stages"][fingerprints.SCRIPT]["cmd"] += f" {version()}"
-    pipeline["stages"].update(added_stages or {})
+    first["cmd"] += f" {version()}"
+    first["meta"] = {"defaults": DEFAULTS}
+    for name, stage in old.get("stages", {}).items():
+        if _COMMAND not in str(stage.get("do", stage).get("cmd")):
+            pipeline["stages"][name] = stage
+    ours = {_path_of(plot) for plot in pipeline["plots"]}
+    pipeline["plots"] += [plot for plot in old.get("plots", []) if _path_of(plot) not in ours]
+    pipeline.update({section: old[section] for section in old if section not in pipeline})
     return _HEADER + render(pipeline)
+
+
+def defaults_of(pipeline: Mapping[str, Any]) -> int:
+    """Return the edition of the defaults that a project's params.yaml was written for."""
+    return pipeline.get("stages", {}).get(fingerprints.SCRIPT, {}).get("meta", {}).get("defaults", 1)
 
 
 def is_generated(text: str) -> bool:
     return f"{_COMMAND} {fingerprints.SCRIPT}" in text
 
 
-def added_stages(pipeline: Mapping[str, Any]) -> dict[str, Any]:
-    """The stages of a project's dvc.yaml that the user wrote."""
-    own = [name for name, body in bodies(pipeline).items() if _COMMAND not in str(body.get("cmd"))]
-    return {name: pipeline["stages"][name] for name in own}
+def _path_of(entry: str | Mapping[str, Any]) -> str:
+    """Return the path in an entry of dvc.yaml, which may come with options."""
+    return entry if isinstance(entry, str) else next(iter(entry))
 
 
 def paths(*kinds: str) -> list[str]:
     """The paths under these keys of any stage in a project. A `${...}` in one becomes `*`."""
     found = [
-        re.sub(r"\$\{[^}]*\}", "*", entry if isinstance(entry, str) else next(iter(entry)))
+        re.sub(r"\$\{[^}]*\}", "*", _path_of(entry))
         for body in bodies(_for_a_project()).values()
         for kind in kinds
         for entry in body.get(kind, [])
@@ -114,8 +116,5 @@ def paths(*kinds: str) -> list[str]:
 
 def workflow_paths() -> list[str]:
     """Every path that the workflow writes. The deps count too, since some are links that a stage makes."""
-    linked = {(links.FOLDER / name).as_posix() for name in links.installed_code()}
-    found = [
-        path for path in paths("deps", "outs", "metrics", "plots") if path.rpartition("/")[0] not in linked
-    ]
+    found = paths("deps", "outs", "metrics", "plots")
     return [path for path in found if not any(other.startswith(f"{path}/") for other in found)]

@@ -1,12 +1,17 @@
 """Links at fixed paths, through which dvc.yaml depends on files whose own paths vary."""
 
 import os
+import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from bater.project import packaged
+from bater.core.errors import InputError
+from bater.core.storage import replacing, write_text
+from bater.project.hashes import dvc_hash
 
 FOLDER = Path("data/links")
+FACTORY_FILES = FOLDER / "factory_files"
 
 
 def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path | None = None) -> Path | None:
@@ -24,21 +29,45 @@ def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path |
         project = os.path.relpath(Path.cwd(), ((moved_to or folder) / name).parent.resolve())
         new.symlink_to(project / target.absolute().relative_to(Path.cwd()), target.is_dir())
     else:
-        new.symlink_to(target.resolve(), target.is_dir())
+        new.symlink_to(target.absolute(), target.is_dir())
     new.replace(path)
     return target
 
 
-def link_installation() -> None:
-    """Point a project's links to its code at the bater that is running."""
-    for name, target in installed_code().items():
-        link(name, target)
+def link_factory_files(files: Sequence[Path]) -> None:
+    """Link to the files that the user's factory reads. They are numbered, since their names may clash."""
+    with replacing(FACTORY_FILES) as folder:
+        link("not-empty", None, folder)  # DVC warns of an empty folder
+        for number, file in enumerate(files):
+            link(f"{number}-{file.name}", file, folder, FACTORY_FILES)
 
 
-def installed_code() -> dict[str, Path]:
-    """The installed code, by the name of a project's link to each part."""
-    return {
-        "bater": packaged.PACKAGE,
-        "stages": packaged.root() / "stages",
-        "pipeline": packaged.root() / "dvc.yaml",
-    }
+def hash_linked_folders(name: str, root: Path | None) -> None:
+    """Write the hash of each linked folder below `root`. bater follows such links, but DVC does not."""
+    lines = [
+        f"{dvc_hash(folder, Path(), remember=True)}  {folder.relative_to(root).as_posix()!a}\n"
+        for folder in (_linked_folders(root) if root else ())
+    ]
+    write_text(FOLDER / name, "".join(lines) or "none\n")
+
+
+def _linked_folders(root: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, files in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # links can form a cycle
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in files:
+            require_target(Path(parent, name))
+        yield from filter(Path.is_symlink, (Path(parent, name) for name in folders))
+
+
+def require_target(path: Path) -> None:
+    """Refuse a link that leads nowhere, on which DVC would fail without naming a remedy."""
+    if path.is_symlink() and not path.exists():
+        raise InputError(
+            f"{path} is a link to {path.readlink()}, which does not exist. Mount or restore that, or point "
+            f"the link at the new place: ln -sfn NEW_PATH {shlex.quote(str(path))}"
+        )

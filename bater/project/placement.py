@@ -9,8 +9,6 @@ from bater.project import graph, ignores
 from bater.project.edits import Edits, numbered
 
 _LINK_NAME = "images"
-# The stage that writes this also tells DVC where data.path leads.
-CHECKED = "data/checked.json"
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,6 @@ class Placement:
         if self.target is not None and not link.is_symlink():
             edits.claim(link)
             link.symlink_to(self.target, self.target.is_dir())
-            # A deleted link of this name may have led elsewhere, and params.yaml would not show it.
-            (project / CHECKED).unlink(missing_ok=True)
 
 
 def place(

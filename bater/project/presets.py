@@ -9,11 +9,6 @@ from bater.project.documents import overlay, read_plain
 from bater.settings import Settings
 
 BASE = "mnist-5k"
-# Where a project starts from other values than a `Settings()` has, or spells them otherwise.
-_PROJECT_DEFAULTS = {
-    "train": {"deviations": "auto"},
-    "detector": {"name": "invariant_fast", "rules": "per_attack", "layers": "auto", "corruptions": "auto"},
-}
 
 
 def _files() -> dict[str, Path]:
@@ -32,8 +27,7 @@ def text(name: str) -> str:
 def values(name: str) -> dict[str, Any]:
     """Every parameter's value in this preset."""
     # Not from the packaged params.yaml, which in a checkout holds the user's latest experiment.
-    defaults = overlay(Settings().model_dump(), _PROJECT_DEFAULTS)
-    return overlay(defaults, read_plain(text(name)) or {})
+    return overlay(Settings().model_dump(), read_plain(text(name)) or {})
 
 
 def purposes() -> dict[str, str]:

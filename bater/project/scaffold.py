@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError, listing
-from bater.project import graph, ignores, links, packaged, params, presets, repository
+from bater.project import graph, ignores, packaged, params, presets, repository
 from bater.project.documents import overlay
 from bater.project.edits import Edits, editing
+from bater.project.migration import with_first_defaults
 from bater.project.placement import Placement
 from bater.settings import parse_settings
 
@@ -69,9 +70,10 @@ def upgrade(project: Path) -> list[str]:
     old = params.read_values(params_file) if params_file.exists() else None
     if old is None:
         raise InputError(f"{params_file} is missing or is not valid YAML. Repair it, or run `bater preset`.")
-    values = overlay(presets.values(presets.BASE), old)
     pipeline = params.read_values(pipeline_file) or {}
-    text = graph.generate(graph.added_stages(pipeline) if "stages" in pipeline else {})
+    text = graph.generate(pipeline)
+    explicit = old if graph.defaults_of(pipeline) == graph.DEFAULTS else with_first_defaults(old)
+    values = overlay(presets.values(presets.BASE), explicit)
 
     notes = []
     with editing() as edits:
@@ -84,9 +86,6 @@ def upgrade(project: Path) -> list[str]:
         if not in_checkout:
             _write_ignores(project, edits)
             _write_templates(project, edits)
-    # So that the next run looks at this installation, even if the last one used another that is still there.
-    for name in links.installed_code():
-        (project / links.FOLDER / name).unlink(missing_ok=True)
     try:
         parse_settings(values)
     except InputError as error:

@@ -46,7 +46,7 @@ def changes_since(output: str, project: Path) -> list[str]:
     }
     if output not in makers:
         return []
-    changed = [output] if dvc_hash(project / output, project) != makers[output][1] else []
+    changed = [output] if _differs(output, makers[output][1], project) else []
     waiting, seen = [output], {output}
     while waiting:
         stage = makers[waiting.pop()][0]
@@ -56,11 +56,18 @@ def changes_since(output: str, project: Path) -> list[str]:
             if path in makers:
                 changed += [path] if dep.get("md5") != makers[path][1] else []
             elif path in _HASHED and (project / path).exists():
-                changed += [path] if dep.get("md5") != dvc_hash(project / path, project) else []
+                changed += [path] if _differs(path, dep.get("md5"), project) else []
             new = {made for made in makers if PurePosixPath(made).is_relative_to(path)} - seen
             waiting += sorted(new)
             seen |= new
     return list(dict.fromkeys(changed))
+
+
+def _differs(path: str, recorded: str | None, project: Path) -> bool:
+    try:
+        return dvc_hash(project / path, project) != recorded
+    except FileNotFoundError:  # or a file that it links to
+        return True
 
 
 def _has_attack(values: Mapping[str, Any], name: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter
 
 from bater.core.errors import InputError
 from bater.settings.base import (
@@ -64,18 +64,17 @@ class RefitSettings(Section):
 
 
 class DetectorSettings(Section):
-    # A caller who leaves out `name` and `rules` gets BATer as published. A new project does not.
-    name: str = "bater"
+    name: str = "invariant_fast"
     # `auto` is held as the empty list.
-    layers: Annotated[list[Name], BeforeValidator(_layer_names)] = Field(default=[])
-    rules: Literal["one", "per_attack", "clean_only"] = "one"
+    layers: Annotated[
+        list[Name], BeforeValidator(_layer_names), PlainSerializer(lambda names: names or "auto")
+    ] = Field(default=[])
+    rules: Literal["one", "per_attack", "clean_only"] = "per_attack"
     evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[Real, Field(gt=0, le=1)] = 0.25
-    corruptions: Annotated[list[Corruption] | Literal["auto"], PlainValidator(_corruptions)] = Field(
-        default=[]
-    )
+    corruptions: Annotated[list[Corruption] | Literal["auto"], PlainValidator(_corruptions)] = "auto"
     fpr: Share = 0.05
     refit: RefitSettings = RefitSettings()
 

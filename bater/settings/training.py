@@ -1,8 +1,8 @@
 """Settings of training, and of the threat model that it may train against."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from bater.settings.base import Count, CountOrZero, NonNegative, Norm, Positive, Real, Section
 
@@ -24,6 +24,17 @@ class ThreatModelSettings(Section):
     share: Positive = 1.0
     parts: list["ThreatModelSettings"] = Field(default=[])
 
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_leaves_eps_unset(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("eps") == "auto":
+            return {key: value for key, value in values.items() if key != "eps"}
+        return values
+
+    @field_serializer("eps")
+    def _unset_eps_is_auto(self, eps: float) -> float | str:
+        return eps if "eps" in self.model_fields_set else "auto"
+
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
         if (self.kind == "mixture") != bool(self.parts):
@@ -39,8 +50,12 @@ class ThreatModelSettings(Section):
                 advice = "Set it in each part" if self.parts else "Choose a kind that attacks"
                 raise ValueError(
                     f"{key} does nothing in the kind {self.kind}. "
-                    f"{advice}, or leave {key} at {str(default).lower()}"
+                    f"{advice}, or leave {key} at {'auto' if key == 'eps' else str(default).lower()}"
                 )
+        if self.norm == "l2" and "eps" not in self.model_fields_set:
+            raise ValueError(
+                "with the norm l2, set eps. It cannot follow attack.eps, which is an L-inf budget"
+            )
         if self.norm == "linf" and self.eps > 1:
             raise ValueError("pixels lie in [0, 1], so with the norm linf, eps is at most 1")
         return self
@@ -66,12 +81,25 @@ class ThreatModelSettings(Section):
         return any(leaf.sees_label for leaf in self.attacks)
 
 
+def with_budget(value: Any, eps: float) -> Any:
+    """Return settings in which each threat model that attacks, and has no `eps` of its own, has this one."""
+    if isinstance(value, list):
+        return [with_budget(each, eps) for each in value]
+    if isinstance(value, dict):
+        return {key: with_budget(each, eps) for key, each in value.items()}
+    if not isinstance(value, Section):
+        return value
+    unset = {"eps": eps} if isinstance(value, ThreatModelSettings) and value.attacks == [value] else {}
+    given = {key: with_budget(getattr(value, key), eps) for key in value.model_fields_set}
+    return value.model_copy(update=unset | given)
+
+
 class TrainSettings(Section):
     epochs: CountOrZero = 30
     batch_size: Annotated[int, Field(ge=2)] = 128
     optimiser: Literal["adam", "muon"] = "adam"
     lr: Positive = 0.003
-    deviations: Literal["auto", "curvature", "gradient"] = "gradient"
+    deviations: Literal["auto", "curvature", "gradient"] = "auto"
     std_lr: NonNegative = 0.0
     kl_weight: NonNegative = 0.01
     prior_std: Positive = 0.05

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from bater.core.errors import InputError, did_you_mean
 from bater.settings.attacks import AdaptiveSettings, AttackSettings
@@ -14,7 +14,7 @@ from bater.settings.detector import DetectorSettings, FeatureSettings, Reference
 from bater.settings.experiments import EVERY_ATTACK, AuditSettings, EvaluateSettings, ExperimentSettings
 from bater.settings.model import ModelSettings
 from bater.settings.served import ServedSettings
-from bater.settings.training import TrainSettings
+from bater.settings.training import TrainSettings, with_budget
 
 
 class Settings(Section):
@@ -25,8 +25,8 @@ class Settings(Section):
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     served: ServedSettings = ServedSettings()
+    attack: AttackSettings = AttackSettings()  # before the sections that follow its eps
     train: TrainSettings = TrainSettings()
-    attack: AttackSettings = AttackSettings()
     sample: SampleSettings = SampleSettings()
     references: ReferenceSettings = ReferenceSettings()
     features: FeatureSettings = FeatureSettings()
@@ -37,6 +37,11 @@ class Settings(Section):
     certify: CertifySettings = CertifySettings()
     audit: AuditSettings = AuditSettings()
     experiments: ExperimentSettings = ExperimentSettings()
+
+    @field_validator("train", "defences")
+    @classmethod
+    def _threat_models_follow_the_attacks(cls, section: Section, info: ValidationInfo) -> Section:
+        return with_budget(section, info.data["attack"].eps) if "attack" in info.data else section
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

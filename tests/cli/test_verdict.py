@@ -18,6 +18,8 @@ def project(tmp_path, monkeypatch):
     )
     write_json(tmp_path / "reports/metrics.json", versioned(metrics))
     monkeypatch.chdir(tmp_path)
+    # tests/project/test_gate.py has the projects in which results are stale.
+    monkeypatch.setattr("bater.cli.verdict.require_current_metrics", lambda project: None)
     return tmp_path
 
 

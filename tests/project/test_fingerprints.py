@@ -162,18 +162,21 @@ def test_the_users_network_counts_with_all_that_it_imports(file, counts):
     assert differing(before, taken(network, names)) == ({"train", "attack-cw"} if counts else set())
 
 
-def test_a_copy_of_a_project_watches_its_own_network_file(tmp_path):
-    Path("mine.py").write_text("")
-    Fingerprints(settings(), Path("mine.py")).write()
-    moved = Path.cwd().rename(tmp_path / "moved")
-    assert (moved / "data/links/factory").resolve() == moved / "mine.py"
-
-
-def test_the_links_to_what_a_factory_imports_lead_there_once_their_folder_is_in_place(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("parts").mkdir()
-    for name, text in {"net.py": "import parts.blocks", "parts/blocks.py": "WIDTH = 3"}.items():
-        Path(name).write_text(text)
-    Fingerprints(settings(), Path("net.py")).write()
-    (link,) = Path("data/links/factory_imports").rglob("blocks.py")
-    assert (link.readlink().is_absolute(), link.read_text()) == (False, "WIDTH = 3")
+@pytest.mark.parametrize(
+    ("channel", "retrains"),
+    [
+        ({}, False),
+        ({"kind": "gaussian", "noise": 0.1}, False),
+        ({"kind": "many_step", "eps": 0.3}, False),
+        ({"kind": "many_step"}, True),
+        ({"kind": "mixture", "parts": [{}, {"kind": "one_step"}]}, True),
+    ],
+)
+def test_attack_eps_retrains_only_a_threat_model_that_follows_it(channel, retrains):
+    names = ["prepare", "train", "train_twin", "train_defence-same", "train_defence-own"]
+    compare = {"same": {"twin": True}, "own": {"train": {"channel": {"kind": "one_step"}}}}
+    before, after = (
+        taken(names=names, train={"channel": channel}, defences={"compare": compare}, attack={"eps": eps})
+        for eps in (0.3, 0.1)
+    )
+    assert differing(before, after) == set(names[1:] if retrains else ["train_defence-own"])

@@ -44,24 +44,21 @@ def test_dvc_runs_packaged_stages_in_a_fresh_clone_and_sees_each_upgrade(bater, 
     git("clone", "first", "clone")
     monkeypatch.chdir("clone")
     with Repo() as repo:
-        assert [stage.name for stage in repo.reproduce("check")] == ["link", "fingerprint", "check"]
-        assert repo.status(["link", "fingerprint", "check"]) == {}
+        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
+        assert repo.status(["check"]) == {}
         for line, expected in (("# A comment.", ["fingerprint"]), ("NEW = 1", ["fingerprint", "check"])):
             with (installed / "_workflow/stages/check.py").open("a") as file:
                 file.write(f"\n{line}\n")
             assert [stage.name for stage in repo.reproduce("check")] == expected
         # Installed anew, with the old environment gone.
         monkeypatch.setenv("PYTHONPATH", str(installed.parent.rename(installed.parent.with_name("new"))))
-        assert [stage.name for stage in repo.reproduce("check")] == ["link"]
-        assert repo.reproduce("check") == []
+        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint"]
         # Another environment, with the old one still there.
         other = shutil.copytree(installed.parent.with_name("new"), installed.parent.with_name("other"))
         with (other / "bater/_workflow/stages/check.py").open("a") as file:
             file.write("NEWER = 1\n")
         monkeypatch.setenv("PYTHONPATH", str(other))
-        monkeypatch.setattr(packaged, "PACKAGE", other / "bater")
-        bater("init", ".", "--upgrade")
-        assert [stage.name for stage in repo.reproduce("check")] == ["link", "fingerprint", "check"]
+        assert [stage.name for stage in repo.reproduce("check")] == ["fingerprint", "check"]
     assert Path("data/checked.json").read_text() == "__main__"
     assert git("status", "--porcelain") == ["?? dvc.lock"]
 
@@ -75,6 +72,29 @@ def test_an_existing_repository_keeps_its_files_and_its_index(bater):
     assert load()["data"]["path"] == "my [best] photos"
     assert Path(".gitignore").read_text().startswith("*.log\n")
     assert git("status", "--porcelain") == ["A  notes.txt"]
+
+
+def test_git_still_sees_the_users_files_in_folders_that_the_workflow_writes_to(bater):
+    mine = [
+        "data/notes.csv",
+        "data/images/cat.png",
+        "features/list.py",
+        "models/code.py",
+        "models/a.pt",
+        "reports/q3.md",
+    ]
+    for name in mine:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    bater("init", ".")
+    assert sorted(git("ls-files", "--others", "--exclude-standard")) == sorted(mine)
+    leftovers = [
+        "models/.network.checkpoint",
+        "models/defences/.a.checkpoint",
+        "data/.sparse.0a1b2c3d.partial/new",
+        "params.yaml-2.bak",
+    ]
+    assert git("check-ignore", *leftovers) == leftovers
 
 
 def test_without_an_identity_it_says_what_to_type(bater, tmp_path):

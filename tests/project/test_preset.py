@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import graph, params, placement, presets
+from bater.project import params, presets
 from bater.project.documents import flatten, read_plain
 from bater.settings import parse_settings
 from tests.project.conftest import load, snapshot
@@ -42,6 +42,15 @@ def test_the_device_and_comments_stay_and_other_edits_are_reported(bater):
         assert words in printed
 
 
+def test_edited_values_are_kept_in_a_backup_and_a_presets_own_are_not(bater):
+    PARAMS.write_text(DEFAULTS.replace("device: auto", "device: cpu"))
+    bater("preset", "mnist")
+    assert list(Path().glob("*.bak")) == []
+    PARAMS.write_text(edited := PARAMS.read_text().replace("seed: 0", "seed: 77"))
+    assert "params.yaml.bak" in bater("preset", "mnist")
+    assert (Path("params.yaml.bak").read_text(), load()["seed"]) == (edited, 0)
+
+
 def test_sections_that_share_an_anchor_get_their_own_values(bater):
     PARAMS.write_text("attack:\n  fgsm: &both {images: 5}\n  pgd: *both\n")
     bater("preset", presets.BASE)
@@ -63,7 +72,6 @@ def test_outside_data_is_linked_and_no_link_is_turned(bater, tmp_path):
         assert load()["data"]["path"] == expected
         assert Path(expected).resolve() == tmp_path / name
     assert Path(".gitignore").read_text() == "/images\n/images-2\n"
-    assert placement.CHECKED in graph.paths("outs")
 
 
 def test_the_images_can_be_named_again_after_a_run_has_linked_to_them(bater):

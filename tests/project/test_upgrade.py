@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from bater.project import graph, presets
-from bater.project.documents import render
+from bater.project.documents import flatten, render
+from bater.settings import parse_settings
 from tests.project.conftest import load, snapshot
+
+FORMAT_1 = Path(__file__).parents[1] / "released/format1/project"
 
 
 def take_fingerprints(installed, status=0):
@@ -36,6 +40,8 @@ def test_upgrade_renews_the_graph_and_keeps_what_is_the_users(bater, installed):
     Path("params.yaml").write_text("seed: 77  # lucky\n")
     own = load("dvc.yaml")
     own["stages"]["mine"] = {"cmd": "echo hello"}
+    own["plots"].append("mine.csv")
+    own["vars"] = [{"greeting": "hello"}]
     Path("dvc.yaml").write_text(render(own))
     take_fingerprints(installed)
 
@@ -47,10 +53,30 @@ def test_upgrade_renews_the_graph_and_keeps_what_is_the_users(bater, installed):
     take_fingerprints(installed)
     assert Path("data/fingerprints/extra").is_file()
     assert load("dvc.yaml")["stages"]["mine"] == {"cmd": "echo hello"}
+    assert (load("dvc.yaml")["plots"], load("dvc.yaml")["vars"]) == (own["plots"], own["vars"])
     assert load("dvc.yaml.bak") == own
     assert load() == {**presets.values(presets.BASE), "seed": 77}
     assert "# lucky" in Path("params.yaml").read_text()
-    assert "/extras" in Path(".gitignore").read_text().split()
+    assert "/extras/file" in Path(".gitignore").read_text().split()
+
+
+def test_upgrade_writes_in_what_a_missing_key_meant_to_an_earlier_release(bater):
+    shutil.copy(FORMAT_1 / "pipeline.yaml", "dvc.yaml")
+    old = load(FORMAT_1 / "params.yaml")
+    old["attack"]["eps"] = 0.1
+    old["train"]["channel"] |= {"kind": "mixture", "parts": [{}, {"kind": "one_step", "norm": "l2"}]}
+    old["defences"]["compare"] = {"pgd": {"train": {"channel": {"kind": "many_step"}}}}
+    del old["detector"]["rules"]
+    Path("params.yaml").write_text(render(old))
+
+    assert "train.deviations: (not set) -> gradient" in bater("init", ".", "--upgrade")
+    now = parse_settings(load())
+    assert (now.train.deviations, now.detector.rules, now.detector.corruptions) == ("gradient", "one", [])
+    assert now.train.channel.parts[1].eps == now.defences.compare["pgd"].train.channel.eps == 0.3
+    assert {key for key, value in flatten(old).items() if flatten(load())[key] != value} == {
+        "train.channel.parts"
+    }
+    assert "up to date" in bater("init", ".", "--upgrade")
 
 
 def test_upgrade_leaves_other_folders_alone(bater):

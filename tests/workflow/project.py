@@ -16,7 +16,7 @@ import networkx
 from dvc.repo import Repo
 from dvc.utils.serialize import dump_yaml, load_yaml
 
-from bater.project import graph, presets
+from bater.project import presets
 from bater.project.params import text_for
 from bater.settings import parse_settings
 
@@ -138,7 +138,7 @@ class Project:
         (self.root / file).write_text(source.replace(old, new))
 
     def is_up_to_date(self):
-        return json.loads(self.run("dvc", "status", "--json")) == {}
+        return json.loads(self.run("dvc", "status", "--json")) == {"fingerprint": ["always changed"]}
 
     def commit(self):
         self.run("git", "add", "-A")
@@ -160,7 +160,8 @@ class Project:
             os.killpg(process.pid, signal.SIGKILL)
 
     def stages_run_by(self, *command):
-        return set(re.findall(r"Running stage '([\w@.]+)'", self.run("dvc", *command)))
+        """Their names, but for that of `fingerprint`, which always runs."""
+        return set(re.findall(r"Running stage '([\w@.]+)'", self.run("dvc", *command))) - {"fingerprint"}
 
     @property
     def metrics(self):
@@ -189,5 +190,4 @@ def call(stage, settings, folder):
     """Run a stage of a checkout, or of a project from `bater init`, in this process."""
     name, *arguments = re.sub(r"python -m (stages\.|bater stage )| graph-\w+", "", stage.cmd).split()
     with contextlib.chdir(folder):
-        if name != graph.LINK_STAGE:
-            getattr(import_module(f"stages.{name}"), name)(settings, *arguments)
+        getattr(import_module(f"stages.{name}"), name)(settings, *arguments)

@@ -246,7 +246,7 @@ def test_a_change_to_the_users_files_reruns_prepare_with_two_classes(tmp_path):
     assert bater.load(project.root / "models/detector").classes == ["<b>dog", "=cat"]
     assert "<b>dog" not in (project.root / "reports/report.html").read_text()
 
-    assert project.stages_run_by("repro", "prepare") == {"fingerprint", "check", "prepare"}
+    assert project.stages_run_by("repro", "prepare") == {"check", "prepare"}
     (tmp_path / "images/.DS_Store").write_text("litter")
     assert project.stages_run_by("repro", "prepare") == set()
     Image.new("RGB", (9, 9)).save(tmp_path / "images/=cat/0.png")
@@ -259,10 +259,10 @@ def test_a_change_to_what_the_users_network_imports_retrains_and_a_comment_does_
     (tmp_path / "layers.py").write_text(FACTORY)
     project.run("dvc", "repro", "train")
     project.edit("layers.py", "def build", "# A comment.\ndef build")
-    assert project.stages_run_by("repro", "train") == {"fingerprint"}
+    assert project.stages_run_by("repro", "train") == set()
     project.edit("layers.py", "nn.ReLU(True)", "nn.Tanh()")
-    assert project.stages_run_by("repro", "train") == {"fingerprint", "check", "train"}
-    assert project.run("dvc", "status", "--json", "fingerprint", "check", "train").strip() == "{}"
+    assert project.stages_run_by("repro", "train") == {"check", "train"}
+    assert project.run("dvc", "status", "--json", "check", "train").strip() == "{}"
     (tmp_path / "layers.py").rename(tmp_path / "blocks.py")
     project.edit("net.py", "layers", "blocks")
-    assert project.stages_run_by("repro", "train") == {"fingerprint", "check", "train"}
+    assert project.stages_run_by("repro", "train") == {"check", "train"}

@@ -45,18 +45,18 @@ def test_a_comment_and_a_docstring_in_every_file_rerun_only_the_fingerprints(pro
     for file in [*project.root.glob("bater/**/*.py"), *project.root.glob("stages/*.py")]:
         source = re.sub(r"(?m)^(def .*:)$", r'\1\n    """More words."""', file.read_text())
         file.write_text(f'"""A new docstring."""\n{source}# A comment.\n')
-    assert project.stages_run_by("repro") == {"fingerprint"}
+    assert project.stages_run_by("repro") == set()
     assert project.is_up_to_date()
 
 
 def test_a_change_to_a_detector_that_is_not_used_reruns_only_the_fingerprints(project):
     project.edit("bater/detectors/methods/lid.py", "MOST_DIMENSIONS = 1000", "MOST_DIMENSIONS = 999")
-    assert project.stages_run_by("repro") == {"fingerprint"}
+    assert project.stages_run_by("repro") == set()
 
 
 def test_a_change_to_training_retrains(project, finished):
     project.edit("bater/training/elbo.py", "loss.backward()", "(loss * loss).backward()")
-    assert project.stages_run_by("repro", "train") == {"fingerprint", "train"}
+    assert project.stages_run_by("repro", "train") == {"train"}
     assert project.lock["train"]["outs"] != finished.lock["train"]["outs"]
 
 
@@ -87,6 +87,13 @@ def test_passes_rerun_the_sampling_but_no_attack(project):
     )
 
 
+def test_another_distance_reruns_from_the_features_and_moves_baters_metrics(project):
+    ran = project.stages_run_by("exp", "run", "-S", "features.distance=kl")
+    assert ran == {"check"} | each("features", "clean fgsm pgd cw") | LAST
+    changed = json.loads(project.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    assert "bater.detect.cw.auc" in changed
+
+
 def test_fpr_reruns_from_fit(project):
     project.set({"detector.fpr": 0.4})
     assert project.stages_run_by("repro") == {"check"} | LAST
@@ -104,7 +111,7 @@ def test_an_evaluation_only_attack_and_an_experiment_add_stages_and_leave_the_de
     ]
     ran = project.stages_run_by("exp", "run", *(f"-S{change}" for change in changes))
     added = each("attack_extra sample_extra features_extra", "deepfool") | {"proposition@0.5"}
-    assert ran == added | {"fingerprint", "check", "fit", "evaluate", "report"}
+    assert ran == added | {"check", "fit", "evaluate", "report"}
     assert project.lock["fit"]["outs"] == finished.lock["fit"]["outs"]
     detect = project.metrics["detect"]
     assert (detect["deepfool"]["fitted"], detect["pgd"]["fitted"]) == (0, 1)
@@ -128,7 +135,7 @@ def test_the_reported_evasion_is_what_the_deployed_detector_lets_through(finishe
 def test_plotting_code_reruns_the_report_alone(project):
     with (project.root / "bater/report/__init__.py").open("a") as file:
         file.write("CHANGED = 1\n")
-    assert project.stages_run_by("repro") == {"fingerprint", "report"}
+    assert project.stages_run_by("repro") == {"report"}
 
 
 def test_a_temporary_experiment_imports_the_library_that_dvc_hashed(project, tmp_path):
@@ -150,19 +157,20 @@ def test_a_queued_sweep_runs_each_value(project):
     assert rates == pytest.approx([0.1, 0.5], abs=0.12)
 
 
-def test_after_a_pull_a_second_clone_only_checks_its_parameters(project, tmp_path):
+def test_after_a_pull_a_second_clone_repeats_only_what_was_not_pushed(project, tmp_path):
     project.run("dvc", "remote", "add", "--default", "team", str(tmp_path / "remote"))
     project.commit()
     project.run("dvc", "push")
     project.run("git", "clone", "--quiet", ".", str(tmp_path / "second"))
     second = Project(tmp_path / "second")
-    second.run("dvc", "pull")
-    assert second.stages_run_by("repro") == {"fingerprint", "check"}
-    assert second.run("git", "status", "--porcelain") == ""
+    second.run("dvc", "pull", "--allow-missing")
     assert (second.root / "reports/report.html").read_bytes() == (
         project.root / "reports/report.html"
     ).read_bytes()
     assert bater.load(second.root / "models/detector").fpr == 0.05
+    attacks = each("attack", "fgsm pgd cw") | {"attack_sparse"}
+    assert second.stages_run_by("repro") == {"check"} | attacks | LAST - {"fit", "evaluate"}
+    assert second.run("git", "status", "--porcelain") == ""
 
 
 def test_a_misspelt_key_stops_a_run_that_would_be_up_to_date(project):
