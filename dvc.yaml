@@ -328,8 +328,8 @@ stages:
            data/fingerprints/report]
     params: [device, model.name, attack.extra, adaptive.attacks, adaptive.targets, adaptive.outside,
              adaptive.transfer_from, defences.compare, experiments]
-    outs: [reports/figures, reports/report.html, {reports/private: {push: false}},
-           {reports/private.html: {push: false}}]
+    outs: [reports/figures, reports/report.html, {reports/private: {cache: false}},
+           {reports/private.html: {cache: false}}]
 
 plots:
   - reports/plots/roc.json:

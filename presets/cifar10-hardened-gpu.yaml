@@ -12,7 +12,7 @@ model:
 train:
   deviations: gradient
   epochs: 40
-  batch_size: 512
+  batch_size: 256
   optimiser: muon
   lr: 0.002
   kl_weight: 0.005

@@ -244,7 +244,7 @@ def test_a_change_to_the_users_files_reruns_prepare_with_two_classes(tmp_path):
     write_class_folders(tmp_path / "images", ["=cat", "<b>dog"], each=50)
     project.run_in_process()
     assert bater.load(project.root / "models/detector").classes == ["<b>dog", "=cat"]
-    assert "<b>dog" not in (project.root / "reports/report.html").read_text()
+    assert "<b>dog" not in (project.root / "reports/private.html").read_text()
 
     assert project.stages_run_by("repro", "prepare") == {"check", "prepare"}
     (tmp_path / "images/.DS_Store").write_text("litter")
