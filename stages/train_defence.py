@@ -14,7 +14,8 @@ def train_defence(settings: Settings, name: str) -> None:
         return
     model = settings.model.model_copy(update={"mode": "twin"}) if defence.twin else settings.model
     own = settings.model_copy(update={"train": defence.training(settings.train)})
-    train_into(paths.defence_network(name), own, model)
+    # That a defence collapses is a finding of the comparison, which the report states.
+    train_into(paths.defence_network(name), own, model, may_collapse=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from bater.data.store import ImageTable
 from bater.project import links
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
+from bater.training.collapse import require_no_collapse
 from bater.training.deviations import deviation_table, log_deviations
 from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
@@ -22,7 +23,9 @@ from stages.network import factory_of
 from stages.served import served_model
 
 
-def train_into(folder: Path, settings: Settings, model: ModelSettings) -> tuple[pd.DataFrame, pd.DataFrame]:
+def train_into(
+    folder: Path, settings: Settings, model: ModelSettings, may_collapse: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Train and save a network, and return its curve and deviations. Under torchrun one process returns."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
@@ -48,6 +51,8 @@ def train_into(folder: Path, settings: Settings, model: ModelSettings) -> tuple[
         )
     if not group.leads:
         raise SystemExit
+    if not may_collapse:
+        require_no_collapse(network, data, curve, settings.train, settings.seed)
     network.save(folder)
     checkpoints.discard()
     return curve, deviation_table(start, log_deviations(network))

@@ -1,7 +1,6 @@
 """Training by the evidence lower bound."""
 
 import math
-import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -78,7 +77,7 @@ def train(
     task = "fit the noise (weights frozen)" if unchanged else "train"
     window = []
     with (
-        seeded(seed, "train", device),
+        seeded(seed, "train", device, fast=True),
         progress_bar(task, steps, "step", hidden=not (group.leads and steps)) as bar,
     ):
         done, curve = checkpoints.resume(state, optimiser) if checkpoints else (0, [])
@@ -112,8 +111,6 @@ def train(
                 if checkpoints and group.leads:
                     checkpoints.offer(step, state, optimiser, curve)
             bar.update()
-        if group.leads and (warning := selection.warning(len(network.spec.classes))):
-            bar.write(warning, file=sys.stderr)
     selection.finish(network)
     network.eval().requires_grad_(False).zero_grad()
     points = pd.DataFrame(curve, columns=_CURVE_COLUMNS)

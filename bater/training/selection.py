@@ -21,8 +21,6 @@ CLEAN_SERIES, ATTACKED_SERIES = "validation_accuracy", "validation_robust_accura
 
 _ATTACK_STEPS = 10
 _BATCH = 128
-# One-step training has collapsed once robust accuracy is under this share of a best that was above chance.
-_COLLAPSE = 0.5
 
 
 def held_back(data: ImageTable, count: int, seed: int) -> np.ndarray:
@@ -95,21 +93,6 @@ class Selection(nn.Module):
     def finish(self, network: BayesianNetwork) -> None:
         if kept := self.best or self.average:
             network.load_state_dict(kept.state_dict())
-
-    def warning(self, classes: int) -> str:
-        """What to tell the user if the training collapsed, or else ""."""
-        robust = self.accuracies[:, 1].tolist()
-        if (
-            self.best is None
-            or not robust
-            or max(robust) <= 1 / classes
-            or robust[-1] >= _COLLAPSE * max(robust)
-        ):
-            return ""
-        return (
-            f"warning: training collapsed. Accuracy under a many-step attack fell from {max(robust):.0%} to "
-            f"{robust[-1]:.0%}, so epoch {self.best_epoch + 1} is kept. Try train.channel.kind: many_step."
-        )
 
     def curve(self) -> pd.DataFrame:
         """The accuracies by epoch. The robust one is left out where the threat model has no attack."""

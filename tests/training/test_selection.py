@@ -4,9 +4,12 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.settings import TrainSettings
+from bater.settings import TrainSettings, parse_settings
 from bater.training import elbo
+from bater.training.collapse import require_no_collapse
 from bater.training.selection import ATTACKED_SERIES, CLEAN_SERIES, Selection, held_back
+from stages import paths
+from stages.train import train as train_stage
 from tests.networks.small import SHAPE, Residual, image_table, wrap
 
 ATTACK = {"kind": "noisy_step", "eps": 0.1}
@@ -41,18 +44,57 @@ def follow(data, epochs):
     return selection, network.classifier.body[1].weight[1, :2].tolist()
 
 
-def test_a_collapse_is_told_and_the_epoch_before_it_is_kept(data):
+def judge(selection, data, **changes):
+    """Check the epochs that `selection` followed, with the weights that it kept."""
+    require_no_collapse(
+        selection.best,
+        data,
+        selection.curve(),
+        selection.settings.model_copy(update={"epochs": 1000, **changes}),
+        0,
+    )
+
+
+def test_a_training_that_loses_its_accuracy_under_attack_is_refused(data):
     selection, kept = follow(data, [(-1.0, 0.0), (1.0, 0.0), (0.0, 1.0)])
     np.testing.assert_allclose(
         selection.curve()[[CLEAN_SERIES, ATTACKED_SERIES]], [[0.2, 0.2], [0.8, 0.8], [1, 0]]
     )
     assert kept == [1, 0]
-    assert "from 80% to 0%, so epoch 2 is kept" in selection.warning(2)
+    with pytest.raises(InputError, match=r"collapsed.*from 80% in epoch 2 to 0%.*kind to many_step"):
+        judge(selection, data)
+    judge(selection, data, objective="ccat")
 
 
-def test_of_equal_epochs_the_last_is_kept_with_no_warning(data):
+def test_of_equal_epochs_the_last_is_kept_and_accepted(data):
     selection, kept = follow(data, [(0.0, 1.0), (1.0, 0.0), (2.0, 0.0)])
-    assert (kept, selection.warning(2)) == ([2, 0], "")
+    assert kept == [2, 0]
+    judge(selection, data)
+
+
+def test_a_network_that_always_gives_the_commonest_class_is_refused_however_accurate(tmp_path):
+    labels = (torch.arange(20) == 0).long()
+    data = image_table(tmp_path / "rare", torch.zeros(20, *SHAPE, dtype=torch.uint8), labels)
+    with pytest.raises(InputError, match=r"collapsed.*95% of its own training images.*chance is 95%"):
+        judge(follow(data, [(1.0, 0.0)])[0], data)
+
+
+@pytest.mark.parametrize("change", [{"lr": 5.0}, {"kl_weight": 1e5, "lr": 0.05}])
+def test_the_train_stage_saves_no_network_that_collapsed(tmp_path, monkeypatch, change):
+    monkeypatch.chdir(tmp_path)
+    labels = torch.arange(64) % 3
+    pixels = (100 * labels).byte().view(-1, 1, 1, 1).repeat(1, 1, 16, 16)
+    image_table(paths.images("train"), pixels, labels)
+
+    def run(**train):
+        own = {"epochs": 15, "batch_size": 16, **train}
+        train_stage(parse_settings({"device": "cpu", "model": {"width": 0.25}, "train": own}))
+
+    with pytest.raises(InputError, match=r"Training collapsed.*Lower train\.lr, train\.kl_weight"):
+        run(**change)
+    assert not paths.NETWORK.exists()
+    run()
+    assert paths.NETWORK.exists()
 
 
 def test_the_average_is_a_plain_mean_at_first_and_then_exponential():
