@@ -46,9 +46,15 @@ FEWEST_STEPS = {
         "cw": {"images": 2, "draws": 1, "steps": 1, "searches": 1},
     },
     "sample": {"passes": 1},
-    "detector": {"fpr": 0.2},
+    "detector": {"fpr": 0.2, "rules": "clean_only"},  # so few steps may not fool a random network
 }
-_SERVED = {"served": {"enabled": True}, "train": {"epochs": 0}, "detector": {"name": "photo"}}
+# Without labels, since random weights agree with them only by chance, which is refused.
+_SERVED = {
+    "data": {"path": "unlabelled"},
+    "served": {"enabled": True, "interpolation": "bilinear"},
+    "train": {"epochs": 0},
+    "detector": {"name": "photo"},
+}
 _TRANSFORMER = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
 
 
@@ -95,14 +101,16 @@ ARCHITECTURES = [
 
 
 def write_images(side: int, classes: int = CLASSES) -> None:
-    """Write class folders of noisy images, each class of its own colour, to images/."""
+    """Write class folders of noisy images, each of its own colour, to images/, and all to unlabelled/."""
     rng = np.random.default_rng(0)
+    Path("unlabelled").mkdir()
     for label in range(classes):
         folder, colour = Path("images", f"class{label:03}"), rng.integers(0, 128, 3)
         folder.mkdir(parents=True)
         for number in range(max(1, CLASSES * IMAGES_A_CLASS // classes)):
             pixels = colour + rng.integers(0, 128, (side, side, 3))
-            Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+            for file in (folder / f"{number}.png", f"unlabelled/{label}-{number}.png"):
+                Image.fromarray(pixels.astype(np.uint8)).save(file)
 
 
 def settings_for(name: str, side: int, use: str, changes: dict[str, Any] | None = None) -> Settings:

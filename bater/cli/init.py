@@ -1,10 +1,12 @@
 """`bater init`: make a git + DVC project that runs the installed package's stages."""
 
 import argparse
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import get_args
 
 from bater.core.errors import InputError
 from bater.core.numbers import number
@@ -13,9 +15,11 @@ from bater.project.choices import Choice, choose, describe_data
 from bater.project.notices import needs_data, notices
 from bater.project.placement import Placement, place
 from bater.settings import parse_settings
+from bater.settings.served import Interpolation
 
 _MESSAGE = "Start a bater project"
-_OF_A_MODEL = ("weights", "labels", "fpr", "fast", "harden")
+_PREPROCESSING = ("resize", "crop", "interpolation", "mean", "std", "preprocess")
+_OF_A_MODEL = ("weights", "labels", "class-names", "fpr", "fast", "harden", *_PREPROCESSING)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served(
         "--model",
         metavar="NAME",
-        help="timm/NAME, torchvision/NAME, hf/ORG/NAME, a Hugging Face folder, or FILE.py:FUNCTION",
+        help="timm/NAME[@REVISION], torchvision/NAME, hf/ORG/NAME[@REVISION], a Hugging Face folder, "
+        "or FILE.py:FUNCTION",
     )
     served(
         "--weights", type=_path, metavar="FILE", help="a safetensors file, in place of the published weights"
@@ -41,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.csv",
         help="files and their classes; by default PATH/labels.csv, or none",
     )
+    served("--class-names", type=_path, metavar="FILE", help="one name a line, in the order of the outputs")
     served("--fpr", type=number, metavar="X", help="share of clean photos to flag (default: 0.05)")
     served(
         "--fast",
@@ -56,6 +62,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="EPS",
         help="fine-tune the model against L-inf attacks (default: 4/255); needs labelled photos",
     )
+    step = parser.add_argument_group(
+        "that model's preprocessing, which --weights and FILE.py:FUNCTION need"
+    ).add_argument
+    step(
+        "--resize", type=_sides, metavar="N|HxW", help="the short side, or the height and width to squash to"
+    )
+    step("--crop", type=_sides, metavar="HxW", help="the centre that is kept; a resize to HxW needs none")
+    step(
+        "--interpolation",
+        choices=get_args(Interpolation),
+        metavar="NAME",
+        help="Pillow's filter: %(choices)s",
+    )
+    step("--mean", type=_channels, metavar="R,G,B", help="subtracted from pixels in [0, 1]; 0 for none")
+    step("--std", type=_channels, metavar="R,G,B", help="which then divides them; 1 for none")
+    step(
+        "--preprocess",
+        metavar="FILE.py:FUNCTION",
+        help="your own code, from a photo's path to the network's input; the steps are checked against it",
+    )
     parser.add_argument(
         "--upgrade", action="store_true", help="renew a project's generated files for the installed bater"
     )
@@ -63,6 +89,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _sides(text: str) -> list[int]:
+    if not re.fullmatch(r"[0-9]+([xX][0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size. Write one as 256 or 224x224")
+    return [int(side) for side in text.lower().split("x")]
+
+
+def _channels(text: str) -> list[float]:
+    try:
+        if len(values := [number(each) for each in text.split(",")]) in (1, 3) and max(values) <= 1:
+            return values
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not one number or three for pixels in [0, 1], such as 0.485,0.456,0.406. "
+        "Write values for pixels up to 255 as fractions, such as 127.5/255"
+    )
 
 
 def _budget(text: str) -> str:
@@ -78,7 +122,9 @@ def _budget(text: str) -> str:
 
 def run(args: argparse.Namespace) -> int:
     given = [
-        f"--{name}" for name in ("data", "preset", "model", *_OF_A_MODEL) if vars(args)[name] is not None
+        f"--{name}"
+        for name in ("data", "preset", "model", *_OF_A_MODEL)
+        if vars(args)[name.replace("-", "_")] is not None
     ]
     if args.upgrade and given:
         raise InputError(f"--upgrade keeps your values, so it takes no {given[0]}. Use `bater preset`.")
@@ -86,7 +132,11 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{idle[0]} goes with --model.")
     if args.model is not None and (args.data is None or args.preset is not None):
         raise InputError("--model needs your photos as --data, and takes no --preset.")
-    if args.harden is not None and (idle := [flag for flag in given if flag in ("--labels", "--fast")]):
+    if len(args.mean or []) != len(args.std or []):
+        raise InputError("--mean and --std go together, and take as many values each.")
+    if args.harden is not None and (
+        idle := [flag for flag in given if flag in ("--labels", "--class-names", "--fast")]
+    ):
         raise InputError(
             f"{idle[0]} is for a model that stays as it is, and does not go with --harden. "
             "That reads its labels from the data's layout, such as a folder for each class."
@@ -101,9 +151,20 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
     if args.model is not None:
         # Late, since they import PyTorch.
         from bater.project.hardening import choose_for_hardening
+        from bater.project.preprocessing import Stated
         from bater.project.served import Request, choose_for_served
 
-        request = Request(args.data, args.model, args.weights, args.labels, args.fpr, bool(args.fast))
+        stated = Stated(**{name: vars(args)[name] for name in _PREPROCESSING if vars(args)[name]})
+        request = Request(
+            args.data,
+            args.model,
+            args.weights,
+            args.labels,
+            args.fpr,
+            bool(args.fast),
+            args.class_names,
+            stated,
+        )
         if args.harden is None:
             choice, others = choose_for_served(request, args.folder, placements[0])
         else:

@@ -12,8 +12,11 @@ from bater.core.errors import InputError, did_you_mean, listing
 from bater.data.classes import require_no_missing_value, require_own_names
 from bater.data.readers.source import Source
 
-# The share of the way from chance to 100% below which an accuracy casts doubt on the labels.
+# The share of the way from chance to 100% below which an accuracy is taken for chance.
 _NEAR_CHANCE = 0.15
+# The share of answers that may fall on outputs which a fine-tuning is taken to have left unused.
+_MOST_SPARE_ANSWERS = 0.02
+_NAME_THE_OUTPUTS = "Name all outputs in order, one a line, in a file for --class-names (served.class_names)."
 _COUNT_FROM_0 = "The model's classes count from 0, so subtract 1 from each label."
 
 
@@ -23,7 +26,8 @@ class Labels:
 
     `note` says why the answers stand in, or that the labels named the classes. It is otherwise empty.
     `by_number` says that every label was a class number. `labels_file` is the name of the CSV that the labels
-    are from, or "" if they are the data's own, such as the names of its folders.
+    are from, or "" if they are the data's own, such as the names of its folders. `spare_outputs` says that
+    the labels named only the first classes, as they do after a fine-tuning that keeps a larger head.
     """
 
     numbers: np.ndarray | None
@@ -31,6 +35,7 @@ class Labels:
     note: str = ""
     by_number: bool = False
     labels_file: str = ""
+    spare_outputs: bool = False
 
 
 def match_labels(
@@ -45,18 +50,30 @@ def match_labels(
 def confirm_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> tuple[Labels, list[str]]:
     """The labels to go on with, given the model's answers at `positions`, and lines for the console.
 
-    Folders called 1, 2, 3 are often batches. So numbers that the model does not bear out are not used.
+    Labels that the model does not bear out raise an InputError, unless they may be numbered batches.
     """
-    lines: list[str] = []
-    if labels.numbers is not None:
-        lines = check_labels(labels, positions, answers)
-        accuracy = np.mean(answers == labels.numbers[positions])
-        if labels.labels_file or not labels.by_number or accuracy >= _plausible_accuracy(labels):
-            origin = labels.labels_file or "the data's classes"
-            return labels, [f"Labels: from {origin}. {labels.note}".strip(), *lines]
-        note = "the data's classes are numbers that the model does not bear out"
-        labels = Labels(None, labels.classes, note)
-    return labels, [f"Labels: the model's own answers stand in, since {labels.note}.", *lines]
+    if labels.numbers is not None and _are_batches(labels, labels.numbers[positions], answers):
+        labels = Labels(
+            None, labels.classes, "the data's classes are numbers that the model does not bear out"
+        )
+    if labels.numbers is None:
+        return labels, [f"Labels: the model's own answers stand in, since {labels.note}."]
+    origin = labels.labels_file or "the data's classes"
+    return labels, [
+        f"Labels: from {origin}. {labels.note}".strip(),
+        *check_labels(labels, positions, answers),
+    ]
+
+
+def _are_batches(labels: Labels, given: np.ndarray, answers: np.ndarray) -> bool:
+    """Whether the labels are folders such as 1, 2, 3 that only happen to be class numbers."""
+    assert labels.numbers is not None
+    if labels.labels_file or not labels.by_number or len(np.unique(labels.numbers)) == len(labels.classes):
+        return False
+    _require_numbering(labels, given, answers)
+    # By folder, or one large batch could pass for the class that the model answers most.
+    recalls = [np.mean(answers[given == number] == number) for number in np.unique(given)]
+    return len(recalls) < 2 or bool(np.mean(recalls) < _plausible_accuracy(labels, given, answers))
 
 
 def class_numbers(
@@ -75,7 +92,8 @@ def class_numbers(
         labels: Each photo's label, or "" for each if there are none.
         classes: The model's class names, in the order of its outputs.
         aliases: Other names for each class. It may be empty.
-        named: False if `classes` are only numbers. As many distinct names as classes then name them.
+        named: False if `classes` are only numbers. The labels then name them, or the first of them. Or they
+            all match aliases, and then each class is named by its first alias.
         from_file: Whether the labels are from a CSV. If not, and under half of the distinct ones match, they
             are taken for folders that have nothing to do with the model's classes.
         declared: The data set's own class order, for a model that is not `named`. The default is to sort.
@@ -86,17 +104,22 @@ def class_numbers(
     require_own_names(declared, distinct)
     is_number = [_number(label) is not None for label in distinct]
     numeric = all(is_number)
+    fits = _fitting_classes(distinct, classes, aliases)
+    unknown = [label for label in distinct if not fits[label]]
     # In a CSV of numbers, a word such as "n/a" is a mistake. Folders may well be 0 to 9 and a to z.
     if not named and not (any(is_number) if from_file else numeric):
-        order = list(declared) if len(declared) == len(classes) else distinct
-        if len(order) == len(classes):
+        order = list(declared) if set(distinct) <= set(declared) else distinct
+        if not unknown and aliases and all(aliases):
+            return class_numbers(labels, [names[0] for names in aliases], aliases, True, from_file, declared)
+        if len(order) <= len(classes):
             require_no_missing_value(distinct, "name all the classes in served.class_names")
             number = {name: place for place, name in enumerate(order)}
             note = f"The model has no class names, so they are taken to be, in order: {listing(order)}."
-            return Labels(np.array([number[label] for label in labels], np.int64), order, note)
+            numbers = np.array([number[label] for label in labels], np.int64)
+            return Labels(
+                numbers, order + classes[len(order) :], note, spare_outputs=len(order) < len(classes)
+            )
 
-    fits = _fitting_classes(distinct, classes, aliases)
-    unknown = [label for label in distinct if not fits[label]]
     if numeric and unknown and _count_from_1(distinct, len(classes)):
         raise InputError(
             f"The labels count from 1: none is 0, and the highest is {len(classes)}. {_COUNT_FROM_0}"
@@ -114,49 +137,64 @@ def class_numbers(
     return Labels(numbers, classes, by_number=all(fits[label] == [_number(label)] for label in distinct))
 
 
-def check_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> list[str]:
+def check_labels(
+    labels: Labels, positions: np.ndarray, answers: np.ndarray, reorder: str = _NAME_THE_OUTPUTS
+) -> list[str]:
     """Compare the labels at `positions` with the model's answers, and return lines for the console.
 
-    Numbers that count from 1 raise an InputError. An accuracy near chance gets a warning.
+    Labels that the model agrees with no more than by chance raise an InputError. `reorder` is its advice
+    for classes that are in another order.
     """
     assert labels.numbers is not None
     given = labels.numbers[positions]
-    accuracy, shifted = np.mean(answers == given), np.mean(answers == given - 1)
-    chance, plausible = 1 / len(labels.classes), _plausible_accuracy(labels)
     if labels.by_number:
-        _require_numeric_order(labels, given, answers)
-    if labels.by_number and labels.numbers.min() > 0 and shifted > max(2 * accuracy, plausible):
-        raise InputError(
-            f"The labels count from 1: the model agrees with {accuracy:.0%} of them as they are, and with "
-            f"{shifted:.0%} when 1 is subtracted. {_COUNT_FROM_0}"
-        )
+        _require_numbering(labels, given, answers)
+    accuracy = np.mean(answers == given)
     found = f"The model agrees with {accuracy:.0%} of the {len(given)} labels that were checked"
-    if accuracy >= plausible:
-        return [f"{found}."]
-    return [
-        f"warning: {found}, and chance gives {chance:.1%}. Check the labels, the order of the classes and "
-        "the preprocessing. If the photos' folders are no classes, put the photos in one folder."
-    ]
+    if labels.spare_outputs and (others := np.mean(answers > labels.numbers.max())) > _MOST_SPARE_ANSWERS:
+        raise InputError(
+            f"The model has {len(labels.classes):,} outputs without names, and the photos have only the "
+            f"classes {listing(labels.classes[: labels.numbers.max() + 1], 5)}. Those are not its first "
+            f"outputs, since {others:.0%} of its answers lie beyond them. Which output is which? "
+            f"{_NAME_THE_OUTPUTS}"
+        )
+    if accuracy < _plausible_accuracy(labels, given, answers):
+        raise InputError(
+            f"{found}, which is near chance. {labels.note or 'Check the labels.'} Check the weights and the "
+            f"preprocessing. Is the order of the classes another? {reorder} If the photos' folders are "
+            "no classes, put the photos in one folder."
+        )
+    return [f"{found}."]
 
 
-def _plausible_accuracy(labels: Labels) -> float:
-    chance = 1 / len(labels.classes)
+def _plausible_accuracy(labels: Labels, given: np.ndarray, answers: np.ndarray) -> float:
+    """Return the least accuracy that is clearly above chance, even if the model uses only these classes."""
+    used = np.unique(given)
+    chance = max(1 / len(labels.classes), np.isin(answers, used).mean() / len(used) if len(used) > 1 else 0)
     return chance + _NEAR_CHANCE * (1 - chance)
 
 
-def _require_numeric_order(labels: Labels, given: np.ndarray, answers: np.ndarray) -> None:
-    """Refuse numbers that the model learnt as folder names, which torchvision sorts as 0, 1, 10, 2."""
+def _require_numbering(labels: Labels, given: np.ndarray, answers: np.ndarray) -> None:
+    """Refuse numbers that count from 1, or that the model learnt as folder names, sorted as 0, 1, 10, 2."""
     assert labels.numbers is not None
+    accuracy, shifted = np.mean(answers == given), np.mean(answers == given - 1)
     as_text = sorted(np.unique(labels.numbers).tolist(), key=str)
-    if as_text == sorted(as_text):
-        return
-    accuracy = np.mean(answers == given)
-    reordered = np.mean(answers == [as_text.index(number) for number in given.tolist()])
-    if reordered > max(2 * accuracy, _plausible_accuracy(labels)):
+    places = np.array([as_text.index(number) for number in given.tolist()])
+    reordered = np.mean(answers == places)
+    if as_text != sorted(as_text) and reordered > max(
+        2 * accuracy, _plausible_accuracy(labels, places, answers)
+    ):
         raise InputError(
-            f"The labels may be class numbers, and then the model agrees with {accuracy:.0%}. Or they "
-            f"are names sorted as text ({listing(as_text, 4)}), and then it agrees with {reordered:.0%}. "
-            "Number them in the order of the model's outputs, or list them so in served.class_names."
+            f"The labels may be class numbers, and then the model agrees with {accuracy:.0%}. Or they are "
+            f"names sorted as text ({listing(as_text, 4)}), and then it agrees with {reordered:.0%}. Number "
+            "them in the order of the model's outputs, or list them so in --class-names (served.class_names)."
+        )
+    if labels.numbers.min() > 0 and shifted > max(
+        2 * accuracy, _plausible_accuracy(labels, given - 1, answers)
+    ):
+        raise InputError(
+            f"The labels count from 1: the model agrees with {accuracy:.0%} of them as they are, and with "
+            f"{shifted:.0%} when 1 is subtracted. {_COUNT_FROM_0}"
         )
 
 
@@ -203,5 +241,5 @@ def _unknown_labels(unknown: list[str], distinct: int, classes: list[str], named
         )
     return (
         f"{problem} It has {len(classes)} classes without names, and there are {distinct} distinct labels. "
-        f"Use {numbers}, or name the classes in served.class_names."
+        f"Use {numbers}, or name the classes in --class-names (served.class_names)."
     )

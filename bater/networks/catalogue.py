@@ -1,7 +1,6 @@
 """Networks by name. A name is only ever looked up in a fixed list, so a stored one cannot run code."""
 
 import inspect
-import re
 import sys
 from contextlib import redirect_stdout
 from typing import Any, Literal
@@ -13,11 +12,12 @@ from torch import nn
 from bater.core.errors import InputError, did_you_mean, listing, what_went_wrong
 from bater.networks.architectures import ARCHITECTURES
 from bater.networks.copies import copy_custom
+from bater.networks.hub import download_error, hub_folder
 from bater.networks.huggingface import build_huggingface, is_huggingface
 from bater.settings import Mode, ModelSettings, Preprocessing
 
 CUSTOM = "custom"
-IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+UNSTATED_LICENCE = "not stated by the publisher"
 
 Size = tuple[int, int]
 
@@ -34,6 +34,8 @@ class NetworkSpec(BaseModel):
     shape: tuple[int, int, int]
     mean: list[float] = [0.0]
     std: list[float] = [1.0]
+    # Of the published weights that it holds or started from. Empty if no published model is named.
+    licence: str = ""
     # data.white_level, with which its images were read.
     white_level: int = 0
     # Whether a library's network of fixed input size is built for `shape`, and not for its published size.
@@ -55,6 +57,12 @@ class NetworkSpec(BaseModel):
     def outputs(self) -> int:
         """The `num_classes` that the network is built with."""
         return 1 if self.one_logit else len(self.classes)
+
+    def describe_input(self) -> str:
+        """Return a served model's preprocessing and normalisation in a few words."""
+        assert self.preprocessing is not None
+        mean, std = (", ".join(f"{value:.3g}" for value in each) for each in (self.mean, self.std))
+        return f"{self.preprocessing.describe()}, normalise by mean {mean} and std {std}"
 
 
 def is_published(name: str) -> bool:
@@ -106,14 +114,23 @@ def build_published(
 def _timm(model: str, size: Size | None, **options: Any) -> nn.Module:
     import timm
 
-    # timm also takes hub addresses and folders as names.
-    architecture = model.partition(".")[0] if re.fullmatch(r"[\w.]+", model) else model
-    _require_listed(f"timm/{model}", architecture, timm.list_models())
-    if "." in model:
-        _require_listed(f"timm/{model}", model, timm.list_pretrained())
-    if size and getattr(timm.get_pretrained_cfg(model), "fixed_input_size", False):
+    # timm also takes hub addresses and folders as names, so the name is looked up first.
+    config = timm_config(f"timm/{model}")
+    model, _, revision = model.partition("@")
+    if size and config.fixed_input_size:
         options["img_size"] = size
+    if revision:
+        options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{config.hf_hub_id}@{revision}"}
     return timm.create_model(model, **options)
+
+
+def timm_config(name: str) -> Any:
+    """Return timm's record of the weights called [timm/]NAME[.TAG][@REVISION]. Nothing is downloaded."""
+    import timm
+
+    model = name.removeprefix("timm/").partition("@")[0]
+    _require_listed(name, model, timm.list_pretrained() + timm.list_models())
+    return timm.get_pretrained_cfg(model) or timm.models.PretrainedCfg()
 
 
 def _torchvision(name: str, classes: int, size: Size | None, auxiliary_heads: bool) -> nn.Module:
@@ -167,9 +184,9 @@ def require_plain_normalisation(model: ModelSettings) -> None:
     if model.mean and model.mode == "unchanged" and transforms_input(model.name):
         raise InputError(
             f"model.mean is set, and {model.name} normalises its input a second time if it was built with "
-            "transform_input=True, which its weights do not record. If yours came from torchvision's "
-            "pretrained one, with ImageNet's normalisation, empty model.mean and model.std. Otherwise "
-            "build it as you trained it, and set model.name to that FILE.py:FUNCTION."
+            "transform_input=True, which its weights do not record. Build it as you trained it, and name "
+            "that FILE.py:FUNCTION as the model. Or, if yours came from torchvision's pretrained one, with "
+            "ImageNet's normalisation, empty model.mean and model.std in params.yaml."
         )
 
 
@@ -189,18 +206,37 @@ def published_weights(name: str, size: Size | None = None) -> dict[str, torch.Te
                 return _timm(model, size, pretrained=True).state_dict()
             return dict(torchvision_weights(name).get_state_dict(check_hash=True, weights_only=True))
     except Exception as error:
-        raise InputError(
-            f"Could not get the weights of {name}: {error}\n"
-            "Set model.weights to a safetensors file of them, or model.pretrained to false."
-        ) from None
+        raise download_error(name, error) from None
 
 
-def published_side(name: str) -> int:
-    """The side of the images that a timm or torchvision model was published for."""
+def pinned_name(name: str) -> str:
+    """Return the name under which a timm or torchvision model's published weights can never change.
+
+    It has their tag, since a library's default moves, and for timm the commit of their repository.
+    """
     if name.startswith("torchvision/"):
-        return int(torchvision_weights(name).transforms().crop_size[0])
-    published: Any = build_published(name, 1).pretrained_cfg
-    return int(published["input_size"][-1])
+        return f"torchvision/{_architecture(name)}.{torchvision_weights(name).name}"
+    config, (name, at, revision) = timm_config(name), name.partition("@")
+    if not config.has_weights:
+        raise InputError(f"{name} has no published weights. Give yours with --weights.")
+    if config.tag and "." not in name:
+        name += f".{config.tag}"
+    if not config.hf_hub_id:
+        return name
+    return f"{name}@{hub_folder(config.hf_hub_id + at + revision, ['model.safetensors']).name}"
+
+
+def published_licence(name: str) -> str:
+    """Return the licence that the library records for a timm or torchvision model's published weights."""
+    timm = name.startswith("timm/")
+    return (
+        timm_config(name).license if timm else torchvision_weights(name).meta.get("license")
+    ) or UNSTATED_LICENCE
+
+
+def fine_tuned_licence(published: str) -> str:
+    """Return the licence to record for the user's own weights, given that of the published ones, if any."""
+    return published and f"the user's own; if fine-tuned from the published weights, also {published}"
 
 
 def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:

@@ -1,7 +1,10 @@
 """Proving, on a few made-up images, what the later stages assume of a network."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -9,6 +12,7 @@ from torch import nn
 from bater.core.errors import InputError, listing
 from bater.core.seeds import step_seed
 from bater.core.tensors import read_tensors, write_tensors
+from bater.networks.catalogue import NetworkSpec, build_body
 from bater.networks.classifier import Classifier, load_classifier
 from bater.networks.copies import copy_network
 from bater.networks.ensemble import Ensemble
@@ -22,7 +26,13 @@ _REPEAT_TOLERANCE, _BATCH_TOLERANCE = 1e-5, 1e-3
 _LEAST_SCALE = 1e-20
 # A random choice, such as that of stochastic depth, may come out the same for several calls.
 _REPEATS_IF_RANDOM = 30
-_RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy")
+# Autograd's steps that only rearrange, scale or average what they are given.
+_PASSING_ON = re.compile(
+    r"(View|UnsafeView|Reshape\w*?|Squeeze|Unsqueeze|Select|Slice|Index|Clone|ToCopy|Cat|Stack|Permute|Transpose"
+    r"|Mul|Div|Add|Clamp|Mean|Sum|Log)Backward\d*"
+)
+# A reciprocal is the last step of 1 / (1 + exp(-z)).
+_SIGMOIDS = {"Sigmoid", "Hardsigmoid", "LogSigmoid", "Reciprocal"}
 
 
 def probe_network(classifier: Classifier, layers: list[str], factory: Factory | None = None) -> None:
@@ -132,8 +142,14 @@ def _pixel_gradient(classifier: Classifier, images: torch.Tensor) -> torch.Tenso
             "model.name: no gradient reaches the image, and the attacks need one. Remove torch.no_grad() and "
             "detach() from the network's forward pass. To keep its weights frozen, set model.mode: unchanged."
         )
-    if _last_operation(logits).startswith("Sigmoid"):
-        raise InputError("model.name: the network returns probabilities. Remove its last sigmoid.")
+    last = _last_steps(logits.grad_fn)
+    if last <= _SIGMOIDS and logits.shape[1] > 1:
+        raise InputError(
+            "model.name: the network ends in a sigmoid for each class, so it is a multi-label model, and "
+            "those are not supported yet. Remove its last sigmoid only if you serve just the highest class."
+        )
+    if last <= _SIGMOIDS:
+        raise InputError("model.name: the network returns a probability. Remove its last sigmoid.")
     return gradient
 
 
@@ -160,12 +176,41 @@ def _gradient(logits: torch.Tensor, images: torch.Tensor) -> torch.Tensor | None
     return images.grad
 
 
-def _last_operation(logits: torch.Tensor) -> str:
-    """Autograd's name for the last step that changed the values."""
-    node = logits.grad_fn
-    while node is not None and node.name().startswith(_RESHAPING):
-        node = node.next_functions[0][0]
-    return "" if node is None else node.name()
+def _last_steps(node: Any) -> set[str]:
+    """Return autograd's names for the last steps before this node that do more than pass values on."""
+    found, seen, waiting = set(), set(), [node]
+    while waiting:
+        if (node := waiting.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        if _PASSING_ON.fullmatch(node.name()):
+            waiting += [earlier for earlier, _ in node.next_functions]
+        else:
+            found.add(node.name().partition("Backward")[0])
+    return found
+
+
+@torch.no_grad()
+def random_weights(factory: Factory, spec: NetworkSpec) -> list[str]:
+    """Return the names of the weights that the factory leaves random, or none if they change no logit."""
+    # Many scripts set a seed, under which random weights would come out the same twice.
+    with torch.random.fork_rng([]), patch("torch.manual_seed"):
+        first, second = (
+            Classifier(spec, build_body(spec, factory(spec.outputs)).cpu().float()).eval() for _ in range(2)
+        )
+        if torch.equal(first(images := first.probe_images()), second(images)):
+            return []
+    others = dict(second.body.named_parameters())
+    return [name for name, value in first.body.named_parameters() if not torch.equal(value, others[name])]
+
+
+def require_loaded_weights(factory: Factory, spec: NetworkSpec) -> None:
+    """Raise an InputError if the factory leaves any weights random. Call it when no file replaces them."""
+    if random := random_weights(factory, spec):
+        raise InputError(
+            f"model.name: the function loads no weights into {listing(random, 3)}, which stay random. Load "
+            "your trained weights in the function, or give their file with --weights (model.weights)."
+        )
 
 
 @torch.no_grad()

@@ -16,10 +16,11 @@ from bater.data.splits import split_photos
 from bater.detectors.method import Method
 from bater.detectors.methods import method_named
 from bater.networks.factory import Factory
-from bater.networks.probe import probe_network
+from bater.networks.probe import probe_network, require_loaded_weights
 from bater.settings import Settings, require_resolvable
 from bater.training.second import published_second, require_photos_for_a_head
 from bater.training.served import load_served
+from bater.training.served.preprocessing import missing_steps, unstated_error
 from bater.training.start import starting_network
 
 
@@ -61,6 +62,8 @@ def check_training(
     with seeded(settings.seed, "initialise"):
         network = starting_network(settings.model, classes, data.shape, weights, factory)
         probe_network(network.classifier, settings.detector.layers, factory)
+    if factory is not None and weights is None and settings.model.mode == "unchanged":
+        require_loaded_weights(factory, network.spec)
 
 
 def check_served(
@@ -78,10 +81,15 @@ def check_served(
     training = len(split_photos(held_out_mask(read_photos(images, labels)), data, settings.seed).train)
     if not training:
         _require_no_references(settings)
-    classifier = load_served(settings.model, served, weights, class_names, factory, data.channels).classifier
-    classes = len(classifier.spec.classes)
+    model = load_served(settings.model, served, weights, class_names, factory, data.channels)
+    missing = missing_steps(served.resize, served.crop, served.interpolation)
+    if model.own_weights and model.declares and missing:
+        raise unstated_error(missing, model.classifier.spec)
+    classes = len(model.classifier.spec.classes)
     _check_classes(settings, classes)
-    probe_network(classifier, settings.detector.layers, factory)
+    probe_network(model.classifier, settings.detector.layers, factory)
+    if factory is not None and weights is None:
+        require_loaded_weights(factory, model.classifier.spec)
     if served.second_network:
         require_photos_for_a_head(published_second(served.second_network), classes, training)
 

@@ -7,23 +7,31 @@ from typing import Any
 import torch
 
 from bater.attacks.adaptive.autoattack import FEWEST_TARGETED_CLASSES
-from bater.core.errors import InputError
+from bater.core.errors import InputError, listing
+from bater.data.classes import label_numbers
+from bater.data.labels import Labels, check_labels
+from bater.data.readers.source import Source
 from bater.defences.wording import BEFORE
-from bater.networks.catalogue import published_side
-from bater.networks.factory import call_factory, is_factory, split_factory
-from bater.networks.huggingface import is_huggingface
+from bater.networks.catalogue import NetworkSpec, build_published, is_published
+from bater.networks.classifier import Classifier
+from bater.networks.factory import Factory, call_factory, is_factory, split_factory
+from bater.networks.probe import random_weights, require_loaded_weights
 from bater.project import presets
 from bater.project.choices import Choice, choose_splits, open_labelled
 from bater.project.model_files import name_model
 from bater.project.placement import Placement
-from bater.project.served import Request
+from bater.project.preprocessing import Stated
+from bater.project.served import Request, Seen, answers_of, look_at_photos
 from bater.settings import parse_settings
+from bater.training.served.from_timm import declared_by_timm
+from bater.training.served.from_torchvision import declared_by_torchvision
+from bater.training.served.preprocessing import choose_normalisation, choose_preprocessing
 from bater.training.start import starting_network
 from bater.training.weights import adapted, read_weights, with_new_head
 
 PRESET = "photos-hardened"
 
-_USUAL_SIDE = 224
+_RENAME = "Rename the classes so that they sort in the order of its outputs."
 
 
 def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Choice, list[Placement]]:
@@ -31,8 +39,7 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
     values = presets.values(PRESET)
     values["attack"]["eps"] = values["train"]["channel"]["eps"] = eps
     values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
-    weights, placements = name_model(values, request.model, request.weights, project)
-    if is_huggingface(values["model"]["name"]):
+    if not (is_published(request.model) or is_factory(request.model)):
         raise InputError(
             "--harden takes timm/NAME, torchvision/NAME or FILE.py:FUNCTION. For a Hugging Face model, "
             "write a function that builds it and returns its logits."
@@ -40,40 +47,72 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
     images = open_labelled(request.photos)
     if len(images.source.classes) < FEWEST_TARGETED_CLASSES:
         values["adaptive"]["outside"] = ["apgd"]
-    side = _USUAL_SIDE if is_factory(request.model) else published_side(request.model)
-    if own := weights is not None or is_factory(request.model):
-        values["data"]["size"] = [side, side]
-    side = values["data"]["size"][0]
-    notes = choose_splits(
-        images,
-        values,
-        f"They are read at {side} x {side}. Set data.size to the size that you serve. The time goes with the "
-        "number of pixels.",
+    weights, placements = name_model(values, request.model, request.weights, project)
+    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
+    own = weights is not None or factory is not None
+    stated = request.stated != Stated()
+    seen = _take_preprocessing(values, request, images.source, own) if own or stated else None
+    height, width = values["data"]["size"]
+    reading = (
+        f"The hardened model takes them upright, scaled (bicubic) to cover {height} x {width} and cropped at "
+        "the centre, so serve it that way. The time goes with the number of pixels in data.size."
     )
-    if own and _keeps_its_head(values, request, images.source.classes, weights):
-        values["defences"]["compare"][BEFORE]["train"]["epochs"] = 0
-        before = (
-            "your model as it is. Its outputs must be in the classes' order, or list them in data.classes"
+    notes = choose_splits(images, values, reading)
+    before = "a shorter, plain fine-tuning, since the weights have no head for these classes"
+    if own and seen is not None:
+        settings, classes = parse_settings(values), images.source.classes
+        with torch.random.fork_rng([]):  # building it also shows that the weights fit
+            classifier = starting_network(
+                settings.model, classes, settings.data.shape, weights, factory
+            ).classifier
+        notes.append(
+            f"The detector holds the fine-tuned weights. Licence: {classifier.spec.licence or 'your own'}."
         )
-    else:
-        before = "a shorter, plain fine-tuning, since the weights have no head for these classes"
+        if _keeps_its_head(classifier, weights, factory):
+            order = f"Its outputs are taken to be, in order: {listing(classes)}."
+            labels = Labels(label_numbers(images.source, classes), classes, order)
+            notes += check_labels(labels, seen.positions, answers_of(classifier.eval(), seen), _RENAME)
+            values["defences"]["compare"][BEFORE]["train"]["epochs"] = 0
+            before = "your model as it is"
     notes.append(
         f"The model is fine-tuned against attacks of L-inf {eps}. The report sets it beside {before}."
     )
     return Choice(values, notes), placements
 
 
-def _keeps_its_head(
-    values: dict[str, Any], request: Request, classes: list[str], weights: Path | None
-) -> bool:
-    """Whether the model already answers with these classes. Building it also shows that the weights fit."""
-    settings = parse_settings(values)
-    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
-    with torch.random.fork_rng([]):
-        body = starting_network(
-            settings.model, classes, settings.data.shape, weights, factory
-        ).classifier.body
-    if weights is None:
-        return True
-    given = adapted(read_weights(weights), body)
-    return all(value is given.get(name) for name, value in with_new_head(given, body, len(classes)).items())
+def _take_preprocessing(values: dict[str, Any], request: Request, source: Source, own: bool) -> Seen:
+    """Set the model's own size and normalisation in `values`. Returns some photos as it takes them."""
+    name, stated, pipeline = request.model, request.stated, None
+    values["model"].update(mean=stated.mean, std=stated.std)
+    settings = parse_settings({**values, "served": stated.steps()})
+    if name.startswith("timm/"):
+        pipeline = declared_by_timm(build_published(name, 1)).pipeline
+    elif is_published(name):
+        pipeline = declared_by_torchvision(name, build_published(name, 1)).pipeline
+    steps = choose_preprocessing(pipeline, settings.served, upright=False)
+    mean, std = choose_normalisation(pipeline, settings.model, grey=False)
+    spec = NetworkSpec(
+        name=name,
+        classes=[],
+        shape=(3, steps.crop[0], steps.crop[1]),
+        mean=mean,
+        std=std,
+        preprocessing=steps,
+    )
+    values["data"]["size"] = list(steps.crop)
+    values["model"].update(mean=mean, std=std)
+    return look_at_photos(source, stated, spec, own, pipeline is not None)[1]
+
+
+def _keeps_its_head(classifier: Classifier, weights: Path | None, factory: Factory | None) -> bool:
+    """Whether the model already answers with its classes. A function that loads no weights is refused."""
+    body, classes = classifier.body, len(classifier.spec.classes)
+    if weights is not None:
+        given = adapted(read_weights(weights), body)
+        return all(value is given.get(name) for name, value in with_new_head(given, body, classes).items())
+    assert factory is not None
+    random = random_weights(factory, classifier.spec)
+    # Later layers may be a new head on a trained network.
+    if next(body.named_parameters())[0] in random:
+        require_loaded_weights(factory, classifier.spec)
+    return not random

@@ -4,20 +4,25 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError
+from bater.networks.catalogue import is_published, pinned_name
 from bater.networks.factory import is_factory, split_factory
 from bater.project.placement import Placement, place
+from bater.training.served.from_huggingface import download_huggingface
 
 
 def name_model(
     values: dict[str, Any], name: str, weights: Path | None, project: Path
 ) -> tuple[Path | None, list[Placement]]:
-    """Set `model.name` and `model.weights`. Returns the weights, and the files that the project links to."""
+    """Set `model.name` and `model.weights`. Returns the weights, and the files that the project links to.
+
+    What is downloaded is named with its revision, so that later runs get the same files.
+    """
     placements = []
     if is_factory(name):
         file, function = split_factory(name)
         placements.append(place(file.expanduser(), project, "--model", "network", tracked=True))
         name = f"{placements[-1].path}:{function}"
-    elif (folder := Path(name).expanduser()).is_dir() and (folder / "config.json").is_file():
+    elif (folder := Path(name).expanduser()).is_dir() and any(folder.glob("*config.json")):
         if weights is not None:
             raise InputError(
                 f"--model is the folder {folder}, which has its own weights. Leave out --weights."
@@ -28,6 +33,10 @@ def name_model(
             f"--model is {name!r}. It takes timm/NAME, torchvision/NAME, hf/ORG/NAME, a Hugging Face folder "
             "with a config.json, or FILE.py:FUNCTION."
         )
+    elif is_published(name):
+        name = name if weights else pinned_name(name)
+    elif weights is None or not weights.is_dir():
+        name = f"{name.partition('@')[0]}@{download_huggingface(name, weights is None).name}"
     values["model"]["name"] = name
     if weights is not None:
         placements.append(place(weights, project, "--weights", "weights"))

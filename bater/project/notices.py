@@ -20,8 +20,13 @@ def notices(settings: Settings, placements: Sequence[Placement], preset: str | N
     if needs_data(settings):
         lines.append(f"This preset needs your copy of {data.name}: bater preset {preset} --data PATH")
     published = model.name.startswith(("timm/", "torchvision/")) and model.pretrained and not model.weights
-    if published and not (settings.served.enabled and preset is None):  # `init --model` has just done so
-        lines.append(f"The first run downloads the trained weights of {model.name}.")
+    if published and not (settings.served.enabled and preset is None):  # `init --model` has just said so
+        from bater.networks.catalogue import published_licence  # late, since it imports PyTorch
+
+        lines.append(
+            f"The run downloads the trained weights of {model.name}, and the detector holds a copy. "
+            f"Their licence: {published_licence(model.name)}."
+        )
     if settings.adaptive.outside and find_spec("torchattacks") is None:
         lines.append("The run needs AutoAttack: pip install --no-deps torchattacks==3.5.1")
     return lines

@@ -1,7 +1,8 @@
 """Starting values for a model that the user already serves, from a look at it and at their photos."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import median_low
@@ -12,6 +13,7 @@ import torch
 
 from bater.core.errors import InputError, listing
 from bater.data.arrays import to_unit_range
+from bater.data.decode import Picture
 from bater.data.depth import Peak, dark_warnings
 from bater.data.labels import confirm_labels, match_labels
 from bater.data.prepare import held_out_mask
@@ -20,21 +22,24 @@ from bater.data.preprocess import decode_for, network_input
 from bater.data.readers.photos import find_labels_file, read_photos
 from bater.data.readers.source import Source
 from bater.data.splits import is_users_split, split_photos
+from bater.networks.catalogue import NetworkSpec, pinned_name
 from bater.networks.classifier import Classifier
 from bater.networks.factory import call_factory, is_factory, split_factory
-from bater.networks.probe import probe_network
+from bater.networks.probe import probe_network, require_loaded_weights
 from bater.project import presets
 from bater.project.choices import Choice
 from bater.project.estimate import estimate_time
 from bater.project.model_files import name_model
 from bater.project.placement import Placement, place
+from bater.project.preprocessing import Stated, confirm_preprocessing
 from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
 from bater.training.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
 from bater.training.served import ServedModel, load_served
 
 PRESET = "photos"
 
-_PHOTOS_SEEN = 32
+# It takes more photos to tell labels from chance.
+_PHOTOS_SEEN, _LABELLED_PHOTOS_SEEN = 32, 128
 # For a served model that is itself the usual second network.
 _OTHER_SECOND = "timm/mobilenetv2_050.lamb_in1k"
 # The share held out, and the most training photos, where the second network needs a new head.
@@ -53,13 +58,16 @@ class Request:
     labels: Path | None = None
     fpr: float | None = None
     fast: bool = False
+    class_names: Path | None = None
+    stated: Stated = field(default_factory=Stated)
 
 
 @dataclass(frozen=True)
-class _Seen:
-    """A few photos from all over the set: their places, the model's inputs, and their sizes and peaks."""
+class Seen:
+    """A few photos from all over the set: their places, pictures, inputs to the model, sizes and peaks."""
 
     positions: np.ndarray
+    pictures: list[Picture]
     pixels: torch.Tensor
     sizes: list[tuple[int, int]]
     peaks: list[Peak]
@@ -71,25 +79,34 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     values["detector"].update(name="photo_fast" if request.fast else "photo")
     values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
     labels_file = request.labels or find_labels_file(request.photos)
+    values["served"].update(request.stated.steps())
+    values["model"].update(mean=request.stated.mean, std=request.stated.std)
+    parse_settings(values)  # so that a bad flag is named before any download
+    source = read_photos(request.photos, labels_file)
     weights, placements = _name_files(values, request, labels_file, project, images)
-    if values["served"]["second_network"].partition(".")[0] == request.model.partition(".")[0]:
+    if values["served"]["second_network"].partition(".")[0] == re.split("[.@]", request.model)[0]:
         values["served"]["second_network"] = _OTHER_SECOND
 
-    source, settings = read_photos(request.photos, labels_file), parse_settings(values)
+    settings = parse_settings(values)
     factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
-    model = load_served(settings.model, settings.served, weights, None, factory)
+    model = load_served(settings.model, settings.served, weights, request.class_names, factory)
     probe_network(model.classifier, [], factory)
     spec = model.classifier.spec
-    assert spec.preprocessing is not None
+    if factory is not None and weights is None:
+        require_loaded_weights(factory, spec)
+    steps, seen = look_at_photos(source, request.stated, spec, model.own_weights, model.declares)
+    if request.stated.preprocess:  # what it has confirmed is then stated for later runs
+        values["served"].update(steps.model_dump(include=set(request.stated.steps())))
+    if steps != spec.preprocessing:
+        values["served"]["upright"] = steps.upright
     held_out = held_out_mask(source)
-    seen = _look(source, spec.shape, spec.preprocessing)
     height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
     notes = [
         f"Found {len(held_out):,} photos, about {height} x {width}.",
         *describe_photos(source),
         *dark_warnings(seen.peaks),
         _describe_labels(source, model, seen),
-        *_describe_model(values, request.model, model, spec.preprocessing),
+        *_describe_model(request, settings.model.name, model, steps),
     ]
     second, new_head = _second_network(values, model.classifier, seen, notes)
     _choose_splits(values, held_out, new_head)
@@ -127,12 +144,33 @@ def _name_files(
     elif labels is not None:
         placements.append(place(labels, project, "--labels", "labels", tracked=True))
         values["served"]["labels"] = placements[-1].path
+    if request.class_names is not None:
+        placements.append(place(request.class_names, project, "--class-names", "class_names", tracked=True))
+        values["served"]["class_names"] = placements[-1].path
     return weights, placements
 
 
-def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocessing) -> _Seen:
-    wanted = np.linspace(0, len(source) - 1, min(len(source), _PHOTOS_SEEN)).round().astype(int)
-    positions, pixels, sizes, peaks, failure = [], [], [], [], "there are none"
+def look_at_photos(
+    source: Source, stated: Stated, spec: NetworkSpec, own_weights: bool, published: bool
+) -> tuple[Preprocessing, Seen]:
+    """Return the preprocessing, once `confirm_preprocessing` has passed it, and some photos under it."""
+    assert spec.preprocessing is not None
+    seen = _look(source, spec.shape, spec.preprocessing)
+    steps = confirm_preprocessing(stated, spec, own_weights, published, seen.pictures)
+    return steps, seen if steps == spec.preprocessing else _look(source, spec.shape, steps)
+
+
+@torch.no_grad()
+def answers_of(classifier: Classifier, seen: Seen) -> np.ndarray:
+    """Return the class that the classifier gives each of the photos."""
+    return torch.cat([classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
+
+
+def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocessing) -> Seen:
+    count = min(len(source), _LABELLED_PHOTOS_SEEN if source.classes else _PHOTOS_SEEN)
+    # At random, since every other photo, say, may be of one class.
+    wanted = np.random.default_rng(0).choice(len(source), count, replace=False)
+    positions, pictures, pixels, sizes, peaks, failure = [], [], [], [], [], "there are none"
     for position, name, picture in source.pictures_at(set(wanted.tolist())):
         try:
             photo = decode_for(picture, preprocessing)
@@ -141,61 +179,50 @@ def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocess
             failure = f"{name}: {error}"
             continue
         positions.append(position)
+        pictures.append(picture)
         sizes.append(photo.size[::-1])
         peaks += [photo.peak] if photo.peak else []
         del photo  # or two large photos would be in memory at once
     if not pixels:
         raise InputError(f"None of the photos that were tried can be read: {failure}")
-    return _Seen(np.array(positions), to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks)
-
-
-@torch.no_grad()
-def _describe_labels(source: Source, model: ServedModel, seen: _Seen) -> str:
-    labels = match_labels(source, model.classifier.spec.classes, model.aliases, model.named)
-    answers = torch.cat([model.classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
-    return " ".join(confirm_labels(labels, seen.positions, answers)[1])
-
-
-def _describe_model(values: dict[str, Any], name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
-    """Also writes to `values` what had to be assumed, so that the user finds it there."""
-    spec = model.classifier.spec
-    classes = f" ({listing((each.partition(',')[0] for each in spec.classes), 3)})" if model.named else ""
-    normalisation = " and std ".join(
-        ", ".join(f"{value:.3g}" for value in each) for each in (spec.mean, spec.std)
+    return Seen(
+        np.array(positions), pictures, to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks
     )
-    notes = [
-        f"Model: {name}, with {len(spec.classes):,} classes{classes}. Its weights stay unchanged.",
-        f"Preprocessing: {steps.describe()}, normalise by mean {normalisation}. "
+
+
+def _describe_labels(source: Source, model: ServedModel, seen: Seen) -> str:
+    labels = match_labels(source, model.classifier.spec.classes, model.aliases, model.named)
+    return " ".join(confirm_labels(labels, seen.positions, answers_of(model.classifier, seen))[1])
+
+
+def _describe_model(request: Request, name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
+    spec = model.classifier.spec
+    classes = listing((each.partition(",")[0] for each in spec.classes), 3)
+    return [
+        f"Model: {name}, with {len(spec.classes):,} classes "
+        f"({classes if model.named else 'numbered, unless the labels or --class-names name them'}).",
+        f"Its weights stay unchanged, and the detector holds a copy. Licence: {spec.licence or 'your own'}.",
+        f"Preprocessing: {spec.describe_input()}. "
         f"The EXIF orientation is {'applied' if steps.upright else 'ignored'} (served.upright).",
+        *([f"{request.stated.preprocess} gives the same inputs."] if request.stated.preprocess else []),
     ]
-    found = {"model": spec.model_dump(), "served": steps.model_dump()}
-    for section, key in (assumed.split(".") for assumed in model.assumed):
-        values[section][key] = found[section][key]
-    if model.assumed:
-        notes.append(
-            "warning: your network declares no preprocessing, so this one is ASSUMED. In params.yaml, set "
-            f"{listing(model.assumed)} to what you serve: the detector cannot catch attacks on other pixels."
-        )
-    return notes
 
 
 def _second_network(
-    values: dict[str, Any], served: Classifier, seen: _Seen, notes: list[str]
-) -> tuple[Classifier | None, bool]:
-    """The second network, if it can be had, and whether it needs a new head."""
-    name = values["served"]["second_network"]
+    values: dict[str, Any], served: Classifier, seen: Seen, notes: list[str]
+) -> tuple[Classifier, bool]:
+    """Download the second network and record its revision. Returns it, and whether it needs a new head."""
     try:
-        second = published_second(name)
-    except InputError:
-        values["served"]["second_network"] = ""
-        notes.append(
-            f"warning: {name} could not be downloaded, so the detector goes without a second network, and "
-            "is weaker. To add one later, set served.second_network."
-        )
-        return None, False
-    new_head = not shares_classes(second, served, seen.pixels)
+        name = values["served"]["second_network"] = pinned_name(values["served"]["second_network"])
+    except InputError as error:
+        raise InputError(f"The detector needs a small second network. {error}") from None
+    second = published_second(name)
+    new_head = not shares_classes(second, served, seen.pixels[:: math.ceil(len(seen.pixels) / _PHOTOS_SEEN)])
     head = ", with a new head that learns the model's answers" if new_head else ""
-    notes.append(f"Detector: {values['detector']['name']}. Its second network is {name}{head}.")
+    notes.append(
+        f"Detector: {values['detector']['name']}. Its second network is {name}{head}. Licence: "
+        f"{second.spec.licence}."
+    )
     return second, new_head
 
 
@@ -220,7 +247,7 @@ def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool)
 
 
 def _attacked_size(
-    height: int, width: int, seen: _Seen, settings: Settings, notes: list[str]
+    height: int, width: int, seen: Seen, settings: Settings, notes: list[str]
 ) -> tuple[int, int]:
     """The usual size of a photo as it is attacked. A note tells of any that are scaled down for that."""
     limit = settings.served.max_side

@@ -45,7 +45,7 @@ def published_second(name: str) -> Classifier:
             ModelSettings(name=name, mode="unchanged"), ServedSettings(), None, None
         ).classifier
     except InputError as error:
-        raise InputError(f"served.second_network cannot be used. Name another, or ''. {error}") from None
+        raise InputError(f"The second network (served.second_network) cannot be used. {error}") from None
     # It gets the served model's pixels, so its own preprocessing is of no use.
     return Classifier(classifier.spec.model_copy(update={"preprocessing": None}), classifier.body).eval()
 

@@ -11,7 +11,9 @@ from bater.networks.catalogue import (
     CUSTOM,
     NetworkSpec,
     build_body,
+    fine_tuned_licence,
     is_published,
+    published_licence,
     published_weights,
     require_plain_normalisation,
     usual_normalisation,
@@ -68,7 +70,15 @@ def build_classifier(
     )
     body = build_body(spec, custom)
     mean, std = (settings.mean, settings.std) if settings.mean else usual_normalisation(name, body)
-    classifier = Classifier(spec.model_copy(update={"mean": mean, "std": std}), body.cpu().float()).eval()
+    licence = (
+        published_licence(name) if is_published(name) and (settings.pretrained or settings.weights) else ""
+    )
+    found = {
+        "mean": mean,
+        "std": std,
+        "licence": fine_tuned_licence(licence) if settings.weights else licence,
+    }
+    classifier = Classifier(spec.model_copy(update=found), body.cpu().float()).eval()
     count_outputs(classifier)
     if settings.mode == "unchanged" and not (settings.weights or custom is not None):
         raise InputError("model.mode is unchanged, so model.weights must name the weights that you trained.")

@@ -18,7 +18,17 @@ from bater.networks.copies import copy_network
 
 State = dict[str, torch.Tensor]
 
-_AUXILIARY_HEAD = re.compile(r"(aux[12]|AuxLogits)\.")
+# Auxiliary heads and a loss's class weights, which only training uses.
+_FOR_TRAINING = re.compile(r"(aux[12]|AuxLogits|criterion|loss(_fn|_fct|_func|_function)?)\.")
+# Older DenseNet files have `norm.1` for `norm1`, and torchvision's ViT files `linear_1` for `0`.
+_OLDER_NAMES = {
+    r"\.(norm|conv)\.([12])\.": r".\1\2.",
+    r"mlp\.linear_1\.": "mlp.0.",
+    r"mlp\.linear_2\.": "mlp.3.",
+}
+MERGE_THE_ADAPTER = (
+    "Merge the adapter into the model first, as peft's merge_and_unload() does, and save the result afresh."
+)
 
 
 def read_weights(path: Path) -> State:
@@ -36,15 +46,13 @@ def read_weights(path: Path) -> State:
 def adapted(weights: State, body: nn.Module) -> State:
     """The weights under the network's own names, as its library would load them.
 
-    Auxiliary heads that the network lacks are dropped.
+    Only tensors that no prediction uses are left out: those of a loss, and of auxiliary heads.
     """
     own = body.state_dict()
-    # Older DenseNet files have `norm.1` where the network has `norm1`.
-    without_dots = {name.replace(".", ""): name for name in own}
     weights = {
-        name if name in own else without_dots.get(name.replace(".", ""), name): value
+        _current_name(name, own): value
         for name, value in without_wrapper_prefix(weights, body).items()
-        if name in own or not _AUXILIARY_HEAD.match(name)
+        if name in own or not _FOR_TRAINING.match(name)
     }
     if not (misfits := _misfits(weights, own)) or misfits <= (head := _head(body)):
         return weights
@@ -52,8 +60,16 @@ def adapted(weights: State, body: nn.Module) -> State:
     if not _misfits(converted, own) <= head:  # loading will then name what does not fit in the file itself
         return weights
     if resized := [name for name in _of_another_shape(weights, converted) if name in own]:
-        _warn(f"the weights are for another image size, so {listing(resized, 3)} had to be interpolated.")
+        print(
+            f"The weights are for another image size, so {listing(resized, 3)} are interpolated.",
+            file=sys.stderr,
+        )
     return converted
+
+
+def _current_name(name: str, own: State) -> str:
+    renamed = (re.sub(older, current, name) for older, current in _OLDER_NAMES.items())
+    return next((each for each in (name, *renamed) if each in own), name)
 
 
 def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
@@ -62,6 +78,10 @@ def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
     Such are DataParallel (`module.`), torch.compile (`_orig_mod.`) and a LightningModule (often `model.`).
     """
     own = body.state_dict().keys()
+    if (lora := sorted(name for name in weights if "lora_" in name)) and not any(
+        "lora_" in name for name in own
+    ):
+        raise InputError(f"The weights hold a LoRA adapter ({listing(lora, 2)}). {MERGE_THE_ADAPTER}")
     if not any("_orig_mod." in name for name in own):
         weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
     if own & weights.keys():
@@ -78,8 +98,14 @@ def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
             "Save only the one that you mean."
         )
     prefix = max(sorted(matches), key=matches.__getitem__, default="")
-    if others := sorted(name for name in weights if not name.startswith(prefix)):
-        _warn(f"only the weights under {prefix!r} are loaded, and not {listing(others, 3)}.")
+    if others := sorted(
+        name for name in weights if not (name.startswith(prefix) or _FOR_TRAINING.match(name))
+    ):
+        raise InputError(
+            f"model.weights holds {listing(others, 3)} beside the network, which is under {prefix!r}. If "
+            "your predictions use them, build the whole model in a FILE.py:FUNCTION. If not, save the file "
+            "without them."
+        )
     return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
 
 
@@ -143,7 +169,3 @@ def _converted_by_library(weights: State, body: Any) -> State:
         if convert := getattr(library, "interpolate_embeddings", None):
             return dict(convert(body.image_size, body.patch_size, dict(weights)))
     return weights
-
-
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)

@@ -15,11 +15,15 @@ from benchmarks.photos.served import load_model, transform_of
 def own_pipeline(name: str, weights: Path | None) -> Callable[[Image.Image], torch.Tensor]:
     """From a photo to its logits, as each library's documentation does it."""
     library, _, model_name = name.partition("/")
+    architecture, _, tag = model_name.partition(".")
+    model_name, _, revision = model_name.partition("@")
     if library == "hf":
         from transformers import AutoImageProcessor, AutoModelForImageClassification
 
-        processor = AutoImageProcessor.from_pretrained(model_name)
-        classifier = AutoModelForImageClassification.from_pretrained(model_name).eval()
+        processor = AutoImageProcessor.from_pretrained(model_name, revision=revision or "main")
+        classifier = AutoModelForImageClassification.from_pretrained(
+            model_name, revision=revision or "main"
+        ).eval()
         return lambda photo: classifier(**processor(photo, return_tensors="pt")).logits
     if library == "timm":
         model = load_model(model_name, weights)
@@ -27,9 +31,9 @@ def own_pipeline(name: str, weights: Path | None) -> Callable[[Image.Image], tor
     else:
         from torchvision import models
 
-        published = models.get_model_weights(model_name).DEFAULT
+        published = models.get_model_weights(architecture)[tag or "DEFAULT"]
         model, transform = (
-            models.get_model(model_name, weights=None if weights else published),
+            models.get_model(architecture, weights=None if weights else published),
             published.transforms(),
         )
         if weights:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bater.core.errors import InputError
-from bater.data.labels import check_labels, class_numbers
+from bater.data.labels import check_labels, class_numbers, confirm_labels
 
 CLASSES = ["Cardigan", "cardigan", "red fox", "daisy", "crane", "crane"]
 ALIASES = [
@@ -70,7 +70,7 @@ def test_labels_name_the_classes_of_a_model_that_has_none():
     assert (found.classes, found.numbers.tolist()) == (["bee", "Cow", "ant"], [0, 2, 1, 0])
 
 
-@pytest.mark.parametrize("labels", [["ant", "bee"], ["0", "1", "n/a"]])
+@pytest.mark.parametrize("labels", [["ant", "bee", "cow", "doe"], ["0", "1", "n/a"]])
 def test_other_words_in_a_file_do_not_name_the_classes(labels):
     with pytest.raises(InputError, match=r"served\.class_names"):
         class_numbers(labels, NUMBERED, [], False, from_file=True)
@@ -85,6 +85,34 @@ def test_the_models_answers_expose_wrong_labels():
     truth = np.arange(1, 51)
     answers = np.where(truth <= 40, truth, 0)
     assert checked(truth, answers) == ["The model agrees with 80% of the 50 labels that were checked."]
-    assert checked(truth + 7, answers)[0].startswith("warning: The model agrees with 0%")
+    with pytest.raises(InputError, match=r"agrees with 0% .* near chance"):
+        checked(truth + 7, answers)
     with pytest.raises(InputError, match=r"count from 1.* 0% .* 80%"):
         checked(truth + 1, answers)
+
+
+def confirmed(labels, answers, classes=CLASSES, aliases=(), named=True):
+    found = class_numbers(labels, classes, aliases, named)
+    return confirm_labels(found, np.arange(len(labels)), np.array(answers))[0]
+
+
+def test_numbered_folders_are_batches_however_often_the_model_answers_the_largest():
+    assert confirmed(["1"] * 90 + ["2"] * 10, [1] * 100).numbers is None
+    assert confirmed(["1"] * 100, [1] * 60 + [3] * 40).numbers is None
+    assert confirmed(["1"] * 90 + ["2"] * 10, [1] * 90 + [2] * 10).numbers is not None
+
+
+def test_a_number_for_every_class_is_no_batch_and_is_refused_at_chance():
+    with pytest.raises(InputError, match="near chance"):
+        confirmed(NUMBERED * 30, [0] * 90, NUMBERED, named=False)
+
+
+def test_photos_of_one_class_or_of_nearly_one_are_not_at_chance():
+    assert confirmed(["daisy"] * 100, [3] * 45 + [2] * 55).numbers is not None
+    assert confirmed(["daisy"] * 99 + ["red fox"], [3] * 100).numbers is not None
+
+
+def test_the_published_names_return_to_own_weights_if_the_labels_bear_them_out():
+    aliases = [["tench", "n01"], ["daisy", "n02"], ["bee", "n03"]]
+    found = confirmed(["n03", "n01"] * 20, [2, 0] * 20, NUMBERED, aliases, named=False)
+    assert found.classes == ["tench", "daisy", "bee"]

@@ -82,6 +82,10 @@ overwrites_for_backward = with_middle(lambda x: x.exp().mul_(2))
 
 softmax = with_end(lambda x: x.softmax(1))
 sigmoid = with_end(torch.sigmoid)
+percentages = with_end(lambda x: (100 * x.sigmoid()).clamp(min=1e-3))
+sigmoid_by_hand = with_end(lambda x: 1 / (1 + (-x).exp()))
+a_sigmoid_for_each_head = with_end(lambda x: torch.stack([each.sigmoid() for each in x.unbind(1)], 1))
+gated = with_end(lambda x: x * x.sigmoid())
 labels = with_end(lambda x: x.argmax(1))
 not_a_number = with_end(lambda x: x / 0 * 0)
 

@@ -1,4 +1,4 @@
-import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,21 +7,19 @@ from safetensors.torch import save_model
 
 from bater.project import presets
 from bater.settings import parse_settings
+from tests.hub import mock_hub
 from tests.project.conftest import load, write_folders
+from tests.project.test_served import PLAIN
 
 MODEL = "timm/test_resnet.r160_in1k"
-FACTORY = """
-from torch import nn
-
-def build(num_classes):
-    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, num_classes))
-"""
 
 
 @pytest.fixture
-def init(bater):
+def init(bater, tmp_path):
     photos = write_folders("photos", 200)
-    return lambda *more, status=0: bater("init", "project", "--data", photos, *more, status=status)
+    with mock_hub(tmp_path / "cache") as hub:
+        hub.publish_timm(MODEL.removeprefix("timm/"))
+        yield lambda *more, status=0: bater("init", "project", "--data", photos, *more, status=status)
 
 
 def chosen():
@@ -30,10 +28,12 @@ def chosen():
 
 
 def test_one_flag_sets_both_budgets_and_published_weights_get_a_plain_fine_tuning_to_compare_with(init):
-    assert "plain fine-tuning" in init("--model", MODEL, "--harden", "2/255", "--fpr", "0.1")
+    printed = init("--model", MODEL, "--harden", "2/255", "--fpr", "0.1")
+    assert all(words in printed for words in ("plain fine-tuning", "licence: apache-2.0"))
     settings, before = chosen()
     assert settings.attack.eps == settings.train.channel.eps == 2 / 255
-    assert (settings.model.name, settings.served.enabled, settings.detector.fpr) == (MODEL, False, 0.1)
+    assert settings.model.name.startswith(f"{MODEL}@")
+    assert (settings.served.enabled, settings.detector.fpr) == (False, 0.1)
     assert (before.channel.kind, before.epochs > 0) == ("identity", True)
     assert settings.train.validation == 15
     assert settings.adaptive.outside == ["apgd"]  # the targeted one needs four classes
@@ -51,21 +51,20 @@ def test_the_objective_can_be_changed_with_no_change_to_the_model_before():
     assert settings.defences.compare["before"].training(settings.train).objective == "surrogate"
 
 
-@pytest.mark.parametrize(("classes", "as_it_is"), [(2, True), (1000, False)])
-def test_the_users_weights_are_compared_as_they_are_if_they_have_the_classes(classes, as_it_is, init):
-    save_model(timm.create_model(MODEL.removeprefix("timm/"), num_classes=classes), "own.safetensors")
-    printed = init("--model", MODEL, "--weights", "own.safetensors", "--harden")
+def test_the_users_weights_are_compared_as_they_are_only_if_they_have_the_classes(init):
+    arguments = ["--model", MODEL, "--weights", "own.safetensors", "--harden", *PLAIN]
+    save_model(timm.create_model(MODEL.removeprefix("timm/")), "own.safetensors")
+    assert "plain fine-tuning" in init(*arguments)
     settings, before = chosen()
-    assert ("your model as it is" in printed) == (before.epochs == 0) == as_it_is
-    assert (settings.data.size, settings.attack.eps) == ([160, 160], 4 / 255)
-
-
-def test_a_network_of_the_users_own_is_hardened_too(init):
-    Path("net.py").write_text(FACTORY)
-    save_model(runpy.run_path("net.py")["build"](2), "own.safetensors")
-    init("--model", "net.py:build", "--weights", "own.safetensors", "--harden")
-    settings, before = chosen()
-    assert (settings.model.name.endswith(".py:build"), before.epochs) == (True, 0)
+    assert (settings.data.size, settings.attack.eps, before.epochs > 0) == ([16, 16], 4 / 255, True)
+    shutil.rmtree("project")
+    network = timm.create_model(MODEL.removeprefix("timm/"), num_classes=2)
+    network.fc.bias.data[0] = 100
+    save_model(network, "own.safetensors")
+    for file in sorted(Path("photos/b").iterdir())[10:]:  # so that the answer `a` is nearly always right
+        file.rename(Path("photos/a", file.name))
+    assert "your model as it is" in init(*arguments)
+    assert chosen()[1].epochs == 0
 
 
 @pytest.mark.parametrize(

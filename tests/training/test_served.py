@@ -24,12 +24,12 @@ from bater.training.served import load_served
 
 SIZES = [(90, 131), (301, 207), (50, 50), (64, 77)]
 PHOTOS = [Image.fromarray(np.random.default_rng(1).integers(0, 256, (*s, 3), dtype=np.uint8)) for s in SIZES]
-IMAGENET = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+STEPS = {"resize": [24, 24], "interpolation": "bilinear"}
 
 
-def load(name="own.py:build", weights=None, names=None, factory=None, model=None, channels=3, **served):
+def load(name="own.py:build", weights=None, names=None, factory=None, model=None, **served):
     settings = ModelSettings(name=name, **model or {})
-    return load_served(settings, ServedSettings(**served), weights, names, factory, channels)
+    return load_served(settings, ServedSettings(**served), weights, names, factory)
 
 
 def saved(network, folder):
@@ -37,9 +37,9 @@ def saved(network, folder):
     return folder / "weights.safetensors"
 
 
-def own(classes=None, channels=3):
+def own(classes=None):
     return nn.Sequential(
-        nn.Conv2d(channels, 4, 3, 2), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, classes or 3)
+        nn.Conv2d(3, 4, 3, 2), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, classes or 3)
     )
 
 
@@ -68,15 +68,10 @@ def test_timm_with_a_file_of_its_published_size(tmp_path):
     assert_serves_like(served, transform, network)
     spec = served.classifier.spec
     assert (spec.classes[0], served.aliases[0]) == (
-        "tench, Tinca tinca",
-        ["n01440764", "tench", "Tinca tinca"],
+        "0",
+        ["tench, Tinca tinca", "n01440764", "tench", "Tinca tinca"],
     )
-    assert (spec.mode, spec.preprocessing.upright, served.named, served.assumed) == (
-        "unchanged",
-        False,
-        True,
-        [],
-    )
+    assert (spec.mode, spec.preprocessing.upright, served.named) == ("unchanged", False, False)
     assert not any(layer.training for layer in served.classifier.modules())
     assert not any(parameter.requires_grad for parameter in served.classifier.parameters())
 
@@ -94,7 +89,7 @@ def test_a_timm_model_from_a_factory_declares_its_preprocessing(mode):
     served = load(factory=lambda _: network)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     assert_serves_like(served, transform, network)
-    assert (served.classifier.spec.name, served.assumed) == ("custom", [])
+    assert served.classifier.spec.name == "custom"
 
 
 def test_padding_is_refused_unless_the_settings_replace_it():
@@ -163,26 +158,17 @@ def test_wrong_names_are_refused(name, message):
         load(name)
 
 
-@pytest.mark.parametrize(
-    ("given", "resize", "crop"), [({}, 256, 224), ({"resize": 40}, 40, 40), ({"crop": 40}, 40, 40)]
-)
-def test_a_plain_factory_is_assumed_to_follow_imagenet(given, resize, crop):
+@pytest.mark.parametrize("given", [{"resize": 48, "crop": 40}, {"resize": [40, 40]}])
+def test_a_plain_factory_with_an_empty_mean_gets_pixels_from_0_to_1(given):
     network = own()
-    served = load(factory=lambda _: network, **given)
-    steps = [transforms.Resize(resize), transforms.CenterCrop(crop), transforms.ToTensor(), IMAGENET]
+    served = load(factory=lambda _: network, interpolation="bilinear", **given)
+    steps = [transforms.Resize(given["resize"]), transforms.CenterCrop(40), transforms.ToTensor()]
     assert_serves_like(served, transforms.Compose(steps), network)
-    keys = [f"served.{key}" for key in ("resize", "crop", "interpolation") if key not in given]
-    assert served.assumed == [*keys, "model.mean", "model.std"]
-
-
-def test_a_grey_network_gets_one_mean():
-    spec = load(factory=lambda n: own(n, channels=1), channels=1, crop=28).classifier.spec
-    assert (spec.shape, spec.mean) == ((1, 28, 28), [0.449])
 
 
 def test_a_factory_gets_the_number_of_classes_of_the_weights(tmp_path):
     network = own(7)
-    served = load(weights=saved(network, tmp_path), factory=own)
+    served = load(weights=saved(network, tmp_path), factory=own, **STEPS)
     assert torch.equal(served.classifier.body[3].weight, network[3].weight)
 
 
@@ -200,14 +186,14 @@ def test_a_factory_that_requires_the_number_of_classes(tmp_path):
 
 def test_a_network_that_fails_on_its_input_size_is_refused():
     with pytest.raises(InputError, match=r"served\.crop"):
-        load(factory=lambda _: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 2)))
+        load(factory=lambda _: nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 2)), **STEPS)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_class_names_as_users_save_them(tmp_path, encoding):
     names = tmp_path / "names.txt"
     names.write_bytes("crane \r\ncrane\r\nn01440764 tench, Tinca\r\ncafé\r\n\r\n".encode(encoding))
-    served = load(names=names, factory=own)
+    served = load(names=names, factory=own, **STEPS)
     assert served.classifier.spec.classes == ["crane", "crane", "n01440764 tench, Tinca", "café"]
     assert served.aliases == [[], [], ["n01440764", "tench", "Tinca"], []]
 
@@ -219,7 +205,7 @@ def test_class_names_as_users_save_them(tmp_path, encoding):
 def test_bad_class_names_are_refused(tmp_path, content, message):
     (tmp_path / "names.txt").write_bytes(content)
     with pytest.raises(InputError, match=message):
-        load(weights=saved(own(3), tmp_path), names=tmp_path / "names.txt", factory=own)
+        load(weights=saved(own(3), tmp_path), names=tmp_path / "names.txt", factory=own, **STEPS)
 
 
 @pytest.fixture

@@ -36,7 +36,8 @@ def loaded(use, name="own.py:build", weights=None, side=16, factory=None, classe
     mode = "bayesian" if use == "bayesian" else "unchanged"
     model = ModelSettings(name=name, mode=mode, weights=str(weights or ""), **options)
     if use == "served":
-        return load_served(model, ServedSettings(resize=side, crop=side), weights, None, factory).classifier
+        served = ServedSettings(resize=side, crop=side, interpolation="bilinear")
+        return load_served(model, served, weights, None, factory).classifier
     return starting_network(model, classes, (3, side, side), weights, factory).classifier.eval()
 
 
@@ -57,11 +58,15 @@ def prefixed(prefix, network):
 
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("prefix", ["model.", "net.", "model._orig_mod.", "module.backbone."])
-def test_a_wrappers_prefix_is_dropped_and_what_lies_beside_it_is_named(prefix, use, file, capsys):
+def test_a_wrappers_prefix_is_dropped_and_a_tensor_beside_it_is_refused_unless_the_loss_owns_it(
+    prefix, use, file
+):
     trained = Small(3)
     save_file(prefixed(prefix, trained) | {"criterion.weight": torch.ones(3)}, file)
     assert_same(snapshot(loaded(use, weights=file, factory=Small).body), snapshot(trained))
-    assert "not criterion.weight" in capsys.readouterr().err
+    save_file(prefixed(prefix, trained) | {"temperature": torch.ones(1)}, file)
+    with pytest.raises(InputError, match="holds temperature beside the network"):
+        loaded(use, weights=file, factory=Small)
 
 
 def test_a_wrapped_network_takes_the_weights_of_the_one_inside(file):
@@ -235,6 +240,24 @@ def test_a_torchvision_vit_takes_weights_for_another_size(file):
     body = loaded("bayesian", weights=file, factory=lambda _: build(16)).body
     expected = models.vision_transformer.interpolate_embeddings(16, 8, snapshot(trained))
     assert_same(snapshot(body), dict(expected))
+
+
+@pytest.mark.parametrize("use", ["bayesian", "served"])
+def test_a_published_torchvision_vit_has_older_names(use, monkeypatch):
+    """The network is vit_b_16's class, cut down to one thin layer."""
+    small = {"patch_size": 8, "num_layers": 1, "num_heads": 2, "hidden_dim": 8, "mlp_dim": 8}
+    build = models.vision_transformer._vision_transformer
+    monkeypatch.setattr(
+        models.vision_transformer, "_vision_transformer", lambda **given: build(**given | small)
+    )
+    nn.init.normal_((trained := models.vit_b_16()).heads.head.weight)
+    state = trained.state_dict().items()
+    publish(
+        monkeypatch,
+        {k.replace("mlp.0", "mlp.linear_1").replace("mlp.3", "mlp.linear_2"): v for k, v in state},
+    )
+    classifier = loaded(use, "torchvision/vit_b_16", side=224, classes=list(map(str, range(1000))))
+    assert_computes(classifier, models.vit_b_16(weights="DEFAULT"), *IMAGENET)
 
 
 def test_a_size_that_the_library_cannot_build_is_refused():

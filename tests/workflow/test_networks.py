@@ -12,6 +12,7 @@ from bater.core.errors import InputError
 from bater.deploy.opening import open_detector
 from bater.features.store import SampleTable
 from bater.project.placement import place
+from bater.project.preprocessing import Stated
 from bater.project.served import Request, choose_for_served
 from benchmarks.architectures import ARCHITECTURES, outcome, scan_after_check, settings_for, write_images
 from stages import paths
@@ -56,7 +57,10 @@ def checked(factory, use, changes=None, classes=4):
         ("through_numpy", "cannot be differentiated"),
         ("overwrites_for_backward", "cannot be differentiated.*inplace"),
         ("softmax", "Remove its last softmax"),
-        ("sigmoid", "Remove its last sigmoid"),
+        *(
+            (each, "multi-label")
+            for each in ("sigmoid", "percentages", "sigmoid_by_hand", "a_sigmoid_for_each_head")
+        ),
         ("labels", r"int64 tensor of shape \[2\]"),
         ("not_a_number", "NaN"),
         ("traced", "TorchScript"),
@@ -77,16 +81,32 @@ def test_init_probes_the_network_too(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(USERS.parent))
     write_images(16)
     save_model(FACTORIES["Small"](4), "weights.safetensors")
-    request = Request(tmp_path / "images", "~/users.py:FrozenStem", tmp_path / "weights.safetensors")
+    stated = Stated(resize=[16, 16], interpolation="bilinear")
+    request = Request(
+        tmp_path / "images", "~/users.py:FrozenStem", tmp_path / "weights.safetensors", stated=stated
+    )
     with pytest.raises(InputError, match="no gradient reaches the image"):
         choose_for_served(request, tmp_path, place(request.photos, tmp_path, "--data", "images"))
 
 
 @pytest.mark.parametrize("factory", ["FailsInTraining", "LossInTraining"])
 def test_training_mode_matters_only_to_a_network_that_is_trained(factory):
-    checked(factory, "unchanged")
+    save_model(FACTORIES[factory](4), "weights.safetensors")
+    checked(factory, "unchanged", WEIGHTS)
     with pytest.raises(InputError, match="in training mode"):
         check(settings_for(f"{USERS}:{factory}", 16, "bayesian"))
+
+
+def test_a_sigmoid_that_only_gates_the_logits_is_accepted():
+    checked("gated", "bayesian")
+    assert paths.CHECKED.exists()
+
+
+@pytest.mark.parametrize("use", ["unchanged", "served"])
+def test_a_factory_that_loads_no_weights_is_refused_unless_it_is_trained(use):
+    Path("names.txt").write_text("a\nb\nc\nd")
+    with pytest.raises(InputError, match=r"loads no weights into stem\.0\.weight"):
+        checked("Small", use, {"served": {"class_names": "names.txt"}})
 
 
 def logits_of(output):

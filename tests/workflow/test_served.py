@@ -24,12 +24,14 @@ from bater.features.summaries import Textures
 from bater.features.wavelets import WaveletEnergies
 from bater.project import presets
 from stages.check import check
+from tests.hub import mock_hub
 from tests.workflow.project import ENVIRONMENT, Project
 
 pytestmark = pytest.mark.workflow
 
 MODEL, SECOND = "test_resnet.r160_in1k", "test_efficientnet.r160_in1k"
 COLOURS = np.array([[150, 110, 110], [110, 150, 110], [110, 110, 150]])
+STEPS = ["--resize", 168, "--crop", "160x160", "--interpolation", "bilinear", "--mean", 0.5, "--std", 0.5]
 QUICK = {
     "attack.eps": 0.25,
     "attack.extra": {"walk": {"foolbox": "DatasetAttack", "images": 6, "hold": 0}},
@@ -80,15 +82,15 @@ def home(tmp_path_factory):
         size = [(60, 48), (48, 70), (48, 70), (900, 40)][number % 4 if number < 16 else number % 2]
         Image.fromarray(pixels.astype(np.uint8)).resize(size).save(home / f"photos/{number:02}.jpg")
     save_model(library_of(home).model, home / "mine.safetensors")
-    published, values = timm.create_model(SECOND).state_dict(), presets.values
+    values = presets.values
 
     def with_tiny_second(name):
         found = values(name)
         found["served"]["second_network"] = f"timm/{SECOND}"
         return found
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("timm.models._builder.load_state_dict_from_hf", lambda *_, **__: dict(published))
+    with pytest.MonkeyPatch.context() as patch, mock_hub(home / "cache") as hub:
+        hub.publish_timm(SECOND)
         patch.setattr(presets, "values", with_tiny_second)
         for name, value in ENVIRONMENT.items():
             patch.setenv(name, value)
@@ -114,6 +116,7 @@ def init_timm(home, folder, *arguments, **options):
         f"timm/{MODEL}",
         "--weights",
         home / "mine.safetensors",
+        *STEPS,
         *arguments,
         **options,
     )
@@ -164,6 +167,8 @@ def test_the_detector_has_the_models_weights_labels_and_pixels_and_no_references
     )
     assert list(load_file(folder / "references.safetensors")) == ["labels"]
     detector = bater.load(folder)
+    spec = detector.description.network
+    assert (spec.licence.startswith("the user's own"), spec.second.licence) == (True, "apache-2.0")
     resize, crop = library.transform.transforms[:2]
     pixels = detector.read(files)
     np.testing.assert_array_equal(pixels, [pil_to_tensor(crop(resize(Image.open(file)))) for file in files])
@@ -252,18 +257,19 @@ def test_too_few_photos_get_the_number_that_is_enough(home, tmp_path):
     assert (settings.data.calibration, settings.detector.name) == (99, "photo_fast")
 
 
-def test_a_factory_and_labels_are_linked_and_what_is_assumed_is_written_down(home, tmp_path):
+def test_a_factory_and_labels_are_linked_and_what_is_stated_is_written_down(home, tmp_path):
     (home / "net.py").write_text(
-        "from torch import nn\n"
+        "import torch\nfrom torch import nn\n"
         "def build():\n"
-        "    return nn.Sequential(nn.Conv2d(3, 3, 8, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten())\n"
+        "    (layer := nn.Conv2d(3, 3, 1, bias=False)).weight.data = torch.eye(3)[..., None, None]\n"
+        "    return nn.Sequential(layer, nn.AdaptiveAvgPool2d(1), nn.Flatten())\n"
     )
     (home / "mine.csv").write_text("file,label\n" + "".join(f"{n:02}.jpg,{n % 3}\n" for n in range(96)))
-    said = init(home, tmp_path, "--model", f"{home}/net.py:build", "--labels", home / "mine.csv")
-    assert all(words in said for words in ("ASSUMED", "from mine.csv", "--network network.py:build"))
+    said = init(home, tmp_path, "--model", f"{home}/net.py:build", "--labels", home / "mine.csv", *STEPS)
+    assert all(words in said for words in ("from mine.csv", "--network network.py:build"))
     settings = Project(tmp_path).settings
     assert (settings.served.resize, settings.served.labels, settings.model.name) == (
-        [256],
+        [168],
         "labels.csv",
         "network.py:build",
     )

@@ -37,3 +37,4 @@ class Declared:
     names: list[str] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     config: dict[str, Any] | None = None
+    licence: str = ""

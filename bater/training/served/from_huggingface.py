@@ -10,6 +10,8 @@ from PIL import Image
 
 from bater.core.errors import InputError, listing
 from bater.core.tensors import read_tensors
+from bater.networks.catalogue import UNSTATED_LICENCE
+from bater.networks.hub import hub_folder
 from bater.networks.huggingface import (
     HuggingFaceBody,
     build_huggingface,
@@ -19,69 +21,88 @@ from bater.networks.huggingface import (
     quiet_transformers,
 )
 from bater.training.served.declared import Declared, Pipeline
-from bater.training.weights import implied_classes, read_weights, without_wrapper_prefix
+from bater.training.weights import MERGE_THE_ADAPTER, implied_classes, read_weights, without_wrapper_prefix
+
+_DESCRIPTIONS = ["config.json", "*processor_config.json", "adapter_config.json", "README.md"]
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "*-of-*.safetensors"]
+
+
+def download_huggingface(name: str, with_weights: bool) -> Path:
+    """Download hf/ORG/NAME[@REVISION], and return its folder, which is named by its commit."""
+    if not re.fullmatch(r"hf(/\w[\w.-]*){2}(@\w[\w./-]*)?", name):
+        raise InputError(
+            f"model.name is {name!r}. Name a Hugging Face model as hf/ORG/NAME, hf/ORG/NAME@REVISION, or as "
+            "hf with model.weights set to the folder that save_pretrained wrote."
+        )
+    return hub_folder(name.removeprefix("hf/"), _DESCRIPTIONS + (_WEIGHTS if with_weights else []))
 
 
 def load_huggingface(name: str, weights: Path | None) -> Declared:
     """Load hf/ORG/NAME, or the folder `weights`. A file as `weights` replaces the published weights."""
-    if weights is not None and weights.is_dir():
-        source, weights = str(weights), None
-    elif re.fullmatch(r"hf(/\w[\w.-]*){2}", name):
-        source = name.removeprefix("hf/")
-    else:
-        raise InputError(
-            f"model.name is {name!r}. Name a Hugging Face model as hf/ORG/NAME, or as hf with model.weights "
-            "set to the folder that save_pretrained wrote."
-        )
     with quiet_transformers() as transformers:
+        if weights is not None and weights.is_dir():
+            folder, name, weights = weights, str(weights), None
+        else:
+            folder = download_huggingface(name, weights is None)
         try:
-            return _load(transformers, source, weights)
+            return _load(transformers, folder, name, weights)
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"Could not load the Hugging Face model {source}: {error}") from None
+            raise InputError(f"Could not load the Hugging Face model {name}: {error}") from None
 
 
-def _load(transformers: Any, source: str, weights: Path | None) -> Declared:
-    file = _find(source, "config.json")
-    if file is None:
+def _load(transformers: Any, folder: Path, source: str, weights: Path | None) -> Declared:
+    if (folder / "adapter_config.json").is_file():
+        raise InputError(f"{source} holds an adapter (adapter_config.json). {MERGE_THE_ADAPTER}")
+    if not (folder / "config.json").is_file():
         raise InputError(f"{source} has no config.json. Check model.name and model.weights.")
-    declared = json.loads(file.read_bytes())
+    declared = json.loads((folder / "config.json").read_bytes())
     config = plain_config(declared)
     labels = declared.get("id2label") or {}
     names = [str(labels[index]) for index in sorted(labels, key=int)]
     if all(re.fullmatch(r"LABEL_\d+", name) for name in names):  # transformers' placeholders
         names = []
-    state = _published(source) if weights is None else read_weights(weights)
+    state = _published(folder, source) if weights is None else read_weights(weights)
     body = _with_weights(config, state, weights or source)
-    return Declared(
-        body, _pipeline(transformers, source, config.get("num_channels", 3)), names, config=config
-    )
+    _require_one_label(declared.get("problem_type"), body.model, source)
+    pipeline = _pipeline(transformers, folder, config.get("num_channels", 3))
+    return Declared(body, pipeline, names, config=config, licence=_licence(folder / "README.md"))
 
 
-def _find(source: str, file: str) -> Path | None:
-    """A file of the folder or the hub repository, or None if it has none of that name."""
-    from transformers.utils import cached_file
+def _require_one_label(problem: str | None, model: Any, source: str) -> None:
+    # One label that is on or off is a choice between two classes.
+    if problem == "regression" or (problem == "multi_label_classification" and model.config.num_labels > 1):
+        raise InputError(
+            f"{source} is a {'regression' if problem == 'regression' else 'multi-label'} model: its "
+            f"config.json has problem_type {problem}. Those are not supported yet. Name a model that gives "
+            "each image one class."
+        )
 
-    if Path(source).is_dir():
-        return Path(source, file) if Path(source, file).is_file() else None
-    found = cached_file(source, file, _raise_exceptions_for_missing_entries=False)
-    return Path(found) if found else None
+
+def _licence(card: Path) -> str:
+    """Return the licence in a model card's metadata."""
+    from huggingface_hub import metadata_load
+
+    try:
+        metadata = metadata_load(card) or {}
+    except Exception:  # a model needs no card, let alone a valid one
+        return UNSTATED_LICENCE
+    return str(metadata.get("license_name") or metadata.get("license") or UNSTATED_LICENCE)
 
 
-def _published(source: str) -> dict[str, torch.Tensor]:
-    # Read here, since from_pretrained also follows adapters and asks the hub to convert pickles.
-    if whole := _find(source, "model.safetensors"):
+def _published(folder: Path, source: str) -> dict[str, torch.Tensor]:
+    # Read here, since from_pretrained also asks the hub to convert pickles.
+    if (whole := folder / "model.safetensors").is_file():
         return read_tensors(whole)
-    index = _find(source, "model.safetensors.index.json")
-    if index is None:
+    if not (index := folder / "model.safetensors.index.json").is_file():
         raise InputError(
             f"{source} has no model.safetensors, and bater reads no pickle, which can run code. "
             "Save the model with save_pretrained, and set model.weights to that folder."
         )
     state: dict[str, torch.Tensor] = {}
     for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-        state |= read_tensors(_find(source, shard) or Path(source, shard))
+        state |= read_tensors(folder / shard)
     return state
 
 
@@ -103,11 +124,17 @@ def _with_weights(config: dict[str, Any], state: dict[str, torch.Tensor], origin
             f"The weights in {origin} do not fit a {type(model).__name__}. "
             f"Weights missing or of another shape: {listing(unloaded, 3)}."
         )
+    if unused := sorted(report["unexpected_keys"]):
+        raise InputError(
+            f"The weights in {origin} hold {listing(unused, 3)}, which a {type(model).__name__} does not "
+            "have. If your predictions use them, build the model in a FILE.py:FUNCTION. If not, load it and "
+            "save it afresh."
+        )
     return HuggingFaceBody(model)
 
 
-def _pipeline(transformers: Any, source: str, channels: int) -> Pipeline | None:
-    if not (_find(source, "preprocessor_config.json") or _find(source, "processor_config.json")):
+def _pipeline(transformers: Any, source: Path, channels: int) -> Pipeline | None:
+    if not any((source / f"{kind}_config.json").is_file() for kind in ("preprocessor", "processor")):
         return None
     processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError
-from bater.networks.catalogue import Size
+from bater.networks.catalogue import UNSTATED_LICENCE, Size, timm_config
 from bater.training.served.declared import Declared, Pipeline
 from bater.training.served.names import imagenet_classes
 from bater.training.served.weights import load_published
@@ -13,16 +13,11 @@ from bater.training.served.weights import load_published
 
 def load_timm(name: str, weights: Path | None, size: Size | None) -> Declared:
     """Load timm/NAME[.TAG], with its published weights or those of a file."""
-    import timm
-
-    model = name.removeprefix("timm/")
-    if weights is None and model in timm.list_pretrained() + timm.list_models():
-        published = timm.get_pretrained_cfg(model)
-        if published is not None and not published.num_classes:
-            raise InputError(
-                f"model.name is {name!r}, whose published weights extract features and have no classes. "
-                "Set model.weights to the safetensors file of your fine-tuned model."
-            )
+    if weights is None and not timm_config(name).num_classes:
+        raise InputError(
+            f"model.name is {name!r}, whose published weights extract features and have no classes. "
+            "Set model.weights to the safetensors file of your fine-tuned model."
+        )
     return declared_by_timm(load_published(name, weights, size))
 
 
@@ -41,7 +36,8 @@ def declared_by_timm(body: Any) -> Declared:
         mean=list(config["mean"]),
         std=list(config["std"]),
     )
-    return Declared(body, pipeline, *_classes(body.pretrained_cfg))
+    licence = body.pretrained_cfg.get("license") or UNSTATED_LICENCE
+    return Declared(body, pipeline, *_classes(body.pretrained_cfg), licence=licence)
 
 
 def _classes(config: dict[str, Any]) -> tuple[list[str], list[str]]:

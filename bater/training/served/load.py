@@ -7,7 +7,13 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.networks.catalogue import CUSTOM, NetworkSpec, is_published, require_plain_normalisation
+from bater.networks.catalogue import (
+    CUSTOM,
+    NetworkSpec,
+    fine_tuned_licence,
+    is_published,
+    require_plain_normalisation,
+)
 from bater.networks.classifier import Classifier
 from bater.networks.factory import Factory
 from bater.networks.huggingface import is_huggingface
@@ -28,15 +34,19 @@ class ServedModel:
 
     Attributes:
         classifier: The network with its weights unchanged: frozen, in eval mode, float32 and on the CPU.
-        aliases: For each class, the other names that a user may have for it.
-        named: False if no class names were found, so that the classes are "0", "1" and so on.
-        assumed: The parameter keys whose values nothing declared.
+        aliases: For each class, the other names that a user may have for it. With the user's own weights
+            they are those of the published classes, which may no longer hold, and the name comes first.
+        named: False if no class names are known, so that the classes are "0", "1" and so on.
+        own_weights: Whether the weights are from the user's file or function. What a library declares
+            about its published model is then only a guess.
+        declares: Whether a library declared a preprocessing.
     """
 
     classifier: Classifier
     aliases: list[list[str]]
     named: bool
-    assumed: list[str]
+    own_weights: bool
+    declares: bool
 
 
 def load_served(
@@ -64,8 +74,9 @@ def load_served(
         else:
             declared = load_from_factory(factory, weights, len(listed) or None)
     name = model.name if factory is None else CUSTOM
-    preprocessing, assumed = choose_preprocessing(declared.pipeline, served, upright=is_huggingface(name))
-    mean, std, assumed_too = choose_normalisation(declared.pipeline, model, _takes_grey(declared.body))
+    own = factory is not None or (weights is not None and not weights.is_dir())
+    preprocessing = choose_preprocessing(declared.pipeline, served, upright=is_huggingface(name))
+    mean, std = choose_normalisation(declared.pipeline, model, _takes_grey(declared.body))
     spec = NetworkSpec(
         name=name,
         mode="unchanged",
@@ -76,9 +87,10 @@ def load_served(
         resized=is_published(name) and bool(served.crop),
         preprocessing=preprocessing,
         config=declared.config,
+        licence=fine_tuned_licence(declared.licence) if own else declared.licence,
     )
     classifier = Classifier(spec, declared.body.cpu().float()).eval().requires_grad_(False)
-    logits = count_outputs(classifier, "served.crop")
+    logits = count_outputs(classifier, "served.crop (--crop)")
     outputs = max(2, logits)
     if listed and len(listed) != outputs:
         raise InputError(
@@ -87,9 +99,11 @@ def load_served(
         )
     names = listed or (declared.names if len(declared.names) == outputs else [])
     aliases = aliases_of(names, [] if listed else declared.ids) if names else [[] for _ in range(outputs)]
+    if own and names and not listed:  # fine-tuning may keep the head's size and change its meaning
+        names, aliases = [], [[name, *others] for name, others in zip(names, aliases, strict=True)]
     classes = names or [str(index) for index in range(outputs)]
     classifier.spec = spec.model_copy(update={"classes": classes, "one_logit": logits == 1})
-    return ServedModel(classifier, aliases, bool(names), assumed + assumed_too)
+    return ServedModel(classifier, aliases, bool(names), own, declared.pipeline is not None)
 
 
 def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | None) -> Declared:
@@ -105,10 +119,11 @@ def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | 
         size = (served.crop[0], served.crop[-1]) if served.crop else None
         return (load_timm if model.name.startswith("timm/") else load_torchvision)(model.name, weights, size)
     declared = load_huggingface(model.name, weights)
-    if declared.pipeline is None and not all((served.resize, served.crop, served.interpolation, model.mean)):
+    if declared.pipeline is None and not model.mean:
         raise InputError(
             "The Hugging Face model has no preprocessor_config.json. Save its image processor beside it, or "
-            "set served.resize, served.crop, served.interpolation, model.mean and model.std."
+            "give --resize, --crop, --interpolation, --mean and --std, which params.yaml has under served "
+            "and model."
         )
     return declared
 

@@ -1,4 +1,4 @@
-"""A served model's preprocessing: declared and checked against its library, set by the user, or assumed."""
+"""A served model's preprocessing: declared and checked against its library, or stated by the user."""
 
 from contextlib import suppress
 from itertools import product
@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from pydantic import ValidationError
 
-from bater.core.errors import InputError
+from bater.core.errors import InputError, listing
 from bater.data.preprocess import as_image, resize_and_crop
-from bater.networks.catalogue import IMAGENET_MEAN, IMAGENET_STD
+from bater.networks.catalogue import NetworkSpec
 from bater.settings import ModelSettings, Preprocessing, ServedSettings
 from bater.training.served.declared import Pipeline
 
@@ -19,43 +19,60 @@ _STEPS = ("resize", "crop", "interpolation")
 _TOLERANCE = 0.05  # in grey levels: far above float rounding, and far below one level
 
 
-def choose_preprocessing(
-    pipeline: Pipeline | None, served: ServedSettings, upright: bool
-) -> tuple[Preprocessing, list[str]]:
-    """The preprocessing, and the parameter keys whose values had to be assumed."""
+def missing_steps(resize: list[int], crop: list[int], interpolation: str) -> list[str]:
+    """Return the names of the steps that are not stated."""
+    return [key for key, value in zip(_STEPS, (resize, crop, interpolation), strict=True) if not value]
+
+
+def unstated_error(missing: list[str], published: NetworkSpec | None) -> InputError:
+    """Return the error that asks for these flags. It gives the published model's values, if there is one."""
+    message = (
+        "Your weights do not say how their images are preprocessed, and the detector must see the same "
+        "pixels. Tell `bater init` with --resize N|HxW, --crop HxW, --interpolation NAME, --mean R,G,B and "
+        "--std R,G,B (mean 0 and std 1 for a network that normalises by itself). In params.yaml they are "
+        "served.resize, served.crop, served.interpolation, model.mean and model.std. Missing: "
+        f"{listing(missing)}."
+    )
+    if published is None or (steps := published.preprocessing) is None:
+        return InputError(message)
+    resize, crop = ("x".join(map(str, sides)) for sides in (steps.resize, steps.crop))
+    mean, std = (",".join(f"{value:g}" for value in each) for each in (published.mean, published.std))
+    return InputError(
+        f"{message}\nIf you kept those of the published model, give\n  --resize {resize} --crop {crop} "
+        f"--interpolation {steps.interpolation} --mean {mean} --std {std}\nor write in params.yaml\n  "
+        f"served.resize: {steps.resize}, served.crop: {steps.crop}, served.interpolation: "
+        f"{steps.interpolation}"
+    )
+
+
+def choose_preprocessing(pipeline: Pipeline | None, served: ServedSettings, upright: bool) -> Preprocessing:
+    """Return the stated steps, with the pipeline's in place of any that are not stated."""
     given = {key: getattr(served, key) for key in _STEPS if getattr(served, key)}
     if served.crop:
         given["crop"] = (served.crop * 2)[:2]
     if pipeline is None:
-        steps, assumed = _conventional(given), [f"served.{key}" for key in _STEPS if key not in given]
+        steps: dict[str, Any] = {"crop": served.resize}  # a resize to height x width needs no crop
+        if missing := missing_steps(served.resize, served.crop or served.resize[1:], served.interpolation):
+            raise unstated_error(missing, None)
     else:
         proved = _reproducing(pipeline)
         if proved is None and len(given) < len(_STEPS):
             raise InputError(
                 "The model's own preprocessing is not a resize and a centre crop that bater can reproduce. "
-                "Set served.resize, served.crop and served.interpolation to what you serve it with."
+                "Set served.resize, served.crop and served.interpolation (--resize, --crop and "
+                "--interpolation) to what you serve it with."
             )
-        steps, assumed = proved.model_dump() if proved else {}, []
+        steps = proved.model_dump() if proved else {}
     steps |= given | {"upright": upright if served.upright == "auto" else served.upright}
     if steps["interpolation"] in ("box", "hamming"):  # only Pillow has these
         steps["backend"] = "pillow"
     try:
-        return Preprocessing(**steps), assumed
+        return Preprocessing(**steps)
     except ValidationError:
         raise InputError(
             f"The crop, {steps['crop']}, is larger than the resized image, {steps['resize']}. "
-            "Set both served.resize and served.crop."
+            "Set both served.resize and served.crop (--resize and --crop)."
         ) from None
-
-
-def _conventional(given: dict[str, Any]) -> dict[str, Any]:
-    """ImageNet's convention. A resize alone means no crop, and a crop alone a resize to just that size."""
-    resize, crop = [256], [224, 224]
-    if "resize" in given:
-        crop = (given["resize"] * 2)[:2]
-    elif "crop" in given:
-        resize = [max(given["crop"])]
-    return {"resize": resize, "crop": crop, "interpolation": "bilinear"}
 
 
 def _reproducing(pipeline: Pipeline) -> Preprocessing | None:
@@ -91,14 +108,17 @@ def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def choose_normalisation(
     pipeline: Pipeline | None, model: ModelSettings, grey: bool
-) -> tuple[list[float], list[float], list[str]]:
-    """The mean, the deviation and the keys that were assumed. A `grey` network takes one channel."""
+) -> tuple[list[float], list[float]]:
+    """Return the stated mean and deviation, else the pipeline's, else none. `grey` means one channel."""
     if model.mean:
-        return list(model.mean), list(model.std), []
-    if pipeline is not None and not (grey and len(pipeline.mean) > 1):
-        return *_own_normalisation(pipeline), []
-    mean, std = ([round(sum(each) / 3, 3)] if grey else each for each in (IMAGENET_MEAN, IMAGENET_STD))
-    return mean, std, ["model.mean", "model.std"]
+        return list(model.mean), list(model.std)
+    if pipeline is None:
+        return [0.0], [1.0]
+    if grey and len(pipeline.mean) > 1:
+        raise InputError(
+            "The network takes one channel, so model.mean and model.std must hold one value each."
+        )
+    return _own_normalisation(pipeline)
 
 
 def _own_normalisation(pipeline: Pipeline) -> tuple[list[float], list[float]]:

@@ -1,0 +1,360 @@
+"""What `bater init --model` records, asks and refuses, with tiny models and a hub on this machine."""
+
+import contextlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file, save_model
+
+from bater.core.errors import InputError
+from bater.project import presets
+from bater.project.documents import overlay
+from bater.settings import parse_settings
+from bater.training.second import published_second
+from stages.check import check
+from stages.served import served_model
+from tests.hub import mock_hub
+from tests.project.conftest import load
+
+MODEL, SECOND = "test_resnet.r160_in1k", "test_efficientnet.r160_in1k"
+STEPS = shlex.split("--resize 20 --crop 16x16 --interpolation bilinear")
+PLAIN = [*STEPS, "--mean", "0", "--std", "1"]
+NAMES = ["cherry", "lime", "plum"]
+CODE = """
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import nn
+from torchvision import transforms as T
+
+torch.manual_seed(0)
+
+
+def untrained(num_classes=3):
+    return nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, num_classes))
+
+
+def new_head(num_classes=3):
+    network = untrained(num_classes)
+    network[0].load_state_dict({"weight": torch.eye(3)[..., None, None], "bias": torch.zeros(3)})
+    return network
+
+
+def build(num_classes=3):
+    # It answers 0 for red, 1 for green and 2 for blue. It never runs `spare`.
+    network = new_head(num_classes)
+    network[3].load_state_dict({"weight": torch.eye(num_classes, 3), "bias": torch.zeros(num_classes)})
+    network[3].spare = nn.Linear(2, 2)
+    return network
+
+
+def prepare(path, read=Image.open, resize=T.Resize(20), mean=(0.1, 0.2, 0.3)):
+    return T.Normalize(mean, 0.5)(T.ToTensor()(T.CenterCrop(16)(resize(read(path).convert("RGB")))))
+
+
+def upright(path): return prepare(path, read=lambda path: ImageOps.exif_transpose(Image.open(path)))
+def batch_of_one(path): return prepare(path)[None].numpy()
+def in_floats(path):
+    return T.Normalize((0.1, 0.2, 0.3), 0.5)(T.CenterCrop(16)(T.Resize(20)(T.ToTensor()(Image.open(path)))))
+def other_mean(path): return prepare(path, mean=(0.4, 0.5, 0.6))
+def nearest(path): return prepare(path, resize=T.Resize(20, T.InterpolationMode.NEAREST))
+def squashed(path): return prepare(path, resize=T.Resize((20, 20)))
+def bgr(path): return prepare(path).flip(0)
+def channels_last(path): return prepare(path).permute(1, 2, 0)
+def broken(path): return np.load(path + "x")
+def exits(path): raise SystemExit(2)
+"""
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    values, tiny = presets.values, {"served": {"second_network": f"timm/{SECOND}"}}
+    monkeypatch.setattr(presets, "values", lambda name: overlay(values(name), tiny))
+    with mock_hub(tmp_path / "cache") as hub:
+        hub.publish_timm(SECOND)
+        yield hub
+
+
+def write_photos(folders=("", "", ""), count=84, **options):
+    """Noisy photos that are red, green and blue in turn."""
+    shutil.rmtree("photos", ignore_errors=True)
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        pixels = rng.integers(0, 150, (24, 36, 3)) + 100 * np.eye(3)[number % 3]
+        (folder := Path("photos", folders[number % 3])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png", **options)
+
+
+@pytest.fixture
+def init(bater, hub):
+    write_photos()
+    Path("own.py").write_text(CODE)
+
+    def call(model, *more, status=0):
+        shutil.rmtree("project", ignore_errors=True)
+        said = bater("init", "project", "--data", "photos", "--model", model, *more, status=status)
+        assert Path("project").exists() == (status == 0)
+        return said
+
+    return call
+
+
+def settings():
+    return parse_settings(load("project/params.yaml"))
+
+
+def classifier_of_a_later_run():
+    found = settings()
+    with contextlib.chdir("project"):
+        return served_model(found).classifier
+
+
+def save_vit(folder="vit", labels=3, **options):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    config = transformers.ViTConfig(image_size=16, patch_size=8, num_labels=labels, **sizes, **options)
+    (model := transformers.ViTForImageClassification(config)).save_pretrained(folder)
+    transformers.ViTImageProcessor(size=16).save_pretrained(folder)
+    return model
+
+
+def publish_vit(hub):
+    model = save_vit()
+    Path("vit/README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    return model, hub.publish("org/vit", {file.name: file.read_bytes() for file in Path("vit").iterdir()})
+
+
+def test_later_runs_get_the_revision_that_init_saw_and_keep_its_licence(init, hub, tmp_path):
+    second = timm.create_model(SECOND)
+    (first, commit), second_commit = publish_vit(hub), hub.publish_timm(SECOND, second)
+    assert re.search(r"(?s)Licence: cc-by-nc-4\.0.*second network.*Licence: apache-2\.0", init("hf/org/vit"))
+    assert settings().model.name == f"hf/org/vit@{commit}"
+    assert settings().served.second_network == f"timm/{SECOND}@{second_commit}"
+    assert (publish_vit(hub)[1], hub.publish_timm(SECOND)) != (commit, second_commit)
+    shutil.rmtree(tmp_path / "cache")
+    for hub.status in (None, 503):  # the second time, the cache has it all
+        served, later = classifier_of_a_later_run(), published_second(settings().served.second_network)
+        assert torch.equal(served.body.model.classifier.weight, first.classifier.weight)
+        assert torch.equal(later.body.classifier.weight, second.classifier.weight)
+    assert (served.spec.licence, later.spec.licence) == ("cc-by-nc-4.0", "apache-2.0")
+
+
+def test_a_timm_name_gets_its_tag_and_revision_and_an_older_revision_can_be_named(init, hub):
+    commit = hub.publish_timm(MODEL, first := timm.create_model(MODEL))
+    init("timm/test_resnet")
+    assert settings().model.name == f"timm/{MODEL}@{commit}"
+    hub.publish_timm(MODEL)
+    init(f"timm/{MODEL}@{commit}")
+    assert torch.equal(classifier_of_a_later_run().body.fc.weight, first.fc.weight)
+    assert "Check the name and the revision" in init(f"timm/{MODEL}@nothing", status=2)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("model", ["hf/org/vit", f"timm/{MODEL}", "own.py:build"])
+def test_an_outage_is_named_also_if_only_the_second_network_needs_the_hub(init, hub, model, status):
+    hub.status = status
+    said = init(model, *PLAIN, status=2)
+    assert re.search(rf"(?s)could not be downloaded.*try again later.*{status}", said)
+    assert ("second network" in said) == (model == "own.py:build")
+
+
+def test_a_hub_that_is_down_is_named(init, hub):
+    hub.shutdown()
+    hub.server_close()
+    assert re.search("Check the connection.*refused", init("hf/org/vit", status=2))
+
+
+@pytest.mark.parametrize(
+    ("problem", "labels", "kind"),
+    [
+        ("multi_label_classification", 3, "multi-label"),
+        ("regression", 1, "regression"),
+        ("regression", 3, "regression"),
+    ],
+)
+def test_other_tasks_are_refused_by_name(init, problem, labels, kind):
+    save_vit(labels=labels, problem_type=problem)
+    assert f"is a {kind} model" in init("vit", status=2)
+
+
+def test_one_label_that_is_on_or_off_is_two_classes(init):
+    save_vit(labels=1, problem_type="multi_label_classification")
+    assert "with 2 classes" in init("vit")
+
+
+def test_an_adapter_is_refused_beside_the_model_alone_and_on_the_hub(init, hub):
+    save_vit()
+    Path("vit/adapter_config.json").write_text('{"peft_type": "LORA"}')
+    hub.publish("org/vit", {file.name: file.read_bytes() for file in Path("vit").iterdir()})
+    assert "merge_and_unload" in init("vit", status=2)
+    assert "merge_and_unload" in init("hf/org/vit", status=2)
+    Path("vit/config.json").unlink()
+    assert "merge_and_unload" in init("vit", status=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("classifier.lora_A.weight", "LoRA"), ("calibration.scale", "The weights in")]
+)
+def test_no_tensor_is_dropped(init, name, cause):
+    save_vit()
+    save_model(timm.create_model(MODEL), "own.safetensors")
+    for file in ("vit/model.safetensors", "own.safetensors"):
+        save_file({k: v.clone() for k, v in load_file(file).items()} | {name: torch.ones(2, 8)}, file)
+    for arguments in (["vit"], [f"timm/{MODEL}", "--weights", "own.safetensors", *PLAIN]):
+        said = init(*arguments, status=2)
+        assert name in said
+        assert cause in said
+
+
+@pytest.mark.parametrize("harden", [[], ["--harden"]])
+@pytest.mark.parametrize(
+    ("stated", "missing"),
+    [([], "resize, crop, interpolation"), (STEPS, "mean, std"), ([*PLAIN[:2], *PLAIN[4:]], "crop")],
+)
+def test_own_weights_need_their_preprocessing_stated(init, stated, missing, harden):
+    write_photos(NAMES)
+    save_model(timm.create_model(MODEL, num_classes=3), "own.safetensors")
+    for model in (["own.py:build"], [f"timm/{MODEL}", "--weights", "own.safetensors"]):
+        said = init(*model, *(["--resize", "200", *stated[2:]] if stated else []), *harden, status=2)
+        assert re.search(f"--resize.*--crop.*--interpolation.*--mean.*--std.*Missing: {missing}", said)
+
+
+def test_the_values_that_the_refusal_offers_give_the_published_preprocessing(init):
+    """Both as flags, and in a params.yaml that names own weights and leaves the steps empty."""
+    save_model(network := timm.create_model(MODEL), "own.safetensors")
+    model = [f"timm/{MODEL}", "--weights", "own.safetensors"]
+    init(*model, *shlex.split(init(*model, status=2).splitlines()[2]))
+    spec, config = classifier_of_a_later_run().spec, timm.data.resolve_model_data_config(network)
+    assert (spec.shape, tuple(spec.mean), tuple(spec.std)) == (
+        config["input_size"],
+        config["mean"],
+        config["std"],
+    )
+    stated = settings().served
+    assert stated.resize == [timm.data.create_transform(**config).transforms[0].size]
+    empty = overlay(load("project/params.yaml"), {"served": {"resize": [], "crop": [], "interpolation": ""}})
+    values = f"served.resize: {stated.resize}, served.crop: [160, 160], served.interpolation: bilinear"
+    with contextlib.chdir("project"), pytest.raises(InputError, match=re.escape(values)):
+        check(parse_settings(empty))
+
+
+@pytest.mark.parametrize(
+    "flags", ["--resize 2x", "--mean 123,116,103 --std 58,57,57", "--interpolation cv2-area"]
+)
+def test_a_malformed_flag_is_named(init, flags, capsys):
+    with pytest.raises(SystemExit):
+        init("own.py:build", *flags.split())
+    assert f"argument {flags.split()[0]}" in capsys.readouterr().err
+
+
+def against(function):
+    return [
+        "own.py:build",
+        *STEPS,
+        "--mean",
+        "0.1,0.2,0.3",
+        "--std",
+        "0.5,0.5,0.5",
+        "--preprocess",
+        f"own.py:{function}",
+    ]
+
+
+@pytest.mark.parametrize("function", ["batch_of_one", "in_floats"])
+def test_steps_that_give_the_inputs_of_the_users_code_pass(init, function):
+    assert f"own.py:{function} gives the same inputs" in init(*against(function))
+
+
+@pytest.mark.parametrize(("function", "upright"), [("prepare", False), ("upright", True)])
+def test_the_users_code_settles_the_exif_orientation(init, function, upright):
+    (exif := Image.Exif())[0x0112] = 6
+    write_photos(exif=exif)
+    init(*against(function))
+    assert classifier_of_a_later_run().spec.preprocessing.upright == upright
+
+
+@pytest.mark.parametrize(
+    ("function", "how"),
+    [
+        ("other_mean", "--mean 0.4,0.5,0.6 --std 0.5,0.5,0.5"),
+        ("nearest", "resizes or crops otherwise"),
+        ("squashed", "resizes or crops otherwise"),
+        ("bgr", "blue, green, red"),
+        ("channels_last", "shape [16, 16, 3]"),
+        ("broken", "FileNotFoundError"),
+        ("exits", "SystemExit"),
+        ("absent", "defines no function"),
+    ],
+)
+def test_how_the_users_code_differs_is_said(init, function, how):
+    assert how in init(*against(function), status=2)
+
+
+def test_the_users_code_can_confirm_the_published_steps_for_own_weights(init):
+    save_model(timm.create_model(MODEL), "own.safetensors")
+    Path("steps.py").write_text(
+        "import timm\nfrom PIL import Image\n"
+        f"config = timm.data.resolve_model_data_config(timm.create_model('{MODEL}'))\n"
+        "def prepare(path): return timm.data.create_transform(**config)(Image.open(path))\n"
+    )
+    init(f"timm/{MODEL}", "--weights", "own.safetensors", "--preprocess", "steps.py:prepare")
+    found = settings()
+    assert (found.served.crop, found.served.interpolation) == ([160, 160], "bilinear")
+
+
+def test_hardening_takes_the_stated_size_and_normalisation_and_checks_them(init):
+    write_photos(NAMES, 120)
+    assert "another normalisation" in init(*against("other_mean"), "--harden", status=2)
+    assert "your model as it is" in init(*against("prepare"), "--harden")
+    found = settings()
+    assert (found.data.size, found.model.mean, found.model.std) == ([16, 16], [0.1, 0.2, 0.3], [0.5] * 3)
+    assert found.defences.compare["before"].training(found.train).epochs == 0
+
+
+def test_a_factory_must_load_its_weights_but_for_a_head_that_is_to_be_trained(init):
+    write_photos(NAMES, 120)
+    assert "loads no weights into 0.weight" in init("own.py:untrained", *PLAIN, status=2)
+    assert "loads no weights into 3.weight" in init("own.py:new_head", *PLAIN, status=2)
+    assert "loads no weights" in init("own.py:untrained", *PLAIN, "--harden", status=2)
+    assert "plain fine-tuning" in init("own.py:new_head", *PLAIN, "--harden")
+
+
+def test_labels_at_chance_are_refused_until_the_classes_are_named_in_order(init):
+    write_photos(names := ["lime", "cherry", "plum"], 120)
+    assert re.search("near chance.*--class-names", init("own.py:build", *PLAIN, status=2))
+    assert re.search("near chance.*Rename", init("own.py:build", *PLAIN, "--harden", status=2))
+    Path("names.txt").write_text("\n".join(names))
+    assert "agrees with 100%" in init("own.py:build", *PLAIN, "--class-names", "names.txt")
+    assert classifier_of_a_later_run().spec.classes == names
+
+
+def save_with_the_published_head(outputs):
+    """Fit three of timm's 1,000 outputs to red, green and blue."""
+    network = timm.create_model(MODEL).eval().requires_grad_(False)
+    images = 0.3 + 0.4 * torch.eye(3).repeat(20, 1)[..., None, None] + 0.3 * (torch.rand(60, 3, 16, 16) - 0.5)
+    features = network.forward_head(network.forward_features(images), pre_logits=True)
+    network.fc.weight[outputs] = ((features - features.mean(0)).pinverse(1e-1) @ torch.eye(3).repeat(20, 1)).T
+    network.fc.bias[outputs] = 100 - network.fc.weight[outputs] @ features.mean(0)
+    save_model(network, "own.safetensors")
+    return [f"timm/{MODEL}", "--weights", "own.safetensors", *PLAIN]
+
+
+def test_own_weights_with_the_published_head_never_get_the_published_names(init):
+    assert "tench" not in init(*save_with_the_published_head([0, 1, 2]))
+    assert classifier_of_a_later_run().spec.classes[:2] == ["0", "1"]
+    write_photos(NAMES)
+    assert "in order: cherry, lime, plum" in init(*save_with_the_published_head([0, 1, 2]))
+    assert "Which output is which?" in init(*save_with_the_published_head([0, 1, 7]), status=2)
+
+
+def test_rows_without_a_photo_are_named(init):
+    rows = [f"{number}.png,{NAMES[number % 3]}\n" for number in range(86)]
+    Path("photos/labels.csv").write_text("".join(["file,label\n", *rows]))
+    assert "2 rows of labels.csv name no photo: 84.png, 85.png" in init("own.py:build", *PLAIN)
