@@ -1,4 +1,4 @@
-"""Exact copies of an image, which must not lie in two splits."""
+"""Exact and near copies of an image, which must not lie in two splits."""
 
 from dataclasses import dataclass
 
@@ -7,30 +7,40 @@ import numpy as np
 from bater.core.errors import InputError, listing
 from bater.core.text import printable
 from bater.data.readers.source import Source
+from bater.data.similarity import join_near_copies
 from bater.data.splits import FEWEST_IN_A_SPLIT, Split
 from bater.data.store import CALIBRATION, EVALUATION, FIT
 from bater.settings import DataSettings
 
-_EXAMPLES = 3
+_EXAMPLES, _SMALL_CLASS = 3, 5
 
 
 @dataclass(frozen=True)
 class Copies:
     """The copies among a source's images.
 
-    `originals` holds, for each image in the source, the position of the first with the same pixels.
+    `originals` holds, for each image in the source, the position of the first in its group of copies.
+    `uniform` counts the images that were left out of such groups because most of their class looks alike.
     """
 
     originals: np.ndarray
+    uniform: int
 
     @classmethod
-    def find(cls, digests: np.ndarray, positions: np.ndarray, count: int) -> "Copies":
-        """From the digests of the images at `positions`, in a source of `count` images."""
-        order = np.argsort(positions)
-        _, first, group = np.unique(digests[order], return_index=True, return_inverse=True)
-        originals = np.arange(count)
-        originals[positions[order]] = positions[order][first][group]
-        return cls(originals)
+    def find(
+        cls, digests: np.ndarray, thumbnails: np.ndarray, positions: np.ndarray, labels: np.ndarray
+    ) -> "Copies":
+        """Group the images at `positions` by their digests and thumbnails. `labels` covers the source."""
+        order, originals = np.argsort(positions), np.arange(len(labels))
+        positions = positions[order]
+        exact = _firsts(digests[order])
+        near = _firsts(join_near_copies(thumbnails[order], exact))
+        # A class must lie in several splits, so a likeness that most of it shares is the class's own.
+        classes = _firsts(labels[positions])
+        shared = _sizes(_firsts(near * len(near) + classes))
+        uniform = np.isin(near, near[shared > np.maximum(_sizes(classes) / 2, _SMALL_CLASS)])
+        originals[positions] = positions[np.where(uniform, exact, near)]
+        return cls(originals, int((uniform & (exact != near)).sum()))
 
     def gathered(self, split: Split, users_split: bool, settings: DataSettings) -> Split:
         """The split with every copy where its original is. A split without copies stays as it is.
@@ -79,11 +89,17 @@ class Copies:
         copies = np.sort(concerned[self.originals[concerned] != concerned])
         left_out = np.isin(self.originals[copies], self.originals[before.train]) & users_split
         outcomes = {
-            "held-out images are exact copies of training images, and are left out": copies[left_out],
-            "images are exact copies of others. Each stays in one split with its original, and those that "
-            "are held out make the metrics look more certain than they are": copies[~left_out],
+            "held-out images are copies or near copies of training images, and are left out": copies[
+                left_out
+            ],
+            "images are copies or near copies of others. Each stays in one split with its original, and "
+            "those that are held out make the metrics look more certain than they are": copies[~left_out],
         }
-        return [
+        alike = (
+            f"warning: {self.uniform:,} images look like most of their class, and lie in several splits. If "
+            "they are frames of one scene, the metrics hold only for that scene."
+        )
+        return [alike] * bool(self.uniform) + [
             f"warning: {len(found):,} {outcome}. For example: {self._examples(source, found)}."
             for outcome, found in outcomes.items()
             if len(found)
@@ -93,3 +109,13 @@ class Copies:
         pairs = [(int(copy), int(self.originals[copy])) for copy in copies[:_EXAMPLES]]
         names = {position: name for position, name, _ in source.pictures_at({*np.ravel(pairs).tolist()})}
         return printable(listing(f"{names[copy]} = {names[original]}" for copy, original in pairs))
+
+
+def _firsts(values: np.ndarray) -> np.ndarray:
+    """Return, for each value, the index at which it first occurs."""
+    _, first, group = np.unique(values, return_index=True, return_inverse=True)
+    return first[group]
+
+
+def _sizes(groups: np.ndarray) -> np.ndarray:
+    return np.bincount(groups)[groups]

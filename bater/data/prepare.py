@@ -25,7 +25,7 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
     info = ImageInfo(name, classes, settings.shape, white_level=settings.white_level)
     train.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=train.parent) as file:
-        scratch = Scratch(file, source, np.concatenate([drawn.train, drawn.test]), info)
+        scratch = Scratch(file, source, np.concatenate([drawn.train, drawn.test]), labels, info)
         for warning in scratch.copies.warnings(source, drawn, users_split):
             print(warning, file=sys.stderr)
         split = scratch.copies.gathered(drawn, users_split, settings)

@@ -66,7 +66,8 @@ def prepare_photos(
     train.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=train.parent) as pixels, TemporaryFile(dir=train.parent) as files:
         originals = _Originals(files, info, max_side, drawn)
-        scratch = Scratch(pixels, source, np.concatenate([drawn.test, drawn.train]), info, originals.add)
+        positions = np.concatenate([drawn.test, drawn.train])
+        scratch = Scratch(pixels, source, positions, np.zeros(len(source)), info, originals.add)
         split = _calibration_last(scratch.copies.gathered(drawn, users_split, data))
         originals.follow(split, source)
         checked = split.test[: 0 if labels.numbers is None else _MOST_LABELS_CHECKED]

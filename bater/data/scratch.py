@@ -14,6 +14,7 @@ from bater.data.decode import Decoded
 from bater.data.depth import Peak, dark_warnings
 from bater.data.preprocess import decode_for, network_input
 from bater.data.readers.source import Source
+from bater.data.similarity import SIDE, thumbnail
 from bater.data.store import ImageInfo, pixel_column
 
 _PIECE_BYTES = 8 << 20
@@ -24,7 +25,7 @@ class Scratch:
     """The network's input for some of a source's images, in a temporary file.
 
     Attributes:
-        copies: Which of them have the same pixels.
+        copies: Which of them are copies or near copies of each other.
     """
 
     def __init__(
@@ -32,14 +33,19 @@ class Scratch:
         file: IO[bytes],
         source: Source,
         positions: np.ndarray,
+        labels: np.ndarray,
         info: ImageInfo,
         on_decoded: Callable[[int, Decoded], None] = lambda position, decoded: None,
     ) -> None:
-        """Decode the images at `positions`. An InputError names those that cannot be read."""
+        """Decode the images at `positions`. An InputError names those that cannot be read.
+
+        `labels` are those by which the source's images are stratified.
+        """
         self._file, self._info, self._size = file, info, int(np.prod(info.shape))
         self._places = np.full(len(source), -1)
         self._places[positions] = np.arange(len(positions))
         digests = np.empty(len(positions), "S8")
+        thumbnails = np.empty((len(positions), SIDE, SIDE), np.uint8)
         failures: list[str] = []
         peaks: set[Peak] = set()
         with progress_bar("prepare", len(positions)) as bar:
@@ -49,7 +55,7 @@ class Scratch:
                     continue
                 try:
                     decoded = decode_for(picture, info.preprocessing, info.white_level)
-                    pixels = network_input(decoded, info.shape, info.preprocessing).tobytes()
+                    pixels = network_input(decoded, info.shape, info.preprocessing)
                 except InputError as error:
                     failures.append(f"  {name}: {error}")
                     if len(failures) == _MOST_FAILURES_SHOWN:
@@ -61,8 +67,9 @@ class Scratch:
                     peaks.add(decoded.peak)
                 del decoded  # or two large photos would be in memory at once
                 file.seek(place * self._size)
-                file.write(pixels)
-                digests[place] = hashlib.blake2b(pixels, digest_size=8).digest()
+                file.write(content := pixels.tobytes())
+                digests[place] = hashlib.blake2b(content, digest_size=8).digest()
+                thumbnails[place] = thumbnail(pixels)
                 bar.update()
         if failures:
             raise InputError(
@@ -70,7 +77,7 @@ class Scratch:
             )
         for refusal in dark_warnings(peaks):
             raise InputError(refusal)
-        self.copies = Copies.find(digests, positions, len(source))
+        self.copies = Copies.find(digests, thumbnails, positions, labels)
 
     def pixels(self, positions: np.ndarray) -> np.ndarray:
         """The images at these positions in the source, N x C x H x W uint8."""

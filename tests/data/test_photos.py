@@ -242,7 +242,7 @@ def test_copies_stay_in_one_split_and_every_attacked_one_has_its_photo(tmp_path)
     for number in range(60):
         write(tmp_path / f"in/{number:02}.png", png(images[number % 12]))
     text, _, test = prepared(read_photos(tmp_path / "in", None), tmp_path, calibration=20)
-    assert "48 images are exact copies of others" in text
+    assert "48 images are copies or near copies of others" in text
     assert "20 calibration, 20 fit, 20 evaluation" in text
     rows = test.read().to_pylist()
     assert len({(row["source"] % 12, row["side"]) for row in rows}) == 12
