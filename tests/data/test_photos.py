@@ -212,9 +212,8 @@ def test_labels_from_a_csv_are_kept_and_checked(tmp_path):
     with pytest.raises(InputError, match="'roses'"):
         run(lambda _: "roses")
     unnamed = ImageInfo("toy", ["0", "1"], INFO.shape, preprocessing=STEPS)
-    text, _, test = run(lambda number: ["ok", "bad"][number % 2], info=unnamed, named=False)
-    assert test.info.classes == ["bad", "ok"]
-    assert "warning: The model agrees with 0%" in text
+    with pytest.raises(InputError, match=r"near chance.*in order: bad, ok"):
+        run(lambda number: ["ok", "bad"][number % 2], info=unnamed, named=False)
 
 
 def test_unreadable_photos_stop_it_unless_they_are_past_the_limit(tmp_path):
