@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -29,15 +28,6 @@ def file_column(originals: Sequence[np.ndarray] | np.ndarray) -> pa.Array:
 def originals(rows: pa.Table) -> Iterator[np.ndarray]:
     """Each row's photo, C x H x W uint8."""
     return (as_array(Image.open(BytesIO(file), formats=["PNG"])) for file in rows[FILE].to_pylist())
-
-
-def of_one_size(rows: pa.Table) -> Iterator[tuple[pa.Table, np.ndarray]]:
-    """Each run of rows whose photos have the same size, with those as N x C x H x W uint8."""
-    start = 0
-    for _, run in groupby(originals(rows), np.shape):
-        batch = np.stack(list(run))
-        yield rows.slice(start, len(batch)), batch
-        start += len(batch)
 
 
 def served_pixels(photos: Sequence[np.ndarray] | np.ndarray, preprocessing: Preprocessing) -> np.ndarray:

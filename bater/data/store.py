@@ -18,7 +18,7 @@ from bater.settings.served import Preprocessing
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
 FILE = "file"
-SHUFFLE_BYTES = 256 << 20
+SHUFFLE_BYTES = PHOTO_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -87,16 +87,24 @@ class ImageTable(StoredTable):
         in_split = self.column("side") == split
         return in_split & (in_split.cumsum() <= (count or len(self)))
 
-    def batches(self, size: int, keep: np.ndarray | None = None) -> Iterator[pa.Table]:
-        """Yield the rows in order, `size` at a time. `keep` is a boolean mask over all rows of the file."""
-        return rebatch(self.groups() if keep is None else self._filtered(keep), size)
+    def batches(self, size: int, keep: np.ndarray | None = None, files: bool = True) -> Iterator[pa.Table]:
+        """Yield the rows in order, `size` at a time. `keep` is a boolean mask over all rows of the file.
 
-    def _filtered(self, keep: np.ndarray) -> Iterator[pa.Table]:
+        With the column `file`, which `files=False` leaves out, large photos come fewer at a time.
+        """
+        columns = [name for name in self.columns if files or name != FILE]
+        if FILE in columns:
+            groups = map(self.file.metadata.row_group, range(self.file.num_row_groups))
+            largest = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
+            size = min(size, 1 + PHOTO_BYTES // (1 + largest))
+        return rebatch(self.groups(columns) if keep is None else self._filtered(keep, columns), size)
+
+    def _filtered(self, keep: np.ndarray, columns: list[str]) -> Iterator[pa.Table]:
         start = 0
         for group in range(self.file.num_row_groups):
             end = start + self.file.metadata.row_group(group).num_rows
             if keep[start:end].any():
-                yield self.file.read_row_group(group).filter(keep[start:end])
+                yield self.file.read_row_group(group, columns).filter(keep[start:end])
             start = end
 
     def with_sources(self, sources: Iterable[int]) -> dict[int, np.ndarray]:
