@@ -30,7 +30,7 @@ served:  # a model that you already serve keeps its weights, classes and preproc
   enabled: false
   labels: ''  # a CSV of files and classes; with no labels, the model's answers stand in
   class_names: ''  # a text file with one name a line, for weights that name none
-  resize: []  # [short side] or [height, width]; this and the next three default to what the weights declare
+  resize: []  # [short side] or [height, width]; your own weights need this and the next two
   crop: []  # [height, width]
   interpolation: ''
   upright: auto  # whether the EXIF orientation is applied

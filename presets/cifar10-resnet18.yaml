@@ -5,7 +5,7 @@ data:
   size: [32, 32]
   channels: 3
 model:
-  name: timm/resnet18.a1_in1k
+  name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 train:
   epochs: 2
   batch_size: 256

@@ -6,7 +6,7 @@ data:
   calibration: 150
   fit_share: 0.3
 model:
-  name: timm/resnet18.a1_in1k
+  name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 train:
   epochs: 6
   batch_size: 64

@@ -7,7 +7,7 @@ data:
   fit_share: 0.55
   test_limit: 2000
 model:
-  name: timm/resnet18.a1_in1k
+  name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
   mode: unchanged
 served:
   enabled: true

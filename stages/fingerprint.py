@@ -3,6 +3,9 @@
 DVC cannot watch these by itself, so this stage runs every time. It must stay quick, and import no torch.
 """
 
+from pathlib import Path
+
+from bater.project.repository import cache_notices, make_private_folders
 from bater.settings import Settings
 from stages.inputs import fingerprints
 from stages.links import link_inputs
@@ -10,6 +13,9 @@ from stages.runner import run
 
 
 def fingerprint(settings: Settings) -> None:
+    for notice in cache_notices(Path()):
+        print(notice)
+    make_private_folders(Path())
     link_inputs(settings)
     fingerprints(settings).write()
 

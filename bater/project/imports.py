@@ -18,7 +18,7 @@ def import_closure(
     left out. `loaded_by(name)` gives the modules that an imported one goes on to load by name.
     """
     found: dict[str, Path] = {}
-    seen, waiting = set(), list(modules)
+    seen, located, waiting = set(), set(), list(modules)
     while waiting:
         if (name := waiting.pop()) in seen:
             continue
@@ -27,8 +27,11 @@ def import_closure(
         parts = name.split(".")
         # Importing a module also runs each package above it.
         for depth in range(1, len(parts) + 1):
+            if (module := ".".join(parts[:depth])) in located:
+                continue
+            located.add(module)
             label, file = _locate(parts[:depth], roots(parts[0]))
-            if file is not None and label not in found:
+            if file is not None:
                 found[label] = file
                 waiting += imported_names(file, ".".join(Path(label).parent.parts))
     return found

@@ -55,6 +55,30 @@ def _initialise_dvc(project: Path) -> None:
         logger.setLevel(level)
 
 
+def cache_notices(project: Path) -> list[str]:
+    """Return the remedy if DVC's cache has a path that is not ASCII, on which DVC's experiments fail."""
+    if str(project.resolve()).isascii():
+        return []
+    from dvc.config import Config
+
+    if Config(str(project / ".dvc"))["cache"].get("dir", str(project.resolve())).isascii():
+        return []
+    return [
+        "This folder's path is not ASCII, so `dvc exp run --temp` and `--queue` will fail with \"'ascii' codec\". "
+        "To use them, move .dvc/cache to an ASCII path, and run `dvc cache dir --local THAT_PATH`."
+    ]
+
+
+def make_private_folders(project: Path) -> None:
+    """Make those of the cache, data/ and models/ that are missing, for this user alone.
+
+    DVC keeps no file's mode in its cache or when it restores one, so only the folder can protect it.
+    """
+    for folder in (project / ".dvc/cache", project / "data", project / "models"):
+        if folder.parent.is_dir() and not os.path.lexists(folder):
+            folder.mkdir(0o700)
+
+
 def commit(project: Path, files: list[str], message: str) -> None:
     """Commit these files alone, whatever else the user has staged."""
     try:

@@ -1,5 +1,6 @@
 """All sections together, and the checks that span several of them."""
 
+import re
 from typing import Any, Self
 
 from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
@@ -115,7 +116,7 @@ class Settings(Section):
             "an empty experiments.networks": not self.experiments.networks,
             "an empty experiments.smoothing": not self.experiments.smoothing,
             "another served.second_network than the served model": (
-                served.second_network.partition(".")[0] != self.model.name.partition(".")[0]
+                re.split("[.@]", served.second_network)[0] != re.split("[.@]", self.model.name)[0]
             ),
             "a timm model as served.second_network, or none": (
                 served.second_network.startswith("timm/") or not served.second_network

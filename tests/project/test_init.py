@@ -7,7 +7,10 @@ import pytest
 from dvc.repo import Repo
 
 from bater.project import graph, packaged, presets, scaffold
+from bater.settings import parse_settings
+from stages.fingerprint import fingerprint
 from tests.project.conftest import git, load, pixels, snapshot, write_folders, write_npz
+from tests.workflow.project import Project
 
 
 def test_a_new_project_is_committed_and_names_no_path_of_the_machine(bater, tmp_path, monkeypatch):
@@ -95,6 +98,23 @@ def test_git_still_sees_the_users_files_in_folders_that_the_workflow_writes_to(b
         "params.yaml-2.bak",
     ]
     assert git("check-ignore", *leftovers) == leftovers
+
+
+@pytest.mark.workflow
+def test_under_a_path_that_is_not_ascii_the_remedy_is_named_and_works(bater, tmp_path):
+    assert "dvc cache dir --local" in bater("init", "été")
+    project = Project(Path("été").resolve())
+    project.run("dvc", "cache", "dir", "--local", str(tmp_path / "cache"))
+    assert "ASCII" not in project.run("dvc", "exp", "run", "--temp", "-S", "seed=1", "fingerprint")
+
+
+def test_a_run_starts_with_private_folders_for_what_dvc_copies_and_leaves_the_users_own(bater):
+    Path("data").mkdir()
+    Path("data").chmod(0o755)
+    bater("init", ".")
+    fingerprint(parse_settings(load()))
+    modes = [Path(name).stat().st_mode & 0o777 for name in (".dvc/cache", "models", "data")]
+    assert modes == [0o700, 0o700, 0o755]
 
 
 def test_without_an_identity_it_says_what_to_type(bater, tmp_path):
