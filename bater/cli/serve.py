@@ -66,7 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=int,
         metavar="N",
         help="the most bytes in a request, before and after decompression (default: 64 MiB, or what "
-        "--max-files binary tensors take if that is more)",
+        "--max-files tensors take if that is more)",
     )
     for name, meaning in _LIMITS.items():
         default = getattr(Options, name)

@@ -106,22 +106,36 @@ def test_a_64_megapixel_phone_photo_is_accepted(detector):
     assert answer["results"][0]["score"] == pytest.approx(detector.scan(ONE * 0).score[0], abs=1e-4)
 
 
-@pytest.mark.parametrize(("datatype", "dtype"), [("FP32", "<f4"), ("FP64", "<f8")])
-def test_a_batch_of_the_advertised_size_is_accepted(detector, datatype, dtype):
-    """The tiny network stands behind a photo model's input, and sees one corner of it."""
-    scan, spec = detector.scan, detector.description.network.model_copy(update={"shape": (3, 224, 224)})
-    photos = SimpleNamespace(
-        shape=spec.shape, calibration=detector.calibration, scan=lambda images: scan(images[:, :1, :16, :16])
-    )
+@pytest.fixture(scope="module")
+def photo_server(detector_folder):
+    """A server with a photo model's input, of which the tiny network sees one corner."""
+    tiny = bater.load(detector_folder)
+    photos = SimpleNamespace(shape=(3, 224, 224), preprocessing=None, **vars(tiny))
+    photos.scan = lambda images: tiny.scan(images[:, :1, :16, :16])
     with in_thread(photos) as server:
-        config = server.send("/v2/models/bater/config")[1]
-        images = np.zeros((config["max_batch_size"], *config["input"][0]["dims"]), dtype)
-        images[:, :1, :16, :16] = pictures(64) / 255
-        fields = {"name": "images", "datatype": datatype, "shape": images.shape}
-        text = json.dumps({"inputs": [fields | {"parameters": {"binary_data_size": images.nbytes}}]}).encode()
-        status, answer = server.send(INFER, text + images.tobytes(), {HEADER_LENGTH: len(text)})
+        yield server
+
+
+@pytest.mark.parametrize(("datatype", "dtype"), [("FP32", "<f4"), ("FP64", "<f8")])
+def test_a_batch_of_the_advertised_size_is_accepted(photo_server, datatype, dtype):
+    config = photo_server.send("/v2/models/bater/config")[1]
+    images = np.zeros((config["max_batch_size"], *config["input"][0]["dims"]), dtype)
+    images[:, :1, :16, :16] = pictures(64) / 255
+    fields = {"name": "images", "datatype": datatype, "shape": images.shape}
+    text = json.dumps({"inputs": [fields | {"parameters": {"binary_data_size": images.nbytes}}]}).encode()
+    status, answer = photo_server.send(INFER, text + images.tobytes(), {HEADER_LENGTH: len(text)})
     assert status == 200
     assert answer["outputs"][0]["data"] == [number % 3 for number in range(64)]
+
+
+def test_a_large_json_tensor_gets_its_verdicts_or_its_error(photo_server):
+    images = np.random.default_rng(0).random((3, 3, 224, 224), np.float32)
+    images[:, :1, :16, :16] = IMAGES[:3] / 255
+    text = json.dumps(tensor(images, "FP32"))
+    assert len(text) > 8 << 20
+    assert photo_server.send(INFER, text)[1]["outputs"][0]["data"] == [0, 1, 2]
+    assert "not valid JSON" in photo_server.send(INFER, text[:-1])[1]["error"]
+    assert photo_server.send(INFER, "[" + "0," * 10**7)[0] == 413
 
 
 def test_large_files_are_decoded_one_at_a_time_and_hold_up_no_small_one(detector):
@@ -440,6 +454,12 @@ def test_an_idle_connection_outlasts_a_proxys_minute_but_its_next_headers_are_ti
             proxy.request("GET", READY)
             assert json.load(proxy.getresponse()) == {"ready": True}
             let_pass(65)
+        proxy.request("POST", "/unknown", b"x", {"Content-Length": 2})
+        assert json.load(proxy.getresponse()) == {"error": "Not Found"}
+        proxy.send(b"x")  # the end of a body that was refused before it had arrived
+        let_pass(65)
+        proxy.request("GET", READY)
+        assert json.load(proxy.getresponse()) == {"ready": True}
         proxy.send(b"GET / HTTP/1.1\r\nHost: ")
         let_pass(31)
         assert proxy.sock.recv(1) == b""

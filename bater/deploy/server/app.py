@@ -1,7 +1,7 @@
 """The server's routes."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 
@@ -14,11 +14,13 @@ from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.server.access import RequireAccess, require_token
 from bater.deploy.server.middleware import Measure
-from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json
+from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json, json_length
 from bater.deploy.server.service import Service
 from bater.deploy.server.uploads import read_uploads
+from bater.deploy.server.worker import run_in_worker
 
 _LIVE, _READY, _METRICS = "/v2/health/live", "/v2/health/ready", "/metrics"
+_LARGE_JSON = 8 << 20
 
 
 def create_app(service: Service) -> FastAPI:
@@ -30,6 +32,7 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_exception_handler(HTTPException, _error)
     app.add_exception_handler(InputError, _error)
+    app.add_exception_handler(BrokenExecutor, _error)
     _add_scanning(app, service, model)
     _add_descriptions(app, service, model)
     open_paths = {_LIVE, _READY, _METRICS} if options.metrics_token else {_LIVE, _READY}
@@ -41,6 +44,8 @@ def create_app(service: Service) -> FastAPI:
 async def _error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, BrokenExecutor):
+        return JSONResponse({"error": "The JSON's parser ran out of memory. Send binary tensors."}, 500)
     return JSONResponse({"error": str(error)}, 422)
 
 
@@ -66,8 +71,11 @@ def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
 
     async def infer(request: Request) -> Response:
         async with service.admission.body(request) as body:
-            parsing = parser.submit(model.read, body, request.headers.get(HEADER_LENGTH))
-            inference = await asyncio.wrap_future(parsing)
+            length = request.headers.get(HEADER_LENGTH)
+            if json_length(body, length) > _LARGE_JSON:
+                inference = await run_in_worker(model.read, body, length)
+            else:
+                inference = await asyncio.wrap_future(parser.submit(model.read, body, length))
             images: list[Found] = [(f"Image {n}", image) for n, image in enumerate(inference.images)]
             rows = await service.scan(images, request.is_disconnected)
         for row in rows:
@@ -103,7 +111,6 @@ def _add_descriptions(app: FastAPI, service: Service, model: Model) -> None:
         return JSONResponse([{"name": model.name, "version": VERSION, "state": state}])
 
     async def metrics(request: Request) -> Response:
-        # Checked here and not by path, since the router also takes the path with a line break after it.
         if token := service.options.metrics_token:
             require_token(request.headers, token, "the metrics token")
         elif service.options.flag_only:

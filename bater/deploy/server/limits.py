@@ -12,7 +12,6 @@ from bater.core.errors import InputError
 from bater.deploy.server.options import Options
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_LEAST_MAX_BYTES, _JSON_BYTES, _FP64_BYTES = 64 << 20, 1 << 16, 8
 
 
 class Admission:
@@ -20,8 +19,7 @@ class Admission:
 
     def __init__(self, options: Options, shape: tuple[int, int, int]) -> None:
         self._options = options
-        largest_tensor = options.max_files * math.prod(shape) * _FP64_BYTES
-        self._max_bytes = options.max_bytes or max(_LEAST_MAX_BYTES, largest_tensor + _JSON_BYTES)
+        self._max_bytes = options.max_bytes or _default_max_bytes(options.max_files * math.prod(shape))
         self.held_bytes = self.queued_images = 0
 
     @asynccontextmanager
@@ -58,6 +56,12 @@ class Admission:
             yield
         finally:
             self.queued_images -= images
+
+
+def _default_max_bytes(values: int) -> int:
+    """Return room for a large photo, and for a tensor of so many values. As JSON it gets up to 256 MiB."""
+    as_binary, as_json = 8 * values + (1 << 16), 24 * values
+    return max(64 << 20, as_binary, min(as_json, 256 << 20))
 
 
 def _busy() -> HTTPException:

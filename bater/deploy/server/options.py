@@ -10,7 +10,7 @@ class Options:
     Attributes:
         token: What clients must send as `Authorization: Bearer`, or None to let this machine's programs in.
         metrics_token: What /metrics takes in place of `token`.
-        max_bytes: The most bytes in a request, or None for as many as `max_files` binary tensors take.
+        max_bytes: The most bytes in a request, or None for as many as `max_files` tensors take.
         max_held_bytes: The most bytes of all unanswered requests together. One request is always let in.
     """
 

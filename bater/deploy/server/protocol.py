@@ -100,12 +100,8 @@ class Model:
         }
 
     def read(self, body: bytes, header_length: str | None) -> Inference:
-        """Parse a request. `header_length`, from HEADER_LENGTH, counts the JSON's bytes before the tensor."""
-        split = len(body)
-        if header_length is not None:
-            if not (header_length.isdecimal() and len(header_length) < 20) or int(header_length) > split:
-                raise InputError(f"{HEADER_LENGTH} must be a number of bytes within the body.")
-            split = int(header_length)
+        """Parse a request. `header_length` is the value of HEADER_LENGTH."""
+        split = json_length(body, header_length)
         request = self._parsed(body[:split])
         default = bool(request.parameters and request.parameters.binary_data_output)
         binary = dict.fromkeys([] if request.outputs else self.outputs, default)
@@ -169,6 +165,15 @@ class Model:
         message = {"model_name": self.name, "model_version": VERSION, "outputs": outputs}
         named = {} if inference.id is None else {"id": inference.id}
         return json.dumps(message | named).encode(), b"".join(tensors)
+
+
+def json_length(body: bytes, header_length: str | None) -> int:
+    """Return the number of a request's bytes that are JSON. A binary tensor follows them."""
+    if header_length is None:
+        return len(body)
+    if not (header_length.isdecimal() and len(header_length) < 20) or int(header_length) > len(body):
+        raise InputError(f"{HEADER_LENGTH} must be a number of bytes within the body.")
+    return int(header_length)
 
 
 def for_json(value: Any) -> Any:

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from types import FrameType
 from typing import Any
 
+import h11
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -96,6 +97,10 @@ def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
             if self.timeout_keep_alive_task is not None:  # the first bytes of the next request
                 self._restart_timer()
             super().data_received(data)
+            if self.conn.their_state is h11.IDLE and not self.conn.trailing_data[0]:
+                # The end of a body that was refused early. uvicorn starts no keep-alive for it.
+                handler = self.timeout_keep_alive_handler
+                self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, handler)
 
         def on_response_complete(self) -> None:
             self._restart_timer()
