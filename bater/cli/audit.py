@@ -146,9 +146,6 @@ def _plot_path(args: Namespace) -> Path | None:
 
 
 def _require_destination(path: Path, suffix: str, table: Path, is_own: Callable[[Path], bool]) -> None:
-    require_results_file(path, [table])
+    require_results_file(path, [table], is_own)
     if path.suffix.lower() != suffix:
         raise InputError(f"{path} must end in {suffix}.")
-    if path.exists() and path.stat().st_size and not is_own(path):
-        flag = "--out" if suffix == ".json" else "--plot"
-        raise InputError(f"This would replace {path}, which no audit wrote. Name another file with {flag}.")

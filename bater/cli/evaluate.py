@@ -1,13 +1,13 @@
 """`bater evaluate`. The library is imported late, as in `scan`."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bater.cli.scan import add_detector_arguments, with_exit_codes
+from bater.cli.scan import add_detector_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError
 from bater.core.text import printable
 
@@ -35,21 +35,26 @@ def run(args: Namespace) -> int:
 
 
 def _evaluate(args: Namespace) -> int:
-    from bater.core.storage import versioned, write_json
+    from bater.core.storage import versioned, write_text
     from bater.deploy.destinations import require_results_file
-    from bater.deploy.evaluation import evaluate, require_separate, scan_both
-    from bater.deploy.opening import open_detector
+    from bater.deploy.evaluation import evaluate, is_evaluation, require_separate, scan_both
+    from bater.deploy.inputs import describe_skipped
 
     if args.out is not None:
         if args.out.suffix.lower() != ".json":
             raise InputError(f"The file for the metrics must end in .json, but it is {args.out}.")
-        require_results_file(args.out, chain([args.clean, args.attacked], args.detector.glob("*")))
-    require_separate(args.clean, args.attacked)
-    detector = open_detector(args.detector, args.network, args.device)
+        require_results_file(args.out, [], is_evaluation)
+    skipped: list[Path] = []
+    require_separate(args.clean, args.attacked, skipped)
+    detector = named_detector(args, args.device)
     result = evaluate(*scan_both(detector, args.clean, args.attacked), detector.calibration)
     if args.out is not None:
-        write_json(args.out, versioned(result.metrics))
-    print(*_counts(result.metrics), "", *_table(result.metrics), sep="\n", flush=True)
+        write_text(
+            args.out, json.dumps(versioned(result.metrics), indent=2, allow_nan=False) + "\n", private=True
+        )
+    print(*_counts(result.metrics), *result.findings, "", *_table(result.metrics), sep="\n", flush=True)
+    if skipped:
+        print(describe_skipped(skipped), file=sys.stderr)
     for warning in result.warnings:
         print(printable(f"warning: {warning}"), file=sys.stderr)
     return 0

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bater.cli.scan import add_detector_arguments, with_exit_codes
+from bater.cli.scan import add_detector_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError
 from bater.core.text import printable
 
@@ -31,13 +31,14 @@ def _explain(args: Namespace) -> int:
     if args.image.is_dir():
         raise InputError(f"{args.image} is a folder. Name one image in it.")
     from bater.deploy.destinations import require_results_file
-    from bater.deploy.explaining import file_of, read_clean, read_one
+    from bater.deploy.explaining import file_of, is_explanation, read_clean, read_one
     from bater.deploy.inputs import find_files
-    from bater.deploy.opening import open_detector
     from bater.report.explanation import save_explanation
 
-    require_results_file(args.out, find_files([file_of(args.image), *filter(None, [args.clean])]))
-    detector = open_detector(args.detector, args.network, args.device)
+    require_results_file(
+        args.out, find_files([file_of(args.image), *filter(None, [args.clean])]), is_explanation
+    )
+    detector = named_detector(args, args.device)
     image, warning = read_one(args.image, detector)
     explanation = detector.explain(image, None if args.clean is None else read_clean(args.clean, detector))
     save_explanation(explanation, args.out)

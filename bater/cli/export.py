@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from bater.cli.scan import add_detector_arguments, with_exit_codes
+from bater.cli.scan import add_detector_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError, listing
 from bater.core.text import printable
 
@@ -28,11 +28,10 @@ def _export(args: Namespace) -> int:
             f"The export needs {listing(missing)}. Install the extra: pip install 'bater[export]'"
         )
     from bater.deploy.destinations import require_results_file
-    from bater.deploy.export.write import export_detector
-    from bater.deploy.opening import open_detector
+    from bater.deploy.export.write import export_detector, is_export
 
-    require_results_file(args.out, [])
-    agreement = export_detector(open_detector(args.detector, args.network, "cpu"), args.out)
+    require_results_file(args.out, [], is_export)
+    agreement = export_detector(named_detector(args, "cpu"), args.out)
     print(printable(f"Saved to {args.out} ({args.out.stat().st_size / 1e6:,.1f} MB)."))
     print(
         f"Under ONNX Runtime it gives the library's verdicts on {agreement.images} synthetic images, with "

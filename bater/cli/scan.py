@@ -15,6 +15,8 @@ from bater.core.text import printable
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from bater.detectors.deployed import Detector
+
 EXIT_CLEAN, EXIT_FLAGGED, EXIT_FAILED, EXIT_UNREADABLE = 0, 1, 2, 3
 
 
@@ -59,6 +61,15 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
     )
     if with_device:
         parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
+
+
+def named_detector(args: Namespace, device: str) -> "Detector":
+    """Open the detector that `add_detector_arguments` names, unless its project has changed since."""
+    from bater.deploy.opening import open_detector
+    from bater.project.staleness import require_fresh_detector
+
+    require_fresh_detector(args.detector)
+    return open_detector(args.detector, args.network, device)
 
 
 def add_monitor_arguments(parser: ArgumentParser) -> None:
@@ -112,10 +123,9 @@ def _scan(args: Namespace) -> int:
     from bater.core.progress import progress_bar
     from bater.core.storage import replacing
     from bater.deploy.destinations import require_results_file
-    from bater.deploy.inputs import count_pictures, find_files
+    from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.monitor import Monitor
-    from bater.deploy.opening import open_detector
-    from bater.deploy.results import print_table, writer_for
+    from bater.deploy.results import is_results, print_table, writer_for
     from bater.deploy.stream import scan_files
     from bater.deploy.tally import Tally
 
@@ -123,9 +133,10 @@ def _scan(args: Namespace) -> int:
         raise InputError("--duplicate-distance is a setting of the monitor. Add --monitor.")
     if args.out is not None:
         write = writer_for(args.out)
-        require_results_file(args.out, find_files(args.images))
-    total = count_pictures(args.images)
-    detector = open_detector(args.detector, args.network, args.device)
+        require_results_file(args.out, find_files(args.images), is_results)
+    skipped: list[Path] = []
+    total = count_pictures(args.images, skipped)
+    detector = named_detector(args, args.device)
     monitor = Monitor(detector, distance=args.duplicate_distance) if args.monitor else None
     tally = Tally()
 
@@ -145,10 +156,12 @@ def _scan(args: Namespace) -> int:
         with closing(results()) as pieces:
             print_table(sys.stdout, pieces)
     else:
-        with replacing(args.out) as partial, closing(results()) as pieces:
+        with replacing(args.out, private=True) as partial, closing(results()) as pieces:
             write(partial, pieces)
         if tally.unreadable.count:
             print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
+    if skipped:
+        print(describe_skipped(skipped), file=sys.stderr)
     if tally.warned:
         print(f"warning: see the column `warning`. Images with an entry: {tally.warned:,}.", file=sys.stderr)
     if monitor is not None:
@@ -157,7 +170,8 @@ def _scan(args: Namespace) -> int:
     share = f" ({tally.flagged / tally.scanned:.1%})" if tally.scanned else ""
     print(
         f"{tally.scanned:,} scanned, {tally.flagged:,} flagged{share}, "
-        f"{tally.unreadable.count:,} unreadable. The false-alarm rate is set to {detector.fpr * 100:g}%.",
+        f"{tally.unreadable.count:,} unreadable, {len(skipped):,} skipped. "
+        f"The false-alarm rate is set to {detector.fpr * 100:g}%.",
         file=sys.stderr,
     )
     return EXIT_UNREADABLE if tally.unreadable.count else EXIT_FLAGGED if tally.flagged else EXIT_CLEAN

@@ -27,14 +27,14 @@ _TEXT_SUFFIXES = {
 }
 
 
-def entries(folder: Path) -> list[Path]:
-    """The folder's content in order of name, less what operating systems and tools leave in it."""
-    return [
-        folder / name for name in sorted(path.name for path in folder.iterdir() if not _is_system_entry(path))
-    ]
+def entries(folder: Path, everything: bool = False) -> list[Path]:
+    """List a folder in order of name. Without `everything`, what systems and tools leave is left out."""
+    names = (path.name for path in folder.iterdir() if everything or not is_system_entry(path))
+    return [folder / name for name in sorted(names)]
 
 
-def _is_system_entry(path: Path) -> bool:
+def is_system_entry(path: Path) -> bool:
+    """Whether the name is one that a system or a tool leaves, or that of a hidden folder."""
     name = path.name.lower()
     return name in _SYSTEM_NAMES or bool(_SYSTEM_PATTERN.search(name)) or (name[0] == "." and path.is_dir())
 
@@ -44,17 +44,17 @@ def is_text(path: Path) -> bool:
     return path.suffix.lower() in _TEXT_SUFFIXES
 
 
-def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(folder: Path, everything: bool = False, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Every file below the folder. Links are followed. A folder that cannot be listed is yielded itself."""
     if folder.resolve() in _above:
         return
     try:
-        content = entries(folder)
+        content = entries(folder, everything)
     except OSError:
         yield folder
         return
     for path in content:
         if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where a folder cannot be entered
-            yield from walk(path, _above | {folder.resolve()})
+            yield from walk(path, everything, _above | {folder.resolve()})
         else:
             yield path

@@ -38,6 +38,19 @@ def open_image(file: IO[bytes]) -> ImageFile.ImageFile:
     raise InputError(cause)
 
 
+def holds_image(file: IO[bytes]) -> bool:
+    """Whether the content is an image in any format that is known here, even one that cannot be decoded."""
+    start = file.read(16)
+    # Ordinary text can start as a BMP or a PPM does, so those need a whole header.
+    if any(_plugin(name)[1](start) for name in (*_PLUGINS, "Heic") if name not in ("Bmp", "Ppm")):
+        return True
+    try:
+        Image.open(file)  # reads only the header
+    except Exception as error:  # Pillow's plugins raise many kinds on other content
+        return isinstance(error, Image.DecompressionBombError)
+    return True
+
+
 @cache
 def _plugin(name: str) -> tuple[Callable[[IO[bytes]], ImageFile.ImageFile], Callable[[bytes], object]]:
     """The format's class of images, and the function that knows the format by a file's first bytes."""

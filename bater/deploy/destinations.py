@@ -1,7 +1,7 @@
 """Checking where output will go, before the slow work."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,8 +20,11 @@ def require_writable(out: Path) -> None:
         raise InputError(f"{out} cannot be written: {above} is read-only.")
 
 
-def require_results_file(out: Path, inputs: Iterable[Path]) -> None:
-    """Raise InputError if `out` is not writable, is not a regular file, or is one of the inputs."""
+def require_results_file(out: Path, inputs: Iterable[Path], is_own: Callable[[Path], bool]) -> None:
+    """Raise InputError unless `out` is writable, is no input, and is new, empty or an earlier result.
+
+    `is_own` tells whether the same command wrote an existing file.
+    """
     require_writable(out)
     if not out.exists():
         return
@@ -31,3 +34,7 @@ def require_results_file(out: Path, inputs: Iterable[Path]) -> None:
         with suppress(OSError):  # the scan reports an input that is missing
             if file.samefile(out):
                 raise InputError(f"{out} is one of the inputs. Write the results to another file.")
+    if out.stat().st_size and not is_own(out):
+        raise InputError(
+            f"This would replace {out}, which this command did not write. Name another file, or delete it."
+        )

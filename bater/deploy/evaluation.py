@@ -1,6 +1,7 @@
 """Judging a saved detector on the user's own clean and attacked images, whatever tool made them."""
 
 import hashlib
+import json
 import math
 import os
 from collections.abc import Iterator
@@ -37,12 +38,23 @@ _JPEG_START = b"\xff\xd8\xff"
 _LEAST_REUSED = 5
 
 
-def require_separate(clean: Path, attacked: Path) -> None:
-    """Raise InputError unless both paths exist and hold images, and no file belongs to both."""
+def is_evaluation(path: Path) -> bool:
+    """Whether an earlier `bater evaluate` wrote this file."""
+    try:
+        return {"format_version", "n_paired"} <= json.loads(path.read_bytes()).keys()
+    except (ValueError, AttributeError):
+        return False
+
+
+def require_separate(clean: Path, attacked: Path, skipped: list[Path]) -> None:
+    """Raise InputError unless both paths exist and hold images, and no file belongs to both.
+
+    The files that hold no image are added to `skipped`.
+    """
     for flag, path in (("--clean", clean), ("--attacked", attacked)):
         if not path.exists():
             raise InputError(f"{flag} {path} does not exist.")
-        count_pictures([path])
+        count_pictures([path], skipped)
     known = {os.path.realpath(file) for file in find_files([clean])}
     if shared := [file for file in find_files([attacked]) if os.path.realpath(file) in known]:
         raise InputError(
@@ -111,9 +123,10 @@ def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The metrics, which are all numbers or None, and warnings of what may make them mislead."""
+    """The metrics, which are all numbers or None, what else was found, and what may make them mislead."""
 
     metrics: Metrics
+    findings: list[str]
     warnings: list[str]
 
 
@@ -141,7 +154,7 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
         "n_adversarial": len(counted),
         "n_identical": int(attacked["identical"].sum()),
     }
-    return Evaluation(metrics, list(_warnings(clean, attacked, calibration)))
+    return Evaluation(metrics, list(_compression(paired)), list(_warnings(clean, attacked, calibration)))
 
 
 def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
@@ -174,6 +187,22 @@ def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
     }
 
 
+def _compression(paired: pd.DataFrame) -> Iterator[str]:
+    """Say whether the attacks that were saved as JPEG still fool the model."""
+    jpegs = paired[paired["jpeg"]]
+    survivors = jpegs[jpegs["success"]]
+    if len(survivors):
+        yield (
+            f"The attack survived compression: {len(survivors):,} of {len(jpegs):,} attacked JPEGs fool the "
+            f"model, and {(~survivors['flagged']).sum():,} of those pass the detector."
+        )
+    if 2 * len(survivors) < len(jpegs):
+        yield (
+            f"{len(jpegs) - len(survivors):,} of {len(jpegs):,} attacked JPEGs do not fool the model. "
+            "If they did before compression, save them as PNG to measure the attack at its full strength."
+        )
+
+
 def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Iterator[str]:
     if identical := attacked["identical"].sum():
         yield (
@@ -198,8 +227,8 @@ def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrat
     if attacked["jpeg"].mean() > clean["jpeg"].mean() + 0.1:
         yield (
             f"{attacked['jpeg'].mean():.0%} of the attacked images are JPEGs, against "
-            f"{clean['jpeg'].mean():.0%} of the clean ones. JPEG weakens an attack, and the detector may be "
-            "reacting to the compression. Save the attacked images as PNG."
+            f"{clean['jpeg'].mean():.0%} of the clean ones. The detector may be reacting to the "
+            "compression and not to the attack. Compress the clean images in the same way."
         )
     if repeats := clean["digest"].duplicated().sum():
         yield f"{repeats:,} clean images are exact duplicates of others, so the intervals are too narrow."

@@ -1,9 +1,11 @@
 """Reading the image that `bater explain` explains, and the clean ones that it compares with."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from bater.core.errors import InputError
 from bater.core.text import storable
@@ -15,7 +17,14 @@ from bater.detectors.deployed import Detector
 
 def file_of(source: Path) -> Path:
     """The file that a source of `bater scan` lies in: itself, or for `TABLE#ROW` the table."""
-    return source if source.exists() else Path(re.sub(r"(?<=\.parquet)#\d+$", "", str(source)))
+    return source if source.exists() else Path(re.sub(r"#\d+$", "", str(source)))
+
+
+def is_explanation(path: Path) -> bool:
+    """Whether `save_explanation` drew this picture."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
+        return image.info.get("Software") == "bater"
+    return False
 
 
 def read_one(source: Path, detector: Detector) -> tuple[np.ndarray, str | None]:

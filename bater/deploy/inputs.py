@@ -1,33 +1,60 @@
 """Finding the files that a list of paths stands for, and the pictures in each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from bater.core.errors import InputError, listing
 from bater.core.tables import METADATA_KEY
+from bater.core.text import printable
 from bater.data.decode import Picture
-from bater.data.files import is_text, walk
-from bater.data.readers.huggingface import is_parquet, open_parquet, parquet_pictures
+from bater.data.files import is_system_entry, is_text, walk
+from bater.data.formats import holds_image
+from bater.data.readers.huggingface import open_parquet, parquet_pictures
 from bater.data.store import ImageTable
 from bater.deploy.results import is_results_table
 
 # A picture's source, and the picture or why there is none. An array is C x H x W, from an image table.
 Found = tuple[str, Picture]
 
+_PARQUET_START = b"PAR1"
 
-def find_files(paths: Sequence[Path]) -> Iterator[Path]:
+
+def find_files(paths: Sequence[Path], skipped: list[Path] | None = None) -> Iterator[Path]:
     """Yield the files to scan: each named file, and the files in each named folder.
 
-    In a folder, text files and earlier results are skipped.
+    Notes, system files and earlier results in a folder go to `skipped`. No name keeps an image from the scan.
     """
     for path in paths:
         if not _holds(path.is_dir):
             yield path
             continue
-        for file in walk(path):
-            # A broken link or a folder that cannot be listed is reported, even if named like a text file.
-            if not ((is_text(file) and _holds(file.is_file)) or is_results_table(file)):
+        for file in walk(path, everything=True):
+            if not _is_skipped(file, path):
                 yield file
+            elif skipped is not None:
+                skipped.append(file)
+
+
+def _is_skipped(file: Path, top: Path) -> bool:
+    below = [file, *file.parents][: len(file.parts) - len(top.parts)]
+    system = _holds(lambda: any(map(is_system_entry, below)))
+    if _is_table(file):
+        # A table that is still being written has no footer.
+        return is_results_table(file) or (system and not _rows(file))
+    if not (system or is_text(file)):
+        return False
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as content:
+                return not holds_image(content)
+    # A broken link or a folder that cannot be listed is reported, unless it is the system's.
+    return system
+
+
+def describe_skipped(skipped: Sequence[Path]) -> str:
+    """Return a line that counts the skipped files, and names the first few."""
+    return printable(f"Skipped {len(skipped):,} files that hold no image: {listing(skipped, 3)}.")
 
 
 def _holds(test: Callable[[], bool]) -> bool:
@@ -41,23 +68,28 @@ def _holds(test: Callable[[], bool]) -> bool:
         return False
 
 
-def count_pictures(paths: Sequence[Path]) -> int:
-    """How many rows a scan will give, without decoding anything. Raises InputError if there are none."""
-    if not (count := sum(map(_count, find_files(paths)))):
+def count_pictures(paths: Sequence[Path], skipped: list[Path] | None = None) -> int:
+    """Count the rows that a scan will give, without decoding any. Raises InputError if there are none."""
+    rows = (_rows(file) if _is_table(file) else None for file in find_files(paths, skipped))
+    if not (count := sum(1 if each is None else each for each in rows)):
         raise InputError(f"No images were found in {listing(paths)}.")
     return count
 
 
-def _count(file: Path) -> int:
+def _rows(table: Path) -> int | None:
     try:
-        return open_parquet(file).metadata.num_rows if _is_table(file) else 1
+        return open_parquet(table).metadata.num_rows
     except ValueError:
-        return 1
+        return None
 
 
 def _is_table(file: Path) -> bool:
     # Anything but a regular file goes to the image reader, which says what is wrong with it.
-    return is_parquet(file) and _holds(file.is_file)
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as content:
+                return content.read(len(_PARQUET_START)) == _PARQUET_START
+    return False
 
 
 def pictures(file: Path) -> Iterator[Found]:

@@ -1,6 +1,5 @@
 """Finding the clean image that an attacked one was made from: by its name, and then by its look."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -23,10 +22,13 @@ def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
     """
     exact = {name: index for index, name in enumerate(clean) if name}
     folders = {PurePath(name).parent.name for name in exact} - {""}
-    by_ending = defaultdict(list)
+    whole: dict[tuple[str, ...], int] = {}
+    partial: dict[tuple[str, ...], int] = {}
     for name, index in exact.items():
-        for ending in _endings(name):
-            by_ending[ending].append(index)
+        for start, ending in enumerate(_endings(name)):
+            known = partial if start else whole
+            known[ending] = AMBIGUOUS if ending in known else index
+    by_ending = partial | whole
 
     def source(name: str) -> int:
         if name in exact:
@@ -34,11 +36,7 @@ def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
         endings = _endings(name) if name else []
         if PurePath(name).parent.name in folders:  # dog/1.png is no copy of cat/1.jpg where dog/ is a class
             endings.pop()
-        for ending in filter(by_ending.__contains__, endings):
-            fitting = by_ending[ending]
-            whole = [index for index in fitting if len(PurePath(clean[index]).parts) == len(ending)]
-            return (whole or fitting)[0] if len(whole or fitting) == 1 else AMBIGUOUS
-        return UNPAIRED
+        return next((by_ending[ending] for ending in endings if ending in by_ending), UNPAIRED)
 
     return np.array([source(name) for name in attacked], int)
 
@@ -69,12 +67,14 @@ def without_unrelated(sources: np.ndarray, clean: np.ndarray, attacked: np.ndarr
     for start in range(0, len(named), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         hashes, namesakes = _unit(attacked[named[rows]]), _unit(clean[sources[named[rows]]])
-        # A plain image has no gradients, and so gives no evidence against its name.
-        own[rows] = torch.where(namesakes.any(1), (hashes * namesakes).sum(1), 1).numpy()
+        # A plain image has no gradients, and so gives no evidence of its own: the other pairs decide.
+        own[rows] = torch.where(namesakes.any(1), (hashes * namesakes).sum(1), torch.nan).numpy()
         best[rows] = (hashes @ rivals.T).amax(1).numpy()
     nearest = (own >= best - 1e-5) & (own > _LEAST_ALIKE)
     # Where most names are a coincidence, so is the odd nearest image. Where they are not, a tie is no proof.
-    related = (own > _ALIKE) | ((own > 0.9 * best) & (own > _LEAST_ALIKE) & (nearest.mean() > 0.5))
+    plain = np.isnan(own)
+    named_well = plain.all() or nearest[~plain].mean() > 0.5
+    related = (own > _ALIKE) | ((plain | ((own > 0.9 * best) & (own > _LEAST_ALIKE))) & named_well)
     return np.where(np.isin(np.arange(len(sources)), named[~related]), UNRELATED, sources)
 
 

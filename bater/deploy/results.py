@@ -13,7 +13,7 @@ from bater.core.errors import InputError
 from bater.core.storage import versioned
 from bater.core.tables import METADATA_KEY, rebatch
 from bater.core.text import inert, printable
-from bater.data.readers.huggingface import is_parquet, open_parquet
+from bater.data.readers.huggingface import open_parquet
 
 SCHEMA = pa.schema(
     {
@@ -28,7 +28,7 @@ SCHEMA = pa.schema(
         "warning": pa.string(),
     }
 )
-_FIRST_SCHEMA = SCHEMA.remove(SCHEMA.get_field_index("warning"))
+_SCHEMAS = SCHEMA, SCHEMA.remove(SCHEMA.get_field_index("warning"))
 _TEXT = [field.name for field in SCHEMA if field.type == pa.string()]
 _ROWS_IN_GROUP = 8192
 _WIDEST_PADDING = 80
@@ -49,7 +49,7 @@ def write_csv(path: Path, pieces: Iterable[pa.Table]) -> None:
     # Arrow quotes all text, so a spreadsheet that splits at semicolons finds no formula either.
     options = pyarrow.csv.WriteOptions(include_header=False)
     with path.open("wb") as file:
-        file.write(f"{','.join(SCHEMA.names)}\n".encode())
+        file.write(_header(SCHEMA))
         for rows in pieces:
             text = {name: [cell and inert(cell) for cell in rows[name].to_pylist()] for name in _TEXT}
             columns = {name: text.get(name, rows[name]) for name in SCHEMA.names}
@@ -66,11 +66,19 @@ def write_parquet(path: Path, pieces: Iterable[pa.Table]) -> None:
 def is_results_table(path: Path) -> bool:
     """Whether an earlier scan wrote this Parquet file. Its columns have no room for an image."""
     try:
-        return (
-            is_parquet(path) and path.is_file() and open_parquet(path).schema_arrow in (SCHEMA, _FIRST_SCHEMA)
-        )
-    except (OSError, ValueError):
+        return open_parquet(path).schema_arrow in _SCHEMAS
+    except ValueError:
         return False
+
+
+def is_results(path: Path) -> bool:
+    """Whether an earlier scan wrote this file, as CSV or as Parquet."""
+    with path.open("rb") as file:
+        return file.readline(len(_header(SCHEMA))) in map(_header, _SCHEMAS) or is_results_table(path)
+
+
+def _header(schema: pa.Schema) -> bytes:
+    return f"{','.join(schema.names)}\n".encode()
 
 
 def print_table(stream: TextIO, pieces: Iterable[pa.Table]) -> None:

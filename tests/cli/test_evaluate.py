@@ -15,7 +15,7 @@ from bater.deploy import evaluation, stream
 from bater.deploy.pairing import AMBIGUOUS, UNPAIRED, pair_names
 from bater.evaluation.roc import detection_metrics
 from tests.cli.test_scan import hub_table, image_table, png, put
-from tests.detectors.tiny import pictures
+from tests.detectors.tiny import noise, pictures
 
 CLEAN = pictures(24, seed=71)
 
@@ -164,9 +164,38 @@ def test_unchanged_images_are_failed_attacks(capsys, name):
 
 
 def test_jpegs_are_noticed_whatever_their_suffix(capsys):
-    fill("attacked", ATTACKED, form="JPEG")
+    fill("attacked", CLEAN[:12], form="JPEG")
+    fill("attacked", noise(2), "noise{}.png", "JPEG")
     assert run() == 0
-    assert "100% of the attacked images are JPEGs, against 0%" in capsys.readouterr().err
+    out, err = capsys.readouterr()
+    assert "12 of 12 attacked JPEGs do not fool the model" in out
+    assert "survived" not in out
+    assert "100% of the attacked images are JPEGs, against 0%" in err
+
+
+def test_jpegs_that_fool_the_model_and_pass_are_said_to_survive_compression(detector_folder, capsys):
+    detector, moved = bater.load(detector_folder), CLEAN % 160 + np.roll(CLEAN // 160, -1, 0) * 160
+    fill("attacked", moved, "{}.jpg", "JPEG")
+    files = [Path(f"attacked/{number}.jpg") for number in range(24)]
+    found = detector.scan(detector.read(files))
+    evading = (found.label != np.arange(24) % 3) & ~found.flagged
+    for file in np.array(files)[~evading]:
+        file.unlink()
+    assert run() == 0
+    count, (out, err) = evading.sum(), capsys.readouterr()
+    assert (
+        f"survived compression: {count} of {count} attacked JPEGs fool the model, and {count} of those pass"
+        in out
+    )
+    assert "PNG" not in out + err
+
+
+def test_a_blank_image_pairs_only_where_the_other_names_are_no_coincidence():
+    put("clean/0.png", CLEAN[0] * 0)
+    fill("attacked", pictures(24, seed=72))
+    assert measured()["n_paired"] == 0
+    fill("attacked", ATTACKED)
+    assert measured()["n_paired"] == 24
 
 
 def test_clean_images_that_repeat_or_set_the_threshold_are_noticed(capsys):
@@ -219,7 +248,7 @@ def test_unreadable_inputs_of_both_sets_are_named(capsys):
         (["--attacked", "gone"], "--attacked gone does not exist"),
         (["--attacked", "notes"], "No images were found in notes"),
         (["--out", "out.csv"], "must end in .json"),
-        (["--out", "models/detector/detector.json"], "one of the inputs"),
+        (["--out", "models/detector/detector.json"], "did not write"),
     ],
 )
 def test_arguments_that_cannot_work_are_refused(capsys, arguments, cause):

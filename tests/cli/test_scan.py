@@ -201,7 +201,8 @@ def test_what_cannot_run_exits_with_2_and_writes_nothing(arguments, cause, capsy
 @pytest.mark.parametrize("name", ["results.csv", "results.parquet"])
 @pytest.mark.parametrize(("failure", "code"), [(RuntimeError, 2), (SystemExit, 2), (KeyboardInterrupt, 130)])
 def test_a_crash_is_no_verdict_and_keeps_the_old_file(name, failure, code, monkeypatch):
-    real = Detector.scan
+    main(["scan", put("a.png", pictures(1)[0]), "--out", f"out/{name}"])
+    real, old = Detector.scan, Path("out", name).read_bytes()
 
     def fail_at_the_second_batch(self, images):
         if len(images) == 1:
@@ -209,8 +210,8 @@ def test_a_crash_is_no_verdict_and_keeps_the_old_file(name, failure, code, monke
         return real(self, images)
 
     monkeypatch.setattr(Detector, "scan", fail_at_the_second_batch)
-    assert main(["scan", image_table("a.parquet", noise(5)), "--out", put(f"out/{name}", b"old")]) == code
-    assert [(path.name, path.read_bytes()) for path in Path("out").iterdir()] == [(name, b"old")]
+    assert main(["scan", image_table("a.parquet", noise(5)), "--out", f"out/{name}"]) == code
+    assert [(path.name, path.read_bytes()) for path in Path("out").iterdir()] == [(name, old)]
 
 
 def test_results_inside_the_scanned_folder_are_not_scanned(clean):
