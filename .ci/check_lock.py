@@ -17,7 +17,7 @@ def differences() -> Iterator[str]:
     subprocess.run([sys.executable, "-m", "stages.fingerprint"], check=True)
     with Repo() as repo:
         status = repo.status()
-    status.pop("fingerprint", None)  # a comment changes its deps, and no result
+    status.pop("fingerprint", None)  # it always runs
     for stage, changes in status.items():
         for change in changes:
             if isinstance(change, str):

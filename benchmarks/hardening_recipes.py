@@ -19,6 +19,7 @@ from bater.training.start import starting_network
 
 EPS = 8 / 255
 BASE = {
+    "deviations": "gradient",
     "epochs": 2,
     "batch_size": 256,
     "optimiser": "muon",

@@ -7,7 +7,7 @@ from itertools import cycle
 import torch
 from torch.nn.functional import interpolate
 
-from bater.core.devices import repeatable_kernels
+from bater.core.precision import repeatable_kernels
 from bater.features.summaries import Probe
 from bater.features.transforms import shift, shrink, smooth
 from bater.networks.ensemble import Ensemble

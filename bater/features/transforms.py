@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch.nn.functional import interpolate, pad
 
-from bater.core.devices import repeatable_kernels
+from bater.core.precision import repeatable_kernels
 from bater.features.summaries import Probe
 from bater.networks.ensemble import Ensemble
 

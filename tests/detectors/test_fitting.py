@@ -11,7 +11,9 @@ from tests.detectors.synthetic import feature_tables
 
 
 def fit(tables, **settings):
-    return fit_regression(FittingSplit(tables, DetectorSettings(**{"max_share": 1} | settings)))
+    return fit_regression(
+        FittingSplit(tables, DetectorSettings(**{"name": "bater", "rules": "one", "max_share": 1} | settings))
+    )
 
 
 def test_only_a_changed_and_fooled_copy_of_a_correct_source_is_adversarial():
@@ -67,7 +69,9 @@ def test_a_head_per_attack_recovers_the_likelihood_ratio_of_attacks_that_pull_op
     np.testing.assert_allclose(scores, np.log(ratio), atol=0.2)
 
     def cross_validated(rules):
-        return FittingSplit(tables, DetectorSettings(rules=rules)).cross_validated_auc(("other",))
+        return FittingSplit(tables, DetectorSettings(name="bater", rules=rules)).cross_validated_auc(
+            ("other",)
+        )
 
     # The chance that |N(2, 1)| exceeds |N(0, 1)|.
     above = norm.cdf(2**0.5)
@@ -100,7 +104,7 @@ def test_fitting_copes_with_almost_no_successful_attack(successes, rules):
     tables = feature_tables().only("quiet")
     rows = tables.attacked["quiet"]
     rows["adversarial"] &= rows["adversarial"].cumsum() <= successes
-    split = FittingSplit(tables, DetectorSettings(rules=rules))
+    split = FittingSplit(tables, DetectorSettings(name="bater", rules=rules))
     regression = fit_regression(split)
     assert regression.rules[0].weights["other/distance"] > 0
     assert layer_ranking(split, regression)["auc"].isna().all() == (successes == 0)

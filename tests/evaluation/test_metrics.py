@@ -68,6 +68,8 @@ def test_an_attack_that_never_succeeds_has_counts_and_null_metrics():
 
 
 def test_each_single_attack_detector_is_fitted_for_its_own_attack():
-    found = single_attack_metrics(feature_tables(), DetectorSettings(name="bater", max_layers=1), 100, seed=0)
+    found = single_attack_metrics(
+        feature_tables(), DetectorSettings(name="bater", rules="one", max_layers=1), 100, seed=0
+    )
     assert {name: row["layers"] for name, row in found.items()} == {"loud": ["small"], "quiet": ["other"]}
     assert found["loud"]["auc"] == 1

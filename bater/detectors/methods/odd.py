@@ -12,7 +12,7 @@ import torch
 from scipy.special import ndtri
 from torch.utils.checkpoint import checkpoint
 
-from bater.core.devices import repeatable_kernels
+from bater.core.precision import repeatable_kernels
 from bater.detectors.method import Method
 from bater.features.sampler import References, Sample
 from bater.features.summaries import Probe
