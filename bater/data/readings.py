@@ -3,7 +3,7 @@
 An attack can lie in any one reading, so all are scanned and the most suspect one gives the score.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -14,6 +14,7 @@ from bater.core.errors import InputError
 from bater.data.arrays import Images
 from bater.data.decode import Decoded
 from bater.data.preprocess import network_input
+from bater.data.store import READINGS, ImageTable
 from bater.settings.served import Preprocessing
 
 
@@ -81,6 +82,15 @@ def batch_of(files: Sequence[np.ndarray], shape: tuple[int, ...], dtype: Any) ->
     batch = images.view(FileBatch)
     batch.others = np.fromiter((file[1:].astype(dtype) for file in files), object, len(files))
     return batch
+
+
+def stored_readings(table: ImageTable, split: str) -> Iterator[np.ndarray]:
+    """Yield a split's images in batches, with the other readings from the table's column `readings`."""
+    shape = table.info.shape
+    for rows in table.batches(256, table.first(split)):
+        cells = zip(rows["pixels"].to_pylist(), rows[READINGS].to_pylist(), strict=True)
+        files = [np.frombuffer(first + others, np.uint8).reshape(-1, *shape) for first, others in cells]
+        yield batch_of(files, shape, np.uint8)
 
 
 def readings_in(images: np.ndarray) -> list[np.ndarray]:

@@ -17,7 +17,7 @@ from bater.core.tables import StoredTable, rebatch, write_table
 from bater.settings.served import Preprocessing
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
-FILE = "file"
+FILE, READINGS = "file", "readings"
 SHUFFLE_BYTES = PHOTO_BYTES = 256 << 20
 
 
@@ -44,8 +44,8 @@ class ImageInfo:
 
 
 def without_images(rows: pa.Table) -> pa.Table:
-    """The rows without the columns `pixels` and `file`."""
-    return rows.drop_columns([name for name in rows.column_names if name in ("pixels", FILE)])
+    """The rows without the columns `pixels`, `file` and `readings`."""
+    return rows.drop_columns([name for name in rows.column_names if name in ("pixels", FILE, READINGS)])
 
 
 def pixel_column(images: np.ndarray) -> pa.Array:
@@ -56,8 +56,6 @@ def pixel_column(images: np.ndarray) -> pa.Array:
 
 def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> None:
     metadata = asdict(info) | {"preprocessing": info.preprocessing and info.preprocessing.model_dump()}
-    if not info.white_level:
-        del metadata["white_level"]  # so that such a table keeps its bytes, and earlier releases open it
     write_table(path, pieces, metadata)
 
 
