@@ -132,7 +132,8 @@ class Evaluation:
 
 def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Evaluation:
     """Judge the tables of `scan_both`. An attacked image counts unless it has its clean source's label."""
-    attacked = _with_sources(clean, attacked)
+    attacked, given = _with_sources(clean, attacked), len(clean)
+    clean = clean.drop_duplicates("digest")  # repeats would narrow the intervals
     paired, counted = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
     successes = paired[paired["success"]]
     scores = clean["score"].to_numpy(), counted["score"].to_numpy()
@@ -154,11 +155,14 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
         "n_adversarial": len(counted),
         "n_identical": int(attacked["identical"].sum()),
     }
-    return Evaluation(metrics, list(_compression(paired)), list(_warnings(clean, attacked, calibration)))
+    findings = list(_compression(paired))
+    if repeats := given - len(clean):
+        findings.append(f"{repeats:,} clean images are exact duplicates of others, and are left out.")
+    return Evaluation(metrics, findings, list(_warnings(clean, attacked, calibration)))
 
 
 def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
-    """Add `source`, a row of `clean` or a number past its end for an unpaired image, and what follows."""
+    """Add `source`, which numbers the distinct clean images and then the unpaired ones, and what follows."""
     named = pair_names(clean["name"].tolist(), attacked["name"].tolist())
     named = without_unrelated(named, np.stack(clean["hash"].tolist()), np.stack(attacked["hash"].tolist()))
     by_digest = {digest: index for index, digest in enumerate(clean["digest"])}
@@ -166,8 +170,11 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
     sources = np.where(same >= 0, same, named)
     paired = sources >= 0
     changed = ~(attacked["labels"].to_numpy() <= clean["labels"].to_numpy()[sources.clip(0)])
+    numbers, distinct = pd.factorize(clean["digest"])
     return attacked.assign(
-        source=np.where(paired, sources, len(clean) + pd.factorize(attacked["digest"])[0]),
+        source=np.where(
+            paired, numbers[sources.clip(0)], len(distinct) + pd.factorize(attacked["digest"])[0]
+        ),
         paired=paired,
         success=paired & changed & (same < 0),
         identical=same >= 0,
@@ -230,8 +237,6 @@ def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrat
             f"{clean['jpeg'].mean():.0%} of the clean ones. The detector may be reacting to the "
             "compression and not to the attack. Compress the clean images in the same way."
         )
-    if repeats := clean["digest"].duplicated().sum():
-        yield f"{repeats:,} clean images are exact duplicates of others, so the intervals are too narrow."
     reused = len(np.intersect1d(clean["score"], calibration.scores))
     # A score that counts votes or neighbours takes few values, so any two sets share many.
     continuous = len(np.unique(calibration.scores)) > 0.9 * len(calibration.scores)

@@ -203,11 +203,12 @@ def test_clean_images_that_repeat_or_set_the_threshold_are_noticed(capsys):
     assert run() == 0
     assert "calibration images" not in capsys.readouterr().err
     assert main(["recalibrate", "clean", "--out", "mine", "--fpr", "0.1"]) == 0
-    put("clean/again.png", CLEAN[0])
     assert run("--detector", "mine") == 0
-    warnings = capsys.readouterr().err
-    assert "may be those that set the threshold" in warnings
-    assert "1 clean images are exact duplicates" in warnings
+    assert "may be those that set the threshold" in capsys.readouterr().err
+    once = measured()
+    fill("clean", CLEAN[:10], "0 again {}.png")
+    assert measured() == pytest.approx(once, abs=1e-6)
+    assert "10 clean images are exact duplicates" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
