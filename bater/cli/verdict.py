@@ -4,7 +4,6 @@ import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import get_args
 
 from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError, did_you_mean, listing
@@ -13,13 +12,11 @@ from bater.project import params
 from bater.project.gate import require_current_metrics
 from bater.project.provenance import METRICS
 from bater.project.staleness import changes_since
-from bater.report.criteria import Grade
+from bater.report.criteria import GRADES
 from bater.report.verdict import QUESTIONS, Verdict, verdict
 
 EXIT_MET, EXIT_NOT_MET = 0, 1
 _OVERALL = ("overall", "grade")
-# A grade meets a requirement of its own rank or a lower one.
-_RANKS = {"bad": 0, "unknown": 1, "mixed": 2, "good": 3}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,8 +42,8 @@ def _requirement(text: str) -> tuple[str, str]:
         raise ArgumentTypeError(
             f"{question!r} is no question.{did_you_mean(question, known)} They are {listing(known)}."
         )
-    if grade not in get_args(Grade):
-        raise ArgumentTypeError(f"write {question}=GRADE, with one of {listing(get_args(Grade))}.")
+    if grade not in GRADES:
+        raise ArgumentTypeError(f"write {question}=GRADE, with one of {listing(GRADES)}.")
     return question, grade
 
 
@@ -76,7 +73,9 @@ def _verdict(args: Namespace) -> int:
     grades = {name: found.grade for name, found in judged.findings.items()} | dict.fromkeys(
         _OVERALL, judged.grade
     )
-    unmet = [(name, least) for name, least in args.require if _RANKS[grades[name]] < _RANKS[least]]
+    unmet = [
+        (name, least) for name, least in args.require if GRADES.index(grades[name]) < GRADES.index(least)
+    ]
     for name, least in unmet:
         print(f"not met: {name} is {grades[name]}, and {least} is required.", file=sys.stderr)
     return EXIT_NOT_MET if unmet else EXIT_MET

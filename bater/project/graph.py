@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from bater.core.errors import InputError
-from bater.project import fingerprints, packaged
+from bater.project import fingerprints, links, packaged
 from bater.project.documents import read, read_plain, render
 
 FILE = "dvc.yaml"
@@ -115,6 +115,6 @@ def paths(*kinds: str) -> list[str]:
 
 
 def workflow_paths() -> list[str]:
-    """Every path that the workflow writes. The deps count too, since some are links that a stage makes."""
-    found = paths("deps", "outs", "metrics", "plots")
-    return [path for path in found if not any(other.startswith(f"{path}/") for other in found)]
+    """Return every path that the workflow writes: the stages' outputs, and the links."""
+    outs = paths("outs", "metrics")
+    return [*outs, *(path for path in paths("deps") if PurePosixPath(path).is_relative_to(links.FOLDER))]

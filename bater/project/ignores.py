@@ -2,7 +2,7 @@
 
 import re
 
-from bater.project import graph, links, params
+from bater.project import graph, params
 
 FILE = ".gitignore"
 DVC_IGNORED = ["__pycache__", ".DS_Store", "Thumbs.db", "__MACOSX"]
@@ -19,7 +19,8 @@ def workflow_lines() -> list[str]:
         f"/{graph.FILE}*.bak",
     ]
     unfinished = [".*.partial/", "/models/**/.*.checkpoint"]
-    return [*tools, *unfinished, *(f"/{path}" for path in [links.FOLDER.as_posix(), *graph.paths("outs")])]
+    metrics = graph.paths("metrics")
+    return [*tools, *unfinished, *(f"/{path}" for path in graph.workflow_paths() if path not in metrics)]
 
 
 def line_for(path: str) -> str:

@@ -64,7 +64,7 @@ def cache_notices(project: Path) -> list[str]:
     if Config(str(project / ".dvc"))["cache"].get("dir", str(project.resolve())).isascii():
         return []
     return [
-        "This folder's path is not ASCII, so `dvc exp run --temp` and `--queue` will fail with \"'ascii' codec\". "
+        "This folder's path is not ASCII, which DVC's `exp run --temp` and `--queue` cannot encode. "
         "To use them, move .dvc/cache to an ASCII path, and run `dvc cache dir --local THAT_PATH`."
     ]
 

@@ -100,4 +100,7 @@ def _write_ignores(project: Path, edits: Edits) -> None:
 
 def _write_templates(project: Path, edits: Edits) -> None:
     for source, copy in graph.templates().items():
-        edits.write(project / copy, (packaged.root() / source).read_bytes())
+        path, content = project / copy, (packaged.root() / source).read_bytes()
+        if path.exists() and path.read_bytes() != content:
+            edits.back_up(path)
+        edits.write(path, content)

@@ -17,7 +17,7 @@ from bater.settings import AuditSettings, DetectorSettings
 from tests.detectors.synthetic import LAYER_SIZES, feature_tables
 
 TABLES = feature_tables(sides=(200, 40, 200), shifts={"near": {"small": 2.5}, "far": {"other": 3.5}})
-SETTINGS = DetectorSettings(rules="per_attack", layers=list(LAYER_SIZES))
+SETTINGS = DetectorSettings(name="bater", rules="per_attack", layers=list(LAYER_SIZES))
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +50,7 @@ def verdicts(deleted=(), repeated=(), settings=SETTINGS):
     [
         ("detection", SETTINGS),
         ("near", SETTINGS),
-        ("near", DetectorSettings(rules="one", max_layers=2, max_share=1)),
+        ("near", DetectorSettings(name="bater", rules="one", max_layers=2, max_share=1)),
     ],
 )
 def test_the_rows_that_it_names_lower_the_real_detectors_rate_by_ten_points(target, settings):

@@ -75,6 +75,9 @@ def test_the_gate_refuses_metrics_that_nothing_ties_to_the_detector(project, bat
     git("clone", ".", str(tmp_path / "clone"))
     with chdir(tmp_path / "clone"):
         assert "nothing ties" in bater(*GATE, status=2)
+    provenance.METRICS.write_text(provenance.METRICS.read_text().replace("0.9", "0.99"))
+    assert "The metrics changed" in bater(*GATE, status=2)
+    git("checkout", "reports")
     write_text(provenance.DETECTOR / "detector.json", "another")
     assert "The detector changed" in bater(*GATE, status=2)
     shutil.rmtree(provenance.DETECTOR)

@@ -80,6 +80,7 @@ def test_an_existing_repository_keeps_its_files_and_its_index(bater):
 def test_git_still_sees_the_users_files_in_folders_that_the_workflow_writes_to(bater):
     mine = [
         "data/notes.csv",
+        "data/links/sources.txt",
         "data/images/cat.png",
         "features/list.py",
         "models/code.py",
@@ -124,12 +125,14 @@ def test_without_an_identity_it_says_what_to_type(bater, tmp_path):
     assert git("rev-list", "--all") == []
 
 
-@pytest.mark.parametrize("name", ["params.yaml", "dvc.yaml", "dvc.lock", "reports/metrics.json"])
+@pytest.mark.parametrize(
+    "name", ["params.yaml", "dvc.yaml", "dvc.lock", "reports/metrics.json", "data/fingerprints/thumb.png"]
+)
 def test_nothing_is_overwritten(bater, name):
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text("mine")
     before = snapshot()
-    assert name in bater("init", ".", status=2)
+    assert name.removesuffix("/thumb.png") in bater("init", ".", status=2)
     assert snapshot() == before
 
 

@@ -41,6 +41,7 @@ def test_upgrade_renews_the_graph_and_keeps_what_is_the_users(bater, installed):
     own = load("dvc.yaml")
     own["stages"]["mine"] = {"cmd": "echo hello"}
     own["plots"].append("mine.csv")
+    (template := Path(".dvc/plots/series.vl.json")).write_text("edited")
     own["vars"] = [{"greeting": "hello"}]
     Path("dvc.yaml").write_text(render(own))
     take_fingerprints(installed)
@@ -54,6 +55,7 @@ def test_upgrade_renews_the_graph_and_keeps_what_is_the_users(bater, installed):
     assert Path("data/fingerprints/extra").is_file()
     assert load("dvc.yaml")["stages"]["mine"] == {"cmd": "echo hello"}
     assert (load("dvc.yaml")["plots"], load("dvc.yaml")["vars"]) == (own["plots"], own["vars"])
+    assert template.with_name("series.vl.json.bak").read_text() == "edited"
     assert load("dvc.yaml.bak") == own
     assert load() == {**presets.values(presets.BASE), "seed": 77}
     assert "# lucky" in Path("params.yaml").read_text()
