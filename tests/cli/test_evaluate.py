@@ -206,7 +206,7 @@ def test_clean_images_that_repeat_or_set_the_threshold_are_noticed(capsys):
     assert run("--detector", "mine") == 0
     assert "may be those that set the threshold" in capsys.readouterr().err
     once = measured()
-    fill("clean", CLEAN[:10], "0 again {}.png")
+    fill("clean", CLEAN[:10], "again {}.png")
     assert measured() == pytest.approx(once, abs=1e-6)
     assert "10 clean images are exact duplicates" in capsys.readouterr().out
 
