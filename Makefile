@@ -35,8 +35,5 @@ test-fast: install
 benchmarks: repro
 	.venv/bin/python -m benchmarks.attacks
 	.venv/bin/python -m benchmarks.scoring
-	.venv/bin/python -m benchmarks.reactive
 	.venv/bin/python -m benchmarks.scaling
 	.venv/bin/python -m benchmarks.start_up
-	.venv/bin/python -m benchmarks.ablation
-	.venv/bin/python -m benchmarks.short_form

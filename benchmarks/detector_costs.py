@@ -7,32 +7,16 @@ from functools import partial
 import torch
 
 import bater
-from bater.data.store import EVALUATION, FIT, ImageTable
+from bater.data.store import EVALUATION, ImageTable
 from bater.defences.batches import first_images
-from bater.detectors.assembly import Assembly
-from bater.detectors.calibration import Calibration
-from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.features.store import SampleTable
 from bater.networks.ensemble import Ensemble
 from benchmarks.outside import POOLINGS, Scorer, Trial, tune_all
 from benchmarks.timing import in_turns
-from benchmarks.variants import AS_PUBLISHED, changed_settings, feature_tables, fitting_split_only, sample_all
+from benchmarks.variants import changed_settings
 from stages import paths
 
 BATCH, ROUNDS, SINGLE_ROUNDS, TUNING_IMAGES = 128, 15, 101, 50
 BARE = "bare passes"
-
-
-def plain_bater(ensemble: Ensemble) -> bater.Detector:
-    """BATer as published, with layers chosen on the fitting split. Its threshold is only good for timing."""
-    settings = changed_settings(AS_PUBLISHED | {"device": "cpu"})
-    with fitting_split_only():
-        sample_all(settings)
-        tables = feature_tables(settings)
-        regression = fit_regression(FittingSplit(tables, settings.detector))
-        calibration = Calibration(regression.score_rows(tables.split(FIT).clean), 0.5)
-        assembly = Assembly(ensemble, SampleTable(paths.REFERENCES), {}, settings)
-        return assembly.detector(regression, regression.layers, calibration)
 
 
 def library_scan(ensemble: Ensemble, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
@@ -59,8 +43,7 @@ def main() -> None:
     scans: dict[str, Callable[[torch.Tensor], object]] = {
         BARE: lambda images: [member(images) for member in ensemble.passes]
     }
-    for detector in (plain_bater(ensemble), own):
-        scans[f"`{detector.description.method}` ({', '.join(detector.description.layers)})"] = detector.scan
+    scans[f"`{own.description.method}` ({', '.join(own.description.layers)})"] = own.scan
     for name, (trial, score) in tune_all(ensemble, paths.ATTACKS, settings, TUNING_IMAGES).items():
         scans[f"{name} ({trial.readout.layer})"] = library_scan(ensemble, trial, score)
 

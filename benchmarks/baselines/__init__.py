@@ -1,1 +1,1 @@
-"""The baseline detectors at full strength: beside the deployed one, and JTLA under its own protocol."""
+"""The baseline detectors at full strength, beside the deployed one."""

@@ -1,1 +1,0 @@
-"""BATer under the protocol of its authors' released scripts, BayesianDetection/BayesianDetection."""

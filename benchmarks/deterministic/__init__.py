@@ -1,1 +1,0 @@
-"""The Bayesian network beside its deterministic baseline."""
