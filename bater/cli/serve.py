@@ -10,7 +10,7 @@ from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 
-from bater.cli.scan import add_detector_arguments, add_monitor_arguments, with_exit_codes
+from bater.cli.scan import add_detector_arguments, add_monitor_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError, listing
 from bater.deploy.server.options import Options
 
@@ -92,13 +92,10 @@ def _serve(args: Namespace) -> int:
     from bater.deploy.server import running
 
     with running.bind(args.host, args.port, options.token is not None) as listener:
-        from bater.deploy.opening import open_detector
         from bater.deploy.server.app import create_app
         from bater.deploy.server.service import Service
-        from bater.project.staleness import require_fresh_detector
 
-        require_fresh_detector(args.detector)
-        service = Service(open_detector(args.detector, args.network, args.device), options)
+        service = Service(named_detector(args, args.device), options)
         _set_up_logging()
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

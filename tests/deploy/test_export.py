@@ -224,6 +224,17 @@ def test_a_served_models_preprocessing_is_in_the_metadata(detector_folder):
     assert (steps | {"upright": False, "transparency": "dropped", "mode": "L"}).items() <= stored.items()
 
 
+def test_the_licences_of_both_networks_are_in_the_metadata(detector_folder):
+    detector = bater.load(detector_folder)
+    second = detector.description.network.model_copy(update={"name": "timm/other", "licence": "cc-by-nc-4.0"})
+    spec = detector.description.network.model_copy(update={"licence": "mit", "second": second})
+    detector.description = detector.description.model_copy(update={"network": spec})
+    assert json.loads(metadata(detector)["licences"]) == [
+        {"network": "lenet", "licence": "mit"},
+        {"network": "timm/other", "licence": "cc-by-nc-4.0"},
+    ]
+
+
 def test_a_missing_extra_and_a_wrong_suffix_are_named(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert main(["export", "--out", str(tmp_path / "a.onnx")]) == 2

@@ -68,17 +68,18 @@ def is_export(path: Path) -> bool:
 def metadata(detector: Detector) -> dict[str, str]:
     """What a caller needs beside the graph, each as JSON."""
     channels, height, width = detector.shape
-    steps = detector.preprocessing
+    steps, spec = detector.preprocessing, detector.description.network
     own = {"resize": "cover", "crop": [height, width], "interpolation": "bicubic", "backend": "pillow"}
     values = {
         "format_version": FORMAT_VERSION,
         "method": detector.description.method,
         "classes": detector.classes,
+        "licences": [{"network": each.name, "licence": each.licence} for each in (spec, spec.second) if each],
         "preprocessing": {
             "mode": "L" if channels == 1 else "RGB",
             **(own | {"upright": True} if steps is None else steps.model_dump()),
             "transparency": "on_white" if steps is None else "dropped",
-            "white_level": detector.description.network.white_level,
+            "white_level": spec.white_level,
         },
         "fpr": detector.fpr,
         "threshold": detector.calibration.threshold,
