@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bater.core.devices import repeatable_kernels, resolve_device
+from bater.core.devices import resolve_device
+from bater.core.precision import repeatable_kernels
 from bater.data.arrays import to_unit_range
 from bater.data.prepare_photos import prepare_photos
 from bater.data.readers.photos import read_photos

@@ -191,6 +191,7 @@ def _create(args: argparse.Namespace) -> list[str]:
     files = scaffold.create(project, choice.values, placements)
 
     lines = [f"Made a project in {project}.", *choice.notes, *notices(settings, placements, preset)]
+    lines += repository.cache_notices(project)
     commands = [] if project.resolve() == Path.cwd() else [f"cd {shlex.quote(str(project))}"]
     try:
         repository.commit(project, files, _MESSAGE)

@@ -8,7 +8,7 @@ from bater.core.errors import InputError
 def hub_folder(repository: str, files: list[str]) -> Path:
     """Download the files of ORG/NAME[@REVISION] that match the patterns into a folder named by its commit."""
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    from huggingface_hub.utils import disable_progress_bars
 
     name, _, revision = repository.partition("@")
     try:

@@ -71,7 +71,8 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
         if _keeps_its_head(classifier, weights, factory):
             order = f"Its outputs are taken to be, in order: {listing(classes)}."
             labels = Labels(label_numbers(images.source, classes), classes, order)
-            notes += check_labels(labels, seen.positions, answers_of(classifier.eval(), seen), _RENAME)
+            if not images.warnings:  # which say that the photos cannot be read yet
+                notes += check_labels(labels, seen.positions, answers_of(classifier.eval(), seen), _RENAME)
             values["defences"]["compare"][BEFORE]["train"]["epochs"] = 0
             before = "your model as it is"
     notes.append(

@@ -104,8 +104,8 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     notes = [
         f"Found {len(held_out):,} photos, about {height} x {width}.",
         *describe_photos(source),
-        *dark_warnings(seen.peaks),
-        _describe_labels(source, model, seen),
+        # Without their white level the photos are nearly black, so `prepare` must check the labels.
+        *(dark_warnings(seen.peaks) or [_describe_labels(source, model, seen)]),
         *_describe_model(request, settings.model.name, model, steps),
     ]
     second, new_head = _second_network(values, model.classifier, seen, notes)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+import torchvision
 from PIL import Image
 from safetensors.torch import load_file, save_file, save_model
 
@@ -22,6 +23,7 @@ from stages.check import check
 from stages.served import served_model
 from tests.hub import mock_hub
 from tests.project.conftest import load
+from tests.training.test_served import publish
 
 MODEL, SECOND = "test_resnet.r160_in1k", "test_efficientnet.r160_in1k"
 STEPS = shlex.split("--resize 20 --crop 16x16 --interpolation bilinear")
@@ -154,6 +156,12 @@ def test_a_timm_name_gets_its_tag_and_revision_and_an_older_revision_can_be_name
     init(f"timm/{MODEL}@{commit}")
     assert torch.equal(classifier_of_a_later_run().body.fc.weight, first.fc.weight)
     assert "Check the name and the revision" in init(f"timm/{MODEL}@nothing", status=2)
+
+
+def test_a_torchvision_name_gets_the_name_of_its_weights(init, monkeypatch):
+    publish(monkeypatch, torchvision.models.squeezenet1_1().state_dict())
+    assert "Licence: not stated" in init("torchvision/squeezenet1_1", "--resize", "32x32")
+    assert settings().model.name == "torchvision/squeezenet1_1.IMAGENET1K_V1"
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -358,3 +366,11 @@ def test_rows_without_a_photo_are_named(init):
     rows = [f"{number}.png,{NAMES[number % 3]}\n" for number in range(86)]
     Path("photos/labels.csv").write_text("".join(["file,label\n", *rows]))
     assert "2 rows of labels.csv name no photo: 84.png, 85.png" in init("own.py:build", *PLAIN)
+
+
+@pytest.mark.parametrize("harden", [[], ["--harden"]])
+def test_photos_that_need_a_white_level_get_a_project_to_set_it_in(init, harden):
+    write_photos(NAMES, 120)
+    for file in Path("photos").rglob("*.png"):
+        Image.fromarray(np.asarray(Image.open(file), np.uint16)[..., 0] * 16).save(file)
+    assert "data.white_level" in init("own.py:build", *PLAIN, *harden)
