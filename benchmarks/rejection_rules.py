@@ -102,7 +102,7 @@ def main() -> None:
 
     detectors = {name: rule(name, ensemble, clean, FPR) for name in options.rules}
     for folder in options.detector:
-        detector = bater.load(folder, device=CPU).recalibrate(clean, FPR)
+        detector = bater.load(folder, device=CPU).recalibrate(clean, FPR, known_clean=True)
         if not torch.allclose(detector.classifier(clean[:8]), ensemble(clean[:8]), atol=1e-4):
             parser.error(f"{folder} must have this network, with seed 0 and sample.passes 1.")
         detectors[str(folder)] = detector

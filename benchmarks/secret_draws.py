@@ -56,7 +56,7 @@ def redrawn(
     references = References(torch.tensor(train.column("label")[chosen]), summaries)
     clean, _ = first_images(ImageTable(paths.images("clean")), CALIBRATION, settings.data.calibration, CPU)
     return bater.Detector(description, ensemble, references, projections, fitted.calibration).recalibrate(
-        clean
+        clean, known_clean=True
     )
 
 

@@ -4,11 +4,15 @@ from pathlib import Path
 
 from bater.detectors.deployed import Detector, load
 from bater.detectors.folder import DetectorFolder
+from bater.networks.classifier import load_weights
 from bater.settings import Settings
 from stages import paths
 from stages.network import custom_network
 
 
 def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detector:
-    spec = DetectorFolder(folder).description.network
-    return load(folder, custom_network(settings.model.name, spec.outputs), settings.device)
+    stored = DetectorFolder(folder)
+    network = custom_network(settings.model.name, stored.description.network.outputs)
+    if network is not None:  # model.weights may have taken the place of the factory's own
+        load_weights(network, stored.tensors("network"), folder)
+    return load(folder, network, settings.device)

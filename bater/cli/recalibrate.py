@@ -22,10 +22,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="where to save the recalibrated detector; may be --detector's folder",
+        help="where to save the recalibrated detector; may be --detector's folder, unless DVC writes that",
     )
     parser.add_argument(
         "--fpr", type=number, metavar="X", help="share of clean images to flag (default: the detector's own)"
+    )
+    parser.add_argument(
+        "--known-clean",
+        action="store_true",
+        help="accept images that score as attacks do, because no attacker can reach their source",
     )
 
 
@@ -34,18 +39,21 @@ def run(args: Namespace) -> int:
 
 
 def _recalibrate(args: Namespace) -> int:
+    from bater.core.outputs import require_outside_dvc_outputs
     from bater.core.progress import progress_bar
     from bater.deploy.destinations import require_writable
     from bater.deploy.inputs import count_pictures, find_files
     from bater.deploy.opening import open_detector
-    from bater.deploy.recalibration import score_clean
+    from bater.deploy.recalibration import recalibrate
     from bater.deploy.stream import Batch, read_batches
-    from bater.detectors.calibration import Calibration
     from bater.detectors.folder import require_replaceable
+    from bater.project.staleness import require_fresh_detector
     from bater.settings import calibration_images_needed, require_resolvable
 
     require_replaceable(args.out)
     require_writable(args.out)
+    require_outside_dvc_outputs(args.out)
+    require_fresh_detector(args.detector)
     if missing := [path for path in args.images if not path.exists()]:
         raise InputError(f"Nothing was written, because these do not exist: {listing(missing)}.")
     total = count_pictures(args.images)
@@ -61,17 +69,13 @@ def _recalibrate(args: Namespace) -> int:
 
     if not 0 < fpr < 1 or _FEW < total < calibration_images_needed(fpr):
         require_resolvable(fpr, total, "--fpr")
-    clean = score_clean(detector, batches(), total)
-    require_resolvable(fpr, len(clean.scores), "--fpr")
-    detector.calibration = Calibration(clean.scores, fpr, clean.features)
+    warnings = recalibrate(detector, batches(), total, fpr, args.known_clean)
     detector.save(args.out)
 
-    for warning in clean.warnings(old, detector.calibration):
+    for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    if detector.description.smoothing is not None and detector.calibration.threshold > old.threshold:
-        print("warning: fewer votes now pass, so the certified radii no longer hold.", file=sys.stderr)
     for name, calibration in (("old", old), ("new", detector.calibration)):
-        flagged = calibration.flagged(clean.scores)
+        flagged = calibration.flagged(detector.calibration.scores)
         print(
             f"{name}: threshold {calibration.threshold:.4g} for a rate of {calibration.fpr * 100:g}% "
             f"flags {flagged.sum():,} of {len(flagged):,} images ({flagged.mean():.1%})"

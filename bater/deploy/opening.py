@@ -4,8 +4,12 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import torch
+
 from bater.detectors.deployed import Detector, load, require_custom
 from bater.detectors.folder import read_whole
+from bater.detectors.weights import OtherWeightsError, heads
+from bater.networks.classifier import load_weights
 from bater.networks.factory import call_factory, split_factory
 
 
@@ -17,4 +21,12 @@ def open_detector(folder: Path, factory: str | None, device: str) -> Detector:
     require_custom(spec)
     with redirect_stdout(sys.stderr):  # standard output is for the results
         network = call_factory(*split_factory(factory), spec.outputs)
+        try:
+            return load(folder, network, device)
+        except OtherWeightsError:
+            # A head that differs from call to call is untrained, even on a pretrained network.
+            again = call_factory(*split_factory(factory), spec.outputs)
+            if all(map(torch.equal, heads(network, spec.outputs), heads(again, spec.outputs))):
+                raise
+    load_weights(network, read_whole(folder, lambda stored: stored.tensors("network")), folder)
     return load(folder, network, device)

@@ -1,16 +1,33 @@
 """Turning a score into a p-value and a flag, by the scores of clean images that nothing was fitted on."""
 
+import hashlib
+from collections.abc import Iterable
+
 import numpy as np
 
 from bater.core.errors import InputError
 from bater.settings import require_resolvable
 
 _MOST_FEATURE_ROWS = 200
+# High scores are in excess if there are this many times too many, at this level of significance. The level is
+# divided among the places compared, whose tests are much alike, so luck seldom refuses a clean set.
+_FAR_MORE = 2
+_LEVEL = 0.1
 
 
 def kept_for_explanations(count: int) -> np.ndarray:
     """The positions, evenly spread among `count` clean images, of those whose features are kept."""
     return np.linspace(0, count - 1, min(count, _MOST_FEATURE_ROWS)).round().astype(int)
+
+
+def first_copies(images: Iterable[np.ndarray], seen: set[bytes]) -> np.ndarray:
+    """Return the positions of the images that repeat no earlier one, and add their digests to `seen`."""
+    positions = []
+    for position, image in enumerate(images):
+        if (digest := hashlib.sha256(image.tobytes()).digest()[:8]) not in seen:
+            seen.add(digest)
+            positions.append(position)
+    return np.array(positions, int)
 
 
 class Calibration:
@@ -45,3 +62,31 @@ class Calibration:
     def threshold(self) -> float:
         """The score above which an image is flagged."""
         return float(self.scores[-self.rank])
+
+
+def require_no_attacks(old: Calibration, new: Calibration) -> None:
+    """Refuse new calibration scores that attacks may have raised, since those attacks would then pass.
+
+    Another camera or codec moves all scores, and attacks move some far. So the new scores are shifted and
+    scaled until their lower half matches the old one's, and Fisher's exact test compares the upper tails.
+    """
+    from scipy.stats import hypergeom  # late, since a scan does not need it
+
+    count, known = len(new.scores), len(old.scores)
+    (old_low, old_median), (low, median) = (np.quantile(each.scores, [0.1, 0.5]) for each in (old, new))
+    spread, old_spread = median - low, old_median - old_low
+    aligned = (new.scores - max(median, old_median)) / (spread / old_spread if spread > old_spread > 0 else 1)
+    # How many old scores reach the k-th highest new one. Fewer than the first k hardly move the threshold.
+    k = np.arange((new.rank + 1) // 2, count // 2 + 1)
+    reached = known - np.searchsorted(old.scores - old_median, aligned[-k])
+    chance = hypergeom.sf(k - 1, count + known, count, k + reached)
+    excess = (chance * len(k) < _LEVEL) & (k / count > _FAR_MORE * reached / known)
+    # Where the attacks are the majority, they set the median themselves.
+    above = int((new.scores > np.quantile(old.scores, 0.95)).sum())
+    if excess.any() or 2 * above > count:
+        suspects = above if 2 * above > count else k[np.where(excess, chance, 1).argmin()]
+        raise InputError(
+            f"{suspects:,} of the {count:,} images score far higher than clean ones do, and may be attacks. "
+            "A threshold set on them would let such attacks pass, so nothing was changed. Use images from a "
+            "source that you trust. If these are from one, say so with --known-clean, or known_clean=True."
+        )

@@ -10,14 +10,16 @@ import torch
 from PIL import Image
 from torch import nn
 
-from bater.core.devices import repeatable_kernels, resolve_device
+from bater.core.devices import resolve_device
 from bater.core.errors import InputError
 from bater.core.forks import survive_forks
+from bater.core.outputs import require_outside_dvc_outputs
+from bater.core.precision import repeatable_kernels
 from bater.core.tensors import row_major
 from bater.data.arrays import Images, check_layout, to_unit_range
 from bater.data.preprocess import decode_for
 from bater.data.readings import batch_of, readings, readings_in
-from bater.detectors.calibration import Calibration, kept_for_explanations
+from bater.detectors.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
 from bater.detectors.defended import DefendedClassifier, Verdicts
 from bater.detectors.explanation import Explanation
 from bater.detectors.explanation.evidence import evidence_map, without_detail
@@ -61,6 +63,8 @@ class Detector(DefendedClassifier):
         print(verdicts.class_name, verdicts.p_value, verdicts.flagged)
         ```
     """
+
+    _recalibrated = False
 
     def __init__(
         self,
@@ -271,23 +275,27 @@ class Detector(DefendedClassifier):
             raise InputError(f"A clean range needs at least {fewest} images, and there are {len(images)}.")
         return self.features(images[kept_for_explanations(len(images))])
 
-    def recalibrate(self, images: Images, fpr: float | None = None) -> Self:
+    def recalibrate(self, images: Images, fpr: float | None = None, *, known_clean: bool = False) -> Self:
         """Replace the calibration scores, and so the threshold, with those of new clean images.
 
-        The detector is changed in place, and its files are not: call `save` to keep the result.
+        The detector is changed in place, and its files are not: call `save` to keep the result. Attacks
+        among the images would teach it to pass attacks, so it first checks their scores against the old ones.
 
         Args:
             images: Clean images like those that will be scanned, as a tensor or NumPy array,
                 N x C x H x W, of uint8 or of floats in [0, 1]. None of them may have been used to train
-                the network or to fit the detector. N must be at least 1 / fpr - 1.
+                the network or to fit the detector. Duplicates count once, and at least 1 / fpr - 1 must
+                remain.
             fpr: The new target false positive rate, strictly between 0 and 1. By default the current one.
+            known_clean: Skip the check, because the images come from a source that no attacker can reach.
 
         Returns:
             This detector.
 
         Raises:
             InputError: `fpr` is out of range, there are too few images for it, `scan` refuses the images,
-                or one of them gets a score that is NaN or infinite.
+                one of them gets a score that is NaN or infinite, or some score as attacks do. The detector
+                then stays as it was.
 
         Example:
             ```python
@@ -296,24 +304,38 @@ class Detector(DefendedClassifier):
         """
         check_layout(images, self.shape)
         fpr = self.fpr if fpr is None else fpr
+        pixels = (to_unit_range(image, torch.device("cpu")).detach().numpy() for image in images)
+        if len(distinct := first_copies(pixels, set())) < len(images):
+            images = images[distinct]
         require_resolvable(fpr, len(images), "fpr")
-        self.calibration = Calibration(self.scan(images).score, fpr, self._clean_features(images))
+        self._adopt(Calibration(self.scan(images).score, fpr, self._clean_features(images)), known_clean)
         return self
+
+    def _adopt(self, calibration: Calibration, known_clean: bool) -> None:
+        # Scores that are all equal mark a detector that is not calibrated yet, unless they are votes.
+        if np.ptp(self.calibration.scores) or self.description.smoothing is not None:
+            if not known_clean:
+                require_no_attacks(self.calibration, calibration)
+            self._recalibrated = True
+        self.calibration = calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the detector to a folder that `bater.load` opens: `detector.json` and safetensors files.
 
         The folder holds the weights, the weight draws, the references and the calibration scores, but no
-        code. It appears whole or not at all, with the permissions of the one that it replaces.
+        code. It appears whole or not at all. Only its owner can read it, and git ignores it, because whoever
+        has a detector can craft images that pass it.
 
         Args:
             folder: Where to save. It is created if need be, and a detector that it holds is replaced.
 
         Raises:
             InputError: `folder` is a file, is read-only or a mount point, or holds something that is no part
-                of a detector.
+                of a detector. Or the detector was recalibrated, and `dvc repro` would erase `folder`.
             OSError: The disk is full, or the folder above cannot be written. What was there stays.
         """
+        if self._recalibrated:
+            require_outside_dvc_outputs(Path(folder))
         parts = ensemble_parts(self.classifier) | self._stored_parts()
         write_detector(Path(folder), self.description, self.calibration, parts)
 
@@ -332,7 +354,8 @@ def load(
     Args:
         folder: A folder that the workflow or `Detector.save` wrote, such as `models/detector`.
         network: An instance of the network, if the detector was fitted for a custom one (`model.name` was
-            `FILE.py:FUNCTION`). It is copied, and the copy gets the saved weights. Leave it out for any
+            `FILE.py:FUNCTION`). It is copied, and the copy gets the saved weights. If the detector guards a
+            model that bater left unchanged, pass that model or an untrained instance. Leave it out for any
             other detector.
         device: `"cpu"`, `"cuda"`, `"cuda:N"` or a `torch.device`. `"auto"` takes a GPU if there is one.
 
@@ -341,8 +364,8 @@ def load(
 
     Raises:
         InputError: The folder holds no detector, or a damaged one, or one in a newer format. Or `network`
-            is missing, is not wanted, or differs from the network that the detector was fitted for.
-            Or the device is unknown or absent.
+            is missing, is not wanted, or differs from the network that the detector was fitted for, as a
+            retrained one does. Or the device is unknown or absent.
 
     Example:
         ```python

@@ -84,6 +84,6 @@ def smoothed_detector(
     )
     detector = SmoothedDetector(description, classifier, Calibration(np.zeros(len(clean)), fpr))
     detector.generator = torch.Generator().manual_seed(seed)
-    detector.recalibrate(clean)
+    detector.calibration = Calibration(detector.scan(clean).score, fpr)
     detector.generator = None
     return detector

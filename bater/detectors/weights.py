@@ -1,7 +1,11 @@
 """A detector's networks as stored tensors. The draws themselves are kept: seeds differ between machines."""
 
+import math
+from collections.abc import Mapping
+
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from bater.core.errors import InputError, listing
 from bater.detectors.folder import DetectorFolder
@@ -11,6 +15,12 @@ from bater.networks.ensemble import Ensemble
 
 # Far above the float rounding between devices, and far below the effect of another activation or scaling.
 _PROBE_TOLERANCE = 2e-3
+# The chance that an untrained layer is taken for a trained one.
+_CHANCE = 1e-9
+
+
+class OtherWeightsError(InputError):
+    """The caller's network holds trained weights, and the detector was fitted for others."""
 
 
 @torch.no_grad()
@@ -58,10 +68,16 @@ def _in_float32(ensemble: Ensemble, images: torch.Tensor) -> torch.Tensor:
 
 def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     spec = stored.description.network
-    base = BayesianNetwork(load_classifier(spec, stored.tensors("network"), stored.folder, custom), {})
+    weights, unchanged = stored.tensors("network"), spec.mode == "unchanged"
+    base = BayesianNetwork(load_classifier(spec, weights, stored.folder, custom), {})
+    if unchanged and custom is not None and not (_untrained(custom, spec.outputs) or _holds(custom, weights)):
+        raise OtherWeightsError(
+            f"This network's weights are not those that the detector in {stored.folder} was fitted for, so its "
+            "labels would not be your model's. After retraining, fit the detector again with `dvc repro`. To "
+            f"scan with the earlier model, load {stored.folder / 'network.safetensors'} into the network."
+        )
     second = load_classifier(spec.second, stored.tensors("second"), stored.folder) if spec.second else None
     # The saved network is the user's own in unchanged mode, and otherwise the first pass.
-    unchanged = spec.mode == "unchanged"
     numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
     noisy, draws = noisy_parameters(base.classifier), stored.tensors("draws")
     expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
@@ -70,3 +86,41 @@ def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     saved = base.classifier
     drawn = [base.fixed({name: draws[f"{number}/{name}"] for name in noisy}) for number in numbers]
     return Ensemble(drawn, saved, second) if unchanged else Ensemble([saved, *drawn])
+
+
+def _holds(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> bool:
+    """Whether the network has these weights, as rounded to its own precision."""
+    state = getattr(network, "_orig_mod", network).state_dict()
+    return all(
+        torch.equal(value, weights[name].to(value))
+        for name, value in state.items()
+        if name in weights and value.is_floating_point()
+    )
+
+
+def heads(network: nn.Module, outputs: int) -> list[torch.Tensor]:
+    """Return the weights of the linear and convolution layers that have one output for each class."""
+    layers = (each for each in network.modules() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d))
+    return [each.weight for each in layers if len(each.weight) == outputs]
+
+
+def _untrained(network: nn.Module, outputs: int) -> bool:
+    """Whether the network is as its constructor left it, so that it can only be meant to supply the code.
+
+    Either all its biases and scales are still constant, or its head has PyTorch's initial weights.
+    """
+    if any(map(is_lazy, network.parameters())):
+        return True
+    vectors = [each for each in network.parameters() if each.ndim == 1 and len(each) > 1]
+    if vectors and all(each.min() == each.max() for each in vectors):
+        return True
+    return bool(found := heads(network, outputs)) and all(map(_fills_initial_range, found))
+
+
+def _fills_initial_range(weight: torch.Tensor) -> bool:
+    """Whether the largest weight lies just under 1 / sqrt(inputs), as that of a uniform draw does."""
+    largest, rounding = (
+        float(weight.abs().max()) * math.sqrt(weight[0].numel()),
+        torch.finfo(weight.dtype).eps,
+    )
+    return _CHANCE ** (1 / weight.numel()) - rounding < largest <= 1 + rounding

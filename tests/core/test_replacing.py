@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -238,3 +239,33 @@ def test_a_read_only_folder_is_reported_by_the_outputs_name_and_an_input_by_its_
     with pytest.raises(PermissionError) as failure:
         write_text(tmp_path / "out", "new")
     assert failure.value.filename == str(tmp_path / "out")
+
+
+@KINDS
+@pytest.mark.parametrize("exists", [False, True])
+def test_all_is_on_the_disk_before_the_rename_and_the_name_after_it(kind, exists, tmp_path, monkeypatch):
+    def record(descriptor, fsync=os.fsync):
+        fsync(descriptor)
+        flushed[out.exists() and read(out) == "new"].add(os.fstat(descriptor).st_ino)
+
+    out, flushed = tmp_path / "out", {False: set(), True: set()}
+    if exists:
+        write(out, kind, "old")
+    monkeypatch.setattr(os, "fsync", record)
+    write(out, kind, "new")
+    assert flushed[False] >= {path.stat().st_ino for path in tmp_path.rglob("*")}
+    assert tmp_path.stat().st_ino in flushed[True]
+
+
+@pytest.mark.parametrize(("code", "kept"), [(errno.EIO, "old"), (errno.ENOSPC, "old"), (errno.EINVAL, "new")])
+def test_a_failed_flush_keeps_the_old_output_unless_the_system_has_no_flush(
+    code, kept, tmp_path, monkeypatch
+):
+    def fail(_):
+        raise OSError(code, os.strerror(code))
+
+    write(out := tmp_path / "out", "folder", "old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=os.strerror(code)) if kept == "old" else nullcontext():
+        write(out, "folder", "new")
+    assert (read(out), list(tmp_path.iterdir())) == (kept, [out])

@@ -177,7 +177,7 @@ def test_recalibrating_moves_the_threshold_alone(detector_folder):
     with pytest.raises(InputError, match="at least 99"):
         detector.recalibrate(noise(98), fpr=0.01)
     assert detector.fpr == 0.05
-    after = detector.recalibrate(noise(99), fpr=0.1).scan(noise(99))
+    after = detector.recalibrate(noise(99), fpr=0.1, known_clean=True).scan(noise(99))
     np.testing.assert_array_equal(after.score, before.score)
     assert (before.flagged.sum(), after.flagged.sum()) == (99, 9)
 

@@ -34,7 +34,7 @@ def test_a_stored_detector_gives_the_verdicts_that_it_gave(method, tmp_path):
 def test_stored_parameters_keep_their_values(file):
     stored = load_yaml(STORED / file)
     parsed = flatten(parse_settings(stored).model_dump())
-    assert {key: parsed[key] for key in flatten(stored)} == flatten(stored) | {"detector.layers": []}
+    assert {key: parsed[key] for key in flatten(stored)} == flatten(stored)
 
 
 @pytest.mark.parametrize("file", PARAMS)
