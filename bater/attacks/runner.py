@@ -24,8 +24,8 @@ from bater.settings import AttackSettings
 # From clean images in [0, 1] and their labels, to the attacked images and any further columns about them.
 BatchAttack = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, Mapping[str, Any]]]
 
-# A served model's photos are grouped by size among this many, or among as many as have these bytes.
-_SHARD_PHOTOS, _SHARD_BYTES = 128, 256 << 20
+# A served model's photos are grouped by size among this many.
+_SHARD_PHOTOS = 128
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,8 @@ class AttackRunner:
                 parts = [_attack_rows(attack, rows.take(each), info, rounded, device) for each in batches]
             return pa.concat_tables(parts).take(np.concatenate(batches).argsort())
 
-        if info.preprocessing is None:
-            shards = enumerate(self.clean.batches(batch_size(info.shape), chosen))
-        else:
-            shards = enumerate(_photo_shards(self.clean.batches(1, chosen)))
+        size = batch_size(info.shape) if info.preprocessing is None else _SHARD_PHOTOS
+        shards = enumerate(self.clean.batches(size, chosen))
         return in_order(attacked, shards, device.type == "cuda") if on_cluster else map(attacked, shards)
 
     def write(self, out: Path, batches: Iterator[pa.Table]) -> None:
@@ -72,16 +70,6 @@ class AttackRunner:
         write_images(
             out, batches, replace(self.clean.info, dtype=stored_dtype(self.settings.round_to_8_bits))
         )
-
-
-def _photo_shards(rows: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Join single rows into shards that are bounded in both rows and bytes."""
-    for first in rows:
-        shard, size = [first], first.nbytes
-        while len(shard) < _SHARD_PHOTOS and size < _SHARD_BYTES and (row := next(rows, None)):
-            shard.append(row)
-            size += row.nbytes
-        yield pa.concat_tables(shard)
 
 
 def _of_one_size(

@@ -28,7 +28,7 @@ class Guides:
         """Those that are classified correctly and not flagged."""
         fitting = clean.column("side") == FIT
         most = max(1, min(_MOST_IMAGES, _MOST_BYTES // (4 * math.prod(clean.info.shape))))
-        rows = next(clean.batches(most, fitting), clean.file.schema_arrow.empty_table())
+        rows = next(clean.batches(most, fitting, files=False), clean.file.schema_arrow.empty_table())
         pixels, labels = clean.pixels(rows), rows["label"].to_numpy().astype(np.int64)
         verdicts = detector.scan(pixels)
         accepted, device = (verdicts.label == labels) & ~verdicts.flagged, detector.device

@@ -21,7 +21,7 @@ def attack_table(
 ) -> None:
     """Write to `out` one attacked copy of each chosen image. A copy stays in the split of its source."""
     # From the fitting split, or the detector would be fitted on images that calibrate or judge it.
-    starts = next(clean.batches(_STARTING_IMAGES, clean.first(FIT, _STARTING_IMAGES)))
+    starts = next(clean.batches(_STARTING_IMAGES, clean.first(FIT, _STARTING_IMAGES), files=False))
     attack = make_attack(name, settings, to_unit_range(clean.pixels(starts), network.device))
     chosen = choose_targets(clean.column("side"), settings.of(name).images)
     write_attacked(attack, chosen, settings, network, clean, seed, out)
