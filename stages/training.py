@@ -29,7 +29,7 @@ def train_into(
     """Train and save a network, and return its curve and deviations. Under torchrun one process returns."""
     data = ImageTable(paths.images("train"))
     with seeded(settings.seed, "initialise"):
-        weights = links.link("weights", locate(model.weights))
+        weights = locate(model.weights)
         if settings.served.enabled:
             network = served_network(served_model(settings).classifier, settings, data)
         else:
@@ -65,7 +65,8 @@ def _identity(settings: Settings, model: ModelSettings, device: torch.device, gr
         repr((settings.seed, device.type, group.size, model, settings.served, settings.train, code)).encode()
     )
     weights = links.FOLDER / "weights"
-    for path in filter(Path.is_file, [paths.images("train"), weights, *sorted(weights.glob("*"))]):
+    linked = [weights, *sorted(weights.glob("*")), *sorted(links.FACTORY_FILES.glob("*"))]
+    for path in filter(Path.is_file, [paths.images("train"), *linked]):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -3,13 +3,20 @@
 import numpy as np
 import pytest
 import torch
+from torch.backends import cudnn
 
 import bater
+from bater.attacks.standard.run import attack_table
 from bater.cli.scan import with_exit_codes
-from bater.data.store import ImageTable
+from bater.core.devices import seeded
+from bater.data.store import EVALUATION, FIT, ImageTable
 from bater.detectors.methods import method_names
+from bater.networks.ensemble import Ensemble
+from bater.settings import AttackSettings, TrainSettings
+from bater.training.elbo import train
 from stages.runner import run
 from tests.detectors.tiny import floats, pictures
+from tests.networks.small import SHAPE, Residual, image_table, wrap
 from tests.pretend_gpu import GPU, pretend_gpu
 from tests.workflow.project import EVERYTHING, TINY, Project, call
 
@@ -63,6 +70,29 @@ def test_every_stage_runs_on_the_device_and_its_detector_opens_on_the_cpu(tmp_pa
         with pretend_gpu():
             for name in ("references", "sample@clean", "features@clean"):
                 call(stages[name], project.settings, tmp_path)
+
+
+def test_training_and_attacks_use_tf32_and_tuning_on_a_gpu_and_scoring_does_not(tmp_path):
+    seen = set()
+    body = Residual()
+    body.register_forward_pre_hook(
+        lambda *_: seen.add((cudnn.benchmark, cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32))
+    )
+    pixels, sides = torch.randint(256, (8, *SHAPE), dtype=torch.uint8), [FIT, EVALUATION] * 4
+    table = image_table(tmp_path / "images", pixels, torch.arange(8) % 3, sides)
+
+    def flags_in(work, *arguments):
+        seen.clear()
+        work(*arguments)
+        return set(seen)
+
+    with pretend_gpu():
+        network = wrap(body, mode="twin").to(GPU)
+        assert flags_in(train, network, table, TrainSettings(epochs=1), 0) == {(True, True, True)}
+        attack = "fgsm", AttackSettings(), network, table, 0, tmp_path / "out"
+        assert (True, True, True) in flags_in(attack_table, *attack)
+        with seeded(0, "attack", GPU, fast=True):  # as an adaptive attack scores
+            assert flags_in(Ensemble.draw(network, 1, 0), pixels.to(GPU) / 255) == {(False, False, False)}
 
 
 def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, capsys):

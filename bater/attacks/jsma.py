@@ -53,7 +53,9 @@ def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed
     """The tables, with the successes of `jsma` on images of the fitting split as one more attack."""
     ensemble, device, frames = assembly.ensemble, assembly.ensemble.device, []
     with seeded(seed, "fit/jsma", device), torch.no_grad():
-        for rows in clean.batches(assembly.settings.attack.batch_size, clean.first(FIT, _IMAGES), files=False):
+        for rows in clean.batches(
+            assembly.settings.attack.batch_size, clean.first(FIT, _IMAGES), files=False
+        ):
             images = to_unit_range(clean.pixels(rows), device)
             labels = torch.from_numpy(rows["label"].to_numpy().astype(np.int64)).to(device)
             attacked = jsma(ensemble.predictors[0], images, labels)

@@ -14,6 +14,7 @@ from bater.settings.served import Preprocessing
 
 # Both libraries resize 8-bit images in fixed point. PyTorch takes fewer bits, so that a weight fits in int16.
 _PILLOW_BITS, _INT16_BITS = 22, 15
+_BLOCK = 256
 
 
 class DifferentiablePreprocessing(nn.Module):
@@ -71,13 +72,16 @@ def _resize_matrix(before: int, after: int, method: Image.Resampling, backend: s
     """Return the after x before matrix that resizes one axis: what the library makes of the identity."""
 
     def with_bits(bits: int) -> torch.Tensor:
-        identity = Image.fromarray(np.diag(np.full(before, 1 << bits, np.int32)))
-        return torch.from_numpy(np.asarray(identity.resize((before, after), method)) / (1 << bits))
+        # A block of columns at a time, since a panorama's whole identity matrix takes gigabytes.
+        blocks = (np.eye(before, _BLOCK, -start, np.int32) << bits for start in range(0, before, _BLOCK))
+        resized = [np.asarray(Image.fromarray(block).resize((_BLOCK, after), method)) for block in blocks]
+        return torch.from_numpy(np.hstack(resized)[:, :before] / (1 << bits))
 
     if backend == "pillow":
         return with_bits(_PILLOW_BITS)
     if method == Image.Resampling.NEAREST:  # the two break ties differently
-        return interpolate(torch.eye(before)[None], after, mode="nearest-exact")[0].T.double()
+        places = torch.arange(before, dtype=torch.float32)
+        return (places == interpolate(places[None, None], after, mode="nearest-exact")[0].T).double()
     _, exponent = math.frexp(float(with_bits(_PILLOW_BITS).max()))
     return with_bits(min(_PILLOW_BITS, _INT16_BITS - exponent))
 

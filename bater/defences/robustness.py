@@ -8,6 +8,7 @@ import torch
 
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import Objective
+from bater.attacks.memory import fitting_images, graph_bytes
 from bater.attacks.pgd import ascend
 from bater.attacks.standard.l2_pgd import move_entropy, pgd, pgd_plus
 from bater.core.progress import progress_bar
@@ -74,7 +75,7 @@ def attacked_images(
         tried += [ascend(objective, ball, clean, steps) for objective in model.objectives(own_labels)]
         return _worst([clean, *tried], lambda each: -margin(model(each), own_labels))
 
-    return _batched(of_batch, images, labels)
+    return _batched(of_batch, images, labels, size=_attacked_at_once(model, images))
 
 
 def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int, int]:
@@ -115,7 +116,7 @@ def _entropy_moved(
         tried = [move_entropy(surface, clean, clean, sign, eps, steps) for surface in model.surfaces()]
         return _worst([clean, *tried], lambda each: sign * model.entropy_parts(each).sum(1))
 
-    return _batched(of_batch, images)
+    return _batched(of_batch, images, size=_attacked_at_once(model, images))
 
 
 def _worst(batches: list[torch.Tensor], harm: Objective) -> torch.Tensor:
@@ -124,7 +125,14 @@ def _worst(batches: list[torch.Tensor], harm: Objective) -> torch.Tensor:
     return torch.stack(batches)[harms.argmax(0), torch.arange(harms.shape[1])]
 
 
-def _batched(function: Callable[..., torch.Tensor], *columns: torch.Tensor) -> torch.Tensor:
+def _attacked_at_once(model: Predictive, images: torch.Tensor) -> int:
+    shape = images.shape[1:]
+    return fitting_images(_BATCH, graph_bytes(model, shape, images.device), shape)
+
+
+def _batched(
+    function: Callable[..., torch.Tensor], *columns: torch.Tensor, size: int = _BATCH
+) -> torch.Tensor:
     return torch.cat(
-        [function(*batch) for batch in zip(*(each.split(_BATCH) for each in columns), strict=True)]
+        [function(*batch) for batch in zip(*(each.split(size) for each in columns), strict=True)]
     )

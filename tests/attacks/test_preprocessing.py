@@ -42,7 +42,7 @@ def test_the_value_is_what_the_saved_file_is_served_as(size, resize, interpolati
 )
 def test_every_pixel_is_the_librarys_at_any_size(backend, interpolation):
     rng = np.random.default_rng(0)
-    for number, size in enumerate([(38, 38), (76, 57), (19, 30), (140, 20), *rng.integers(9, 150, (20, 2))]):
+    for number, size in enumerate([(38, 38), (76, 57), (19, 30), (600, 20), *rng.integers(9, 150, (20, 2))]):
         resize = [[19], [19, 22]][number % 2]
         steps = Preprocessing(resize=resize, crop=[16, 16], interpolation=interpolation, backend=backend)
         photos = rng.integers(256, size=(2, 3 if number % 3 else 1, *size), dtype=np.uint8)

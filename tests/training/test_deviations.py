@@ -15,7 +15,7 @@ def trained(log_std, std_lr, tmp_path):
     data = image_table(tmp_path / "train", torch.zeros(8, *SHAPE, dtype=torch.uint8), torch.arange(8) % 3)
     network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(32, 3)), log_std)
     start = log_deviations(network)
-    train(network, data, TrainSettings(epochs=150, std_lr=std_lr, prior_std=0.05), 0)
+    train(network, data, TrainSettings(epochs=150, deviations="gradient", std_lr=std_lr, prior_std=0.05), 0)
     (row,) = deviation_table(start, log_deviations(network)).drop(columns="layer").to_dict("records")
     return row
 

@@ -28,7 +28,15 @@ def data(tmp_path):
 
 def settings(**changes):
     return TrainSettings(
-        **{"epochs": 2, "batch_size": 16, "lr": 0.03, "kl_weight": 0.001, "shift": 0} | changes
+        **{
+            "epochs": 2,
+            "batch_size": 16,
+            "lr": 0.03,
+            "kl_weight": 0.001,
+            "shift": 0,
+            "deviations": "gradient",
+        }
+        | changes
     )
 
 

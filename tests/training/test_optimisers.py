@@ -40,7 +40,9 @@ def test_the_steps_are_those_of_pytorchs_muon_and_adam():
 
 def test_the_head_the_biases_and_the_deviations_are_left_to_adam():
     network = wrap(Residual()).requires_grad_(True)
-    groups = build_optimiser(network, nn.Identity(), TrainSettings(optimiser="muon")).param_groups
+    groups = build_optimiser(
+        network, nn.Identity(), TrainSettings(optimiser="muon", deviations="gradient")
+    ).param_groups
     names = {id(weight): name for name, weight in network.classifier.body.named_parameters()}
     assert [names[id(weight)] for weight in groups[0]["params"]] == [
         "first.weight",
@@ -56,6 +58,11 @@ def test_muon_trains_in_any_mode_for_any_length(mode, epochs, tmp_path):
     data = image_table(
         tmp_path / "train", torch.randint(256, (6, *SHAPE), dtype=torch.uint8), torch.arange(6) % 3
     )
-    curve = train(wrap(Residual(), mode=mode), data, TrainSettings(optimiser="muon", epochs=epochs), 0)
+    curve = train(
+        wrap(Residual(), mode=mode),
+        data,
+        TrainSettings(optimiser="muon", deviations="gradient", epochs=epochs),
+        0,
+    )
     assert len(curve) == epochs
     assert np.isfinite(curve.to_numpy(float)).all()
