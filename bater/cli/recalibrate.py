@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from bater.cli.scan import add_shared_arguments, with_exit_codes
+from bater.cli.scan import add_shared_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError, listing
 from bater.core.numbers import number
 from bater.core.text import printable
@@ -42,22 +42,22 @@ def _recalibrate(args: Namespace) -> int:
     from bater.core.outputs import require_outside_dvc_outputs
     from bater.core.progress import progress_bar
     from bater.deploy.destinations import require_writable
-    from bater.deploy.inputs import count_pictures, find_files
-    from bater.deploy.opening import open_detector
+    from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.recalibration import recalibrate
     from bater.deploy.stream import Batch, read_batches
     from bater.detectors.folder import require_replaceable
-    from bater.project.staleness import require_fresh_detector
     from bater.settings import calibration_images_needed, require_resolvable
 
     require_replaceable(args.out)
     require_writable(args.out)
     require_outside_dvc_outputs(args.out)
-    require_fresh_detector(args.detector)
     if missing := [path for path in args.images if not path.exists()]:
         raise InputError(f"Nothing was written, because these do not exist: {listing(missing)}.")
-    total = count_pictures(args.images)
-    detector = open_detector(args.detector, args.network, args.device)
+    skipped: list[Path] = []
+    total = count_pictures(args.images, skipped)
+    if skipped:
+        print(describe_skipped(skipped), file=sys.stderr)
+    detector = named_detector(args, args.device)
     old = detector.calibration
     fpr = old.fpr if args.fpr is None else args.fpr
 

@@ -72,7 +72,7 @@ def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
     base = BayesianNetwork(load_classifier(spec, weights, stored.folder, custom), {})
     if unchanged and custom is not None and not (_untrained(custom, spec.outputs) or _holds(custom, weights)):
         raise OtherWeightsError(
-            f"This network's weights are not those that the detector in {stored.folder} was fitted for, so its "
+            f"The detector in {stored.folder} was fitted for other weights than this network has, so its "
             "labels would not be your model's. After retraining, fit the detector again with `dvc repro`. To "
             f"scan with the earlier model, load {stored.folder / 'network.safetensors'} into the network."
         )
@@ -119,8 +119,6 @@ def _untrained(network: nn.Module, outputs: int) -> bool:
 
 def _fills_initial_range(weight: torch.Tensor) -> bool:
     """Whether the largest weight lies just under 1 / sqrt(inputs), as that of a uniform draw does."""
-    largest, rounding = (
-        float(weight.abs().max()) * math.sqrt(weight[0].numel()),
-        torch.finfo(weight.dtype).eps,
-    )
+    largest = float(weight.abs().max()) * math.sqrt(weight[0].numel())
+    rounding = torch.finfo(weight.dtype).eps
     return _CHANCE ** (1 / weight.numel()) - rounding < largest <= 1 + rounding

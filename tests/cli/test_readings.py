@@ -114,7 +114,7 @@ def test_recalibrating_on_such_files_gives_them_the_stated_rate(detector_folder)
         detector.read(encoded(np.rot90(image[0]), 6) for image in pictures(200, seed)) for seed in (1, 2)
     )
     assert detector.scan(new).flagged.mean() > 0.15
-    assert 0 < detector.recalibrate(known).scan(new).flagged.mean() < 0.1
+    assert 0 < detector.recalibrate(known, known_clean=True).scan(new).flagged.mean() < 0.1
 
 
 def test_readings_are_only_those_that_differ_and_that_the_preprocessing_leaves_open():

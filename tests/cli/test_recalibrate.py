@@ -82,9 +82,9 @@ def test_attacks_among_the_images_are_refused_and_nothing_changes(count, attacks
 
 
 def test_clean_images_from_another_camera_get_their_rate_back():
-    unseen = brighter(pictures(600, seed=1))
+    unseen = brighter(pictures(1500, seed=1))
     assert bater.load("models/detector").scan(unseen).flagged.mean() > 0.15
-    assert recalibrate(brighter(pictures(300)), "--out", "new") == 0
+    assert recalibrate(brighter(pictures(1000)), "--out", "new") == 0
     assert 0.02 < bater.load("new").scan(unseen).flagged.mean() < 0.09
 
 
