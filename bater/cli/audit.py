@@ -146,6 +146,6 @@ def _plot_path(args: Namespace) -> Path | None:
 
 
 def _require_destination(path: Path, suffix: str, table: Path, is_own: Callable[[Path], bool]) -> None:
-    require_results_file(path, [table], is_own)
+    require_results_file(path, [table], is_own, "--out" if suffix == ".json" else "--plot")
     if path.suffix.lower() != suffix:
         raise InputError(f"{path} must end in {suffix}.")

@@ -20,7 +20,9 @@ def require_writable(out: Path) -> None:
         raise InputError(f"{out} cannot be written: {above} is read-only.")
 
 
-def require_results_file(out: Path, inputs: Iterable[Path], is_own: Callable[[Path], bool]) -> None:
+def require_results_file(
+    out: Path, inputs: Iterable[Path], is_own: Callable[[Path], bool], flag: str = "--out"
+) -> None:
     """Raise InputError unless `out` is writable, is no input, and is new, empty or an earlier result.
 
     `is_own` tells whether the same command wrote an existing file.
@@ -36,5 +38,5 @@ def require_results_file(out: Path, inputs: Iterable[Path], is_own: Callable[[Pa
                 raise InputError(f"{out} is one of the inputs. Write the results to another file.")
     if out.stat().st_size and not is_own(out):
         raise InputError(
-            f"This would replace {out}, which this command did not write. Name another file, or delete it."
+            f"This would replace {out}, which this command did not write. Name another file with {flag}."
         )
