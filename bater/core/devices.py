@@ -9,8 +9,6 @@ from bater.core.errors import InputError
 from bater.core.precision import fast_kernels, repeatable_kernels
 from bater.core.seeds import step_seed
 
-__all__ = ["has_bfloat16", "repeatable_kernels", "resolve_device", "seeded"]
-
 
 def resolve_device(name: str | torch.device) -> torch.device:
     """The device with this name, checked to exist. "auto" is a GPU if there is one, and else the CPU."""
