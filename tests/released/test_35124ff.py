@@ -1,0 +1,95 @@
+"""Detectors and projects that commit 35124ff saved, with its verdicts. The files are never rewritten.
+
+Every network in them was trained on `images.py`, the second networks too.
+"""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from dvc.repo import Repo
+from dvc.utils.flatten import flatten
+from dvc.utils.serialize import load_yaml
+
+import bater
+from bater.cli.main import main
+from tests.released.images import bars, files_to_scan, tints
+from tests.workflow.project import Project
+
+STORED = Path(__file__).parent / "35124ff"
+IMAGES = {"invariant_fast": bars, "margin": bars, "smoothed": bars, "photo": tints, "photo_fast": tints}
+EXPECTED = {name: json.loads((STORED / f"{name}.json").read_text()) for name in IMAGES}
+# One that trains a network, one for a fine-tuned timm model, and one for a user's own code and weights.
+PROJECTS = {"trained": "invariant_fast", "served": "photo", "own": "photo_fast"}
+# Under other names, or git and DVC would take them for this repository's own.
+RENAMED = {"pipeline.yaml": "dvc.yaml", "pipeline.lock": "dvc.lock", "gitignore": ".gitignore"}
+
+
+def load(name, folder):
+    network = runpy.run_path(STORED / "network.py")["build"]() if name == "photo_fast" else None
+    detector = bater.load(folder, network, "cpu")
+    if name == "smoothed":
+        detector.generator = torch.Generator().manual_seed(0)
+    return detector
+
+
+def network_option(name):
+    return [f"--network={STORED / 'network.py'}:build"] if name == "photo_fast" else []
+
+
+def assert_frozen(name, verdicts):
+    expected = EXPECTED[name]
+    assert 0 < sum(expected["flagged"]) < len(expected["flagged"])
+    for field in ("label", "flagged"):
+        assert list(verdicts[field]) == expected[field]
+    np.testing.assert_allclose(verdicts["confidence"], expected["confidence"], atol=1e-3)
+    np.testing.assert_allclose(verdicts["score"], expected["score"], rtol=1e-3, atol=1e-2)
+    # Another CPU's rounding may move a score past one calibration score.
+    np.testing.assert_allclose(verdicts["p_value"], expected["p_value"], atol=1.1 * min(expected["p_value"]))
+
+
+@pytest.mark.parametrize("name", IMAGES)
+def test_a_detector_gives_its_frozen_verdicts_also_once_saved_again(name, tmp_path):
+    load(name, STORED / name).save(tmp_path / "again")
+    for folder in (STORED / name, tmp_path / "again"):
+        detector = load(name, folder)
+        verdicts = detector.scan(detector.read(files_to_scan(IMAGES[name])))
+        assert_frozen(name, vars(verdicts))
+        assert verdicts.class_name.tolist() == EXPECTED[name]["class_name"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in IMAGES if EXPECTED[name]["exported"]])
+def test_one_that_could_be_exported_still_can_and_the_file_gives_them_too(name, tmp_path):
+    onnxruntime, out = pytest.importorskip("onnxruntime"), tmp_path / "detector.onnx"
+    assert main(["export", f"--detector={STORED / name}", f"--out={out}", *network_option(name)]) == 0
+    images = load(name, STORED / name).read(files_to_scan(IMAGES[name]))
+    fields = ["label", "confidence", "score", "p_value", "flagged"]
+    outputs = onnxruntime.InferenceSession(out).run(fields, {"images": images})
+    assert_frozen(name, dict(zip(fields, outputs, strict=True)))
+
+
+@pytest.mark.parametrize("project", PROJECTS)
+def test_a_project_upgrades_keeps_its_values_and_scans_as_it_did(project, tmp_path, monkeypatch):
+    name, stored = PROJECTS[project], STORED / "projects" / project
+    monkeypatch.chdir(tmp_path)
+    for file in stored.iterdir():
+        shutil.copy(file, RENAMED.get(file.name, file.name))
+    shutil.copytree(STORED / name, "models/detector")
+    Project(tmp_path).run("git", "init", "-q")
+    Repo.init().close()
+    files = [f"{number:02}.png" for number in range(len(EXPECTED[name]["label"]))]
+    for file, content in zip(files, files_to_scan(IMAGES[name]), strict=True):
+        Path(file).write_bytes(content)
+
+    assert main(["init", ".", "--upgrade"]) == 0
+    assert flatten(load_yaml(stored / "params.yaml")).items() <= flatten(load_yaml("params.yaml")).items()
+    assert "fit" in {stage.name for stage in Project(tmp_path).stages()}
+    assert Project(tmp_path).settings.detector.name == name
+    assert main(["scan", *files, "--out=verdicts.csv", *network_option(name)]) == 1
+    assert_frozen(name, pd.read_csv("verdicts.csv"))
