@@ -52,6 +52,6 @@ def require_no_collapse(
                 stronger = "Set train.channel.kind to many_step"
             raise InputError(
                 f"Training collapsed: accuracy under a many-step attack fell from {robust.max():.0%} in "
-                f"epoch {curve['epoch'][robust.idxmax()]:.0f} to {robust.iloc[-1]:.0%}, as when a network "
+                f"epoch {robust.argmax() + 1} to {robust.iloc[-1]:.0%}, as when a network "
                 f"learns to hide its gradient. {stronger}, or lower train.lr."
             )
