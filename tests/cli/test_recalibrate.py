@@ -189,3 +189,10 @@ def test_a_custom_network(custom_detector_folder):
     options = ["--detector", str(custom_detector_folder), "--network", "own.py:Own", "--out", "new"]
     assert recalibrate(pictures(30), *options) == 0
     assert len(bater.load("new", Own()).calibration.scores) == 30
+
+
+@pytest.mark.usefixtures("stages")
+def test_a_project_that_dvc_cannot_read_is_not_written_into(capsys):
+    Path("dvc.yaml").write_text("stages: [")
+    assert recalibrate(pictures(30), "--out", "models/detector") == 2
+    assert "DVC cannot say what it would erase" in capsys.readouterr().err
