@@ -45,7 +45,7 @@ def link_factory_files(files: Sequence[Path]) -> None:
 def hash_linked_folders(name: str, root: Path | None) -> None:
     """Write the hash of each linked folder below `root`. bater follows such links, but DVC does not."""
     lines = [
-        f"{dvc_hash(folder, Path(), remember=True)}  {folder.relative_to(root).as_posix()!a}\n"
+        f"{dvc_hash(folder, Path(), remember=True)}  {os.path.relpath(folder, root)!a}\n"
         for folder in (_linked_folders(root) if root else ())
     ]
     write_text(FOLDER / name, "".join(lines) or "none\n")
