@@ -1,11 +1,11 @@
-"""The white level goes from `prepare` into the detector, so that a scan reads as `prepare` did."""
+"""A scan reads as `prepare` did: with its white level, and at a threshold that allows for turned files."""
 
 import contextlib
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import bater
 from bater.cli.main import main
@@ -35,6 +35,10 @@ def test_a_run_on_12_bits_in_16_with_budgets_as_fractions(tmp_path):
     noise, labels = toy(150, (16, 16))
     images = noise // 4 + 90 * labels.astype(np.uint8)[:, None, None]
     write_folders(tmp_path / "images", images.astype(np.uint16) * 16, labels)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    for file in sorted(tmp_path.glob("images/*/*.png"))[::2]:
+        Image.open(file).transpose(Image.Transpose.ROTATE_90).save(file, exif=exif)
     project = Project.create(tmp_path, TINY | SMALL)
     for stage in project.stages():
         call(stage, project.settings, tmp_path)
@@ -49,4 +53,9 @@ def test_a_run_on_12_bits_in_16_with_budgets_as_fractions(tmp_path):
     with contextlib.chdir(tmp_path):
         main(["scan", "images", "--out", "scan.parquet"])
     scores = pq.read_table(tmp_path / "scan.parquet")["score"]
-    np.testing.assert_allclose(scores, detector.scan(wanted).score, rtol=1e-3, atol=1e-3)
+    highest, sideways = detector.scan(wanted).score, detector.scan(np.rot90(wanted, axes=(2, 3))).score
+    assert (sideways[::2] > highest[::2] + 0.01).sum() > 10
+    highest[::2] = np.maximum(highest, sideways)[::2]
+    np.testing.assert_allclose(scores, highest, rtol=1e-3, atol=1e-3)
+    calibration = np.sort(highest[table.column("source")[table.first("calibration")]])
+    np.testing.assert_allclose(detector.calibration.scores, calibration, rtol=1e-3, atol=1e-3)
