@@ -58,9 +58,9 @@ stages:
     desc: Sample the activations of training images.
     cmd: python -m stages.references
     deps: [data/images/train.parquet, models/network, data/links/factory_files, data/fingerprints/references]
-    params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, references, detector.name,
-             detector.layers]
-    outs: [features/references.parquet, features/projections.safetensors]
+    params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, sample.noise_draws, references,
+             detector.name, detector.signals, detector.alarms, detector.layers]
+    outs: [features/references.parquet, features/layers.json, features/projections.safetensors]
 
   sample:
     foreach: &sets [clean, fgsm, pgd, cw]
@@ -68,8 +68,8 @@ stages:
       desc: Sample the activations of clean or attacked images.
       cmd: python -m stages.sample ${item}
       deps: ["data/images/${item}.parquet", models/network, features/projections.safetensors,
-             data/links/factory_files, data/fingerprints/sample]
-      params: [seed, device, model.name, sample, detector.name, detector.layers]
+             features/layers.json, data/links/factory_files, data/fingerprints/sample]
+      params: [seed, device, model.name, sample]
       outs: ["features/activations/${item}.parquet"]
 
   features:
@@ -77,8 +77,9 @@ stages:
     do:
       desc: Compute the detector's features, and BATer's distances to the references.
       cmd: python -m stages.features ${item}
-      deps: ["features/activations/${item}.parquet", features/references.parquet, data/fingerprints/features]
-      params: [device, features, detector.name]
+      deps: ["features/activations/${item}.parquet", features/references.parquet, features/layers.json,
+             data/fingerprints/features]
+      params: [device, features]
       outs: ["features/distances/${item}.parquet", "features/bater/${item}.parquet"]
 
   # Three more stages for each entry of attack.extra.
@@ -98,8 +99,8 @@ stages:
       desc: Sample the activations of its images.
       cmd: python -m stages.sample ${key}
       deps: ["data/images/${key}.parquet", models/network, features/projections.safetensors,
-             data/links/factory_files, data/fingerprints/sample]
-      params: [seed, device, model.name, sample, detector.name, detector.layers]
+             features/layers.json, data/links/factory_files, data/fingerprints/sample]
+      params: [seed, device, model.name, sample]
       outs: ["features/activations/${key}.parquet"]
 
   features_extra:
@@ -107,14 +108,15 @@ stages:
     do:
       desc: Compute their features and distances.
       cmd: python -m stages.features ${key}
-      deps: ["features/activations/${key}.parquet", features/references.parquet, data/fingerprints/features]
-      params: [device, features, detector.name]
+      deps: ["features/activations/${key}.parquet", features/references.parquet, features/layers.json,
+             data/fingerprints/features]
+      params: [device, features]
       outs: ["features/distances/${key}.parquet", "features/bater/${key}.parquet"]
 
   fit:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
-    deps: [features/distances, features/references.parquet, features/projections.safetensors, models/network,
+    deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors, models/network,
            data/images/clean.parquet, data/links/factory_files, data/fingerprints/fit]
     params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
              features, detector]

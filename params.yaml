@@ -111,6 +111,8 @@ features:
 
 detector:
   name: invariant_fast  # or invariant, combined, photo, photo_fast, margin, cpr, bater (as published), or a baseline such as kd
+  signals: []  # more signals for that alarm, such as wasserstein, or your own
+  alarms: []  # more detectors' names or signals, each a separate alarm within the same false-alarm rate
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
   layers: auto  # or a list of names

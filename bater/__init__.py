@@ -5,16 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bater.core.errors import InputError
-    from bater.detectors.deployed import Detector, Explanation, Verdicts, load
+    from bater.detectors.detector import Detector, load
     from bater.report.explanation import save_explanation
+    from bater.runtime.verdicts import Explanation, Verdicts
+    from bater.workflow.fit import fit
 
-__all__ = ["Detector", "Explanation", "InputError", "Verdicts", "load", "save_explanation"]
+__all__ = ["Detector", "Explanation", "InputError", "Verdicts", "fit", "load", "save_explanation"]
 
-_ELSEWHERE = {"InputError": "bater.core.errors", "save_explanation": "bater.report.explanation"}
+_ELSEWHERE = {
+    "fit": "bater.workflow.fit",
+    "InputError": "bater.core.errors",
+    "save_explanation": "bater.report.explanation",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, because every stage imports this file and must not depend on the whole library.
     if name not in __all__:
         raise AttributeError(f"module 'bater' has no attribute {name!r}")
-    return getattr(import_module(_ELSEWHERE.get(name, "bater.detectors.deployed")), name)
+    return getattr(import_module(_ELSEWHERE.get(name, "bater.detectors.detector")), name)

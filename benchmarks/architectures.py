@@ -16,12 +16,12 @@ from PIL import Image
 from safetensors.torch import save_model
 
 from bater.core.errors import InputError
-from bater.detectors.defended import Verdicts
-from bater.networks.catalogue import build_published
-from bater.networks.huggingface import quiet_transformers
-from bater.project import presets
-from bater.project.documents import overlay
+from bater.models.catalogue import build_published
+from bater.models.huggingface import quiet_transformers
+from bater.runtime.verdicts import Verdicts
 from bater.settings import Settings, parse_settings
+from bater.workflow import presets
+from bater.workflow.documents import overlay
 from stages.attack import attack
 from stages.check import check
 from stages.detector import saved_detector

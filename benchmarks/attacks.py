@@ -13,12 +13,12 @@ import torch
 
 from bater.attacks.standard.attack import keep_source_if_black
 from bater.attacks.standard.methods import make_attack
-from bater.core.devices import seeded
 from bater.data.store import EVALUATION, ImageTable
-from bater.defences.batches import first_images
-from bater.networks.bayesian import BayesianNetwork
-from bater.networks.ensemble import Ensemble
+from bater.models.bayesian import BayesianNetwork
+from bater.models.devices import seeded
+from bater.models.model import Model
 from bater.settings import AttackSettings
+from bater.studies.defences.predictive import first_images
 from benchmarks.variants import changed_settings
 from stages import paths
 from stages.network import trained_network
@@ -63,7 +63,7 @@ def main() -> None:
     torch.set_num_threads(1)
     settings = changed_settings({"device": "cpu"})
     network = trained_network(settings)
-    deployed = Ensemble.draw(network, settings.sample.passes, settings.seed)
+    deployed = Model.draw(network, settings.sample.passes, settings.seed)
     clean = ImageTable(paths.images("clean"))
     images, labels = first_images(clean, EVALUATION, arguments.images, network.device)
     correct = deployed(images).argmax(1) == labels

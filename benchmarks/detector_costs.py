@@ -8,8 +8,8 @@ import torch
 
 import bater
 from bater.data.store import EVALUATION, ImageTable
-from bater.defences.batches import first_images
-from bater.networks.ensemble import Ensemble
+from bater.models.model import Model
+from bater.studies.defences.predictive import first_images
 from benchmarks.outside import POOLINGS, Scorer, Trial, tune_all
 from benchmarks.timing import in_turns
 from benchmarks.variants import changed_settings
@@ -19,7 +19,7 @@ BATCH, ROUNDS, SINGLE_ROUNDS, TUNING_IMAGES = 128, 15, 101, 50
 BARE = "bare passes"
 
 
-def library_scan(ensemble: Ensemble, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
+def library_scan(ensemble: Model, trial: Trial, score: Scorer) -> Callable[[torch.Tensor], object]:
     """A scan with another library's detector, which reads its layer from the classifier's own passes."""
     readout = trial.readout
 

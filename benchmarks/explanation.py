@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 import bater
 from bater.data.store import EVALUATION, ImageTable
-from bater.networks.margins import log_odds
+from bater.models.margins import log_odds
 
 PIXELS_AT_ONCE = 200_000
 

@@ -71,7 +71,7 @@ def main() -> None:
     import torch
 
     import bater
-    from bater.deploy.export.write import export_detector
+    from bater.detectors.export.write import export_detector
 
     torch.set_num_threads(args.threads)
     detector, images = bater.load(args.detector, device="cpu"), mixed_images(args.tables, args.images)

@@ -26,15 +26,15 @@ from torch import nn
 import bater
 from bater.core.seeds import step_rng
 from bater.core.storage import write_json
-from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable
-from bater.detectors.features import mark_adversarial
-from bater.evaluation.roc import detection_metrics
-from bater.features.embedding import ChannelMeans, Embedding, spread_layers
-from bater.features.references import choose_references
-from bater.networks.ensemble import Ensemble
-from bater.networks.taps import resolve_layers
+from bater.fitting.plan import choose_references
+from bater.fitting.tables import mark_adversarial
+from bater.models.layers import resolve_layers
+from bater.models.model import Model
+from bater.models.tensors import to_unit_range
+from bater.runtime.rates import detection_metrics
 from bater.settings import Settings, parse_settings
+from bater.studies.baselines.embeddings import spread_layers
 from stages import paths
 
 Scorer = Callable[[torch.Tensor], np.ndarray]
@@ -129,7 +129,7 @@ TOOLS = {
 
 
 @torch.no_grad()
-def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, readouts: Iterable[Readout]) -> Observed:
+def observe(ensemble: Model, table: ImageTable, keep: np.ndarray, readouts: Iterable[Readout]) -> Observed:
     values: dict[Readout, list[torch.Tensor]] = {readout: [] for readout in readouts}
     layers = list(dict.fromkeys(readout.layer for readout in values))
     rows = []
@@ -145,7 +145,7 @@ def observe(ensemble: Ensemble, table: ImageTable, keep: np.ndarray, readouts: I
 
 
 def observe_split(
-    ensemble: Ensemble, attacks: Sequence[str], split: str, most: int, readouts: Sequence[Readout]
+    ensemble: Model, attacks: Sequence[str], split: str, most: int, readouts: Sequence[Readout]
 ) -> tuple[Observed, dict[str, Observed]]:
     """Observe a split's first `most` clean images, and the successes among each attack's first `most`."""
     tables = {name: ImageTable(paths.images(name)) for name in ("clean", *attacks)}
@@ -208,7 +208,7 @@ def tune(tool: Tool, known: Observed, clean: Observed, attacked: Sequence[Observ
 
 
 def tune_all(
-    ensemble: Ensemble, attacks: Sequence[str], settings: Settings, most: int
+    ensemble: Model, attacks: Sequence[str], settings: Settings, most: int
 ) -> dict[str, tuple[Trial, Scorer]]:
     layers = spread_layers(resolve_layers(ensemble.passes[0], []))
     readouts = list(

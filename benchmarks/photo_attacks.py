@@ -11,12 +11,12 @@ import pyarrow as pa
 import torchvision
 
 from bater.attacks.standard.run import attack_table
-from bater.core.devices import resolve_device
 from bater.data.originals import file_column, served_pixels
 from bater.data.store import FILE, FIT, ImageInfo, ImageTable, pixel_column, write_images
-from bater.networks.bayesian import BayesianNetwork
-from bater.networks.catalogue import NetworkSpec
-from bater.networks.classifier import Classifier
+from bater.models.bayesian import BayesianNetwork
+from bater.models.classifier import Classifier
+from bater.models.devices import resolve_device
+from bater.runtime.description import NetworkSpec
 from bater.settings import AttackSettings, Preprocessing
 from stages.runner import keep_freed_memory
 

@@ -26,7 +26,7 @@ def reader_in(checkout: Path) -> Callable[..., None]:
     for name in [name for name in sys.modules if name.partition(".")[0] == "bater"]:
         del sys.modules[name]
     sys.path.insert(0, str(checkout))
-    module = import_module("bater.data.preprocess")
+    module = import_module("bater.runtime.preprocess")
     sys.path.pop(0)
 
     def read(picture: object, shape: tuple[int, int, int], backend: str, times: int) -> None:

@@ -8,9 +8,8 @@ from scipy.stats import wasserstein_distance
 
 import bater
 from bater.data.store import ImageTable
-from bater.features.references import choose_references
-from bater.features.sampler import Sampler
-from bater.features.summaries import Quantiles
+from bater.fitting.plan import choose_references
+from bater.signals.sampling import Sampler
 from benchmarks.timing import in_turns
 from benchmarks.variants import changed_settings
 from stages import paths

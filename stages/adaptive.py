@@ -1,6 +1,6 @@
 """Attack the saved detector, with all that it holds."""
 
-from bater.attacks.adaptive.run import adaptive_table
+from bater.attacks.adaptive.search import adaptive_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths

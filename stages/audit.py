@@ -2,8 +2,8 @@
 
 from bater.audit.detector.run import audit_detector
 from bater.core.tables import StoredTable, write_frame
-from bater.detectors.features import FeatureTables
-from bater.detectors.folder import DetectorFolder
+from bater.fitting.tables import FeatureTables
+from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
 from stages import paths
 from stages.runner import run

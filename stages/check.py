@@ -5,11 +5,11 @@ reruns because of it.
 """
 
 from bater.core.storage import versioned, write_json
-from bater.defences.outliers import require_outliers
-from bater.project.checks import check_choices, check_served, check_training, smoothing_warning
-from bater.project.links import link_factory_files
-from bater.project.opened import RecordingFactory
 from bater.settings import Settings
+from bater.studies.defences.outliers import require_outliers
+from bater.workflow.checks import check_choices, check_served, check_training, smoothing_warning
+from bater.workflow.links import link_factory_files
+from bater.workflow.opened import RecordingFactory
 from stages import paths
 from stages.inputs import locate
 from stages.links import link_inputs

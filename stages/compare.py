@@ -4,8 +4,8 @@ import pandas as pd
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.evaluation.paper.trials import ALL_ATTACKS, best_heads, judged, measure, with_detector
 from bater.settings import Settings
+from bater.studies.trials import ALL_ATTACKS, best_heads, judged, measure, with_detector
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

@@ -1,17 +1,17 @@
 """Attack and measure one of defences.compare."""
 
-from bater.core.devices import seeded
 from bater.core.tables import write_frame
-from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, ImageTable
-from bater.defences.batches import first_images
-from bater.defences.build import build_defence
-from bater.defences.comparison import alarm_metrics
-from bater.defences.cost import prediction_flops, training_flops
-from bater.defences.outliers import read_outliers
-from bater.defences.robustness import robustness_table
-from bater.defences.wording import describe
+from bater.models.devices import seeded
+from bater.models.tensors import to_unit_range
+from bater.report.training_recipes import describe
 from bater.settings import Settings
+from bater.studies.defences.build import build_defence
+from bater.studies.defences.comparison import alarm_metrics
+from bater.studies.defences.cost import prediction_flops, training_flops
+from bater.studies.defences.outliers import read_outliers
+from bater.studies.defences.predictive import first_images
+from bater.studies.defences.robustness import robustness_table
 from stages import paths
 from stages.network import trained_network
 from stages.outliers import locate_outliers

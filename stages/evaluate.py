@@ -2,25 +2,26 @@
 
 import pandas as pd
 
-from bater.attacks.budget import usable_budget
+from bater.attacks.ball import usable_budget
 from bater.core.storage import versioned, write_json
 from bater.core.tables import StoredTable, write_frame
 from bater.data.store import ImageTable
-from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import fitted_attacks, fitted_corruptions
 from bater.evaluation.corrupted_scans import corruption_metrics
-from bater.evaluation.curves import histogram_points, roc_points
 from bater.evaluation.evasion import effort_metrics, evasion_metrics, read_attempts
 from bater.evaluation.metrics import (
     bater_metrics,
     class_table,
+    histogram_points,
     metrics,
+    roc_points,
     score_table,
     single_attack_metrics,
     with_scanned,
 )
-from bater.project.provenance import write_provenance
+from bater.fitting.selection import fitted_attacks, fitted_corruptions
+from bater.fitting.tables import FeatureTables
 from bater.settings import Settings
+from bater.workflow.provenance import write_provenance
 from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
@@ -50,7 +51,7 @@ def evaluate(settings: Settings) -> None:
     for name, of_attack in results["detect"].items():
         of_attack["fitted"] = int(name in fitted)
     distances = {name: paths.bater_distances(name) for name in tables.attacked}
-    if (of_bater := FeatureTables.read(paths.bater_distances("clean"), distances)).features:
+    if (of_bater := FeatureTables.read(paths.bater_distances("clean"), distances)).columns:
         results["bater"] = bater_metrics(of_bater, settings.detector, resamples, seed)
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
     budget = usable_budget(settings.attack.eps, settings.attack.round_to_8_bits)

@@ -5,11 +5,11 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from bater.attacks.adaptive.run import adaptive_table
-from bater.attacks.adaptive.survivors import survivors_table
-from bater.attacks.budget import usable_budget
-from bater.core.numbers import number
+from bater.attacks.adaptive.multi_targeted import survivors_table
+from bater.attacks.adaptive.search import adaptive_table
+from bater.attacks.ball import usable_budget
 from bater.core.tables import StoredTable, write_frame
+from bater.core.text import number
 from bater.data.store import ImageTable
 from bater.evaluation.evasion import evasion_metrics, read_attempts
 from bater.settings import MULTI_TARGETED, Settings

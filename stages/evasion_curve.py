@@ -1,7 +1,7 @@
 """Measure evasion at every false-alarm rate up to the given one."""
 
-from bater.core.numbers import number
 from bater.core.tables import StoredTable, write_frame
+from bater.core.text import number
 from bater.data.store import ImageTable
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.evasion_curve import evasion_by_fpr

@@ -1,23 +1,27 @@
 """Measure one set of images against the references, for the saved detector and for BATer."""
 
-from bater.core.devices import resolve_device
-from bater.detectors.features import feature_table
-from bater.detectors.methods import method_named
-from bater.detectors.published import bater_table
-from bater.features.store import SampleTable
+from bater.fitting.measuring import write_features
+from bater.fitting.plan import Plan
+from bater.fitting.samples import SampleTable
+from bater.models.devices import resolve_device
 from bater.settings import Settings
+from bater.signals.signal import Options
 from stages import paths
 from stages.runner import run
 
 
 def features(settings: Settings, name: str) -> None:
-    device = resolve_device(settings.device)
-    stored = SampleTable(paths.REFERENCES)
-    references = stored.references(stored.summaries, device)
-    method = method_named(settings.detector.name)(references, list(stored.layer_sizes), settings.features)
-    samples = SampleTable(paths.activations(name))
-    feature_table(method, samples, device, paths.distances(name), stored.layer_sizes)
-    bater_table(stored, samples, settings.features, device, paths.bater_distances(name))
+    plan, options = (
+        Plan.read(paths.PLAN),
+        Options(distance=settings.features.distance, reduce=settings.features.reduce),
+    )
+    tables = SampleTable(paths.REFERENCES), SampleTable(paths.activations(name))
+    outs = {
+        paths.distances(name): plan.signals,
+        paths.bater_distances(name): {"wasserstein": plan.bater_layers},
+    }
+    for out, signals in outs.items():
+        write_features(signals, plan, options, *tables, resolve_device(settings.device), out)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ DVC cannot watch these by itself, so this stage runs every time. It must stay qu
 
 from pathlib import Path
 
-from bater.project.repository import cache_notices, make_private_folders
 from bater.settings import Settings
+from bater.workflow.repository import cache_notices, make_private_folders
 from stages.inputs import fingerprints
 from stages.links import link_inputs
 from stages.runner import run

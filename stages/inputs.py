@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from bater.project.fingerprints import Fingerprints
 from bater.settings import Settings
+from bater.workflow.fingerprints import Fingerprints
 
 
 def locate(value: str) -> Path | None:

@@ -8,8 +8,8 @@ import shlex
 from pathlib import Path
 
 from bater.core.errors import InputError
-from bater.project import links
 from bater.settings import Settings
+from bater.workflow import links
 from stages.inputs import locate
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from torch import nn
 
-from bater.core.devices import resolve_device
-from bater.networks.bayesian import BayesianNetwork, load_network, read_spec
-from bater.networks.factory import Factory, call_factory, is_factory, split_factory
+from bater.models.bayesian import BayesianNetwork, load_network, read_spec
+from bater.models.devices import resolve_device
+from bater.models.factory import Factory, call_factory, is_factory, split_factory
+from bater.models.model import Model, draw_models
 from bater.settings import Settings
 from stages import paths
 from stages.inputs import locate
@@ -31,3 +32,8 @@ def from_factory(model_name: str, classes: int | None) -> nn.Module:
 def trained_network(settings: Settings, folder: Path = paths.NETWORK) -> BayesianNetwork:
     custom = custom_network(settings.model.name, read_spec(folder).outputs)
     return load_network(folder, resolve_device(settings.device), custom)
+
+
+def trained_models(settings: Settings) -> dict[str, Model]:
+    """Return the detector's models, with the weight draws that every stage shares."""
+    return draw_models(trained_network(settings), settings.sample.passes, settings.seed)

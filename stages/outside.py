@@ -1,8 +1,8 @@
 """Attack the saved detector with one part of AutoAttack."""
 
+from bater.attacks.adaptive.attack import as_attacked
 from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.autoattack import autoattack_part
-from bater.attacks.adaptive.served import as_attacked
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from stages import paths

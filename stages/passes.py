@@ -2,8 +2,8 @@
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
-from bater.evaluation.paper.trials import judged, measure, with_detector
 from bater.settings import Settings
+from bater.studies.trials import judged, measure, with_detector
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

@@ -3,7 +3,7 @@
 from collections import Counter
 from importlib import import_module
 
-from bater.core.console import set_up_console
+from bater.core.text import set_up_console
 from bater.data.prepare import prepare as prepare_source
 from bater.data.readers.layouts import open_source
 from bater.data.readers.named import BUILT_IN

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bater.core.devices import resolve_device
-from bater.core.precision import repeatable_kernels
-from bater.data.arrays import to_unit_range
 from bater.data.prepare_photos import prepare_photos
 from bater.data.readers.photos import read_photos
 from bater.data.store import ImageInfo
+from bater.models.devices import resolve_device
+from bater.models.precision import repeatable_kernels
+from bater.models.tensors import to_unit_range
 from bater.settings import Settings
 from stages import paths
 from stages.inputs import locate

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bater.core.numbers import number
 from bater.core.tables import write_frame
+from bater.core.text import number
 from bater.data.store import ImageTable
-from bater.evaluation.paper.proposition import proposition_table
-from bater.networks.taps import resolve_layers
+from bater.models.layers import resolve_layers
 from bater.settings import Settings
+from bater.studies.proposition import proposition_table
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run

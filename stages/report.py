@@ -9,13 +9,13 @@ import pandas as pd
 from bater.core.storage import parse_versioned
 from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
-from bater.detectors.folder import DetectorFolder
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.predictive import predictive_spread
 from bater.report.console import console_text
 from bater.report.examples import explained_images
 from bater.report.results import Results
 from bater.report.write import write_report
+from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
 from stages import paths
 from stages.detector import saved_detector

@@ -1,20 +1,24 @@
 """Pass one set of images through the network, and store the summaries that the detector and BATer read."""
 
-from bater.core.tensors import read_tensors
 from bater.data.store import ImageTable
-from bater.detectors.published import bater_layers
-from bater.detectors.sampling import write_samples
-from bater.networks.ensemble import Ensemble
+from bater.fitting.measuring import write_samples
+from bater.fitting.plan import Plan
+from bater.models.tensors import read_tensors
 from bater.settings import Settings
 from stages import paths
-from stages.network import trained_network
+from stages.network import trained_models
 from stages.runner import run
 
 
 def sample(settings: Settings, name: str) -> None:
-    ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
-    projections, images = read_tensors(paths.PROJECTIONS), ImageTable(paths.images(name))
-    write_samples(ensemble, projections, images, settings, paths.activations(name), bater_layers(ensemble))
+    plan, projections, images = (
+        Plan.read(paths.PLAN),
+        read_tensors(paths.PROJECTIONS),
+        ImageTable(paths.images(name)),
+    )
+    write_samples(
+        trained_models(settings), plan, projections, settings.sample, images, paths.activations(name)
+    )
 
 
 if __name__ == "__main__":

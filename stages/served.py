@@ -1,7 +1,7 @@
 """The model that the user already serves, for the stages that start from its published or given weights."""
 
+from bater.models.loaders import ServedModel, load_served
 from bater.settings import Settings
-from bater.training.served import ServedModel, load_served
 from stages.inputs import locate
 from stages.network import factory_of
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bater.core.numbers import number
 from bater.core.seeds import step_seed
+from bater.core.text import number
 from bater.data.store import CALIBRATION, ImageTable
-from bater.detectors.folder import Smoothing
 from bater.detectors.smoothed import smoothed_detector
-from bater.networks.ensemble import Ensemble
+from bater.models.model import Model
+from bater.runtime.description import Smoothing
 from bater.settings import Settings
 from stages import paths
 from stages.network import trained_network
@@ -15,7 +15,7 @@ from stages.runner import run
 
 
 def smooth(settings: Settings, noise: str) -> None:
-    ensemble = Ensemble.draw(trained_network(settings), settings.sample.passes, settings.seed)
+    ensemble = Model.draw(trained_network(settings), settings.sample.passes, settings.seed)
     clean = ImageTable(paths.images("clean"))
     pixels = np.concatenate([clean.pixels(rows) for rows in clean.batches(256, clean.first(CALIBRATION))])
     smoothing, seed = (

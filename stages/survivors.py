@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bater.attacks.adaptive.survivors import survivors_table
+from bater.attacks.adaptive.multi_targeted import survivors_table
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.settings import MULTI_TARGETED, Settings

@@ -6,9 +6,8 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from bater.core.devices import resolve_device, seeded
 from bater.data.store import ImageTable
-from bater.project import links
+from bater.models.devices import resolve_device, seeded
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
 from bater.training.collapse import require_no_collapse
@@ -17,6 +16,7 @@ from bater.training.distributed import ProcessGroup, joined
 from bater.training.elbo import train
 from bater.training.second import served_network
 from bater.training.start import starting_network, starts_trained
+from bater.workflow import links
 from stages import paths
 from stages.inputs import fingerprints, locate
 from stages.network import factory_of

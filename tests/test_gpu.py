@@ -6,7 +6,6 @@ import torch
 
 import bater
 from bater.data.store import ImageTable
-from bater.detectors.methods import method_names
 from tests.detectors.tiny import floats, pictures
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

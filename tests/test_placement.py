@@ -8,15 +8,14 @@ from torch.backends import cudnn
 import bater
 from bater.attacks.standard.run import attack_table
 from bater.cli.scan import with_exit_codes
-from bater.core.devices import seeded
 from bater.data.store import EVALUATION, FIT, ImageTable
-from bater.detectors.methods import method_names
-from bater.networks.ensemble import Ensemble
+from bater.models.devices import seeded
+from bater.models.model import Model
 from bater.settings import AttackSettings, TrainSettings
 from bater.training.elbo import train
 from stages.runner import run
 from tests.detectors.tiny import floats, pictures
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from tests.models.small import SHAPE, Residual, image_table, wrap
 from tests.pretend_gpu import GPU, pretend_gpu
 from tests.workflow.project import EVERYTHING, TINY, Project, call
 
@@ -92,7 +91,7 @@ def test_training_and_attacks_use_tf32_and_tuning_on_a_gpu_and_scoring_does_not(
         attack = "fgsm", AttackSettings(), network, table, 0, tmp_path / "out"
         assert (True, True, True) in flags_in(attack_table, *attack)
         with seeded(0, "attack", GPU, fast=True):  # as an adaptive attack scores
-            assert flags_in(Ensemble.draw(network, 1, 0), pixels.to(GPU) / 255) == {(False, False, False)}
+            assert flags_in(Model.draw(network, 1, 0), pixels.to(GPU) / 255) == {(False, False, False)}
 
 
 def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, capsys):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import presets
 from bater.report.wording import auc, in_255ths, percent
 from bater.settings import parse_settings
+from bater.workflow import presets
 
 ROOT = Path(__file__).parents[1]
 RUNS = {path.stem: json.loads(path.read_text()) for path in (ROOT / "docs/results/metrics").glob("*.json")}

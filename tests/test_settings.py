@@ -9,8 +9,8 @@ from dvc.utils.hydra import apply_overrides
 from dvc.utils.serialize import load_yaml
 
 from bater.core.errors import InputError
-from bater.project import presets
 from bater.settings import Settings, parse_settings
+from bater.workflow import presets
 
 ROOT = Path(__file__).parents[1]
 LIKELIHOOD = {"objective": "channel_likelihood", "channel_draws": 2}

@@ -1,12 +1,37 @@
-"""The images that an attacker may send."""
+"""The images that an attacker may send: within a budget, and rounded to the 8 bits of an image file."""
 
+import math
+
+import numpy as np
 import torch
 
-from bater.attacks.batch import PerImage
-from bater.attacks.budget import usable_budget
-from bater.attacks.gradients import per_image, unit
-from bater.attacks.rounding import to_8_bits
+from bater.attacks.gradients import PerImage, per_image, unit
 from bater.settings.base import Norm
+
+
+def usable_budget(eps: float, round_to_8_bits: bool) -> float:
+    """An image file can only move by whole steps of 1/255, so 0.01 shrinks to 2/255."""
+    # The slack lets 0.03137, which is 8/255 as people type it, mean eight steps.
+    return math.floor(eps * 255 + 0.002) / 255 if round_to_8_bits else eps
+
+
+def to_8_bits(images: torch.Tensor) -> torch.Tensor:
+    """Pixels in [0, 1], each moved to the nearest multiple of 1/255."""
+    return (images * 255).round() / 255
+
+
+def through_8_bits(images: torch.Tensor) -> torch.Tensor:
+    """The value of `to_8_bits`, with a straight-through gradient."""
+    return to_8_bits(images.detach()) + (images - images.detach())
+
+
+def as_stored(images: torch.Tensor, round_to_8_bits: bool) -> np.ndarray:
+    """Pixels in [0, 1] as an array of `stored_dtype`."""
+    return ((images * 255).round().byte() if round_to_8_bits else images).cpu().numpy()
+
+
+def stored_dtype(round_to_8_bits: bool) -> str:
+    return "uint8" if round_to_8_bits else "float32"
 
 
 class Ball(PerImage):

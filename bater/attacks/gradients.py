@@ -1,11 +1,27 @@
-"""Gradients with respect to a batch of images, N x C x H x W, each image on its own."""
+"""Gradients with respect to a batch of images, and an attack's state for each image of that batch."""
 
+import copy
 from collections.abc import Callable
+from typing import Self
 
 import torch
 
 # From images to one value an image.
 Objective = Callable[[torch.Tensor], torch.Tensor]
+
+
+class PerImage:
+    """An object in which every tensor attribute, and every PerImage attribute, has one row an image."""
+
+    def only(self, rows: torch.Tensor) -> Self:
+        """A copy that holds just these rows."""
+        kept = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, torch.Tensor):
+                setattr(kept, name, value[rows])
+            elif isinstance(value, PerImage):
+                setattr(kept, name, value.only(rows))
+        return kept
 
 
 def per_image(values: torch.Tensor) -> torch.Tensor:

@@ -4,24 +4,14 @@ It gives the fit examples of sparse changes. The detector is judged on other spa
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
-import numpy as np
-import pandas as pd
 import torch
 
+from bater.attacks.ball import to_8_bits
 from bater.attacks.gradients import gradient
-from bater.attacks.rounding import as_stored, to_8_bits
-from bater.core.devices import seeded
-from bater.data.arrays import to_unit_range
-from bater.data.store import FIT, ImageTable, without_images
-from bater.detectors.assembly import Assembly
-from bater.detectors.features import FeatureTables
-from bater.networks.margins import log_odds
+from bater.models.margins import log_odds
 
-# In capitals, which no name under attack.extra can be.
-JSMA = "JSMA"
-_IMAGES, _STEPS = 500, 15
+_STEPS = 15
 # Of an image's values, for each step.
 _SHARE = 0.004
 # Each image draws how far a value moves, and the log odds against its label at which it is left alone.
@@ -47,20 +37,3 @@ def jsma(
         best = (slope * (moved - attacked[waiting])).topk(max(1, round(_SHARE * clean.shape[1]))).indices
         attacked[waiting] = attacked[waiting].scatter(1, best, moved.gather(1, best))
     return to_8_bits(attacked.view_as(images))
-
-
-def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed: int) -> FeatureTables:
-    """The tables, with the successes of `jsma` on images of the fitting split as one more attack."""
-    ensemble, device, frames = assembly.ensemble, assembly.ensemble.device, []
-    with seeded(seed, "fit/jsma", device), torch.no_grad():
-        for rows in clean.batches(
-            assembly.settings.attack.batch_size, clean.first(FIT, _IMAGES), files=False
-        ):
-            images = to_unit_range(clean.pixels(rows), device)
-            labels = torch.from_numpy(rows["label"].to_numpy().astype(np.int64)).to(device)
-            attacked = jsma(ensemble.predictors[0], images, labels)
-            fooled = (ensemble(images).argmax(1) == labels) & (ensemble(attacked).argmax(1) != labels)
-            described = without_images(rows).to_pandas().assign(adversarial=fooled.cpu().numpy())
-            frames.append(described.join(assembly.features(as_stored(attacked, True))))
-    successes = pd.concat(frames, ignore_index=True).query("adversarial")
-    return replace(tables, attacked={**tables.attacked, JSMA: successes})

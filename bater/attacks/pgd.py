@@ -5,8 +5,7 @@ import math
 import torch
 
 from bater.attacks.ball import Ball
-from bater.attacks.batch import PerImage
-from bater.attacks.gradients import Objective, gradient_at, unit
+from bater.attacks.gradients import Objective, PerImage, gradient_at, unit
 
 # The summed length of all steps, in units of eps: enough to cross the ball from any start.
 PATH_LENGTH = 2.5

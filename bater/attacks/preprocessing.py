@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 from torch.nn.functional import embedding_bag, interpolate
 
-from bater.data.preprocess import crop_window, resampling, resized_size
+from bater.runtime.preprocess import crop_window, resampling, resized_size
 from bater.settings.served import Preprocessing
 
 # Both libraries resize 8-bit images in fixed point. PyTorch takes fewer bits, so that a weight fits in int16.

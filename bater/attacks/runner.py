@@ -1,4 +1,4 @@
-"""Running any attack over a table of clean images, a batch at a time."""
+"""Running any attack over a table of clean images, in batches that fit in memory."""
 
 import math
 from collections import defaultdict
@@ -7,25 +7,52 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from bater.attacks.memory import Model, fitting_images, graph_bytes
-from bater.attacks.rounding import as_stored, stored_dtype
+from bater.attacks.ball import as_stored, stored_dtype
 from bater.core.cluster import in_order
-from bater.core.devices import seeded
-from bater.data.arrays import to_unit_range
 from bater.data.originals import file_column, originals, served_pixels
 from bater.data.store import FILE, ImageInfo, ImageTable, pixel_column, without_images, write_images
+from bater.models.devices import seeded
+from bater.models.tensors import to_unit_range
 from bater.settings import AttackSettings
 
+# What a batch may hold for its gradient. Feature matching holds twice this, which still fits a GPU of 12 GB.
+# It is fixed, since results depend on the batches and must not depend on the machine.
+BATCH_BYTES = 4 << 30
+# Float32 copies of its images that an attack holds. The multi-targeted one, with ten targets, holds the most.
+_COPIES = 40
+
+Model = Callable[[torch.Tensor], object]
 # From clean images in [0, 1] and their labels, to the attacked images and any further columns about them.
 BatchAttack = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, Mapping[str, Any]]]
 
 # A served model's photos are grouped by size among this many.
 _SHARD_PHOTOS = 128
+
+
+def fitting_images(most: int, graph: int, shape: tuple[int, ...]) -> int:
+    """Return how many images of this shape fit a batch, from 1 to `most`, if each has `graph` bytes saved."""
+    return max(1, min(most, BATCH_BYTES // (graph + 4 * _COPIES * math.prod(shape))))
+
+
+def graph_bytes(model: Model, shape: tuple[int, ...], device: torch.device) -> int:
+    """Return the bytes that autograd saves for the gradient of one image. Frozen weights are not counted."""
+    saved = WeakValueDictionary[torch.UntypedStorage, torch.Tensor]()  # a graph that was freed does not count
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        kept = tensor.detach()
+        if tensor.requires_grad or not tensor.is_floating_point():
+            saved[tensor.untyped_storage()] = kept
+        return kept
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        _outputs = model(torch.full((1, *shape), 0.5, device=device).requires_grad_())  # keeps the graph
+    return sum(storage.nbytes() for storage in saved)
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ import torch
 
 from bater.attacks.ball import Ball
 from bater.attacks.pgd import ascend
-from bater.networks.ensemble import Ensemble, log_predictive
-from bater.networks.margins import log_odds
+from bater.models.margins import log_odds
+from bater.models.model import Model, log_predictive
 
 # Sharper than the network's own softmax, since it stands in for a vote.
 _SHARPNESS = 4.0
 
 
 def attack_smoothed(
-    classifier: Ensemble, noise: float, ball: Ball, labels: torch.Tensor, steps: int, draws: int
+    classifier: Model, noise: float, ball: Ball, labels: torch.Tensor, steps: int, draws: int
 ) -> torch.Tensor:
     """Images within the ball that raise the share of votes of the likeliest wrong class, whichever it is."""
 

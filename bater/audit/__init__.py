@@ -7,10 +7,9 @@ Wrap the model as a `WeightedPosterior`, choose an objective and `Limits`, and c
 from bater.audit.confirmation import Certificate, Estimate, confirm
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
 from bater.audit.exact import Contrast, ExactKL
-from bater.audit.kernels import feature_kernel, gaussian_kernel
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.limits import Limits
-from bater.audit.objectives import MMD, Decision, ForwardKL, Moments
+from bater.audit.objectives import MMD, Decision, ForwardKL, Moments, feature_kernel, gaussian_kernel
 from bater.audit.optimisers import ISCD, OneStep
 from bater.audit.posterior import Draws, WeightedPosterior
 from bater.audit.relaxed import SGD, Adam, Newton

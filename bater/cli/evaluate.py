@@ -79,8 +79,8 @@ def _counts(metrics: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _table(metrics: Mapping[str, Any]) -> list[str]:
-    from bater.evaluation.roc import FPR_PERCENTS
     from bater.report.wording import auc, target, with_interval
+    from bater.runtime.rates import FPR_PERCENTS
 
     def share(name: str, count: str, what: str) -> str:
         return f"{with_interval(metrics, name)} of {metrics[count]:,} {what}"

@@ -28,7 +28,7 @@ def _export(args: Namespace) -> int:
             f"The export needs {listing(missing)}. Install the extra: pip install 'bater[export]'"
         )
     from bater.deploy.destinations import require_results_file
-    from bater.deploy.export.write import export_detector, is_export
+    from bater.detectors.export.write import export_detector, is_export
 
     require_results_file(args.out, [], is_export)
     agreement = export_detector(named_detector(args, "cpu"), args.out)

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import get_args
 
 from bater.core.errors import InputError
-from bater.core.numbers import number
-from bater.project import params, presets, repository, scaffold
-from bater.project.choices import Choice, choose, describe_data
-from bater.project.notices import needs_data, notices
-from bater.project.placement import Placement, place
+from bater.core.text import number
 from bater.settings import parse_settings
 from bater.settings.served import Interpolation
+from bater.workflow import params, presets, repository, scaffold
+from bater.workflow.choices import Choice, choose, describe_data
+from bater.workflow.placement import Placement, needs_data, notices, place
 
 _MESSAGE = "Start a bater project"
 _PREPROCESSING = ("resize", "crop", "interpolation", "mean", "std", "preprocess")
@@ -150,9 +149,9 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
     placements = [] if args.data is None else [place(args.data, args.folder)]
     if args.model is not None:
         # Late, since they import PyTorch.
-        from bater.project.hardening import choose_for_hardening
-        from bater.project.preprocessing import Stated
-        from bater.project.served import Request, choose_for_served
+        from bater.workflow.hardening import choose_for_hardening
+        from bater.workflow.preprocessing import Stated
+        from bater.workflow.served import Request, choose_for_served
 
         stated = Stated(**{name: vars(args)[name] for name in _PREPROCESSING if vars(args)[name]})
         request = Request(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from bater.core.console import set_up_console
 from bater.core.errors import InputError
+from bater.core.text import set_up_console
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError
-from bater.project import params, presets
-from bater.project.documents import flatten
-from bater.project.edits import editing
-from bater.project.notices import notices
-from bater.project.placement import place
-from bater.project.scaffold import require_project
 from bater.settings import parse_settings
+from bater.workflow import params, presets
+from bater.workflow.documents import flatten
+from bater.workflow.edits import editing
+from bater.workflow.placement import notices, place
+from bater.workflow.scaffold import require_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from bater.cli.scan import add_shared_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError, listing
-from bater.core.numbers import number
-from bater.core.text import printable
+from bater.core.text import number, printable
 
 # A broken table counts as one image. So up to this many inputs are read first, and the error then names
 # the broken table and does not just say that there are too few images.
@@ -45,7 +44,7 @@ def _recalibrate(args: Namespace) -> int:
     from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.recalibration import recalibrate
     from bater.deploy.stream import Batch, read_batches
-    from bater.detectors.folder import require_replaceable
+    from bater.runtime.folder import require_replaceable
     from bater.settings import calibration_images_needed, require_resolvable
 
     require_replaceable(args.out)

@@ -15,7 +15,7 @@ from bater.core.text import printable
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from bater.detectors.deployed import Detector
+    from bater.detectors.detector import Detector
 
 EXIT_CLEAN, EXIT_FLAGGED, EXIT_FAILED, EXIT_UNREADABLE = 0, 1, 2, 3
 
@@ -65,8 +65,8 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
 
 def named_detector(args: Namespace, device: str) -> "Detector":
     """Open the detector that `add_detector_arguments` names, unless its project has changed since."""
-    from bater.deploy.opening import open_detector
-    from bater.project.staleness import require_fresh_detector
+    from bater.detectors.opening import open_detector
+    from bater.workflow.staleness import require_fresh_detector
 
     require_fresh_detector(args.detector)
     return open_detector(args.detector, args.network, device)
@@ -126,8 +126,7 @@ def _scan(args: Namespace) -> int:
     from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.monitor import Monitor
     from bater.deploy.results import is_results, print_table, writer_for
-    from bater.deploy.stream import scan_files
-    from bater.deploy.tally import Tally
+    from bater.deploy.stream import Tally, scan_files
 
     if args.duplicate_distance is not None and not args.monitor:
         raise InputError("--duplicate-distance is a setting of the monitor. Add --monitor.")

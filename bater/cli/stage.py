@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bater.core.errors import InputError, did_you_mean
-from bater.project import fingerprints, graph, packaged
+from bater.workflow import fingerprints, graph, packaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

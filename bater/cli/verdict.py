@@ -8,12 +8,12 @@ from pathlib import Path
 from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.core.storage import parse_versioned
-from bater.project import params
-from bater.project.gate import require_current_metrics
-from bater.project.provenance import METRICS
-from bater.project.staleness import changes_since
 from bater.report.criteria import GRADES
 from bater.report.verdict import QUESTIONS, Verdict, verdict
+from bater.workflow import params
+from bater.workflow.gate import require_current_metrics
+from bater.workflow.provenance import METRICS
+from bater.workflow.staleness import changes_since
 
 EXIT_MET, EXIT_NOT_MET = 0, 1
 _OVERALL = ("overall", "grade")

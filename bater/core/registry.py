@@ -1,8 +1,10 @@
 """Choosing one module of a package by a name in params.yaml."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from pkgutil import iter_modules
+from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError, did_you_mean, listing
@@ -17,13 +19,25 @@ class Registry:
 
     package: str
     attribute: str
+    # A second package to look in.
+    also: str = ""
 
     def names(self) -> list[str]:
-        return sorted(module.name for module in iter_modules(import_module(self.package).__path__))
+        """Return the names of the modules that define the attribute."""
+        return sorted(self._packages)
+
+    @cached_property
+    def _packages(self) -> dict[str, str]:
+        return {
+            file.stem: package
+            for package in filter(None, [self.also, self.package])
+            for file in Path(import_module(package).__path__[0]).glob("[a-z]*.py")
+            if re.search(rf"(?m)^{self.attribute} ?[=:]|^def {self.attribute}\(", file.read_text("utf-8"))
+        }
 
     def load(self, name: str, key: str) -> Any:
-        """The `attribute` of the module `name`. An unknown name raises an InputError about `key`."""
+        """Return the `attribute` of the module `name`. An unknown name raises an InputError about `key`."""
         # Only a file of this package, since the name may come from a stored detector.
         if name not in (known := self.names()):
-            raise InputError(f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 20)}.")
-        return getattr(import_module(f"{self.package}.{name}"), self.attribute)
+            raise InputError(f"{key} is {name!r}.{did_you_mean(name, known)} It takes {listing(known, 40)}.")
+        return getattr(import_module(f"{self._packages[name]}.{name}"), self.attribute)

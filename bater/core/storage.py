@@ -1,8 +1,16 @@
-"""Files that appear whole or not at all, and that state their format."""
+"""Files that appear whole or not at all, with the right permissions, and that state their format.
+
+Each writer prepares its output in a private, hidden staging folder beside the destination. That holds a
+`lock`, the `new` file or folder and, between the two renames that replace a folder, the `previous` one.
+"""
 
 import errno
+import glob
 import json
 import os
+import re
+import secrets
+import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,14 +18,143 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bater.core.errors import InputError
-from bater.core.permissions import copy_permissions, hide_from_git, make_private
-from bater.core.staging import NEW, OCCUPIED, PREVIOUS, is_staged, put_back, staging_folder
+from filelock import FileLock
 
+from bater.core.errors import InputError
+
+NEW, PREVIOUS, _LOCK = "new", "previous", "lock"
+# What a rename onto a folder that is in use raises.
+OCCUPIED = (errno.ENOTEMPTY, errno.EEXIST)
+_TOKEN_BYTES = 4
+_LONGEST_STEM = 56  # characters of up to 4 bytes, in a name of at most 255
 FORMAT_VERSION = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Some file systems cannot flush a folder, and a drop box cannot be opened for reading.
 _CANNOT_FLUSH = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)
+
+
+def make_private(path: Path) -> None:
+    """Take all rights to a file, or to a folder and its contents, from everyone but the owner."""
+    for entry in (path, *path.rglob("*")):
+        if not entry.is_symlink():
+            with suppress(PermissionError):  # some file systems have no modes to set
+                entry.chmod(entry.stat().st_mode & stat.S_IRWXU)
+
+
+def hide_from_git(path: Path) -> None:
+    """Add an absolute path to `info/exclude` of the git repository that it lies in, if there is one."""
+    top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+    if top is None:
+        return
+    escaped = re.sub(rb"([\\*?\[ ])", rb"\\\1", os.fsencode(path.relative_to(top).as_posix()))
+    line = b"/" + re.sub(rb"[\r\n]", b"?", escaped)
+    # Git is not asked, since a container that mounts a work tree seldom has it.
+    with suppress(OSError):  # a user who cannot write to the repository cannot add to it either
+        git = top / ".git"
+        if git.is_file():  # a submodule or a linked work tree
+            git = top / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+        if (common := git / "commondir").exists():
+            git /= os.fsdecode(common.read_bytes()).strip()
+        (git / "info").mkdir(exist_ok=True)
+        with (git / "info" / "exclude").open("a+b") as file:
+            file.seek(0)
+            if line not in (lines := file.read().split(b"\n")):
+                file.write((b"\n" if lines[-1] else b"") + line + b"\n")
+
+
+def copy_permissions(old: Path, new: Path) -> None:
+    """Copy the mode, the access list, the group and, where allowed, the owner.
+
+    In a folder, each entry also takes those of the old entry with its name.
+    """
+    status = old.stat()
+    if new.is_symlink() or stat.S_ISDIR(status.st_mode) != new.is_dir():
+        return
+    if new.is_dir():
+        for entry in old.iterdir():
+            if (new / entry.name).exists() and not entry.is_symlink():
+                copy_permissions(entry, new / entry.name)
+    if (new.stat().st_uid, new.stat().st_gid) != (status.st_uid, status.st_gid):
+        with suppress(OSError):
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)  # only root may
+    with suppress(PermissionError):  # some file systems have no modes to set
+        shutil.copystat(old, new)
+        if new.stat().st_gid != status.st_gid:  # the rights of one group must not pass to another
+            new.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+    os.utime(new)  # copystat also copied the times, by which DVC and make tell that a file changed
+
+
+@contextmanager
+def staging_folder(path: Path) -> Iterator[Path]:
+    """Yield a new staging folder for `path`, and remove it after. Those of killed writers go first."""
+    put_back(path)
+    _clear_abandoned(path)
+    folder = path.with_name(f"{_prefix(path)}{secrets.token_hex(_TOKEN_BYTES)}.partial")
+    folder.mkdir(0o700)
+    try:
+        # The system releases the lock of a killed process, which tells its folder from one in use.
+        with FileLock(folder / _LOCK):
+            (folder / PREVIOUS).mkdir()
+            (folder / ".gitignore").write_text("*\n")  # for what a killed writer leaves
+            yield folder
+    finally:
+        put_back(path)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def put_back(path: Path) -> bool:
+    """If `path` is missing because a writer has set it aside, restore it. Returns whether it exists now.
+
+    A writer that is still running finds the place taken, and sets it aside again.
+    """
+    if path.exists():
+        return True
+    for old in _set_aside(path):
+        try:
+            old.rename(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, *OCCUPIED):  # or else another process was faster
+                raise InputError(
+                    f"{path} is missing, because a write was interrupted. What it held is in {old}, "
+                    f"and cannot be moved back: {error.strerror}."
+                ) from None
+    return path.exists()
+
+
+def is_staged(file: Path, path: Path) -> bool:
+    """Whether the file is a staging folder of `path`, or lies in one."""
+    return any(each.parent == path.parent and each.match(_pattern(path)) for each in (file, *file.parents))
+
+
+def _set_aside(path: Path) -> list[Path]:
+    # Once `new` has moved into place, the old folder is being deleted. Another user's is closed to us.
+    return [
+        folder / PREVIOUS / path.name
+        for folder in _staging_folders(path)
+        if os.path.lexists(folder / NEW) and os.path.lexists(folder / PREVIOUS / path.name)
+    ]
+
+
+def _clear_abandoned(path: Path) -> None:
+    for folder in _staging_folders(path):
+        with suppress(OSError):  # it is in use, or gone, or another user's
+            # One that holds nothing else may belong to a writer that is about to lock it.
+            if any(entry.name != _LOCK for entry in folder.iterdir()):
+                with FileLock(folder / _LOCK, blocking=False):
+                    shutil.rmtree(folder)
+
+
+def _staging_folders(path: Path) -> list[Path]:
+    return list(path.parent.glob(_pattern(path)))
+
+
+def _pattern(path: Path) -> str:
+    return f"{glob.escape(_prefix(path))}{'[0-9a-f]' * 2 * _TOKEN_BYTES}.partial"
+
+
+def _prefix(path: Path) -> str:
+    return f".{path.name[:_LONGEST_STEM]}."
 
 
 @contextmanager
@@ -104,12 +241,12 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def versioned(content: Mapping[str, Any]) -> dict[str, Any]:
+def versioned(content: Mapping[str, Any], version: int = FORMAT_VERSION) -> dict[str, Any]:
     """The content with this bater's `format_version` added."""
-    return {"format_version": FORMAT_VERSION, **content}
+    return {"format_version": version, **content}
 
 
-def parse_versioned(text: str | bytes, path: Path) -> dict[str, Any]:
+def parse_versioned(text: str | bytes, path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     """Parse the JSON of `versioned` content, and check and drop its version. `path` is for messages."""
     try:
         content = json.loads(text)
@@ -118,9 +255,8 @@ def parse_versioned(text: str | bytes, path: Path) -> dict[str, Any]:
     version = content.pop("format_version", None) if isinstance(content, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{path} was not written by bater: it has no format version.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(
-            f"{path} has the newer format {version}, and this bater reads up to {FORMAT_VERSION}. "
-            "Upgrade bater."
+            f"{path} has the newer format {version}, and this bater reads up to {newest}. Upgrade bater."
         )
     return content

@@ -73,7 +73,9 @@ def _are_batches(labels: Labels, given: np.ndarray, answers: np.ndarray) -> bool
     _require_numbering(labels, given, answers)
     # By folder, or one large batch could pass for the class that the model answers most.
     recalls = [np.mean(answers[given == number] == number) for number in np.unique(given)]
-    return len(recalls) < 2 or bool(np.mean(recalls) < _plausible_accuracy(labels, given, answers))
+    return len(recalls) < 2 or bool(
+        np.mean(recalls) < plausible_accuracy(len(labels.classes), given, answers)
+    )
 
 
 def class_numbers(
@@ -158,7 +160,7 @@ def check_labels(
             f"outputs, since {others:.0%} of its answers lie beyond them. Which output is which? "
             f"{_NAME_THE_OUTPUTS}"
         )
-    if accuracy < _plausible_accuracy(labels, given, answers):
+    if accuracy < plausible_accuracy(len(labels.classes), given, answers):
         raise InputError(
             f"{found}, which is near chance. {labels.note or 'Check the labels.'} Check the weights and the "
             f"preprocessing. Is the order of the classes another? {reorder} If the photos' folders are "
@@ -167,10 +169,10 @@ def check_labels(
     return [f"{found}."]
 
 
-def _plausible_accuracy(labels: Labels, given: np.ndarray, answers: np.ndarray) -> float:
+def plausible_accuracy(classes: int, given: np.ndarray, answers: np.ndarray) -> float:
     """Return the least accuracy that is clearly above chance, even if the model uses only these classes."""
     used = np.unique(given)
-    chance = max(1 / len(labels.classes), np.isin(answers, used).mean() / len(used) if len(used) > 1 else 0)
+    chance = max(1 / classes, np.isin(answers, used).mean() / len(used) if len(used) > 1 else 0)
     return chance + _NEAR_CHANCE * (1 - chance)
 
 
@@ -182,7 +184,7 @@ def _require_numbering(labels: Labels, given: np.ndarray, answers: np.ndarray) -
     places = np.array([as_text.index(number) for number in given.tolist()])
     reordered = np.mean(answers == places)
     if as_text != sorted(as_text) and reordered > max(
-        2 * accuracy, _plausible_accuracy(labels, places, answers)
+        2 * accuracy, plausible_accuracy(len(labels.classes), places, answers)
     ):
         raise InputError(
             f"The labels may be class numbers, and then the model agrees with {accuracy:.0%}. Or they are "
@@ -190,7 +192,7 @@ def _require_numbering(labels: Labels, given: np.ndarray, answers: np.ndarray) -
             "them in the order of the model's outputs, or list them so in --class-names (served.class_names)."
         )
     if labels.numbers.min() > 0 and shifted > max(
-        2 * accuracy, _plausible_accuracy(labels, given - 1, answers)
+        2 * accuracy, plausible_accuracy(len(labels.classes), given - 1, answers)
     ):
         raise InputError(
             f"The labels count from 1: the model agrees with {accuracy:.0%} of them as they are, and with "

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from bater.data.preprocess import as_array, as_image, resize_and_crop
 from bater.data.store import FILE
+from bater.runtime.preprocess import as_array, as_image, resize_and_crop
 from bater.settings.served import Preprocessing
 
 

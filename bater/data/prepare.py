@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from bater.data.classes import chosen_classes, describe_classes, describe_splits, label_numbers
-from bater.data.decode import Decoded, decode
 from bater.data.readers.source import Source
-from bater.data.readings import readings
 from bater.data.scratch import Scratch
 from bater.data.splits import Split, is_users_split, require_every_class, split_images
 from bater.data.store import CALIBRATION, READINGS, TRAIN, ImageInfo, write_images
+from bater.runtime.decode import Decoded, decode
+from bater.runtime.readings import readings
 from bater.settings import DataSettings
 
 

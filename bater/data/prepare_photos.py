@@ -13,15 +13,15 @@ from PIL import Image
 
 from bater.core.progress import counted
 from bater.data.classes import describe_classes, describe_splits
-from bater.data.decode import Decoded
 from bater.data.labels import confirm_labels, match_labels
 from bater.data.originals import encode
 from bater.data.prepare import held_out_mask
-from bater.data.preprocess import decode_for, resized
 from bater.data.readers.source import Source
 from bater.data.scratch import Scratch
 from bater.data.splits import Split, is_users_split, split_photos
 from bater.data.store import CALIBRATION, EVALUATION, FILE, FIT, TRAIN, ImageInfo, write_images
+from bater.runtime.decode import Decoded
+from bater.runtime.preprocess import decode_for, resized
 from bater.settings import DataSettings
 
 Predict = Callable[[np.ndarray], np.ndarray]

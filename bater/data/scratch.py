@@ -10,12 +10,12 @@ import pyarrow as pa
 from bater.core.errors import InputError
 from bater.core.progress import progress_bar
 from bater.data.copies import Copies
-from bater.data.decode import Decoded
-from bater.data.depth import Peak, dark_warnings
-from bater.data.preprocess import decode_for, network_input
 from bater.data.readers.source import Source
 from bater.data.similarity import SIDE, thumbnail
 from bater.data.store import ImageInfo, pixel_column
+from bater.runtime.decode import Decoded
+from bater.runtime.depth import Peak, dark_warnings
+from bater.runtime.preprocess import decode_for, network_input
 
 _PIECE_BYTES = 8 << 20
 _MOST_FAILURES_SHOWN = 20

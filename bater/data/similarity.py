@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bater.core.seeds import step_rng
-from bater.data.preprocess import as_image
+from bater.runtime.preprocess import as_image
 
 SIDE = 12
 # Edges stronger than this count alike, or a frame or a watermark could outweigh the picture.

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from bater.core.errors import InputError
 from bater.core.tables import StoredTable, rebatch, write_table
+from bater.runtime.readings import batch_of
 from bater.settings.served import Preprocessing
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
@@ -118,3 +119,12 @@ class ImageTable(StoredTable):
         image_bytes = int(np.prod(self.info.shape)) * np.dtype(self.info.dtype).itemsize
         pools = rebatch(groups, max(size, SHUFFLE_BYTES // image_bytes))
         return rebatch((pool.take(rng.permutation(len(pool))) for pool in pools), size)
+
+
+def stored_readings(table: ImageTable, split: str) -> Iterator[np.ndarray]:
+    """Yield a split's images in batches, with the other readings from the table's column `readings`."""
+    shape = table.info.shape
+    for rows in table.batches(256, table.first(split)):
+        cells = zip(rows["pixels"].to_pylist(), rows[READINGS].to_pylist(), strict=True)
+        files = [np.frombuffer(first + others, np.uint8).reshape(-1, *shape) for first, others in cells]
+        yield batch_of(files, shape, np.uint8)

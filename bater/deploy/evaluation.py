@@ -15,7 +15,6 @@ from bater.core.errors import InputError, listing
 from bater.core.progress import progress_bar
 from bater.core.seeds import step_rng
 from bater.core.text import storable
-from bater.data.readings import readings_in
 from bater.deploy.inputs import count_pictures, find_files, pictures
 from bater.deploy.pairing import (
     AMBIGUOUS,
@@ -25,12 +24,11 @@ from bater.deploy.pairing import (
     pair_names,
     without_unrelated,
 )
-from bater.deploy.stream import read_batches
-from bater.deploy.tally import Unreadable
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.evaluation.false_alarms import false_alarm_rate
-from bater.evaluation.roc import FPR_PERCENTS, Metrics, detection_metrics, rate
+from bater.deploy.stream import Unreadable, read_batches
+from bater.detectors.detector import Detector
+from bater.runtime.calibration import Calibration
+from bater.runtime.rates import FPR_PERCENTS, Metrics, detection_metrics, false_alarm_rate, rate
+from bater.runtime.readings import readings_in
 
 RESAMPLES = 1000
 _JPEG_START = b"\xff\xd8\xff"

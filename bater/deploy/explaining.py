@@ -11,8 +11,8 @@ from bater.core.errors import InputError
 from bater.core.text import storable
 from bater.deploy.inputs import count_pictures, find_files
 from bater.deploy.stream import read_batches
-from bater.detectors.calibration import kept_for_explanations
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
+from bater.runtime.calibration import kept_for_explanations
 
 
 def file_of(source: Path) -> Path:

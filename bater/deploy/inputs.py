@@ -7,12 +7,12 @@ from pathlib import Path
 from bater.core.errors import InputError, listing
 from bater.core.tables import METADATA_KEY
 from bater.core.text import printable
-from bater.data.decode import Picture
 from bater.data.files import is_system_entry, is_text, walk
-from bater.data.formats import holds_image
 from bater.data.readers.huggingface import open_parquet, parquet_pictures
 from bater.data.store import ImageTable
 from bater.deploy.results import is_results_table
+from bater.runtime.decode import Picture
+from bater.runtime.formats import holds_image
 
 # A picture's source, and the picture or why there is none. An array is C x H x W, from an image table.
 Found = tuple[str, Picture]

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from bater.core.errors import InputError
-from bater.data.arrays import Images, check_layout, to_unit_range
 from bater.deploy.drift import DriftTest
 from bater.deploy.duplicates import (
     COLOUR_DISTANCE,
@@ -17,7 +16,10 @@ from bater.deploy.duplicates import (
     Fingerprinter,
     RecentFingerprints,
 )
-from bater.detectors.deployed import Detector, Verdicts
+from bater.detectors.detector import Detector
+from bater.models.tensors import to_unit_range
+from bater.runtime.arrays import Images, check_layout
+from bater.runtime.verdicts import Verdicts
 
 HISTORY = 20_000
 

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.stats import betabinom
 
 from bater.core.errors import InputError
-from bater.deploy.stream import Batch
-from bater.deploy.tally import Unreadable
-from bater.detectors.calibration import Calibration, first_copies, kept_for_explanations
-from bater.detectors.deployed import Detector
+from bater.deploy.stream import Batch, Unreadable
+from bater.detectors.detector import Detector
+from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations
 from bater.settings import require_resolvable
 
 # "Far more than the rate" is this many times as much, and less likely than _CHANCE by luck.

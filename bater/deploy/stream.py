@@ -1,8 +1,8 @@
-"""From files to verdicts, a batch at a time."""
+"""Scanning a stream of files in batches, and counting the results."""
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -13,20 +13,23 @@ import torch
 
 from bater.core.cluster import in_order
 from bater.core.errors import InputError
-from bater.core.text import storable
-from bater.data.arrays import check_layout, to_unit_range
-from bater.data.decode import Picture
-from bater.data.preprocess import decode_for
-from bater.data.readings import batch_of, readings
+from bater.core.text import printable, storable
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
-from bater.detectors.deployed import Detector, Verdicts
+from bater.detectors.detector import Detector
+from bater.models.tensors import to_unit_range
+from bater.runtime.arrays import check_layout
+from bater.runtime.decode import Picture
+from bater.runtime.preprocess import decode_for
+from bater.runtime.readings import batch_of, readings
+from bater.runtime.verdicts import Verdicts
 
 NEAR_DUPLICATE = "a near duplicate of earlier images"
 _MOST_IMAGES = 256
 _BATCH_BYTES = 64 << 20
 _CPU = torch.device("cpu")
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -133,3 +136,39 @@ def results_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
     return pa.table(
         {"source": batch.sources, **columns, "error": batch.errors, "warning": batch.warnings}, SCHEMA
     )
+
+
+@dataclass
+class Unreadable:
+    """The number of inputs that could not be read, with the name and error of the first few."""
+
+    count: int = 0
+    named: list[str] = field(default_factory=list)
+
+    def add(self, source: str, error: str) -> None:
+        self.count += 1
+        if len(self.named) < _MOST_NAMED:
+            self.named.append(printable(f"  {source}: {error}"))
+
+    def __str__(self) -> str:
+        rest = self.count - len(self.named)
+        return "\n".join([*self.named, f"  and {rest:,} more"] if rest else self.named)
+
+
+@dataclass
+class Tally:
+    """The running totals of a scan. `scanned` and `flagged` count only the images that could be read."""
+
+    scanned: int = 0
+    flagged: int = 0
+    warned: int = 0
+    unreadable: Unreadable = field(default_factory=Unreadable)
+
+    def add(self, rows: pa.Table) -> None:
+        for row in rows.select(["source", "flagged", "error", "warning"]).to_pylist():
+            if row["error"] is None:
+                self.scanned += 1
+                self.flagged += row["flagged"]
+                self.warned += row["warning"] is not None
+            else:
+                self.unreadable.add(row["source"], row["error"])

@@ -1,43 +1,14 @@
 """The interface of a classifier with a detector, as users and attacks see it, and its verdicts."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from bater.data.arrays import Images
-from bater.data.readings import highest_scores
-from bater.detectors.calibration import Calibration
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    """The results of `Detector.scan` for N images. Each field is a NumPy array of shape (N,), in input order.
-
-    `len(verdicts)` is N.
-
-    Attributes:
-        label: The predicted class, as an index into `Detector.classes`. int64.
-        class_name: The name of the predicted class. An object array of `str`.
-        confidence: The classifier's probability for the predicted class. float32.
-        score: The detector's score. Higher is more suspect. float32.
-        p_value: (1 + k) / (1 + n), where k of the n clean calibration images score at least as high as this
-            image. A score that is NaN or infinite gets the smallest value, 1 / (1 + n). It is not the
-            probability that the image is clean. float64.
-        flagged: Whether the image is flagged as adversarial, which it is where `p_value` is at most
-            `Detector.fpr`. bool.
-    """
-
-    label: np.ndarray
-    class_name: np.ndarray
-    confidence: np.ndarray
-    score: np.ndarray
-    p_value: np.ndarray
-    flagged: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.label)
+from bater.runtime.arrays import Images
+from bater.runtime.calibration import Calibration
+from bater.runtime.readings import highest_scores
+from bater.runtime.verdicts import Verdicts
 
 
 class DefendedClassifier(ABC):

@@ -8,10 +8,12 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from bater.core.errors import InputError, listing
-from bater.detectors.folder import DetectorFolder
-from bater.networks.bayesian import BayesianNetwork, noisy_parameters
-from bater.networks.classifier import load_classifier
-from bater.networks.ensemble import Ensemble
+from bater.models.bayesian import BayesianNetwork, noisy_parameters
+from bater.models.classifier import load_classifier
+from bater.models.model import CLASSIFIER, Model
+from bater.models.tensors import read_tensors
+from bater.runtime.folder import DetectorFolder
+from bater.signals import signal_class
 
 # Far above the float rounding between devices, and far below the effect of another activation or scaling.
 _PROBE_TOLERANCE = 2e-3
@@ -24,51 +26,55 @@ class OtherWeightsError(InputError):
 
 
 @torch.no_grad()
-def ensemble_parts(ensemble: Ensemble) -> dict[str, dict[str, torch.Tensor]]:
-    """The tensors to save of an ensemble: one whole network, the other draws, and an output to check."""
-    base = ensemble.passes[0] if ensemble.original is None else ensemble.original
+def model_parts(models: Mapping[str, Model], with_draws: bool) -> dict[str, dict[str, torch.Tensor]]:
+    """Return the tensors to save: each whole network, the classifier's other draws, and an output to check."""
+    model = models[CLASSIFIER]
+    base = model.predictors[0]
     draws = {
         f"{number}/{name}": weight
-        for number, member in enumerate(ensemble.passes)
+        for number, member in enumerate(model.passes if with_draws else [])
         for name, weight in noisy_parameters(member).items()
         if member is not base
     }
     images = base.probe_images()
-    probe = {"images": images, "log_probabilities": _in_float32(ensemble, images)}
-    second = {} if ensemble.second is None else {"second": ensemble.second.body.state_dict()}
-    return {"network": base.body.state_dict(), "draws": draws, "probe": probe, **second}
+    probe = {"images": images, "log_probabilities": _in_float32(model, images)}
+    others = {name: each.passes[0].body.state_dict() for name, each in models.items() if name != CLASSIFIER}
+    return {"network": base.body.state_dict(), "draws": draws, "probe": probe, **others}
 
 
 @torch.no_grad()
-def read_ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
-    """Rebuild a saved detector's ensemble on the CPU.
+def read_models(stored: DetectorFolder, custom: nn.Module | None) -> dict[str, Model]:
+    """Rebuild a saved detector's models on the CPU.
 
-    The network's code comes from the caller or a library, so it is checked against a stored output.
+    The classifier's code comes from the caller or a library, so it is checked against a stored output.
     """
-    ensemble = _ensemble(stored, custom)
-    if absent := [name for name in stored.description.layers if name not in ensemble.layer_sizes]:
+    model = _classifier(stored, custom)
+    if absent := [name for name in stored.description.layers if name not in model.layer_sizes]:
         raise InputError(
             f"The detector in {stored.folder} reads the layers {listing(absent)}, "
             "which this network does not run."
         )
-    probe = stored.tensors("probe")
-    found, expected = _in_float32(ensemble, probe["images"]), probe["log_probabilities"]
+    probe = read_tensors(stored.file("probe"))
+    found, expected = _in_float32(model, probe["images"]), probe["log_probabilities"]
     if not torch.allclose(found, expected, rtol=_PROBE_TOLERANCE, atol=_PROBE_TOLERANCE):
         raise InputError(
             f"This network takes the weights in {stored.folder}, but computes something else than the one "
             "that the detector was fitted for. Use the same code, or fit the detector again."
         )
-    return ensemble
+    return {CLASSIFIER: model} | {
+        name: Model([load_classifier(spec, read_tensors(stored.file(name)), stored.folder)])
+        for name, spec in stored.description.other_networks.items()
+    }
 
 
-def _in_float32(ensemble: Ensemble, images: torch.Tensor) -> torch.Tensor:
+def _in_float32(model: Model, images: torch.Tensor) -> torch.Tensor:
     with torch.autocast(images.device.type, enabled=False):
-        return ensemble(images)
+        return model(images)
 
 
-def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
+def _classifier(stored: DetectorFolder, custom: nn.Module | None) -> Model:
     spec = stored.description.network
-    weights, unchanged = stored.tensors("network"), spec.mode == "unchanged"
+    weights, unchanged = read_tensors(stored.file("network")), spec.mode == "unchanged"
     base = BayesianNetwork(load_classifier(spec, weights, stored.folder, custom), {})
     if unchanged and custom is not None and not (_untrained(custom, spec.outputs) or _holds(custom, weights)):
         raise OtherWeightsError(
@@ -76,16 +82,21 @@ def _ensemble(stored: DetectorFolder, custom: nn.Module | None) -> Ensemble:
             "labels would not be your model's. After retraining, fit the detector again with `dvc repro`. To "
             f"scan with the earlier model, load {stored.folder / 'network.safetensors'} into the network."
         )
-    second = load_classifier(spec.second, stored.tensors("second"), stored.folder) if spec.second else None
     # The saved network is the user's own in unchanged mode, and otherwise the first pass.
     numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
-    noisy, draws = noisy_parameters(base.classifier), stored.tensors("draws")
+    noisy, draws = noisy_parameters(base.classifier), read_tensors(stored.file("draws"))
+    if (
+        unchanged
+        and not draws
+        and not any(signal_class(name).reads_passes for name in stored.description.signals)
+    ):
+        return Model([base.classifier])
     expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
     if {key: weight.shape for key, weight in draws.items()} != expected:
         raise InputError(f"The weight draws in {stored.folder} do not fit the network.")
     saved = base.classifier
     drawn = [base.fixed({name: draws[f"{number}/{name}"] for name in noisy}) for number in numbers]
-    return Ensemble(drawn, saved, second) if unchanged else Ensemble([saved, *drawn])
+    return Model(drawn, saved) if unchanged else Model([saved, *drawn])
 
 
 def _holds(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> bool:

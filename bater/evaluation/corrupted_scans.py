@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from bater.attacks.budget import usable_budget
+from bater.attacks.ball import usable_budget
 from bater.core.progress import counted
 from bater.core.seeds import step_rng
+from bater.data.corruptions import CORRUPTIONS, as_inputs, sign_noise, uncorrupted
 from bater.data.store import EVALUATION, ImageTable
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.evaluation.corruptions import CORRUPTIONS, as_inputs, sign_noise, uncorrupted
-from bater.evaluation.false_alarms import false_alarm_rate
-from bater.evaluation.roc import Metrics, rounded
+from bater.detectors.detector import Detector
+from bater.runtime.calibration import Calibration
+from bater.runtime.rates import Metrics, false_alarm_rate, rounded
 
 # The kind and the strength of each corruption, by its name in the metrics.
 MEASURED = {

@@ -11,7 +11,7 @@ from bater.core.seeds import step_rng
 from bater.core.tables import StoredTable
 from bater.data.store import FILE
 from bater.evaluation.metrics import CLEAN
-from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
+from bater.runtime.rates import Metrics, detection_metrics, rate, rounded
 from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings
 
 ALL = "all"

@@ -9,17 +9,17 @@ from copy import copy
 import numpy as np
 import pandas as pd
 
+from bater.attacks.adaptive.attack import as_attacked
 from bater.attacks.adaptive.attempts import attempts
 from bater.attacks.adaptive.autoattack import autoattack_part
 from bater.attacks.adaptive.multi_targeted import multi_targeted_attack
-from bater.attacks.adaptive.run import adaptive_attack
-from bater.attacks.adaptive.served import as_attacked
-from bater.attacks.budget import usable_budget
+from bater.attacks.adaptive.search import adaptive_attack
+from bater.attacks.ball import usable_budget
 from bater.data.store import ImageTable
-from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
 from bater.evaluation.evasion import within_budget
-from bater.evaluation.roc import rate
+from bater.runtime.calibration import Calibration
+from bater.runtime.rates import rate
 from bater.settings import Settings
 
 _POINTS = 21

@@ -1,23 +1,28 @@
-"""A detector's metrics, from the evaluation split alone."""
+"""A detector's metrics and curves, from the evaluation split alone."""
 
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_curve
 
 from bater.core.seeds import step_rng
 from bater.data.store import EVALUATION, ImageTable, without_images
-from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
-from bater.detectors.features import FeatureTables, mark_adversarial
-from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.detectors.published import as_published
-from bater.detectors.regression import Regression
-from bater.evaluation.false_alarms import false_alarm_rate
-from bater.evaluation.roc import Metrics, detection_metrics, rate, rounded
+from bater.fitting.selection import fit_regression, for_one_attack
+from bater.fitting.tables import FeatureTables, mark_adversarial
+from bater.runtime.alarms import Regression
+from bater.runtime.calibration import Calibration
+from bater.runtime.rates import Metrics, detection_metrics, false_alarm_rate, rate, rounded
 from bater.settings import DetectorSettings
 
 CLEAN = "clean"
 _SCANNED_AT_ONCE = 256
+_MOST_ROC_POINTS = 200
+_BINS = 50
+
+Points = list[dict[str, Any]]
 
 
 def score_table(tables: FeatureTables, regression: Regression, calibration: Calibration) -> pd.DataFrame:
@@ -111,15 +116,20 @@ def single_attack_metrics(
     rows = {}
     for attack in tables.attacked:
         own = tables.only(attack)
-        regression = fit_regression(FittingSplit.for_one_attack(tables, settings, attack))
+        regression = fit_regression(own, for_one_attack(settings))
         calibration = own.calibrate(regression, settings.fpr)
         scores = score_table(own, regression, calibration)
         rows[attack] = {
-            "layers": regression.layers,
+            "layers": list(dict.fromkeys(chain(*own.layers_read_by(regression).values()))),
             **attack_metrics(scores, attack, resamples, seed),
             **false_alarm_rate(scores["score"][scores["set"] == CLEAN].to_numpy(), calibration),
         }
     return rows
+
+
+def as_published(settings: DetectorSettings) -> DetectorSettings:
+    """Return the paper's way to fit BATer: on the three layers that rank best alone."""
+    return DetectorSettings(name="bater", selection="ranked", max_layers=3, max_share=1.0, fpr=settings.fpr)
 
 
 def bater_metrics(
@@ -134,3 +144,34 @@ def bater_metrics(
             for attack, row in found.items()
         }
     }
+
+
+def counted_scores(scores: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The scores of the clean images, and of each attack's successes if it has any."""
+    counted = scores[((scores["set"] == CLEAN) | scores["adversarial"]) & np.isfinite(scores["score"])]
+    return {str(name): rows["score"].to_numpy() for name, rows in counted.groupby("set", sort=False)}
+
+
+def roc_points(scores: pd.DataFrame) -> Points:
+    """Points on the ROC curve of each attack that succeeded at least once."""
+    by_set = counted_scores(scores)
+    clean = by_set.pop(CLEAN)
+    points = []
+    for attack, attacked in by_set.items():
+        fpr, tpr, _ = roc_curve(
+            np.repeat([0, 1], [len(clean), len(attacked)]), np.concatenate([clean, attacked])
+        )
+        kept = np.linspace(0, len(fpr) - 1, min(len(fpr), _MOST_ROC_POINTS)).round().astype(int)
+        points += [{"series": attack, "fpr": round(fpr[i], 6), "tpr": round(tpr[i], 6)} for i in kept]
+    return points
+
+
+def histogram_points(scores: pd.DataFrame) -> Points:
+    """Each set's histogram of asinh(score), since blatant attacks score far above the threshold."""
+    by_set = {name: np.arcsinh(values.astype(float)) for name, values in counted_scores(scores).items()}
+    edges = np.histogram_bin_edges(np.concatenate(list(by_set.values())), _BINS)
+    return [
+        {"series": name, "asinh_score": round(centre, 4), "share": round(count / len(values), 6)}
+        for name, values in by_set.items()
+        for centre, count in zip((edges[1:] + edges[:-1]) / 2, np.histogram(values, edges)[0], strict=True)
+    ]

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, ImageTable
-from bater.networks.ensemble import Ensemble
-from bater.networks.uncertainty import entropy_parts
+from bater.models.margins import entropy_parts
+from bater.models.model import Model
+from bater.models.tensors import to_unit_range
 
 _BINS = 10
 _MOST_IMAGES = 500
@@ -27,7 +27,7 @@ def calibration_error(bins: pd.DataFrame) -> float:
 
 
 @torch.no_grad()
-def predictive_spread(ensemble: Ensemble, clean: ImageTable) -> dict[str, float]:
+def predictive_spread(ensemble: Model, clean: ImageTable) -> dict[str, float]:
     """On the first evaluation images: both parts of the entropy, and the share on which the draws disagree.
 
     It is empty where only one network predicts.

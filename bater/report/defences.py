@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from bater.defences.wording import BEFORE
 from bater.report.criteria import least_accuracy
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
+from bater.report.training_recipes import BEFORE
 from bater.report.wording import percent
 
 CLEAN = "clean"

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bater.core.storage import replacing
-from bater.detectors.explanation import Explanation
 from bater.report.pictures import draw_picture, sheet
 from bater.report.style import DPI, INK, MUTED, SHADE, WIDTH, drawable, fitting_size, house_style
+from bater.runtime.verdicts import Explanation
 
 MOST_SIGNALS = 10
 _ALARM, _CALM, _CLEAN = "#d55e00", "#0072b2", "#b8d8eb"

@@ -8,9 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bater.detectors.method import layer_of
 from bater.evaluation.metrics import CLEAN
-from bater.features.summaries import Quantiles
 from bater.report.examples import evenly, some_attacks
 from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results
@@ -27,8 +25,9 @@ _WIDE_SPAN = 8
 
 def shown_layers(results: Results) -> list[str]:
     """Up to MOST_LAYERS of the layers with stored quantiles, those that the detector reads first."""
-    ending = f"/{Quantiles.kind}"
-    stored = [layer_of(column) for column in results.references.columns if column.endswith(ending)]
+    stored = [
+        name.removesuffix("/quantiles") for name in results.references.columns if name.endswith("/quantiles")
+    ]
     read = evenly([layer for layer in stored if layer in results.description.layers], MOST_LAYERS)
     others = [layer for layer in stored if layer not in results.description.layers]
     return read + evenly(others, MOST_LAYERS - len(read))
@@ -37,13 +36,14 @@ def shown_layers(results: Results) -> list[str]:
 def heaviest_feature(results: Results, layer: str) -> str | None:
     """The layer's feature that moves the score most among clean images, if the score has any."""
     regression = results.description.regression
-    features = [name for name in regression.features if layer_of(name) == layer]
+    features = [name for name in regression.features if name.rpartition("/")[0] == layer]
     if not features:
         return None
+    heads = [head for alarm in regression.alarms.values() for head in alarm.heads]
     deviations = results.distances[CLEAN].read(features).to_pandas().std()
     return max(
         features,
-        key=lambda name: deviations[name] * max(abs(head.weights.get(name, 0)) for head in regression.rules),
+        key=lambda name: deviations[name] * max(abs(head.weights.get(name, 0)) for head in heads),
     )
 
 
@@ -62,7 +62,7 @@ def layers_figure(results: Results) -> Figure:
         layers, figure.subplots(len(layers), 3, squeeze=False), strict=True
     ):
         left.set_title(layer if len(layer) <= 24 else f"…{layer[-23:]}", fontweight="bold")
-        column = f"{layer}/{Quantiles.kind}"
+        column = f"{layer}/quantiles"
         _draw_values(left, results, selections, column)
         _draw_shift(middle, results, selections, column)
         left.set_xlabel(f"value, {shown}")

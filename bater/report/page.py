@@ -7,7 +7,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bater.evaluation.metrics import CLEAN
-from bater.evaluation.roc import CONFIDENCE, FPR_PERCENTS
 from bater.report import criteria, informed, layers, overview, verdict, wording
 from bater.report.audit import audit_rows
 from bater.report.classes import MOST_NAMED, weakest_classes
@@ -20,6 +19,7 @@ from bater.report.histograms import shown_class
 from bater.report.posterior import posterior_summary
 from bater.report.results import Results
 from bater.report.style import line_style
+from bater.runtime.rates import CONFIDENCE, FPR_PERCENTS
 
 FEW_SUCCESSES = 100
 

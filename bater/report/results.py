@@ -9,12 +9,12 @@ import pandas as pd
 
 from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
-from bater.detectors.calibration import Calibration
-from bater.detectors.explanation import Explanation
-from bater.detectors.folder import Description
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
 from bater.report.style import class_label, shortened_classes
+from bater.runtime.calibration import Calibration
+from bater.runtime.description import Description
+from bater.runtime.verdicts import Explanation
 
 # With fewer images than this in most classes, a class's AUC is chance.
 LEAST_IN_A_CLASS = 5

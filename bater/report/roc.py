@@ -6,8 +6,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import roc_curve
 
-from bater.evaluation.curves import counted_scores
-from bater.evaluation.metrics import CLEAN
+from bater.evaluation.metrics import CLEAN, counted_scores
 from bater.report.results import Results
 from bater.report.style import INK, SHADE, WIDTH, line_style, log_ticks, notice
 from bater.report.wording import auc, short_title

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from bater.evaluation.curves import counted_scores
-from bater.evaluation.metrics import CLEAN
+from bater.evaluation.metrics import CLEAN, counted_scores
 from bater.report.results import Results
 from bater.report.shares import draw_shares
 from bater.report.style import INK, SHADE, WIDTH, line_style

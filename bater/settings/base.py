@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bater.core.errors import did_you_mean
-from bater.core.numbers import number
+from bater.core.text import number
 
 
 def read_fraction(value: Any) -> Any:

@@ -69,6 +69,8 @@ class DetectorSettings(Section):
     layers: Annotated[
         list[Name], BeforeValidator(_layer_names), PlainSerializer(lambda names: names or "auto")
     ] = Field(default=[])
+    signals: Annotated[list[Name], BeforeValidator(_listed), Distinct] = Field(default=[])
+    alarms: Annotated[list[Name], BeforeValidator(_listed), Distinct] = Field(default=[])
     rules: Literal["one", "per_attack", "clean_only"] = "per_attack"
     evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"

@@ -69,6 +69,10 @@ class Settings(Section):
             )
         if self.detector.refit.rounds and self.detector.rules == "clean_only":
             raise ValueError("detector.refit fits on attacks, and detector.rules is clean_only")
+        if self.experiments.audits and self.detector.alarms:
+            raise ValueError(
+                "experiments.audits takes a detector of one alarm, and detector.alarms adds more"
+            )
         if self.experiments.audits and self.detector.rules == "clean_only":
             raise ValueError("experiments.audits changes rows of attacks, and detector.rules is clean_only")
         targets = [EVERY_ATTACK, *self.attack.names]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.core.tensors import read_tensors, write_tensors
+from bater.models.tensors import read_tensors, write_tensors
 
 Curve = list[list[float]]
 

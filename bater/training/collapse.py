@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bater.core.devices import seeded
 from bater.core.errors import InputError
-from bater.data.arrays import to_unit_range
 from bater.data.store import TRAIN, ImageTable
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
+from bater.models.devices import seeded
+from bater.models.tensors import to_unit_range
 from bater.settings import TrainSettings
 from bater.training.selection import ATTACKED_SERIES
 

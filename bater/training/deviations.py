@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
 
 _COLUMNS = {
     "layer": "str",

@@ -10,7 +10,7 @@ import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from bater.core.devices import resolve_device
+from bater.models.devices import resolve_device
 
 # Batch norm cannot train on fewer images in one process.
 _FEWEST_IMAGES = 2

@@ -12,21 +12,19 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from bater.core.devices import has_bfloat16, seeded
 from bater.core.errors import InputError
 from bater.core.progress import progress_bar
 from bater.core.seeds import step_rng
 from bater.core.tables import rebatch
-from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
-from bater.networks.bayesian import BayesianNetwork, Weights, gaussian_parameters
+from bater.models.bayesian import BayesianNetwork, Weights, gaussian_parameters
+from bater.models.devices import has_bfloat16, seeded
+from bater.models.tensors import to_unit_range
 from bater.settings import TrainSettings
-from bater.training.augment import augment
 from bater.training.checkpoints import Checkpoints
-from bater.training.curvature import update_deviations
 from bater.training.distributed import ALONE, ProcessGroup
-from bater.training.objectives import OBJECTIVES, ccat, trades
-from bater.training.optimisers import build_optimiser, one_cycle
+from bater.training.objectives import OBJECTIVES, augment, ccat, trades
+from bater.training.optimisers import build_optimiser, one_cycle, update_deviations
 from bater.training.selection import Selection, held_back
 from bater.training.threat_models.base import ThreatModel
 from bater.training.threat_models.kinds import build_threat_model

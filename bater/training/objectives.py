@@ -1,16 +1,32 @@
-"""The training objectives, which score a label on perturbed copies x' of its image.
+"""The augmentation of a training batch, and the loss on it.
 
-Each of `OBJECTIVES` takes log p(label | x', weights) as copies x N, and returns one value for each image.
-TRADES and CCAT need whole distributions, and are losses.
+Each of `OBJECTIVES` takes log p(label | x', weights) for perturbed copies x', as copies x N, and returns one
+value for each image. TRADES and CCAT need whole distributions, and are losses.
 """
 
 import math
 
 import torch
-from torch.nn.functional import cross_entropy, kl_div, one_hot
+from torch.nn.functional import cross_entropy, kl_div, one_hot, pad
 
 # How sharply CCAT's target falls to the uniform distribution. It is the paper's rho.
 _CCAT_POWER = 10
+
+
+def augment(images: torch.Tensor, shift: int, flip: bool) -> torch.Tensor:
+    """Move each image by up to `shift` pixels each way, repeating its edge, and mirror half if `flip`."""
+    if not shift and not flip:
+        return images
+    count, _, height, width = images.shape
+    device = images.device
+    offsets = torch.randint(2 * shift + 1, (2, count, 1), device=device)
+    rows = offsets[0] + torch.arange(height, device=device)
+    columns = offsets[1] + torch.arange(width, device=device)
+    if flip:
+        columns = torch.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1), columns)
+    padded = pad(images, (shift,) * 4, mode="replicate")
+    each = torch.arange(count, device=device).view(-1, 1, 1)
+    return padded[each, :, rows[:, :, None], columns[:, None, :]].movedim(-1, 1).contiguous()
 
 
 def channel_likelihood(log_likelihoods: torch.Tensor) -> torch.Tensor:

@@ -5,15 +5,16 @@ import torch
 
 from bater.core.errors import InputError
 from bater.core.progress import counted
-from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
-from bater.features.agreement import at_size
-from bater.networks.bayesian import BayesianNetwork
-from bater.networks.catalogue import NetworkSpec, build_body
-from bater.networks.channels import record_channel_axes
-from bater.networks.classifier import Classifier
+from bater.models.bayesian import BayesianNetwork
+from bater.models.catalogue import build_body
+from bater.models.classifier import Classifier
+from bater.models.layers import record_channel_axes
+from bater.models.loaders import load_served
+from bater.models.model import at_size
+from bater.models.tensors import to_unit_range
+from bater.runtime.description import NetworkSpec
 from bater.settings import ModelSettings, ServedSettings, Settings
-from bater.training.served import load_served
 from bater.training.start import make_bayesian
 
 FEWEST_PHOTOS_FOR_A_HEAD = 20

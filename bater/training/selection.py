@@ -9,12 +9,12 @@ from bater.attacks.ball import Ball
 from bater.attacks.pgd import ascend
 from bater.core.errors import InputError
 from bater.core.seeds import step_rng
-from bater.data.arrays import to_unit_range
 from bater.data.store import ImageTable
-from bater.networks.bayesian import BayesianNetwork
-from bater.networks.classifier import Classifier
-from bater.networks.copies import copy_network
-from bater.networks.margins import log_odds
+from bater.models.bayesian import BayesianNetwork
+from bater.models.classifier import Classifier
+from bater.models.copies import copy_network
+from bater.models.margins import log_odds
+from bater.models.tensors import to_unit_range
 from bater.settings import TrainSettings
 
 CLEAN_SERIES, ATTACKED_SERIES = "validation_accuracy", "validation_robust_accuracy"

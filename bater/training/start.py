@@ -6,10 +6,8 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters, noisy_parameters
-from bater.networks.catalogue import (
-    CUSTOM,
-    NetworkSpec,
+from bater.models.bayesian import BayesianNetwork, gaussian_parameters, noisy_parameters
+from bater.models.catalogue import (
     build_body,
     fine_tuned_licence,
     is_published,
@@ -18,13 +16,13 @@ from bater.networks.catalogue import (
     require_plain_normalisation,
     usual_normalisation,
 )
-from bater.networks.channels import record_channel_axes
-from bater.networks.classifier import Classifier, load_weights
-from bater.networks.factory import Factory
-from bater.networks.huggingface import is_huggingface
-from bater.networks.running import count_outputs
+from bater.models.classifier import Classifier, count_outputs, load_weights
+from bater.models.factory import Factory
+from bater.models.huggingface import is_huggingface
+from bater.models.layers import record_channel_axes
+from bater.models.weights import State, adapted, implied_classes, read_weights, with_new_head
+from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import ModelSettings
-from bater.training.weights import State, adapted, implied_classes, read_weights, with_new_head
 
 _SMALLEST_SCALE = 1e-8
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bater.evaluation.metrics import CLEAN
-from bater.evaluation.roc import CONFIDENCE, weighted_metrics
+from bater.runtime.rates import CONFIDENCE, weighted_metrics
 
 # For "clean" and for each attack, the scores, indexed by source image.
 Scores = Mapping[str, pd.Series]

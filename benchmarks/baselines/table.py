@@ -16,14 +16,12 @@ import pandas as pd
 import bater
 from bater.core.seeds import step_rng
 from bater.data.store import EVALUATION, FIT, ImageTable, without_images, write_images
-from bater.detectors.features import mark_adversarial
-from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.detectors.method import option_of
-from bater.detectors.methods.odd import OPTIONS, LogitShifts, Odd
 from bater.evaluation.metrics import CLEAN
-from bater.evaluation.paper.trials import best_heads, measure, with_detector
-from bater.features.summaries import Probe
+from bater.fitting.selection import FittingSplit, fit_regression
+from bater.fitting.tables import mark_adversarial
 from bater.settings import SampleSettings, Settings
+from bater.studies.baselines.odd import OPTIONS, Odd
+from bater.studies.trials import best_heads, measure, with_detector
 from benchmarks.baselines.paired import aucs, resampled_lead
 from benchmarks.variants import changed_settings
 from stages import paths

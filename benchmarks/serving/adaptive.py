@@ -21,7 +21,7 @@ import torch
 from torch.nn import functional
 
 from bater.deploy.inputs import find_files
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
 from benchmarks.serving.process import serving
 from benchmarks.serving.remote import Remote, plain_detector
 

@@ -16,7 +16,8 @@ import torchattacks
 
 from bater.deploy.inputs import find_files
 from bater.deploy.monitor import Monitor
-from bater.detectors.deployed import Detector, Verdicts
+from bater.detectors.detector import Detector
+from bater.runtime.verdicts import Verdicts
 from benchmarks.serving.process import serving
 from benchmarks.serving.remote import Remote, plain_detector
 

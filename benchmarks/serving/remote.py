@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.detectors.folder import Description
-from bater.detectors.regression import LogisticHead, Regression
-from bater.features.sampler import References
-from bater.networks.ensemble import Ensemble
+from bater.detectors.detector import Detector
+from bater.models.loaders import load_served
+from bater.models.model import Model
+from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.calibration import Calibration
+from bater.runtime.description import Description
 from bater.settings import FeatureSettings, ModelSettings, SampleSettings, ServedSettings
-from bater.training.served import load_served
+from bater.signals.signal import References
 from benchmarks.serving.process import Server, binary_tensor, send
 
 MODEL = "timm/mobilenetv3_small_100.lamb_in1k"
@@ -31,7 +31,7 @@ def plain_detector(folder: Path) -> Detector:
         regression=Regression(rules=[LogisticHead(weights={"/doubt": 1.0}, bias=0.0)]),
     )
     references = References(torch.zeros(1, dtype=torch.int64), {})
-    detector = Detector(description, Ensemble([classifier]), references, {}, Calibration(np.zeros(19), 0.05))
+    detector = Detector(description, Model([classifier]), references, {}, Calibration(np.zeros(19), 0.05))
     detector.save(folder)
     return detector
 

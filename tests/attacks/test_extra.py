@@ -10,11 +10,11 @@ import torch
 
 from bater.attacks.standard.methods import make_attack
 from bater.attacks.standard.methods.foolbox import build_method, foolbox_attacks
-from bater.core.devices import seeded
 from bater.core.errors import InputError
+from bater.models.devices import seeded
 from bater.settings import AttackSettings, ExtraAttackSettings, parse_settings
 from tests.attacks.test_methods import DIRECTION, linear
-from tests.networks.small import SHAPE
+from tests.models.small import SHAPE
 
 GREY, ZEROS = torch.full((4, *SHAPE), 128) / 255, torch.zeros(4, dtype=torch.long)
 OTHERS = torch.stack([GREY[0], 0.5 + DIRECTION / 2, (0.5 + DIRECTION / 2) * (torch.rand(SHAPE) < 0.9)])

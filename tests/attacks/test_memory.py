@@ -11,23 +11,24 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bater.attacks import memory, runner
+from bater.attacks import runner
+from bater.attacks import runner as memory
+from bater.attacks.adaptive.attack import Guides
 from bater.attacks.adaptive.attempts import EvasionAttack, Found, attempts
-from bater.attacks.adaptive.guides import Guides
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import gradient_at
+from bater.attacks.standard.attack import AttackTarget
 from bater.attacks.standard.run import attack_table
-from bater.attacks.standard.target import AttackTarget
 from bater.data.originals import file_column, originals, served_pixels
 from bater.data.store import EVALUATION, FILE, FIT, ImageInfo, ImageTable, pixel_column, write_images
-from bater.networks.architectures import ARCHITECTURES
-from bater.project import presets
+from bater.models.architectures import ARCHITECTURES
 from bater.settings import AttackSettings, Preprocessing, parse_settings
 from bater.training.elbo import batch_loss
 from bater.training.threat_models.kinds import build_threat_model
+from bater.workflow import presets
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import build_detector, floats, pictures
-from tests.networks.small import CLASSES, CPU, SHAPE, Residual, wrap
+from tests.models.small import CLASSES, CPU, SHAPE, Residual, wrap
 
 STEPS = Preprocessing(resize=[9], crop=[8, 8], interpolation="bicubic")
 

@@ -7,14 +7,14 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from bater.attacks.budget import usable_budget
+from bater.attacks.ball import usable_budget
+from bater.attacks.standard.attack import AttackTarget
 from bater.attacks.standard.methods import make_attack
 from bater.attacks.standard.stretch import stretch_to_hold
-from bater.attacks.standard.target import AttackTarget
-from bater.networks.architectures import ARCHITECTURES
-from bater.networks.ensemble import Ensemble
+from bater.models.architectures import ARCHITECTURES
+from bater.models.model import Model
 from bater.settings import AttackSettings
-from tests.networks.small import SHAPE, Residual, assert_same, snapshot, wrap
+from tests.models.small import SHAPE, Residual, assert_same, snapshot, wrap
 
 ATTACKS = ["fgsm", "pgd", "cw"]
 DIRECTION = torch.tensor([1.0, -1.0]).repeat(16).view(SHAPE)
@@ -114,7 +114,7 @@ def test_cw_lands_near_the_closest_point_and_still_fools_after_rounding(confiden
 
 def test_cw_keeps_lucky_draws_that_fail_when_deployed_unless_they_are_stretched_to_hold(grey):
     network = linear(2.0, log_std=-1.5)
-    deployed = Ensemble.draw(network, 64, 0)
+    deployed = Model.draw(network, 64, 0)
 
     def run(**options):
         own = {"steps": 60, "searches": 1, "step_size": 0.02, "hold": 0} | options

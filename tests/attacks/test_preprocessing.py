@@ -11,7 +11,7 @@ from torchvision.transforms.functional import pil_to_tensor
 from bater.attacks.preprocessing import DifferentiablePreprocessing
 from bater.core.errors import InputError
 from bater.data.originals import served_pixels
-from bater.data.preprocess import prepare_image
+from bater.runtime.preprocess import prepare_image
 from bater.settings import Preprocessing
 from tests.pretend_gpu import GPU, pretend_gpu
 

@@ -6,7 +6,7 @@ from torch import nn
 from bater.attacks.standard.run import attack_table, choose_targets
 from bater.data.store import CALIBRATION, EVALUATION, FIT, ImageTable
 from bater.settings import AttackSettings
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from tests.models.small import SHAPE, Residual, image_table, wrap
 
 SIDES = [CALIBRATION, EVALUATION, FIT, EVALUATION, EVALUATION] * 4
 

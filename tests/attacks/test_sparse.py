@@ -5,7 +5,7 @@ import torch
 from bater.attacks.jsma import jsma
 from bater.attacks.standard.sparse import sparse_table
 from bater.data.store import EVALUATION, FIT, ImageTable
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
 from bater.settings import AttackSettings
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import build_detector, pictures

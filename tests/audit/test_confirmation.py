@@ -5,8 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from bater.audit import Decision, Draws, ExactKL, Limits, WeightedPosterior, audit, confirm, influence
-from bater.audit.confirmation import certify
-from bater.audit.diagnostics import effective_size, r_hat
+from bater.audit.confirmation import certify, effective_size, r_hat
 from bater.core.errors import InputError
 from tests.audit.cases import linear, logistic, slope, textbook, tilted
 

@@ -10,9 +10,9 @@ from bater.audit.detector.guide import predicted_changes
 from bater.audit.detector.refit import FittingRows
 from bater.audit.detector.run import audit_detector
 from bater.core.errors import InputError
-from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.detectors.regression import LogisticHead, Regression
 from bater.evaluation.metrics import score_table
+from bater.fitting.selection import FittingSplit, fit_regression
+from bater.runtime.alarms import LogisticHead, Regression
 from bater.settings import AuditSettings, DetectorSettings
 from tests.detectors.synthetic import LAYER_SIZES, feature_tables
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bater.audit import ISCD, Limits, Moments, audit, influence
-from bater.audit.diagnostics import effective_size, r_hat
+from bater.audit.confirmation import effective_size, r_hat
 from bater.core.errors import InputError
 from tests.audit.cases import PRIOR, differences, linear, slope, textbook
 

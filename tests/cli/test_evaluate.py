@@ -13,7 +13,7 @@ import bater
 from bater.cli.main import main
 from bater.deploy import evaluation, stream
 from bater.deploy.pairing import AMBIGUOUS, UNPAIRED, pair_names
-from bater.evaluation.roc import detection_metrics
+from bater.runtime.rates import detection_metrics
 from tests.cli.test_scan import hub_table, image_table, png, put
 from tests.detectors.tiny import noise, pictures
 

@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 
 import bater
 from bater.cli.main import main
-from bater.data.decode import decode
-from bater.data.readings import readings
+from bater.runtime.decode import decode
+from bater.runtime.readings import readings
 from bater.settings import Preprocessing
 from tests.cli.test_scan import column, put, scan
 from tests.deploy.serving import in_thread

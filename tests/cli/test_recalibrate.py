@@ -8,7 +8,7 @@ from dvc.repo import Repo
 
 import bater
 from bater.cli.main import main
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
 from tests.cli.test_scan import image_table, put
 from tests.core.test_private import added, git
 from tests.core.test_replacing import mode

@@ -17,7 +17,7 @@ from bater.cli.main import main
 from bater.core.tables import write_table
 from bater.data.store import ImageInfo, pixel_column, write_images
 from bater.deploy import stream
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
 from tests.detectors import tiny
 from tests.detectors.tiny import CLASSES, noise, pictures
 

@@ -4,8 +4,8 @@ import pytest
 
 from bater.cli.main import main
 from bater.core.storage import versioned, write_json
-from bater.evaluation.roc import rate
 from bater.report.verdict import QUESTIONS
+from bater.runtime.rates import rate
 from tests.report.test_verdict import adaptive, corruptions, passing
 
 

@@ -2,7 +2,7 @@ import io
 import sys
 import warnings
 
-from bater.core.console import set_up_console
+from bater.core.text import set_up_console
 
 
 def test_a_class_name_that_the_console_cannot_encode_is_escaped(monkeypatch):

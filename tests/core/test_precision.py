@@ -11,7 +11,7 @@ import torch
 from torch import backends
 
 import bater
-from bater.core.precision import fast_kernels, repeatable_kernels
+from bater.models.precision import fast_kernels, repeatable_kernels
 from tests.detectors.tiny import pictures
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")

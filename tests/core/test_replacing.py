@@ -15,10 +15,9 @@ from pathlib import Path
 import pytest
 
 from bater.core.errors import InputError
-from bater.core.staging import put_back
-from bater.core.storage import replacing, write_text
+from bater.core.storage import put_back, replacing, write_text
 from bater.deploy.destinations import require_writable
-from bater.project.edits import editing
+from bater.workflow.edits import editing
 
 KINDS = pytest.mark.parametrize("kind", ["file", "folder"])
 # Kills itself just before its Nth change to the file system.

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from bater.core import storage
-from bater.core.devices import resolve_device, seeded
 from bater.core.errors import InputError
 from bater.core.seeds import step_seed
 from bater.core.storage import parse_versioned, replacing, versioned, write_json
 from bater.core.tables import StoredTable, column_matrix, matrix_column, rebatch, write_table
-from bater.core.tensors import read_tensors, write_tensors
+from bater.models.devices import resolve_device, seeded
+from bater.models.tensors import read_tensors, write_tensors
 
 
 def contents(folder):

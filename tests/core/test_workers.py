@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 
-from bater.core.workers import OnWorkersGpu
+from bater.core.cluster import OnWorkersGpu
 from tests.pretend_gpu import GPU, on_gpu, pretend_gpu
 
 SECOND = torch.device("cuda:1")

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from bater.core.errors import InputError
-from bater.data.arrays import check_layout, to_unit_range
+from bater.models.tensors import to_unit_range
+from bater.runtime.arrays import check_layout
 
 CPU = torch.device("cpu")
 SHAPE = (3, 8, 6)

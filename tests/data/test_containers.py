@@ -14,11 +14,11 @@ import pytest
 from PIL import Image, ImageOps
 
 from bater.core.errors import InputError
-from bater.data import decode as decoding
-from bater.data import depth, preprocess
-from bater.data.decode import decode
-from bater.data.preprocess import prepare_image
-from bater.data.readings import readings
+from bater.runtime import depth, preprocess
+from bater.runtime.decode import decode
+from bater.runtime.decode import decode as decoding
+from bater.runtime.preprocess import prepare_image
+from bater.runtime.readings import readings
 from bater.settings import Preprocessing
 from tests.data.test_decode import COLOUR, GREY, ORIENTATION, STORED, encoded, png, widened, with_palette
 
@@ -279,7 +279,7 @@ def test_strips_give_a_served_model_its_librarys_pixels(backend, interpolation, 
 READ_LARGE = """
 import re, sys
 from pathlib import Path
-from bater.data.preprocess import prepare_image
+from bater.runtime.preprocess import prepare_image
 from bater.settings import Preprocessing
 
 for backend in (None, "pillow", "torch"):

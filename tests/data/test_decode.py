@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageFile
 
 from bater.core.errors import InputError
-from bater.data.decode import MAX_PIXELS
-from bater.data.preprocess import prepare_image
+from bater.runtime.decode import MAX_PIXELS
+from bater.runtime.preprocess import prepare_image
 
 GREY = np.random.default_rng(0).integers(256, size=(12, 16), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(256, size=(12, 16, 3), dtype=np.uint8)

@@ -15,16 +15,16 @@ import torch
 import bater
 from bater.cli.main import main
 from bater.core.errors import InputError
-from bater.detectors.methods.margin import Margin
 from bater.settings import Preprocessing
+from bater.signals.margin import Margin
 from tests.core.test_private import added, git
 from tests.detectors import tiny
-from tests.detectors.any_method import MIXED, detector_of
+from tests.detectors.any_recipe import MIXED, detector_of
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
-from bater.deploy.export import write  # noqa: E402
-from bater.deploy.export.write import export_detector, is_export, metadata  # noqa: E402
+from bater.detectors.export import write  # noqa: E402
+from bater.detectors.export.write import export_detector, is_export, metadata  # noqa: E402
 
 OUTPUTS = ["label", "confidence", "score", "p_value", "flagged"]
 WITHOUT_TORCH = """

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from bater.detectors.calibration import Calibration
-from bater.features.distances import DistanceToClass
-from bater.features.quantiles import block_means, sort_rows
+from bater.runtime.calibration import Calibration
 from bater.settings import FeatureSettings
-from tests.detectors.any_method import MIXED, detector_of
+from bater.signals.distances import DistanceToClass
+from bater.signals.quantiles import block_means, sort_rows
+from tests.detectors.any_recipe import MIXED, detector_of
 
 pytest.importorskip("onnxscript")
 
-from bater.deploy.export.distances import to_own_class
-from bater.deploy.export.quantiles import FEWEST_BINS, binned_block_means
-from bater.deploy.export.traceable import TraceableCalibration, TraceableDetector
+from bater.detectors.export.traceable import TraceableDetector
+from bater.signals.quantiles import FEWEST_BINS, binned_block_means
 
 
 @pytest.mark.parametrize("length", [1280, 4999, 300_000])

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from bater.networks.ensemble import Ensemble
-from tests.networks.small import SHAPE, wrap
+from bater.models.model import Model
+from tests.models.small import SHAPE, wrap
 
 # Of L2 length 1. Class 1 lies on its side.
 NORMAL = torch.nn.functional.normalize(torch.linspace(-1, 2, 32), dim=0).view(SHAPE)
@@ -14,7 +14,7 @@ def halfspace():
     layer = nn.Linear(32, 2)
     layer.weight.data = torch.stack([torch.zeros(32), 5 * NORMAL.flatten()])
     layer.bias.data = -layer.weight.data.sum(1) / 2
-    return Ensemble.draw(wrap(nn.Sequential(nn.Flatten(), layer), mode="twin", classes=["a", "b"]), 1, 0)
+    return Model.draw(wrap(nn.Sequential(nn.Flatten(), layer), mode="twin", classes=["a", "b"]), 1, 0)
 
 
 def at_distances(distances):

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bater.detectors.features import FeatureTables, mark_adversarial
+from bater.fitting.tables import FeatureTables, mark_adversarial
+from bater.runtime.alarms import Column
 
 LAYER_SIZES = {"noise": 5, "big": 900, "small": 10, "other": 50}
 SHIFTS = {"loud": {"big": 30, "small": 30}, "quiet": {"other": 3}}
@@ -30,6 +31,6 @@ def feature_tables(seed=0, sides=(200, 200, 600), shifts=SHIFTS, success=0.8):
     attacked = {
         name: rows(shift, success).assign(linf=0.1, l2=1.0)[sides[0] :] for name, shift in shifts.items()
     }
-    return FeatureTables(
-        clean, {name: mark_adversarial(each, clean) for name, each in attacked.items()}, LAYER_SIZES
-    )
+    columns = [Column(f"{layer}/distance", "wasserstein", layer) for layer in LAYER_SIZES]
+    marked = {name: mark_adversarial(each, clean) for name, each in attacked.items()}
+    return FeatureTables(clean, marked, columns, {"wasserstein": list(LAYER_SIZES)}, LAYER_SIZES)

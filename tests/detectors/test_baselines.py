@@ -7,16 +7,14 @@ import pytest
 import torch
 
 import bater
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.detectors.method import layer_of, option_of
-from bater.detectors.methods import method_named
-from bater.detectors.methods.mahalanobis_step import STEPS
-from bater.detectors.regression import LogisticHead, Regression
-from bater.features.sampler import References, Sample, Sampler
-from bater.networks.taps import resolve_layers
+from bater.detectors.detector import Detector
+from bater.models.layers import resolve_layers
+from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.calibration import Calibration
 from bater.settings import FeatureSettings, SampleSettings
-from tests.detectors.any_method import projections_of
+from bater.signals.sampling import Sampler
+from bater.signals.signal import References, Sample
+from tests.detectors.any_recipe import projections_of
 from tests.detectors.tiny import build_detector, floats, noise, pictures
 
 pytestmark = pytest.mark.parametrize(

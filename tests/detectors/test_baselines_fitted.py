@@ -5,12 +5,11 @@ import pytest
 import torch
 from sklearn.covariance import EmpiricalCovariance
 
-from bater.detectors.methods import method_named
-from bater.detectors.methods.mahalanobis import RIDGES
-from bater.detectors.methods.mahalanobis_step import STEPS
-from bater.features.sampler import References, Sampler
 from bater.settings import FeatureSettings, SampleSettings
-from tests.detectors.any_method import LABELS, TRAIN, detector_of, projections_of
+from bater.signals.sampling import Sampler
+from bater.signals.signal import References
+from bater.studies.baselines.mahalanobis import RIDGES
+from tests.detectors.any_recipe import LABELS, TRAIN, detector_of, projections_of
 from tests.detectors.tiny import LAYERS, build_detector, floats, noise, pictures
 
 

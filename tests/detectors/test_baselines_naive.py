@@ -12,14 +12,12 @@ from scipy.stats import kstest
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KernelDensity
 
-from bater.detectors.methods import method_named
-from bater.detectors.methods.jtla import PRIOR_COUNT
-from bater.detectors.methods.kd import Uncertainty
-from bater.detectors.methods.odd import KINDS, SIZES, LogitShifts, noise_patterns
-from bater.features.embedding import MOST_LAYERS, MOST_WIDTH, ChannelMeans, Embedding, spread_layers
-from bater.features.sampler import References, Sample
-from bater.networks.architectures import vgg16
+from bater.models.architectures import vgg16
 from bater.settings import FeatureSettings
+from bater.signals.signal import References, Sample
+from bater.studies.baselines.embeddings import MOST_WIDTH, spread_layers
+from bater.studies.baselines.jtla import PRIOR_COUNT
+from bater.studies.baselines.odd import KINDS, SIZES, noise_patterns
 from tests.detectors.tiny import SHAPE, build_detector, floats, pictures
 
 RNG = np.random.default_rng(0)

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import betabinom
 
 from bater.core.errors import InputError
-from bater.detectors.calibration import Calibration
+from bater.runtime.calibration import Calibration
 
 
 @pytest.mark.parametrize(("count", "fpr"), [(19, 0.05), (99, 0.01), (99, 0.29), (500, 0.05), (9, 0.99)])

@@ -3,11 +3,10 @@ import pytest
 import torch
 from scipy.spatial.distance import mahalanobis
 
-from bater.detectors.gaussians import LEAST_DEVIATION, SHRINKAGE, ClassGaussians
-from bater.detectors.methods.channels import Channels
-from bater.features.sampler import References, Sample
-from bater.features.summaries import MOST_CHANNELS, Moments
+from bater.audit.objectives import Moments
 from bater.settings import FeatureSettings
+from bater.signals.channel_statistics import LEAST_DEVIATION, MOST_CHANNELS, SHRINKAGE, ClassGaussians
+from bater.signals.signal import References, Sample
 
 
 def normal(*shape, seed=0):

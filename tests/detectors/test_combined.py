@@ -5,16 +5,14 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 import bater
-from bater.detectors.methods.combined import Combined
-from bater.detectors.methods.invariant import Invariant
-from bater.detectors.methods.invariant_fast import InvariantFast
-from bater.features.sampler import References, Sampler
-from bater.features.transforms import TRANSFORMS
-from bater.networks.architectures import lenet, vgg16
-from bater.networks.taps import layer_sizes
+from bater.models.architectures import lenet, vgg16
+from bater.models.layers import layer_sizes
 from bater.settings import FeatureSettings, SampleSettings
+from bater.signals.sampling import Sampler
+from bater.signals.signal import References
+from bater.signals.transforms import TRANSFORMS
 from tests.detectors.tiny import build_detector, floats, noise, pictures
-from tests.networks.small import wrap
+from tests.models.small import wrap
 
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])

@@ -10,11 +10,9 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import bater
-from bater.detectors.explanation.evidence import evidence_map
-from bater.detectors.explanation.shares import split_scores
-from bater.detectors.explanation.signals import signal_of
-from bater.detectors.regression import LogisticHead, Regression
-from tests.detectors.any_method import detector_of
+from bater.detectors.explaining import evidence_map, split_scores
+from bater.runtime.alarms import LogisticHead, Regression
+from tests.detectors.any_recipe import detector_of
 from tests.detectors.synthetic import feature_tables
 from tests.detectors.tiny import noise, pictures
 

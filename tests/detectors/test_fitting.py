@@ -4,8 +4,8 @@ import pytest
 from scipy.stats import norm
 
 from bater.core.errors import InputError
-from bater.detectors.features import FeatureTables, mark_adversarial
-from bater.detectors.fitting import FittingSplit, fit_regression, layer_ranking
+from bater.fitting.selection import FittingSplit, fit_regression, layer_ranking
+from bater.fitting.tables import FeatureTables, mark_adversarial
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 

@@ -7,9 +7,8 @@ import pytest
 
 import bater
 from bater.core.errors import InputError
-from bater.core.tensors import read_tensors, write_tensors
-from bater.detectors import folder as stored
-from bater.detectors.folder import MANIFEST, PARTS
+from bater.models.tensors import read_tensors, write_tensors
+from bater.runtime.folder import MANIFEST, PARTS
 from tests.detectors.tiny import pictures
 
 FILES = [MANIFEST, *(f"{part}.safetensors" for part in PARTS)]

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 from scipy.stats import zscore
 
-from bater.detectors.heads import CLEAN, Rows, fit_heads, summed_odds
+from bater.fitting.heads import CLEAN, Rows, fit_heads, summed_odds
 
 CHANNELS = 60
 

@@ -11,13 +11,12 @@ import pytest
 import torch
 
 import bater
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.detectors.methods import method_named, method_names
-from bater.detectors.regression import LogisticHead, Regression
-from bater.features import transforms
-from bater.features.sampler import References, Sampler
-from tests.detectors.any_method import projections_of
+from bater.detectors.detector import Detector
+from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.calibration import Calibration
+from bater.signals.sampling import Sampler
+from bater.signals.signal import References
+from tests.detectors.any_recipe import projections_of
 from tests.detectors.tiny import LAYERS, Own, floats, pictures
 
 FORKING_HOST = """

@@ -6,16 +6,14 @@ import torch
 from scipy.spatial.distance import correlation
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
-from bater.detectors.methods.photo_fast import agreement_features
-from bater.detectors.weights import ensemble_parts
-from bater.features.agreement import TransformedPasses
-from bater.features.sampler import Sample, Sampler
-from bater.features.summaries import Textures
-from bater.features.wavelets import WaveletEnergies
-from bater.networks.architectures import lenet
-from bater.networks.catalogue import NetworkSpec
-from bater.networks.classifier import Classifier
-from bater.networks.ensemble import Ensemble
+from bater.models.architectures import lenet
+from bater.models.classifier import Classifier
+from bater.models.model import Model
+from bater.runtime.description import NetworkSpec
+from bater.signals.sampling import Sampler
+from bater.signals.second_network import agreement_features
+from bater.signals.signal import Sample
+from bater.signals.textures import Textures
 from bater.training.start import make_bayesian
 
 SHAPE = (1, 16, 16)
@@ -25,7 +23,7 @@ def unchanged(passes, noisy_weights=0):
     spec = NetworkSpec(
         name="lenet", mode="unchanged", classes=[*"abc"], shape=SHAPE, noisy_weights=noisy_weights
     )
-    return Ensemble.draw(make_bayesian(Classifier(spec, lenet(SHAPE, 3, 0.2)), 0.1), passes, 0)
+    return Model.draw(make_bayesian(Classifier(spec, lenet(SHAPE, 3, 0.2)), 0.1), passes, 0)
 
 
 def test_the_agreement_features_are_scipys():

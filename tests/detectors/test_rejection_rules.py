@@ -1,9 +1,8 @@
 import pytest
 import torch
 
-from bater.detectors.methods import cpr, method_named
-from bater.features.sampler import Sampler
 from bater.settings import FeatureSettings, SampleSettings
+from bater.signals.sampling import Sampler
 from tests.detectors.halfspace import NORMAL, at_distances, halfspace
 from tests.detectors.tiny import build_detector, floats, noise, pictures
 

@@ -12,7 +12,7 @@ import pytest
 import bater
 from bater.cli.main import main
 from bater.deploy import stream
-from bater.detectors.folder import DetectorFolder
+from bater.runtime.folder import DetectorFolder
 from tests.detectors.tiny import pictures, write_pngs
 
 

@@ -7,10 +7,10 @@ from scipy.stats import norm
 
 import bater
 from bater.cli.main import main
-from bater.detectors.folder import Smoothing
 from bater.detectors.smoothed import smoothed_detector
-from bater.project.checks import smoothing_warning
+from bater.runtime.description import Smoothing
 from bater.settings import Settings
+from bater.workflow.checks import smoothing_warning
 from tests.detectors.halfspace import at_distances, halfspace
 from tests.detectors.tiny import build_detector, noise, pictures, write_pngs
 

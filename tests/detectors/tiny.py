@@ -8,23 +8,25 @@ import torch
 from PIL import Image
 from torch import nn
 
-from bater.detectors.calibration import Calibration
-from bater.detectors.deployed import Detector
-from bater.detectors.folder import Description
-from bater.detectors.methods import method_named
-from bater.detectors.regression import LogisticHead, Regression
-from bater.features.sampler import References, Sampler
-from bater.features.summaries import by_pass
-from bater.networks.architectures import lenet
-from bater.networks.bayesian import BayesianNetwork, gaussian_parameters
-from bater.networks.catalogue import CUSTOM, NetworkSpec
-from bater.networks.classifier import Classifier
-from bater.networks.ensemble import Ensemble
+from bater.detectors.detector import Detector
+from bater.models.architectures import lenet
+from bater.models.bayesian import BayesianNetwork, gaussian_parameters
+from bater.models.classifier import Classifier
+from bater.models.model import CLASSIFIER, Model
+from bater.runtime.alarms import Alarm, LogisticHead, Regression
+from bater.runtime.calibration import Calibration
+from bater.runtime.description import CUSTOM, Description, NetworkSpec
 from bater.settings import FeatureSettings, SampleSettings
+from bater.signals import signal_class
+from bater.signals.quantiles import by_pass
+from bater.signals.recipes import recipe_named
+from bater.signals.sampling import Sampler, make_signals
+from bater.signals.signal import Options, References
 
 SHAPE = (1, 16, 16)
 CLASSES = ["top", "=middle", "bottom"]
 LAYERS = ["conv1", "logits"]
+SIZES = {"conv1": 576, "logits": 3}
 WIDTH = 0.2
 
 
@@ -99,21 +101,34 @@ def build_detector(mode="bayesian", custom=False, pca=0, distance="wasserstein",
     if method == "combined":
         weights = {"conv1/log_distance": 1.0, "logits/mean[1]": 0.1, "conv1/roughness[0]": 1.0, "/doubt": 0.1}
         weights |= {"/contrast_movement": 1.0, "/shrink_doubt": 0.1, "/smooth_change": 1.0}
+    signals = {
+        name: LAYERS if signal_class(name).default_layers(SIZES) else []
+        for name in recipe_named(method).signals
+    }
     description = Description(
         method=method,
         network=spec,
         sample=SampleSettings(passes=3, blocks=16, pca=pca),
         features=FeatureSettings(distance=distance),
-        regression=Regression(rules=[LogisticHead(weights=weights, bias=-1.0)]),
+        signals=signals,
+        regression=regression_of(LogisticHead(weights=weights, bias=-1.0)),
     )
-    ensemble = Ensemble.draw(BayesianNetwork(Classifier(spec, body), log_stds), 3, seed=0)
+    model = Model.draw(BayesianNetwork(Classifier(spec, body), log_stds), 3, seed=0)
     train = floats(pictures(60, seed=101))
     projections = {}
-    for layer, outputs in ensemble.observe(train, LAYERS if pca else [])[1].items():
+    for layer, outputs in model.run(model.passes, train, LAYERS if pca else []).outputs.items():
         values = by_pass(outputs).mean(1)
         projections[f"{layer}/centre"] = values.mean(0)
         projections[f"{layer}/axes"] = torch.linalg.svd(values - values.mean(0), False).Vh[:pca].T
-    sampler = Sampler(ensemble, method_named(method).summaries(LAYERS, description.sample), projections)
+    models = {CLASSIFIER: model}
+    sampler = Sampler(
+        models, make_signals(signals, Options(blocks=16)).values(), projections, of_references=True
+    )
     references = References(torch.arange(60) % 3, sampler(train).summaries)
-    detector = Detector(description, ensemble, references, projections, Calibration(np.zeros(19), 0.05))
+    detector = Detector(description, models, references, projections, Calibration(np.zeros(19), 0.05))
     return detector.recalibrate(pictures(199, seed=102))
+
+
+def regression_of(*heads):
+    """A regression of one alarm with these heads."""
+    return Regression(alarms={"only": Alarm(heads=list(heads))})

@@ -8,14 +8,14 @@ from scipy.stats import binom, norm
 from bater.attacks.ball import Ball
 from bater.attacks.smoothed import attack_smoothed
 from bater.data.store import EVALUATION
-from bater.detectors.calibration import Calibration
-from bater.detectors.folder import Smoothing
 from bater.detectors.smoothed import smoothed_detector
 from bater.evaluation import smoothing
-from bater.evaluation.certificate import certified_radii, passing_chance
+from bater.evaluation.smoothing import certified_radii, passing_chance
+from bater.runtime.calibration import Calibration
+from bater.runtime.description import Smoothing
 from bater.settings import CertifySettings
 from tests.detectors.halfspace import NORMAL, at_distances, halfspace
-from tests.networks.small import image_table
+from tests.models.small import image_table
 
 # So little that no pixel is clipped.
 NOISE, VOTES = 0.05, 100

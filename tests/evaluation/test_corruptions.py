@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 import bater
+from bater.data.corruptions import as_inputs, rotate
 from bater.data.store import EVALUATION, FIT
-from bater.detectors.calibration import Calibration
 from bater.evaluation import corrupted_scans
 from bater.evaluation.corrupted_scans import MEASURED, corrupted_copies, corruption_metrics, corruption_table
-from bater.evaluation.corruptions import as_inputs, rotate
+from bater.runtime.calibration import Calibration
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import pictures
 

@@ -3,14 +3,14 @@ import pandas as pd
 import torch
 
 from bater.attacks.adaptive.attempts import evasion_table
-from bater.attacks.adaptive.run import adaptive_attack
+from bater.attacks.adaptive.search import adaptive_attack
 from bater.data.store import CALIBRATION, EVALUATION, FIT
-from bater.defences.alarm import MarginAlarm
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.evasion_curve import evasion_by_fpr
 from bater.settings import Settings
+from bater.studies.defences.predictive import MarginAlarm
 from tests.detectors.halfspace import NORMAL, at_distances, halfspace
-from tests.networks.small import CPU, image_table
+from tests.models.small import CPU, image_table
 
 EPS = 5 / 255
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
-from bater.detectors.calibration import Calibration
-from bater.evaluation.false_alarms import false_alarm_rate
+from bater.runtime.calibration import Calibration
+from bater.runtime.rates import false_alarm_rate
 
 REPEATS = 1000
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import auc, roc_auc_score
 
-from bater.detectors.regression import LogisticHead, Regression
-from bater.evaluation.curves import histogram_points, roc_points
-from bater.evaluation.metrics import metrics, score_table, single_attack_metrics
+from bater.evaluation.metrics import histogram_points, metrics, roc_points, score_table, single_attack_metrics
+from bater.runtime.alarms import LogisticHead, Regression
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 

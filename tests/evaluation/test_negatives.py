@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bater.data.corruptions import CORRUPTIONS
 from bater.data.store import CALIBRATION, EVALUATION, FIT
-from bater.detectors.features import FeatureTables
-from bater.evaluation.corruptions import CORRUPTIONS
-from bater.evaluation.negatives import with_corrupted_negatives
+from bater.fitting.added_rows import with_corrupted_negatives
+from bater.fitting.tables import FeatureTables
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import pictures
 

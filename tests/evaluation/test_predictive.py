@@ -6,8 +6,8 @@ from torch import nn
 
 from bater.data.store import EVALUATION
 from bater.evaluation.predictive import calibration_error, predictive_spread, reliability
-from bater.networks.ensemble import Ensemble
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from bater.models.model import Model
+from tests.models.small import SHAPE, Residual, image_table, wrap
 
 
 def test_the_calibration_error_weighs_each_tenths_gap_by_its_images():
@@ -20,7 +20,7 @@ def test_the_spread_is_a_naive_loops(tmp_path):
     pixels = torch.randint(256, (20, *SHAPE), dtype=torch.uint8)
     clean = image_table(tmp_path / "clean", pixels, torch.arange(20) % 3, [EVALUATION] * 20)
     linear = nn.Sequential(nn.Flatten(), nn.Linear(32, 3))
-    ensemble = Ensemble.draw(wrap(linear, mean=[0.5], std=[0.1]), 3, 0)
+    ensemble = Model.draw(wrap(linear, mean=[0.5], std=[0.1]), 3, 0)
     each = np.stack([member(pixels / 255).softmax(1).numpy() for member in ensemble.passes])
     expected = {
         "entropy_expected": entropy(each, axis=2).mean(),
@@ -29,4 +29,4 @@ def test_the_spread_is_a_naive_loops(tmp_path):
     }
     assert 0 < expected["disagreement"] < 1
     assert predictive_spread(ensemble, clean) == pytest.approx(expected | {"n": 20, "draws": 3}, abs=1e-5)
-    assert predictive_spread(Ensemble.draw(wrap(Residual(), mode="twin"), 3, 0), clean) == {}
+    assert predictive_spread(Model.draw(wrap(Residual(), mode="twin"), 3, 0), clean) == {}

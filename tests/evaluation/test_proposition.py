@@ -6,8 +6,8 @@ import torch
 from scipy.stats import foldnorm
 from torch import nn
 
-from bater.evaluation.paper.proposition import mirrored_draws, proposition_table
-from tests.networks.small import SHAPE, wrap
+from bater.studies.proposition import mirrored_draws, proposition_table
+from tests.models.small import SHAPE, wrap
 
 STD, WEIGHT = 0.05, 0.01
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import beta, norm
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from bater.evaluation.roc import detection_metrics, rate, weighted_metrics
+from bater.runtime.rates import detection_metrics, rate, weighted_metrics
 
 
 def metrics(clean, attacked, resamples=200):

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from bater.cli.main import main
-from bater.project import packaged
-from bater.project.documents import read_plain
+from bater.workflow import packaged
+from bater.workflow.documents import read_plain
 
 
 @pytest.fixture(autouse=True)

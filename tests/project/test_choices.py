@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from bater.core.errors import InputError
-from bater.project import presets
-from bater.project.choices import PHOTO_PRESET, choose, describe_data
 from bater.settings import DataSettings, parse_settings, require_resolvable
+from bater.workflow import presets
+from bater.workflow.choices import PHOTO_PRESET, choose, describe_data
 from tests.project.conftest import pixels, write_folders, write_npz
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import grimp
 import pytest
 
-from bater.project import packaged, presets
-from bater.project.documents import overlay
-from bater.project.fingerprints import Fingerprints
-from bater.project.syntax import parse
 from bater.settings import parse_settings
+from bater.workflow import packaged, presets
+from bater.workflow.documents import overlay
+from bater.workflow.fingerprints import Fingerprints
+from bater.workflow.imports import parse
 
 SOURCE = """
 import os

@@ -11,9 +11,9 @@ import pytest
 from dvc.repo import Repo
 
 from bater.core.storage import versioned, write_json, write_text
-from bater.evaluation.roc import rate
-from bater.project import links, packaged, presets, provenance, scaffold
-from bater.project.documents import overlay
+from bater.runtime.rates import rate
+from bater.workflow import links, packaged, presets, provenance, scaffold
+from bater.workflow.documents import overlay
 from tests.project.conftest import git, load
 from tests.report.test_verdict import adaptive, corruptions, passing
 from tests.workflow.project import Project, call

@@ -5,8 +5,8 @@ import pytest
 import timm
 from safetensors.torch import save_model
 
-from bater.project import presets
 from bater.settings import parse_settings
+from bater.workflow import presets
 from tests.hub import mock_hub
 from tests.project.conftest import load, write_folders
 from tests.project.test_served import PLAIN
@@ -40,7 +40,7 @@ def test_one_flag_sets_both_budgets_and_published_weights_get_a_plain_fine_tunin
 
 
 def test_a_missing_autoattack_is_told_before_the_run(init, monkeypatch):
-    monkeypatch.setattr("bater.project.notices.find_spec", lambda name: None)
+    monkeypatch.setattr("bater.workflow.placement.find_spec", lambda name: None)
     assert "pip install --no-deps torchattacks" in init("--model", MODEL, "--harden")
 
 

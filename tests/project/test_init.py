@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from dvc.repo import Repo
 
-from bater.project import graph, packaged, presets, scaffold
 from bater.settings import parse_settings
+from bater.workflow import graph, packaged, presets, scaffold
 from stages.fingerprint import fingerprint
 from tests.project.conftest import git, load, pixels, snapshot, write_folders, write_npz
 from tests.workflow.project import Project

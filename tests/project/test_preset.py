@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import params, presets
-from bater.project.documents import flatten, read_plain
 from bater.settings import parse_settings
+from bater.workflow import params, presets
+from bater.workflow.documents import flatten, read_plain
 from tests.project.conftest import load, snapshot
 
 PARAMS = Path("params.yaml")
@@ -103,7 +103,7 @@ def test_pytorch_is_not_imported():
     code = f"""
 import sys
 from bater.cli import init, main
-from bater.project.graph import version
+from bater.workflow.graph import version
 assert main.main(["preset", "{presets.BASE}"]) == 0
 assert main.main(["stage", "fingerprint", version()]) == 0
 assert "torch" not in sys.modules

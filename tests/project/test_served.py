@@ -15,10 +15,10 @@ from PIL import Image
 from safetensors.torch import load_file, save_file, save_model
 
 from bater.core.errors import InputError
-from bater.project import presets
-from bater.project.documents import overlay
 from bater.settings import parse_settings
 from bater.training.second import published_second
+from bater.workflow import presets
+from bater.workflow.documents import overlay
 from stages.check import check
 from stages.served import served_model
 from tests.hub import mock_hub

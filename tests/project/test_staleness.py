@@ -7,9 +7,9 @@ import pytest
 from dvc.repo import Repo
 
 from bater.core.errors import InputError
-from bater.project import graph
-from bater.project.documents import render
-from bater.project.staleness import require_fresh_detector
+from bater.workflow import graph
+from bater.workflow.documents import render
+from bater.workflow.staleness import require_fresh_detector
 from tests.project.conftest import git
 from tests.workflow.project import Project
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from bater.project import graph, presets
-from bater.project.documents import flatten, render
 from bater.settings import parse_settings
+from bater.workflow import graph, presets
+from bater.workflow.documents import flatten, render
 from tests.project.conftest import load, snapshot
 
 FORMAT_1 = Path(__file__).parents[1] / "released/format1/project"

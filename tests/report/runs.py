@@ -8,15 +8,14 @@ import pyarrow as pa
 
 from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
 from bater.data.store import EVALUATION, FIT, ImageInfo, ImageTable, pixel_column, write_images
-from bater.detectors.calibration import Calibration
-from bater.detectors.features import FeatureTables, mark_adversarial
-from bater.detectors.folder import Description
-from bater.detectors.regression import LogisticHead, Regression
 from bater.evaluation.evasion import evasion_metrics
 from bater.evaluation.metrics import attack_metrics, metrics, score_table
-from bater.evaluation.roc import rate
-from bater.networks.catalogue import NetworkSpec
+from bater.fitting.tables import FeatureTables, mark_adversarial
 from bater.report.results import Results
+from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.calibration import Calibration
+from bater.runtime.description import Description, NetworkSpec
+from bater.runtime.rates import rate
 from bater.settings import FeatureSettings, SampleSettings
 from bater.settings.served import Preprocessing
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
-from bater.detectors.regression import LogisticHead, Regression
 from bater.report.layers import heaviest_feature, layers_figure, shown_layers
+from bater.runtime.alarms import LogisticHead, Regression
 from tests.report.runs import LAYER
 
 

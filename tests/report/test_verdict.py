@@ -8,9 +8,9 @@ from scipy.stats import binomtest
 from bater.cli.main import main
 from bater.core.storage import versioned, write_json
 from bater.evaluation.evasion import effort_metrics
-from bater.evaluation.roc import rate
 from bater.report.informed import gradient_free_p_value
 from bater.report.verdict import QUESTIONS, verdict
+from bater.runtime.rates import rate
 from bater.settings import ADAPTIVE_ATTACKS, AdaptiveSettings
 
 

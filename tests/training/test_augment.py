@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from bater.training.augment import augment
+from bater.training.objectives import augment
 
 
 def naive(image, down, right, mirrored):

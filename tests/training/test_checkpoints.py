@@ -7,7 +7,7 @@ from bater.settings import TrainSettings
 from bater.training import elbo
 from bater.training.checkpoints import Checkpoints
 from bater.training.elbo import train
-from tests.networks.small import SHAPE, Residual, assert_same, image_table, snapshot, wrap
+from tests.models.small import SHAPE, Residual, assert_same, image_table, snapshot, wrap
 
 PARTS = [{"kind": "generator"}, {"kind": "many_step", "steps": 2, "noise": 0.1}]
 SETTINGS = TrainSettings.model_validate(

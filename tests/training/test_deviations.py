@@ -7,7 +7,7 @@ from bater.core.errors import InputError
 from bater.settings import TrainSettings, parse_settings
 from bater.training.deviations import deviation_table, log_deviations
 from bater.training.elbo import train
-from tests.networks.small import SHAPE, image_table, wrap
+from tests.models.small import SHAPE, image_table, wrap
 
 
 def trained(log_std, std_lr, tmp_path):

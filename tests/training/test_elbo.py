@@ -7,10 +7,10 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from bater.core.errors import InputError
-from bater.networks.ensemble import Ensemble
+from bater.models.model import Model
 from bater.settings import TrainSettings
 from bater.training.elbo import train
-from tests.networks.small import SHAPE, Residual, assert_same, image_table, snapshot, wrap
+from tests.models.small import SHAPE, Residual, assert_same, image_table, snapshot, wrap
 
 
 def stripes(count):
@@ -45,7 +45,7 @@ def test_training_learns_a_small_problem(mode, mixed, data):
     network = wrap(Residual(), -5.0, mode)
     curve = train(network, data, settings(epochs=15, mixed_precision=mixed), 0)
     pixels, labels = stripes(60)
-    assert_same(Ensemble.draw(network, 4, 0)(pixels / 255).argmax(1), labels)
+    assert_same(Model.draw(network, 4, 0)(pixels / 255).argmax(1), labels)
     assert curve["nll"].iloc[-5:].mean() < curve["nll"].iloc[0] / 2
     assert curve["epoch"].iloc[-1] == 15
     assert not network.training
@@ -93,7 +93,7 @@ def test_unchanged_mode_trains_the_deviations_and_nothing_else(data):
     network = wrap(copy.deepcopy(users), -3.0, "unchanged")
     train(network, data, settings(), 0, prior_at_start=True)
     assert_same(snapshot(network.classifier.body), snapshot(users))
-    assert_same(Ensemble.draw(network, 2, 0)(images), users(images).log_softmax(1))
+    assert_same(Model.draw(network, 2, 0)(images), users(images).log_softmax(1))
     assert all((log_std != -3).any() for log_std in network.log_stds)
 
 

@@ -7,11 +7,11 @@ from scipy.special import softmax
 from scipy.stats import entropy, kstest, norm, uniform
 from torch import nn
 
-from bater.networks.ensemble import Ensemble
+from bater.models.model import Model
 from bater.settings import TrainSettings
 from bater.training.elbo import batch_loss, train
 from bater.training.threat_models.kinds import build_threat_model
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from tests.models.small import SHAPE, Residual, image_table, wrap
 
 SIZE = math.prod(SHAPE)
 
@@ -74,7 +74,7 @@ def test_training_through_an_attack_drops_the_features_that_it_can_flip(kind, su
     settings["channel"] = {} if kind == "identity" else {"kind": kind, "eps": 0.2, "steps": 3}
     train(network, image_table(tmp_path / "train", pixels, labels), TrainSettings.model_validate(settings), 0)
     attacked = pixels / 255 - 0.2 * (2 * labels - 1).view(-1, 1, 1, 1)
-    assert bool((Ensemble.draw(network, 1, 0)(attacked).argmax(1) == labels).all()) == survives
+    assert bool((Model.draw(network, 1, 0)(attacked).argmax(1) == labels).all()) == survives
 
 
 @pytest.fixture

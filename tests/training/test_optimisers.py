@@ -7,7 +7,7 @@ from torch import nn
 from bater.settings import TrainSettings
 from bater.training.elbo import train
 from bater.training.optimisers import Muon, build_optimiser, orthogonalised
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from tests.models.small import SHAPE, Residual, image_table, wrap
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])

@@ -10,7 +10,7 @@ from bater.training.collapse import require_no_collapse
 from bater.training.selection import ATTACKED_SERIES, CLEAN_SERIES, Selection, held_back
 from stages import paths
 from stages.train import train as train_stage
-from tests.networks.small import SHAPE, Residual, image_table, wrap
+from tests.models.small import SHAPE, Residual, image_table, wrap
 
 ATTACK = {"kind": "noisy_step", "eps": 0.1}
 

@@ -14,13 +14,14 @@ from torch import nn
 from torchvision import transforms
 
 from bater.core.errors import InputError
-from bater.data.preprocess import prepare_image
-from bater.networks.catalogue import NetworkSpec, build_body
-from bater.networks.classifier import load_classifier
-from bater.networks.factory import call_factory
-from bater.networks.taps import resolve_layers
+from bater.models.catalogue import build_body
+from bater.models.classifier import load_classifier
+from bater.models.factory import call_factory
+from bater.models.layers import resolve_layers
+from bater.models.loaders import load_served
+from bater.runtime.description import NetworkSpec
+from bater.runtime.preprocess import prepare_image
 from bater.settings import ModelSettings, ServedSettings
-from bater.training.served import load_served
 
 SIZES = [(90, 131), (301, 207), (50, 50), (64, 77)]
 PHOTOS = [Image.fromarray(np.random.default_rng(1).integers(0, 256, (*s, 3), dtype=np.uint8)) for s in SIZES]

@@ -7,10 +7,10 @@ from torchvision.models import get_model, squeezenet1_1
 from torchvision.transforms.functional import normalize
 
 from bater.core.errors import InputError
-from bater.networks.catalogue import usual_normalisation
+from bater.models.catalogue import usual_normalisation
 from bater.settings import ModelSettings
 from bater.training.start import build_classifier, initial_network
-from tests.networks.small import CLASSES, SHAPE, Residual, assert_same, snapshot
+from tests.models.small import CLASSES, SHAPE, Residual, assert_same, snapshot
 
 
 def start(body, weights=None, shape=SHAPE, **options):

@@ -6,11 +6,11 @@ from torch.testing import assert_close
 
 from bater.attacks.ball import Ball
 from bater.attacks.pgd import ascend
-from bater.defences.build import learn
-from bater.networks.margins import log_odds
+from bater.models.margins import log_odds
 from bater.settings.training import ThreatModelSettings
+from bater.studies.defences.build import learn
 from bater.training.threat_models.kinds import build_threat_model
-from tests.networks.small import SHAPE, wrap
+from tests.models.small import SHAPE, wrap
 
 SIZE = torch.Size(SHAPE).numel()
 ORDERS = {"linf": torch.inf, "l2": 2}

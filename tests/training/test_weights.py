@@ -13,14 +13,15 @@ from torchvision import models
 from torchvision.transforms.functional import normalize
 
 from bater.core.errors import InputError
-from bater.networks.catalogue import NetworkSpec, build_body, usual_normalisation
-from bater.networks.classifier import load_classifier
-from bater.networks.probe import probe_network
+from bater.models.catalogue import build_body, usual_normalisation
+from bater.models.classifier import load_classifier
+from bater.models.loaders import load_served
+from bater.models.probe import probe_network
+from bater.runtime.description import NetworkSpec
 from bater.settings import ModelSettings, ServedSettings
-from bater.training.served import load_served
 from bater.training.start import starting_network
-from tests.networks.small import CLASSES, assert_same, snapshot
-from tests.networks.users import Small
+from tests.models.small import CLASSES, assert_same, snapshot
+from tests.models.users import Small
 from tests.training.test_served import publish
 
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

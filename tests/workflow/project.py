@@ -16,9 +16,9 @@ import networkx
 from dvc.repo import Repo
 from dvc.utils.serialize import dump_yaml, load_yaml
 
-from bater.project import presets
-from bater.project.params import text_for
 from bater.settings import parse_settings
+from bater.workflow import presets
+from bater.workflow.params import text_for
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 from dvc.utils.flatten import flatten
 
-from bater.project import presets
-from bater.project.documents import read_plain
+from bater.workflow import presets
+from bater.workflow.documents import read_plain
 from tests.workflow.project import ROOT, Project
 
 differences = runpy.run_path(ROOT / ".ci/check_metrics.py")["differences"]

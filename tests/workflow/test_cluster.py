@@ -15,7 +15,7 @@ from bater.attacks import runner
 from bater.cli.main import main
 from bater.core import cluster
 from bater.core.errors import InputError
-from bater.networks.factory import call_factory
+from bater.models.factory import call_factory
 from tests.workflow.project import TINY, Project, call
 
 pytestmark = pytest.mark.workflow

@@ -13,11 +13,11 @@ from safetensors.torch import save_model
 
 import bater
 import stages.fit
-from bater.attacks.adaptive import refit
 from bater.audit.detector.goal import target_images
 from bater.audit.detector.refit import FittingRows
 from bater.cli.main import main
 from bater.data.store import FIT, ImageTable
+from bater.fitting import added_rows as refit
 from bater.report.wording import percent
 from tests.workflow.project import TINY, Project, call
 

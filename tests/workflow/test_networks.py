@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import save_model
 
 from bater.core.errors import InputError
-from bater.deploy.opening import open_detector
-from bater.features.store import SampleTable
-from bater.project.placement import place
-from bater.project.preprocessing import Stated
-from bater.project.served import Request, choose_for_served
+from bater.detectors.opening import open_detector
+from bater.fitting.samples import SampleTable
+from bater.workflow.placement import place
+from bater.workflow.preprocessing import Stated
+from bater.workflow.served import Request, choose_for_served
 from benchmarks.architectures import ARCHITECTURES, outcome, scan_after_check, settings_for, write_images
 from stages import paths
 from stages.check import check
@@ -188,7 +188,7 @@ def test_weights_for_other_classes_are_refused():
     ],
 )
 def test_a_targeted_attack_on_too_few_classes_is_refused(use, classes, data, monkeypatch):
-    monkeypatch.setattr("bater.project.checks.require_torchattacks", lambda: None)
+    monkeypatch.setattr("bater.workflow.checks.require_torchattacks", lambda: None)
     save_model(FACTORIES["Small"](min(3, classes)), "weights.safetensors")
     with pytest.raises(InputError, match="apgd_targeted needs four classes"):
         checked("Small", use, WEIGHTS | {"data": data, "adaptive": {"outside": ["apgd_targeted"]}}, classes)

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 
 import bater
 from bater.cli.main import main
-from bater.project import presets
+from bater.workflow import presets
 from tests.hub import mock_hub
 from tests.workflow.project import ENVIRONMENT, Project, call
 

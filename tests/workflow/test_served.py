@@ -19,10 +19,8 @@ import bater
 from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.data.store import ImageTable
-from bater.features.agreement import SecondLogits, TransformedPasses
-from bater.features.summaries import Textures
-from bater.features.wavelets import WaveletEnergies
-from bater.project import presets
+from bater.signals.textures import Textures
+from bater.workflow import presets
 from stages.check import check
 from tests.hub import mock_hub
 from tests.workflow.project import ENVIRONMENT, Project

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from bater.attacks.ball import Ball
-from bater.attacks.rounding import as_stored
+from bater.attacks.ball import Ball, as_stored
 from bater.attacks.runner import AttackRunner
 from bater.core.progress import progress_bar
 from bater.data.originals import served_pixels
 from bater.data.store import EVALUATION, ImageTable
-from bater.detectors.defended import DefendedClassifier, Verdicts
+from bater.detectors.defended import DefendedClassifier
+from bater.runtime.verdicts import Verdicts
 from bater.settings import AttackSettings
 
 # Called with the number of steps that are done.

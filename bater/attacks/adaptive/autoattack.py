@@ -10,11 +10,10 @@ import torch
 from torch import nn
 from torch.nn.functional import softsign
 
+from bater.attacks.adaptive.attack import Judgement, score_unit
 from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
-from bater.attacks.adaptive.judgement import Judgement, score_unit
 from bater.attacks.adaptive.search import SAFETY
-from bater.attacks.ball import Ball
-from bater.attacks.rounding import through_8_bits
+from bater.attacks.ball import Ball, through_8_bits
 from bater.core.errors import InputError
 from bater.detectors.defended import DefendedClassifier
 from bater.settings import AUTOATTACK, AdaptiveSettings

@@ -1,26 +1,29 @@
-"""Every likely wrong class as a target in turn (Gowal et al., arXiv 1910.09338), by successive halving.
-
-It attacks the survivors: the images that no other adaptive attack got past the detector.
-"""
+"""The last attack, on the images that the others left. It tries every likely wrong class as a target in turn
+(Gowal et al., arXiv 1910.09338), by successive halving, and checks for masked gradients."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import torch
+from torch.nn.functional import cosine_similarity
 
-from bater.attacks.adaptive.attack import Attacker, Goal
-from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
-from bater.attacks.adaptive.judgement import Judgement, score_unit
-from bater.attacks.adaptive.masking import gradient_agreement
+from bater.attacks.adaptive.attack import Attacker, Goal, Judgement, score_unit
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep, attempts
 from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.adaptive.search import BestIterates, attacker_of, run_once, start_search
 from bater.attacks.ball import Ball
-from bater.attacks.gradients import per_image
+from bater.attacks.gradients import gradient, per_image
 from bater.attacks.pgd import AdamSteps
+from bater.attacks.runner import AttackRunner
 from bater.data.store import ImageTable
 from bater.detectors.defended import DefendedClassifier
-from bater.settings import MULTI_TARGETED, AdaptiveSettings
+from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings, AttackSettings
 
+_DIRECTIONS = 16
+_LEVEL = 1 / 255
 # The second round takes this many of the best targets, each for this multiple of the first round's steps.
 _PROMISING, _LONGER = 3, 2
 # The shares of the waiting images that each long run takes, the nearest to evading first. A few images cost
@@ -30,6 +33,38 @@ _LONG_RUNS, _FEWEST_IMAGES = (1, 1 / 2, 1 / 4), 10
 _MOMENTUM, _FIRST_STEP = 0.95, 0.2
 # Added to the margin of an image that is still classified correctly, which ranks it behind all others.
 _STILL_CORRECT = 1e4
+
+
+@torch.no_grad()
+def gradient_agreement(
+    detector: DefendedClassifier, images: torch.Tensor, labels: torch.Tensor
+) -> torch.Tensor:
+    """For each image, the cosine between predicted and real changes under random steps of one grey level.
+
+    It is the lower of the label's margin's and the score's. It is near 1 where the gradients are true, and
+    near 0 where they are missing, shattered or made up.
+    """
+
+    def random_step() -> torch.Tensor:
+        return _LEVEL * (2 * torch.randint_like(images, 2) - 1)
+
+    def outputs(points: torch.Tensor) -> torch.Tensor:
+        seen = Judgement(points, *detector.judge(points))
+        return torch.stack([seen.margin(labels), seen.score])
+
+    # An attack ends on a kink or a bound, where even a true gradient holds on one side only.
+    centre = (images + random_step()).clamp(_LEVEL, 1 - _LEVEL)
+    with torch.enable_grad():
+        tracked = centre.clone().requires_grad_()
+        slopes = torch.stack([gradient(each, tracked, retain_graph=True) for each in outputs(tracked)])
+    predicted, real = [], []
+    for _ in range(_DIRECTIONS):
+        up, down = ((centre + sign * step).clamp(0, 1) for step in [random_step()] for sign in (1, -1))
+        predicted.append((slopes * (up - down)).flatten(2).sum(2))
+        real.append(outputs(up) - outputs(down))
+    return (
+        cosine_similarity(torch.stack(predicted), torch.stack(real), dim=0, eps=1e-20).nan_to_num(0).amin(0)
+    )
 
 
 @dataclass(frozen=True)
@@ -135,3 +170,31 @@ def multi_targeted_attack(
         return Found(best.images, best.steps, columns)
 
     return EvasionAttack(MULTI_TARGETED, run, budget)
+
+
+def survivors_table(
+    earlier: Mapping[str, Path],
+    settings: AdaptiveSettings,
+    shared: AttackSettings,
+    detector: DefendedClassifier,
+    clean: ImageTable,
+    seed: int,
+    out: Path,
+) -> None:
+    """Write to `out` the multi-targeted attack's attempts. `earlier` has each adaptive attack's table.
+
+    What only a gradient-free attack got past is tried again, so that the two kinds are compared fairly.
+    """
+    tables, sources = {name: ImageTable(path) for name, path in earlier.items()}, clean.column("source")
+    first = next(iter(tables.values()))
+    chosen = np.isin(sources, first.column("source"))
+    for name, table in tables.items():
+        if name not in WITHOUT_GRADIENTS:
+            chosen &= ~np.isin(sources, table.column("source")[table.column("evaded")])
+    if chosen.any():
+        batches = attempts(
+            multi_targeted_attack(settings, detector, clean), shared, detector, clean, chosen, seed
+        )
+    else:
+        batches = iter([first.file.schema_arrow.empty_table()])
+    AttackRunner(clean, shared, seed, detector.device).write(out, batches)

@@ -1,20 +1,19 @@
 """The loop that every adaptive attack runs in."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
-from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
-from bater.attacks.adaptive.guides import Guides
-from bater.attacks.adaptive.judgement import Judgement, score_unit
-from bater.attacks.adaptive.served import as_attacked
+from bater.attacks.adaptive.attack import Attack, Attacker, Goal, Guides, Judgement, as_attacked, score_unit
+from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep, evasion_table
+from bater.attacks.adaptive.methods import attack_named
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import per_image
 from bater.data.store import ImageTable
-from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
-from bater.settings import AdaptiveSettings
+from bater.runtime.calibration import Calibration
+from bater.settings import AdaptiveSettings, AttackSettings
 
 # In another batch an image's sums are rounded otherwise, which must not undo an evasion.
 SAFETY = 1e-3
@@ -111,3 +110,23 @@ def run_once(attack: Attack, rows: torch.Tensor, steps: range, offer: Offer, on_
         if not len(rows):
             break
     return rows
+
+
+def adaptive_attack(
+    name: str, settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
+) -> EvasionAttack:
+    return searching_attack(name, attack_named(name), settings, detector, clean)
+
+
+def adaptive_table(
+    name: str,
+    settings: AdaptiveSettings,
+    shared: AttackSettings,
+    detector: DefendedClassifier,
+    clean: ImageTable,
+    seed: int,
+    out: Path,
+) -> None:
+    """Write to `out` the attack's best attempt at each of `settings.images` evaluation images."""
+    attack = adaptive_attack(name, settings, detector, clean)
+    evasion_table(attack, settings.images, shared, detector, clean, seed, out)

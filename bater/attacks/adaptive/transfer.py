@@ -5,14 +5,13 @@ from functools import partial
 import torch
 from torch import nn
 
-from bater.attacks.adaptive.attack import Goal
+from bater.attacks.adaptive.attack import Goal, Judgement
 from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep
-from bater.attacks.adaptive.judgement import Judgement
 from bater.attacks.adaptive.search import BestIterates
 from bater.attacks.ball import Ball
 from bater.attacks.pgd import ascend
 from bater.detectors.defended import DefendedClassifier
-from bater.networks.margins import log_odds
+from bater.models.margins import log_odds
 from bater.settings import TRANSFER, AdaptiveSettings
 
 

@@ -8,9 +8,9 @@ from bater.attacks.runner import AttackRunner
 from bater.attacks.standard.attack import Attack
 from bater.attacks.standard.methods import make_attack
 from bater.core.progress import counted
-from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
+from bater.models.tensors import to_unit_range
 from bater.settings import AttackSettings
 
 _STARTING_IMAGES = 256

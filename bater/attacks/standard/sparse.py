@@ -7,7 +7,7 @@ import torch
 from bater.attacks.standard.methods.foolbox import FoolboxAttack
 from bater.attacks.standard.run import write_attacked
 from bater.data.store import EVALUATION, ImageTable
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
 from bater.settings import AttackSettings, ExtraAttackSettings
 
 # The summed length of the L1 attack's steps in units of eps, as Foolbox's own ten steps have it.

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from bater.attacks.rounding import to_8_bits
+from bater.attacks.ball import to_8_bits
 
 _DRAWS = 16
 _FACTORS = [1.04**step for step in range(29)]  # from 1 to 3

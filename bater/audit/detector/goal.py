@@ -7,7 +7,7 @@ from scipy.special import softmax
 from bater.audit.detector.refit import Refit
 from bater.core.errors import InputError, did_you_mean, listing
 from bater.data.store import CALIBRATION, EVALUATION
-from bater.detectors.features import FeatureTables
+from bater.fitting.tables import FeatureTables
 from bater.settings.experiments import EVERY_ATTACK
 
 DROP_IN_POINTS = 10
@@ -66,7 +66,7 @@ class Goal:
 
     def gradient(self, refit: Refit) -> np.ndarray:
         """The gradient of `distance` in each logistic head's bias and weights, heads x (1 + features)."""
-        features, heads = refit.regression.features, refit.regression.rules
+        features, heads = refit.regression.features, refit.heads
         values = np.vstack(
             [rows[features].to_numpy(float) for rows in (self.images, self.calibration_images)]
         )

@@ -8,9 +8,8 @@ from bater.audit.detector.refit import FittingRows, Refit
 from bater.audit.exact import Contrast
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.local import STEPS
-from bater.detectors.heads import CLEAN, Rows, inverse_root
-from bater.detectors.method import is_of_channel
-from bater.detectors.regression import LogisticHead
+from bater.fitting.heads import CLEAN, Rows, inverse_root
+from bater.runtime.alarms import LogisticHead
 
 _FLAT_PRECISION = 1e-4
 
@@ -22,12 +21,13 @@ def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> 
     """
     features, kinds = refit.regression.features, rows.split.kinds
     values = np.vstack([part[features].to_numpy(float) for part in rows.parts.values()])
-    of_channel = np.array([is_of_channel(name) for name in features])
-    all_rows = Rows(values, kinds, rows.split.sources, of_channel, rows.split.method.invariance)
+    columns = {column.name: column for column in rows.tables.columns}
+    of_channel = np.array([columns[name].of_channel for name in features])
+    all_rows = Rows(values, kinds, rows.split.sources, of_channel, rows.split.recipe.invariance)
     per_attack = rows.settings.rules == "per_attack"
     fitted_on = [[attack] for attack in refit.attacks] if per_attack else [refit.attacks]
     predicted = np.zeros((2, len(rows)))
-    for head, attacks, slope in zip(refit.regression.rules, fitted_on, gradient, strict=False):
+    for head, attacks, slope in zip(refit.heads, fitted_on, gradient, strict=False):
         seen = np.isin(kinds, [CLEAN, *attacks])
         predicted[:, seen] += _through_head(head, slope, all_rows[seen], refit.weights[seen])
     return predicted

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bater.core.errors import InputError
-from bater.detectors.calibration import Calibration
-from bater.detectors.features import FeatureTables
-from bater.detectors.fitting import FittingSplit, fit_regression
-from bater.detectors.heads import CLEAN
-from bater.detectors.regression import Regression
+from bater.fitting.heads import CLEAN
+from bater.fitting.selection import FittingSplit, fit_regression
+from bater.fitting.tables import FeatureTables
+from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.calibration import Calibration
 from bater.settings import DetectorSettings
 
 # The tolerance for a reproduced score, in standard deviations. Another CPU's rounding stays far below it.
@@ -25,6 +25,12 @@ class Refit:
     regression: Regression
     calibration: Calibration
     attacks: list[str]
+
+    @property
+    def heads(self) -> list[LogisticHead]:
+        """The heads of the detector's only alarm."""
+        (alarm,) = self.regression.alarms.values()
+        return alarm.heads
 
 
 class FittingRows:
@@ -61,14 +67,17 @@ class FittingRows:
             kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.split.kinds == kind])]
             for kind, rows in self.parts.items()
         }
-        split = FittingSplit(replace(self.tables, clean=parts.pop(CLEAN), attacked=parts), self.settings)
-        regression = fit_regression(split)
-        return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), split.attacks)
+        tables = replace(self.tables, clean=parts.pop(CLEAN), attacked=parts)
+        regression, attacks = (
+            fit_regression(tables, self.settings),
+            [name for name in parts if len(parts[name])],
+        )
+        return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), attacks)
 
     def reproduce(self, saved: Regression) -> Refit:
         """Refit on the unchanged rows, and raise `InputError` unless that reproduces the saved detector."""
         refit = self.refit(np.ones(len(self), int))
-        if refit.regression.features == saved.features and len(refit.regression.rules) == len(saved.rules):
+        if refit.regression.features == saved.features:
             ours, theirs = (each.score_rows(self.tables.clean) for each in (refit.regression, saved))
             if np.abs(ours - theirs).max() <= _SAME_SCORES * theirs.std():
                 return refit

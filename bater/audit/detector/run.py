@@ -1,17 +1,76 @@
-"""One audit of the detector, from its stored tables to one row of results."""
+"""One audit of the detector: a search among its fitting rows, and one row of results."""
 
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bater.audit.detector.goal import Goal, target_images
+from bater.audit.detector.guide import predicted_changes
 from bater.audit.detector.refit import FittingRows, Refit
-from bater.audit.detector.search import search
 from bater.audit.limits import Limits, deleted_rows, repeated_rows
+from bater.audit.optimisers import gainful_moves
 from bater.core.errors import InputError
+from bater.core.progress import progress_bar
 from bater.data.store import EVALUATION
-from bater.detectors.features import FeatureTables
-from bater.detectors.regression import Regression
+from bater.fitting.heads import CLEAN, FOLDS
+from bater.fitting.tables import FeatureTables
+from bater.runtime.alarms import Regression
 from bater.settings import AuditSettings, DetectorSettings
+
+_MOST_REFITS_PER_STEP = 3
+
+
+def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit:
+    """The refit with the fewest changes found that meets the goal, or else the one that came nearest."""
+    met = [start]
+    with progress_bar("audit", limits.budget, "change") as bar:
+        while not goal.is_met(met[-1]) and len(met) <= limits.budget:
+            if (following := _step(rows, goal, limits, met[-1])) is None:
+                break
+            met.append(following)
+            bar.update()
+    if goal.is_met(met[-1]):
+        return _pruned(rows, goal, met[-1])
+    return min(met, key=lambda refit: (goal.flagged(refit), goal.distance(refit)))
+
+
+def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit | None:
+    """The refit of the first proposed move that gains, or else of the least bad one.
+
+    A loss is accepted because each refit tunes its hyperparameters anew, so the distance may jump.
+    """
+    tried, distance = [], goal.distance(refit)
+    for weights in islice(_proposals(rows, goal, limits, refit), _MOST_REFITS_PER_STEP):
+        tried.append(rows.refit(weights))
+        if goal.is_met(tried[-1]) or goal.distance(tried[-1]) < distance:
+            return tried[-1]
+    return min(tried, key=goal.distance, default=None)
+
+
+def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Iterator[np.ndarray]:
+    """Yield the weights after each move, the most promising first. None undoes a change, to avoid cycles."""
+    if not refit.attacks:  # no regression is left to poison
+        return
+    weights, clean = refit.weights, rows.split.kinds == CLEAN
+    # Cross-validation needs a clean image for each fold.
+    spare = ~clean | (np.count_nonzero(weights[clean]) > FOLDS)
+    predicted = predicted_changes(rows, refit, goal.gradient(refit))
+    yield from gainful_moves(
+        np.where([(weights == 1) & spare, weights > 0], predicted, np.inf), limits, weights
+    )
+
+
+def _pruned(rows: FittingRows, goal: Goal, refit: Refit) -> Refit:
+    """Take back each change in turn, and leave it out if the goal is still met."""
+    for row in np.flatnonzero(refit.weights != 1):
+        weights = refit.weights.copy()
+        weights[row] -= np.sign(weights[row] - 1)
+        if goal.is_met(without := rows.refit(weights)):
+            refit = without
+    return refit
 
 
 def audit_detector(

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bater.audit.table.cells import Cells, OptionError, position, require_few_rows, shown
-from bater.audit.table.delimited import read_delimited
 from bater.audit.table.excel import read_excel
+from bater.audit.table.records import read_delimited
 from bater.audit.table.stata import read_stata
 from bater.core.errors import InputError
 

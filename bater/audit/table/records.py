@@ -1,16 +1,23 @@
-"""From the rows of a CSV file or a sheet to cells. The header is the first row with the wanted names."""
+"""From a CSV file as people save it, or from the rows of a sheet, to cells."""
 
-from collections.abc import Iterable, Sequence
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
+from itertools import islice
 
 import numpy as np
 
-from bater.audit.table.cells import Cells, folded, position, require_few_rows
+from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
 from bater.audit.table.totals import summary_label, summary_notes
+from bater.core.errors import InputError
 
 MOST_TITLE_LINES = 100
 
 # A row's place in the file, and its fields.
 Record = tuple[int, list[str]]
+_SEPARATORS = ",;\t|"
 
 
 def header_likeness(record: Record, names: Sequence[str]) -> tuple[int, int, int]:
@@ -34,3 +41,62 @@ def cells_under(header: Record, records: Iterable[Record], names: Sequence[str],
     above = (f"The header is {unit} {header[0]}. Nothing above it is read.",) if header[0] > 1 else ()
     notes = above + summary_notes(labels, lines, unit)
     return Cells(dict(zip(names, values.T, strict=True)), np.array(lines), unit, notes=notes)
+
+
+def read_delimited(text: str, names: Sequence[str]) -> Cells:
+    separator, header = _find_header(text, names)
+    return replace(cells_under(header, _body(text, separator, header), names, "line"), separator=separator)
+
+
+def _body(text: str, separator: str, header: Record) -> Iterator[Record]:
+    """Yield the records below the header, each checked to be as wide."""
+    header_line, titles = header
+    width = max(place for place, name in enumerate(titles, 1) if name.strip())
+    for line, fields in _records(text, separator):
+        if line <= header_line:
+            continue
+        if len(fields) < width or any(map(str.strip, fields[len(titles) :])):
+            raise InputError(_other_width(line, fields, len(titles), separator))
+        yield line, fields
+
+
+def _records(text: str, separator: str) -> Iterator[Record]:
+    """Yield each record that is not blank, with the line that it starts on. A quoted cell may span lines."""
+    reader = csv.reader(StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for fields in reader:
+            if any(map(str.strip, fields)):
+                yield line, fields
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} is not valid CSV ({error}). Look for a stray quote there. "
+            "Columns must be split by commas, semicolons, tabs or bars, and not by spaces."
+        ) from None
+
+
+def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
+    """The separator and the header: the first line with the most of the wanted names.
+
+    A line that lacks some is returned too, so that the error message can say which.
+    """
+    top = "".join(islice(StringIO(text, newline=""), MOST_TITLE_LINES))
+    candidates = []
+    for separator in _SEPARATORS:
+        with suppress(InputError):  # quotes do not parse with the wrong separator
+            for record in _records(top, separator):
+                candidates.append((separator, record))
+    if not candidates:
+        next(_records(text, _SEPARATORS[0]), None)  # names a broken first line
+        raise InputError(f"The file is empty, or has no header in its first {MOST_TITLE_LINES} lines.")
+    return max(candidates, key=lambda candidate: header_likeness(candidate[1], names))
+
+
+def _other_width(line: int, fields: list[str], width: int, separator: str) -> str:
+    if len(fields) < width:
+        advice = "Complete it, or remove it if it is a note."
+    else:
+        advice = f"A cell that holds {separator!r}, such as a decimal comma, must be in quotes."
+    start = shown(separator.join(fields))
+    return f"The header has {width} cells, but line {line} has {len(fields)}: {start}. {advice}"

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from bater.core.errors import InputError
-from bater.data.decode import Picture
 from bater.data.readers.source import Part, Reader, Source, common_folder, numbered
+from bater.runtime.decode import Picture
 
 META_FILE = "batches.meta"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bater.core.errors import InputError, listing
 from bater.data.files import entries, is_text, walk
-from bater.data.formats import SUFFIXES
 from bater.data.readers.source import Part, Source
 from bater.data.readers.split_names import are_splits, is_held_out, is_split_name, split_in
+from bater.runtime.formats import SUFFIXES
 
 _NAME_THE_CLASSES = "list them in data.classes (`bater init --preset NAME` writes a params.yaml to edit)"
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bater.core.errors import InputError, listing
-from bater.data.decode import Picture
 from bater.data.readers.source import Part, Reader, Source, numbered, numbered_classes
 from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
+from bater.runtime.decode import Picture
 
 _IMAGE_NAMES = ("image", "img")
 _PATH_NAMES = (*_IMAGE_NAMES, "path", "image_path", "file", "file_name", "filename", "url", "image_url")

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from bater.core.errors import InputError, listing
-from bater.data.decode import MAX_PIXELS, Picture
 from bater.data.readers.source import (
     Part,
     Reader,
@@ -21,6 +20,7 @@ from bater.data.readers.source import (
     numbered_classes,
 )
 from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
+from bater.runtime.decode import MAX_PIXELS, Picture
 
 _NAME = re.compile(r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
 _UNSIGNED_BYTES = b"\x00\x00\x08"

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from bater.core.errors import InputError, listing
-from bater.data.decode import MAX_PIXELS, Picture
 from bater.data.readers.source import Part, Reader, Source, numbered, numbered_classes
 from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
+from bater.runtime.decode import MAX_PIXELS, Picture
 
 _IMAGE_WORDS = {"x", "image", "images", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}

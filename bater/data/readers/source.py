@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from bater.core.errors import InputError, listing
-from bater.data.decode import Picture
+from bater.runtime.decode import Picture
 
 
 @dataclass(frozen=True)

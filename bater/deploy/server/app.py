@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.server.access import RequireAccess, require_token
-from bater.deploy.server.middleware import Measure
+from bater.deploy.server.metrics import Measure
 from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json, json_length
 from bater.deploy.server.service import Service
 from bater.deploy.server.uploads import read_uploads

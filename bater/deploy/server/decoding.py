@@ -7,12 +7,11 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
 
 from bater.core.errors import InputError
-from bater.data.formats import open_image
-from bater.data.preprocess import resized_size
 from bater.deploy.inputs import Found
-from bater.deploy.server.worker import run_in_worker
 from bater.deploy.stream import Batch, decode_batch
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
+from bater.runtime.formats import open_image
+from bater.runtime.preprocess import resized_size
 
 _SMALL, _LARGE = 1 << 21, 1 << 24
 

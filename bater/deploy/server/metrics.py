@@ -1,15 +1,19 @@
-"""The server's Prometheus metrics. No label's value comes from a request, so their number is bounded."""
+"""The server's Prometheus metrics, and the middleware that counts and times requests."""
 
+import time
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bater.deploy.monitor import Monitor
 from bater.deploy.server.limits import Admission
 
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_CLIENT_GONE = 499  # nginx's code for it
 
 
 class Metrics:
@@ -43,3 +47,27 @@ class _MonitorCollector(Collector):
         yield CounterMetricFamily("bater_drift_warnings", "Drift warnings.", monitor.drift_warnings)
         yield GaugeMetricFamily("bater_drifting", "1 while the drift warning is on.", int(monitor.drifting))
         yield GaugeMetricFamily("bater_drift_level", "A drift warning starts at 1.", monitor.drift_level)
+
+
+class Measure:
+    """Counts and times requests by the name of their route, and lets a dropped connection end quietly."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, start = 500, time.perf_counter()
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_and_note)
+        except ClientDisconnect:
+            status = _CLIENT_GONE
+        finally:
+            route = getattr(scope.get("endpoint"), "__name__", "other")
+            self._metrics.requests.labels(route, status).inc()
+            self._metrics.seconds.labels(route).observe(time.perf_counter() - start)

@@ -15,11 +15,10 @@ from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
 from bater.deploy.server.batching import Batcher, Rows
 from bater.deploy.server.decoding import Decoder
-from bater.deploy.server.limits import Admission
+from bater.deploy.server.limits import Admission, Options
 from bater.deploy.server.metrics import Metrics
-from bater.deploy.server.options import Options
 from bater.deploy.stream import NEAR_DUPLICATE, Batch, monitored, results_table
-from bater.detectors.deployed import Detector
+from bater.detectors.detector import Detector
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
 _SECONDS_BETWEEN_LOGS = 60

@@ -1,4 +1,4 @@
-"""What every threat model p(received | clean, weights) provides."""
+"""What a threat model must provide, and the base of those that follow a gradient."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,6 +6,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import nn
+
+from bater.attacks.ball import Ball
+from bater.attacks.gradients import Objective
+from bater.models.margins import log_odds
+from bater.settings.training import ThreatModelSettings
 
 # Images -> logits, under one draw of the weights.
 Predictor = Callable[[torch.Tensor], torch.Tensor]
@@ -60,3 +65,22 @@ class NoisyThreatModel(ThreatModel):
 
     def components(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> list[Component]:
         return [Component(1.0, self.centres(predictor, images, labels, 1.0), self.noise)]
+
+
+class GradientThreatModel(NoisyThreatModel):
+    """A threat model that ascends `loss` within `ball`, and then adds Gaussian noise."""
+
+    def __init__(self, settings: ThreatModelSettings) -> None:
+        super().__init__(settings.noise)
+        self.settings = settings
+
+    def loss(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> Objective:
+        """The log odds against the label, or without `sees_label` against the clean image's prediction."""
+        if not self.settings.sees_label:
+            with torch.no_grad():
+                labels = predictor(images).argmax(1)
+        return lambda point: -log_odds(predictor(point).float(), labels)
+
+    def ball(self, images: torch.Tensor, strength: float) -> Ball:
+        """The images that the attack may reach, with its budget scaled by `strength`."""
+        return Ball(images, strength * self.settings.eps, norm=self.settings.norm)

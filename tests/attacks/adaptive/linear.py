@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 
-from bater.attacks.adaptive.attack import Attacker, Goal
-from bater.attacks.adaptive.guides import Guides
-from bater.detectors.calibration import Calibration
+from bater.attacks.adaptive.attack import Attacker, Goal, Guides
+from bater.runtime.calibration import Calibration
 from bater.settings import AdaptiveSettings
 
 SHAPE = (1, 4, 4)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from bater.attacks.adaptive.guides import Guides
+from bater.attacks.adaptive.attack import Guides
 from bater.attacks.adaptive.methods import attack_names
-from bater.attacks.adaptive.run import adaptive_table
+from bater.attacks.adaptive.search import adaptive_table
 from bater.data.store import CALIBRATION, EVALUATION, FIT, ImageTable
 from bater.evaluation.evasion import read_attempts
 from bater.settings import ADAPTIVE_ATTACKS, AdaptiveSettings, AttackSettings

@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from bater.attacks.adaptive.attack import Goal
-from bater.attacks.adaptive.guides import Guides
-from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.attack import Goal, Guides, Judgement
 from bater.attacks.adaptive.methods.joint import Joint
 from bater.attacks.adaptive.methods.matching import Matching
 from bater.attacks.adaptive.methods.orthogonal import Orthogonal

@@ -5,21 +5,17 @@ import pandas as pd
 import pytest
 import torch
 
-from bater.attacks.adaptive.attack import Attacker
-from bater.attacks.adaptive.guides import Guides
-from bater.attacks.adaptive.masking import gradient_agreement
+from bater.attacks.adaptive.attack import Attacker, Guides
 from bater.attacks.adaptive.methods.selective import Selective
-from bater.attacks.adaptive.multi_targeted import MultiTargeted
-from bater.attacks.adaptive.run import adaptive_table
-from bater.attacks.adaptive.search import search
-from bater.attacks.adaptive.survivors import survivors_table
+from bater.attacks.adaptive.multi_targeted import MultiTargeted, gradient_agreement, survivors_table
+from bater.attacks.adaptive.search import adaptive_table, search
 from bater.attacks.ball import Ball
-from bater.data.arrays import to_unit_range
 from bater.data.store import EVALUATION, FIT, ImageTable
-from bater.detectors.calibration import Calibration
 from bater.detectors.defended import DefendedClassifier
 from bater.evaluation.evasion import effort_metrics, evasion_metrics, read_attempts
+from bater.models.tensors import to_unit_range
 from bater.report.informed import informed
+from bater.runtime.calibration import Calibration
 from bater.settings import MULTI_TARGETED, AdaptiveSettings, AttackSettings
 from tests.attacks.adaptive.tables import tiny_table
 from tests.detectors.tiny import CLASSES, SHAPE, build_detector, floats, pictures

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from bater.data.preprocess import prepare_image
+from bater.runtime.preprocess import prepare_image
 
 NAMES = ["ant", "bee", "cow"]
 

@@ -4,8 +4,7 @@ import math
 
 import torch
 
-from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.attack import Attack, Attacker, Goal, Judgement
 from bater.attacks.gradients import per_image
 from bater.settings import AdaptiveSettings
 

@@ -3,8 +3,7 @@
 import torch
 from torch.nn.functional import softplus
 
-from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.attack import Attack, Attacker, Goal, Judgement
 from bater.attacks.gradients import gradient
 from bater.attacks.pgd import PATH_LENGTH, steepest_step
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from bater.attacks.adaptive.judgement import Judgement
+from bater.attacks.adaptive.attack import Judgement
 from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.gradients import gradient
 

@@ -2,8 +2,7 @@
 
 import torch
 
-from bater.attacks.adaptive.attack import Attack, Attacker, Goal
-from bater.attacks.adaptive.judgement import Judgement, score_unit
+from bater.attacks.adaptive.attack import Attack, Attacker, Goal, Judgement, score_unit
 from bater.attacks.gradients import gradient
 from bater.attacks.pgd import AdamSteps
 

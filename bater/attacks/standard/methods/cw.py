@@ -5,7 +5,7 @@ import torch
 
 from bater.attacks.standard.attack import Attack, keep_source_if_black
 from bater.attacks.standard.stretch import stretch_to_hold
-from bater.networks.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork
 from bater.settings import AttackSettings
 
 

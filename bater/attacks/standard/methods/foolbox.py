@@ -12,15 +12,13 @@ from foolbox import attacks
 from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.brendel_bethge import BrendelBethgeAttack
 
-from bater.attacks.budget import usable_budget
+from bater.attacks.ball import to_8_bits, usable_budget
 from bater.attacks.preprocessing import behind_preprocessing, resized_like
-from bater.attacks.rounding import to_8_bits
-from bater.attacks.standard.attack import Attack, keep_source_if_black
+from bater.attacks.standard.attack import Attack, AttackTarget, keep_source_if_black
 from bater.attacks.standard.stretch import stretch_to_hold
-from bater.attacks.standard.target import AttackTarget
 from bater.core.errors import InputError, did_you_mean, listing
-from bater.networks.bayesian import BayesianNetwork
-from bater.networks.ensemble import Ensemble
+from bater.models.bayesian import BayesianNetwork
+from bater.models.model import Model
 from bater.settings import AttackSettings, ExtraAttackSettings
 
 # These walk along the decision boundary from a misclassified image, so the boundary must stay where it is.
@@ -150,7 +148,7 @@ class FoolboxAttack(Attack):
         return torch.where(outside.view(-1, 1, 1, 1), inward, nearest)
 
     def _walk(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        drawn = Ensemble.draw(network, self.draws, int(torch.randint(2**31, ())))
+        drawn = Model.draw(network, self.draws, int(torch.randint(2**31, ())))
         fixed = behind_preprocessing(drawn, network.spec.preprocessing)
         model = foolbox.PyTorchModel(fixed, bounds=(0, 1), device=network.device)
         # A batch at a time, since all of them at the size of a large photo would not fit in memory.

@@ -1,7 +1,7 @@
 """The threat models, one a file. The file's name is the value of `kind`, and it defines `build`."""
 
 from bater.core.registry import Registry
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import ThreatModel
 

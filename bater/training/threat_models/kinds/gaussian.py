@@ -1,6 +1,6 @@
 """Gaussian noise on the clean image."""
 
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import NoisyThreatModel
 

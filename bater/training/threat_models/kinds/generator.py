@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from bater.attacks.ball import Ball
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import NoisyThreatModel, Predictor
 

@@ -3,10 +3,9 @@
 import torch
 
 from bater.attacks.pgd import ascend
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
-from bater.training.threat_models.base import Predictor
-from bater.training.threat_models.gradient_based import GradientThreatModel
+from bater.training.threat_models.base import GradientThreatModel, Predictor
 
 
 class ManyStep(GradientThreatModel):

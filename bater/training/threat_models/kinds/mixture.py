@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.base import Component, Predictor, ThreatModel
 from bater.training.threat_models.kinds import build_threat_model

@@ -5,7 +5,7 @@ Plain FGSM training collapses, as the network learns to hide its gradient. The w
 
 import torch
 
-from bater.networks.catalogue import NetworkSpec
+from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings
 from bater.training.threat_models.kinds.one_step import OneStep
 

@@ -1,0 +1,422 @@
+"""`Detector`, the fitted detector that users run, and `load`, which opens a saved one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from bater.core.errors import InputError
+from bater.core.outputs import require_outside_dvc_outputs
+from bater.detectors.defended import DefendedClassifier
+from bater.detectors.explaining import evidence_map, shares_of, without_detail
+from bater.detectors.scoring import Scorer
+from bater.detectors.weights import model_parts, read_models
+from bater.models.devices import resolve_device, survive_forks
+from bater.models.model import CLASSIFIER, Model
+from bater.models.precision import repeatable_kernels
+from bater.models.tensors import read_tensors, row_major, to_unit_range
+from bater.runtime.arrays import Images, check_layout
+from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
+from bater.runtime.description import CUSTOM, Description, NetworkSpec
+from bater.runtime.folder import DetectorFolder, read_whole, write_detector
+from bater.runtime.preprocess import decode_for
+from bater.runtime.readings import batch_of, readings, readings_in
+from bater.runtime.verdicts import Explanation, Verdicts
+from bater.settings import Preprocessing, require_resolvable
+from bater.signals.batch import Batch
+from bater.signals.signal import References
+
+__all__ = ["Detector", "Explanation", "Verdicts", "load", "require_custom"]
+
+_FEWEST_CLEAN = 20
+
+
+class Detector(DefendedClassifier):
+    """An image classifier together with a calibrated detector of adversarial images.
+
+    Get one from `bater.load` or `bater.fit`, not from the constructor. Images are plain pixels, N x C x H x W, where
+    C x H x W is `shape`. Do not normalise them: the network does that itself.
+
+    Attributes:
+        classifier: The classifier alone, as a frozen `torch.nn.Module` that stays in eval mode, for use
+            with libraries such as Foolbox and ART. It maps a float32 tensor in [0, 1] on `device`,
+            N x C x H x W, to log probabilities, N x classes, and does not check its input. It averages the
+            softmax over the saved weight draws. With `model.mode: unchanged` it gives the prediction of
+            the user's own network instead.
+        calibration: The scores of the clean calibration images, which turn a score into a p-value.
+            `calibration.scores` holds them as a NumPy array in rising order, and a score above the float
+            `calibration.threshold` is flagged. `calibration.p_values(scores)` and
+            `calibration.flagged(scores)` take and return NumPy arrays.
+
+    Example:
+        ```python
+        detector = bater.load("models/detector")
+        verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
+        print(verdicts.class_name, verdicts.p_value, verdicts.flagged)
+        ```
+    """
+
+    _recalibrated = False
+
+    def __init__(
+        self,
+        description: Description,
+        models: Mapping[str, Model],
+        references: References,
+        projections: Mapping[str, torch.Tensor],
+        calibration: Calibration,
+    ) -> None:
+        self.description, self.calibration = description, calibration
+        self.models, self.classifier = dict(models), models[CLASSIFIER]
+        self._references, kept = references, (*description.layers, "")
+        self._projections = {
+            name: each for name, each in projections.items() if name.rpartition("/")[0] in kept
+        }
+        self._scorer = self.scorer()
+
+    def scorer(self, traceable: bool = False) -> Scorer:
+        """Build what scores a batch. With `traceable`, it takes only steps that ONNX has."""
+        return Scorer(self.description, self.models, self._references, self._projections, traceable)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names. Label i is the class `classes[i]`."""
+        return self.description.network.classes
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of one input image: channels, height and width."""
+        return self.description.network.shape
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        """A served model's `resize`, `crop` and `interpolation`, which `read` applies. Otherwise None."""
+        return self.description.network.preprocessing
+
+    @property
+    def device(self) -> torch.device:
+        """The device that the networks run on, and that returned tensors are on."""
+        return self.classifier.device
+
+    @property
+    def fpr(self) -> float:
+        """The target false positive rate: an image is flagged where its p-value is at most this.
+
+        It bounds the expected share of clean images that are flagged, provided that they come from the same
+        distribution as the calibration images. `recalibrate` changes it.
+        """
+        return self.calibration.fpr
+
+    def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
+        """Decode image files into a batch, with the preprocessing that the detector was fitted with.
+
+        For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
+        laid on white where it is transparent, and then scaled and centre-cropped to `shape`. Other loaders
+        skip the first two steps, so the batch also carries what they would see, and `scan` scans that too. An
+        image of more than 8 bits is scaled by the stored `data.white_level`.
+
+        Args:
+            files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
+                needs no list, and gives a batch of one.
+
+        Returns:
+            A uint8 array, N x C x H x W, in the order of `files`. Selecting images, `copy` and
+            `np.concatenate` keep the other readings. A tensor or an array that is computed from it has none.
+
+        Raises:
+            InputError: A file is missing, damaged, in an unsupported format, too large, has several
+                frames, or needs a white level. The message names its path, or else its position in `files`.
+        """
+        images = []
+        for number, file in enumerate(
+            [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
+        ):
+            picture = Path(file) if isinstance(file, str | PathLike) else file
+            name = picture if isinstance(picture, Path) else f"Image {number}"
+            try:
+                decoded = decode_for(picture, self.preprocessing, self.description.network.white_level)
+                images.append(readings(decoded, self.shape, self.preprocessing))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            del decoded  # or two large photos would be in memory at once
+        return batch_of(images, self.shape, np.uint8)
+
+    def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
+        """Compute the classifier's output and the detection score together, for the cost of the score.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1].
+
+        Returns:
+            The log probabilities, N x classes, and the scores, of shape (N,). Both are float32 tensors on
+            `device`, and gradients flow from both back to a float tensor of images.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+        """
+        log_probabilities, scores, _ = zip(*self._batches(images), strict=True)
+        return torch.cat(log_probabilities), torch.cat(scores)
+
+    def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """Run the classifier, and return the activations of the layers that the detector reads as well.
+
+        It serves attacks on those activations. Unlike `judge`, it does not check or convert the images,
+        and runs them all as one batch.
+
+        Args:
+            images: A float32 tensor in [0, 1] on `device`, N x C x H x W.
+
+        Returns:
+            The log probabilities, N x classes, and a dictionary from each layer's name to its outputs,
+            N x passes x the layer's own shape. A pass is one weight draw. All are differentiable.
+        """
+        model = self.classifier
+        batch = Batch(images, self.models, self.description.layers or list(model.layer_sizes)[-1:])
+        of_passes = any(each.reads_passes and each.layers for each in self._scorer.signals.values())
+        return batch.log_probabilities, (batch.passes if of_passes else batch.prediction).outputs
+
+    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+        """Yield the log probabilities, scores and features of a bounded number of images at a time."""
+        check_layout(images, self.shape)
+        device, size = self.device, self._scorer.sampler.batch_size
+        if not len(images):
+            none = torch.empty(0, dtype=torch.float32, device=device)
+            yield (
+                none.view(0, len(self.classes)),
+                none,
+                none.view(0, len(self.description.regression.features)),
+            )
+        for start in range(0, len(images), size):
+            # The threshold was set in float32, and a caller's mixed precision would move the scores.
+            with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
+                batch = row_major(to_unit_range(images[start : start + size], device))
+                sample, features, scores = self._scorer(batch)
+            yield sample.log_probabilities, scores, features
+
+    @torch.no_grad()
+    def features(self, images: Images) -> np.ndarray:
+        """Compute the features that the logistic heads turn into a score.
+
+        Args:
+            images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1].
+
+        Returns:
+            A float32 array, N x features, in the order of `description.regression.features`.
+
+        Raises:
+            InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
+        """
+        return torch.cat([features for *_, features in self._batches(images)]).float().cpu().numpy()
+
+    def explain(
+        self, image: Images | str | PathLike[str] | bytes | Image.Image, clean: Images | None = None
+    ) -> Explanation:
+        """Say why one image got its score: what each signal adds, and where in the image the evidence lies.
+
+        It costs about as much as scanning a dozen images. It shows an attacker what to change, so keep it
+        as private as the detector.
+
+        Args:
+            image: A path, the bytes of an image file or a Pillow image, as `read` takes them. Or a tensor or
+                NumPy array, C x H x W or a batch of one, of uint8 or of floats in [0, 1].
+            clean: At least 20 clean images to compare the signals with, N x C x H x W, of which up to 200
+                are used. By default, the calibration images, if the detector holds their features.
+
+        Returns:
+            The verdict, the signals' shares and the map of the evidence.
+
+        Raises:
+            InputError: `read` or `scan` refuses an image, there is not just one, or `clean` has too few.
+
+        Example:
+            ```python
+            explanation = detector.explain("suspect.png")
+            print(explanation.flagged, explanation.shares, explanation.peak)
+            bater.save_explanation(explanation, "why.png")
+            ```
+        """
+        pixels = self._one_image(image)
+        verdict = {name: values.tolist()[0] for name, values in vars(self.scan(pixels[None])).items()}
+        own, smoothed = self.features(np.stack([pixels, without_detail(pixels)]))
+        usual = self.calibration.features if clean is None else self._clean_features(clean, _FEWEST_CLEAN)
+        return Explanation(
+            image=pixels,
+            threshold=self.calibration.threshold,
+            clean_scores=self.calibration.scores,
+            evidence=evidence_map(self.score, pixels, self.device),
+            **verdict,
+            **vars(
+                shares_of(
+                    self.description.regression, self._scorer.columns, own, smoothed, usual, self.calibration
+                )
+            ),
+        )
+
+    def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
+        """Return the image, or a file's most suspect reading, as C x H x W floats in [0, 1]."""
+        images = self.read([image]) if isinstance(image, str | PathLike | bytes | Image.Image) else image
+        images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
+        check_layout(images, self.shape)
+        if len(images) != 1:
+            raise InputError(f"An explanation is of one image, and there are {len(images)}.")
+        if isinstance(images, np.ndarray) and len(file := readings_in(images)[0]) > 1:
+            images = file[[self.scan(file).score.argmax()]]
+        return to_unit_range(images, torch.device("cpu")).detach()[0].clamp(0, 1).numpy()
+
+    def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:
+        check_layout(images, self.shape)
+        if len(images) < fewest:
+            raise InputError(f"A clean range needs at least {fewest} images, and there are {len(images)}.")
+        return self.features(images[kept_for_explanations(len(images))])
+
+    def recalibrate(self, images: Images, fpr: float | None = None, *, known_clean: bool = False) -> Self:
+        """Replace the calibration scores, and so the threshold, with those of new clean images.
+
+        The detector is changed in place, and its files are not: call `save` to keep the result. Attacks
+        among the images would teach it to pass attacks, so it first checks their scores against the old ones.
+
+        Args:
+            images: Clean images like those that will be scanned, as a tensor or NumPy array,
+                N x C x H x W, of uint8 or of floats in [0, 1]. None of them may have been used to train
+                the network or to fit the detector. Duplicates count once, and at least 1 / fpr - 1 must
+                remain.
+            fpr: The new target false positive rate, strictly between 0 and 1. By default the current one.
+            known_clean: Skip the check, because the images come from a source that no attacker can reach.
+
+        Returns:
+            This detector.
+
+        Raises:
+            InputError: `fpr` is out of range, there are too few images for it, `scan` refuses the images,
+                one of them gets a score that is NaN or infinite, or some score as attacks do. The detector
+                then stays as it was.
+
+        Example:
+            ```python
+            detector.recalibrate(clean_images, fpr=0.01).save("my-detector")
+            ```
+        """
+        check_layout(images, self.shape)
+        fpr = self.fpr if fpr is None else fpr
+        pixels = (to_unit_range(image, torch.device("cpu")).detach().numpy() for image in images)
+        if len(distinct := first_copies(pixels, set())) < len(images):
+            images = images[distinct]
+        require_resolvable(fpr, len(images), "fpr")
+        self._adopt(Calibration(self.scan(images).score, fpr, self._clean_features(images)), known_clean)
+        return self
+
+    def _adopt(self, calibration: Calibration, known_clean: bool) -> None:
+        # Scores that are all equal mark a detector that is not calibrated yet, unless they are votes.
+        if np.ptp(self.calibration.scores) or self.description.smoothing is not None:
+            if not known_clean:
+                require_no_attacks(self.calibration, calibration)
+            self._recalibrated = True
+        self.calibration = calibration
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the detector to a folder that `bater.load` opens: `detector.json` and safetensors files.
+
+        The folder holds the weights, the weight draws, the references and the calibration scores, but no
+        code. It appears whole or not at all. Only its owner can read it, and git ignores it, because whoever
+        has a detector can craft images that pass it.
+
+        Args:
+            folder: Where to save. It is created if need be, and a detector that it holds is replaced.
+
+        Raises:
+            InputError: `folder` is a file, is read-only or a mount point, or holds something that is no part
+                of a detector. Or the detector was recalibrated, and `dvc repro` would erase `folder`.
+            OSError: The disk is full, or the folder above cannot be written. What was there stays.
+        """
+        if self._recalibrated:
+            require_outside_dvc_outputs(Path(folder))
+        with_draws = any(signal.reads_passes for signal in self._scorer.signals.values())
+        parts = model_parts(self.models, with_draws or self.classifier.original is None) | {
+            "references": {"labels": self._references.labels, **self._references.summaries},
+            "projections": self._projections,
+        }
+        arrays = {
+            part: {name: each.detach().cpu().numpy() for name, each in tensors.items()}
+            for part, tensors in parts.items()
+        }
+        write_detector(Path(folder), self.description, self.calibration, arrays)
+
+
+def load(
+    folder: str | PathLike[str], network: nn.Module | None = None, device: str | torch.device = "auto"
+) -> Detector:
+    """Open a saved detector. Its files are checked against their checksums, and no code is run from them.
+
+    Args:
+        folder: A folder that the workflow or `Detector.save` wrote, such as `models/detector`.
+        network: An instance of the network, if the detector was fitted for a custom one (`model.name` was
+            `FILE.py:FUNCTION`). It is copied, and the copy gets the saved weights. If the detector guards a
+            model that bater left unchanged, pass that model or an untrained instance. Leave it out for any
+            other detector.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"` or a `torch.device`. `"auto"` takes a GPU if there is one.
+
+    Returns:
+        The detector, on that device.
+
+    Raises:
+        InputError: The folder holds no detector, or a damaged one, or one in a newer format. Or `network`
+            is missing, is not wanted, or differs from the network that the detector was fitted for, as a
+            retrained one does. Or the device is unknown or absent.
+
+    Example:
+        ```python
+        import bater
+
+        detector = bater.load("models/detector", device="cpu")
+        verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
+        ```
+    """
+    target = resolve_device(device)
+    survive_forks()
+    # Whatever modes the caller is in, the tensors must be fit for any later call.
+    with (
+        torch.inference_mode(False),
+        torch.device("cpu"),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast(target.type, enabled=False),
+        repeatable_kernels(target),
+    ):
+        return read_whole(Path(folder), lambda stored: _detector_in(stored, network, target))
+
+
+def _detector_in(stored: DetectorFolder, network: nn.Module | None, target: torch.device) -> Detector:
+    if network is not None:
+        require_custom(stored.description.network)
+    models = {name: model.to(target) for name, model in read_models(stored, network).items()}
+    if stored.description.smoothing is not None:
+        from bater.detectors.smoothed import SmoothedDetector  # late, since it builds on this module
+
+        return SmoothedDetector(stored.description, models, stored.calibration())
+    summaries = {name: values.to(target) for name, values in read_tensors(stored.file("references")).items()}
+    try:
+        references = References(summaries.pop("labels"), summaries)
+        return Detector(
+            stored.description,
+            models,
+            references,
+            read_tensors(stored.file("projections")),
+            stored.calibration(),
+        )
+    except KeyError as error:
+        raise InputError(
+            f"The files in {stored.folder} do not belong together: {error} is missing."
+        ) from None
+
+
+def require_custom(spec: NetworkSpec) -> None:
+    """Refuse a caller's network unless the detector was fitted for a custom one.
+
+    Ignoring it would let the caller believe that their network gives the labels.
+    """
+    if spec.name != CUSTOM:
+        raise InputError(f"This detector holds its own network, {spec.name!r}. Do not pass one in.")

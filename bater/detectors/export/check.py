@@ -1,0 +1,69 @@
+"""Comparing an exported file under ONNX Runtime with the library."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch.nn.functional import interpolate
+
+from bater.core.errors import InputError
+from bater.detectors.detector import Detector
+from bater.detectors.export.loops import INPUT, OUTPUTS
+from bater.models.margins import margin
+
+# As a share of 1 + |score|. Far above float rounding, and far below the spread of clean scores.
+SCORE_TOLERANCE = 1e-2
+_CONFIDENCE_TOLERANCE = 1e-3
+# Between two classes this close, rounding decides the label, and with it the features.
+_TIE = 1e-3
+_ERRORS_ONLY = 3
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How many images were compared, and the largest difference between their scores."""
+
+    images: int
+    score_gap: float
+
+
+def synthetic_images(count: int, shape: tuple[int, int, int]) -> np.ndarray:
+    """Fixed uint8 images, from a few smooth blobs to white noise. A detector's folder holds no real ones."""
+    generator = torch.Generator().manual_seed(0)
+    sides = np.geomspace(2, max(shape[1:]), count).round().astype(int).tolist()
+    grids = (torch.randn(1, shape[0], side, side, generator=generator) for side in sides)
+    images = torch.cat([interpolate(grid, shape[1:], mode="bilinear") for grid in grids])
+    return ((0.3 + 0.5 * images).clamp(0, 1) * 255).round().byte().numpy()
+
+
+def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
+    """Raise an InputError unless the file gives the library's verdicts on these uint8 images."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ERRORS_ONLY
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    label, confidence, score, p_value, flagged = session.run(list(OUTPUTS), {INPUT: images})
+    with torch.no_grad():
+        log_probabilities, scores = detector.judge(images)
+    own_confidence, own_label = (each.numpy() for each in log_probabilities.exp().max(1))
+    own_score, tied = scores.numpy(), (margin(log_probabilities) < _TIE).numpy()
+    finite = np.isfinite(own_score)
+    close = np.isclose(score, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE)
+    unclassified = np.isnan(own_confidence)
+    same = {
+        "score": np.where(finite, close, ~np.isfinite(score)) | tied,
+        "label": (label == own_label) | tied | unclassified,
+        "confidence": (np.abs(confidence - own_confidence) <= _CONFIDENCE_TOLERANCE) | unclassified,
+        "p_value": p_value == detector.calibration.p_values(score),
+        "flagged": flagged == detector.calibration.flagged(score),
+    }
+    for name, agrees in same.items():
+        if not agrees.all():
+            raise InputError(
+                f"Under ONNX Runtime its `{name}` differs from the library's on {(~agrees).sum()} of "
+                f"{len(images)} images."
+            )
+    compared = finite & ~tied
+    return Agreement(len(images), float(np.abs(score[compared] - own_score[compared]).max(initial=0)))

@@ -1,0 +1,38 @@
+"""A detector as one module from pixels to verdicts, which `torch.export` can trace."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from bater.detectors.detector import Detector
+from bater.models.tensors import to_unit_range
+
+
+class TraceableDetector(nn.Module):
+    """Maps uint8 images to their label, confidence, score, p-value and flag, as `Detector.scan` does."""
+
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.models = nn.ModuleDict(detector.models)
+        self.scorer = detector.scorer(traceable=True)
+        calibration = detector.calibration
+        # What the calibration answers for each of its own scores, and for any score above them all.
+        steps = np.append(calibration.scores, np.inf)
+        self.scores = torch.tensor(calibration.scores)
+        self.p_values = torch.tensor(calibration.p_values(steps))
+        self.flagged = torch.tensor(calibration.flagged(steps))
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        sample, features, score = self.scorer(to_unit_range(images, images.device))
+        # ONNX Runtime's maxima and minima may skip a NaN, where PyTorch's pass it on.
+        broken = torch.cat([sample.log_probabilities, *sample.summaries.values(), features], 1).sum(1).isnan()
+        score = torch.where(broken, torch.nan, score)
+        below = (self.scores < torch.where(score.isfinite(), score, torch.inf)[:, None]).sum(1)
+        confidence = sample.log_probabilities.amax(1).exp()
+        return (
+            sample.predicted,
+            confidence,
+            score,
+            self.p_values.index_select(0, below),
+            self.flagged.index_select(0, below),
+        )

@@ -1,0 +1,112 @@
+"""From a detector to a checked ONNX file."""
+
+import json
+import math
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+
+from bater.core.errors import InputError
+from bater.core.storage import FORMAT_VERSION, replacing
+from bater.detectors.detector import Detector
+from bater.detectors.export.check import Agreement, check_file, synthetic_images
+from bater.detectors.export.loops import looped
+from bater.detectors.export.traceable import TraceableDetector
+from bater.detectors.export.tracing import trace
+from bater.signals import signal_class
+
+# Small images go through in groups, since each operation and each read of the weights has a fixed cost.
+# A photo alone already fills the CPU's cache.
+_GROUP, _MOST_GROUPED_PIXELS = 16, 96 * 96
+_SINGLE_CHECKS = 5
+_PRODUCER = "bater"
+# Protocol Buffers' limit for one message.
+_MOST_BYTES = 2**31 - 1
+
+
+def export_detector(detector: Detector, out: Path) -> Agreement:
+    """Write a detector on the CPU as one ONNX file, which appears only if it gives the library's verdicts.
+
+    Raises InputError, naming the method and the network, if they cannot be exported.
+    """
+    sizes = (_GROUP, 1) if math.prod(detector.shape[1:]) <= _MOST_GROUPED_PIXELS else (1,)
+    images = synthetic_images(sum(sizes[:-1]) + _SINGLE_CHECKS, detector.shape)
+    try:
+        if detector.description.smoothing is not None:
+            raise InputError("Its certificate needs secret noise for each scan, which ONNX does not promise.")
+        if any(signal_class(name).needs_gradients for name in detector.description.signals):
+            raise InputError("Each of its scans follows the network's gradient, which ONNX does not compute.")
+        _require_small_enough(detector)
+        module = TraceableDetector(detector).eval()
+        model = looped({size: trace(module, torch.tensor(images[:size])) for size in sizes}, detector.shape)
+        model.producer_name, model.producer_version = _PRODUCER, version("bater")
+        onnx.helper.set_model_props(model, metadata(detector))
+        with replacing(out, private=True) as partial:
+            partial.write_bytes(model.SerializeToString())
+            del model, module  # the runtime is about to make its own copies of the weights
+            return check_file(partial, detector, images)
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # the tracer, the runtime and the user's network each raise their own kinds
+        description = detector.description
+        raise InputError(
+            f"The detector {description.method!r} on the network {description.network.name!r} cannot be "
+            f"exported. {_cause(error)} Nothing was written. `bater scan` and `bater serve` can run it."
+        ) from None
+
+
+def is_export(path: Path) -> bool:
+    """Return whether `export_detector` wrote this file."""
+    try:
+        return onnx.load(path, "protobuf", load_external_data=False).producer_name == _PRODUCER
+    except DecodeError:
+        return False
+
+
+def metadata(detector: Detector) -> dict[str, str]:
+    """What a caller needs beside the graph, each as JSON."""
+    channels, height, width = detector.shape
+    steps, spec = detector.preprocessing, detector.description.network
+    own = {"resize": "cover", "crop": [height, width], "interpolation": "bicubic", "backend": "pillow"}
+    values = {
+        "format_version": FORMAT_VERSION,
+        "method": detector.description.method,
+        "classes": detector.classes,
+        "licences": [
+            {"network": each.name, "licence": each.licence}
+            for each in (spec, *detector.description.other_networks.values())
+        ],
+        "preprocessing": {
+            "mode": "L" if channels == 1 else "RGB",
+            **(own | {"upright": True} if steps is None else steps.model_dump()),
+            "transparency": "on_white" if steps is None else "dropped",
+            "white_level": spec.white_level,
+        },
+        "fpr": detector.fpr,
+        "threshold": detector.calibration.threshold,
+    }
+    return {name: json.dumps(value) for name, value in values.items()}
+
+
+def _require_small_enough(detector: Detector) -> None:
+    distinct: dict[str, list[torch.Tensor]] = {}
+    for network in detector.classifier.passes:
+        for name, weight in network.state_dict().items():
+            if not any(map(weight.equal, same_name := distinct.setdefault(name, []))):
+                same_name.append(weight)
+    size = sum(weight.nbytes for weights in distinct.values() for weight in weights)
+    if size > _MOST_BYTES:
+        raise InputError(f"Its weights take {size / 2**30:.1f} GiB, and one ONNX file holds at most 2.")
+
+
+def _cause(error: BaseException) -> str:
+    """The first line of the innermost error. The tracer wraps it in pages of advice for its developers."""
+    if isinstance(error, InputError):
+        return str(error)
+    while error.__cause__ is not None:
+        error = error.__cause__
+    line = str(error).strip().partition("\n")[0]
+    return f"It raised {type(error).__name__}: {line[:300].rstrip('.')}."

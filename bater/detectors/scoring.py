@@ -1,0 +1,56 @@
+"""Scoring images in PyTorch, with gradients: from the models through the signals to the alarms."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+
+from bater.models.model import Model
+from bater.runtime.alarms import Column
+from bater.runtime.description import Description
+from bater.signals.sampling import Features, Sampler, make_signals
+from bater.signals.signal import Options, References, Sample
+
+
+class Scorer:
+    """Computes a batch's sample, the features that the alarms read, and the highest of the alarms' scores."""
+
+    def __init__(
+        self,
+        description: Description,
+        models: Mapping[str, Model],
+        references: References,
+        projections: Mapping[str, torch.Tensor],
+        traceable: bool = False,
+    ) -> None:
+        options = replace(Options.of(description.sample, description.features), traceable=traceable)
+        self.signals = make_signals(description.signals, options, references)
+        self.sampler = Sampler(models, self.signals.values(), projections)
+        self._names, device = description.regression.features, self.sampler.model.device
+        self._alarms = [
+            (
+                *(torch.tensor(part, device=device) for part in alarm.matrix(self._names)),
+                alarm.centre,
+                alarm.scale,
+            )
+            for alarm in description.regression.alarms.values()
+        ]
+        self._places: list[int] = []
+        # Known once an image has been scored.
+        self.columns: list[Column] = []
+
+    def __call__(self, images: torch.Tensor) -> tuple[Sample, torch.Tensor, torch.Tensor]:
+        features = Features(self.signals, sample := self.sampler(images))
+        if not self._places:
+            places = {column.name: place for place, column in enumerate(features.columns)}
+            self.columns = [features.columns[places[name]] for name in self._names]
+            self._places = [places[name] for name in self._names]
+        values = features.values
+        if self._places != list(range(values.shape[1])):
+            values = values[:, self._places]
+        # Summed in float64, so that a feature table and a scan round alike.
+        scores = [
+            ((values.double() @ weights + biases).logsumexp(1) - centre) / scale
+            for weights, biases, centre, scale in self._alarms
+        ]
+        return sample, values, torch.stack(scores).amax(0).float()

@@ -1,1 +1,0 @@
-"""Hidden activations over weight draws, reduced to what a detector needs."""

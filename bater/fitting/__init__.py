@@ -1,0 +1,1 @@
+"""From a model and tables of images to a fitted, calibrated detector."""

@@ -1,0 +1,196 @@
+"""Fitting the alarms, and choosing their layers and options, on the fitting split alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain, compress
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from bater.core.errors import InputError, listing
+from bater.data.store import FIT
+from bater.fitting.heads import CLEAN, Rows, fit_heads, summed_odds
+from bater.fitting.tables import FeatureTables
+from bater.runtime.alarms import Alarm, LogisticHead, Regression
+from bater.settings import DetectorSettings
+from bater.signals import signal_class
+from bater.signals.recipes import Recipe, alarm_recipes
+
+# Cross-validated AUCs closer than this are a tie, which goes to the fewer or the smaller layers.
+_TIE = 1e-4
+
+
+def fitted_attacks(attacks: Iterable[str], settings: DetectorSettings) -> list[str]:
+    """Return the attacks that may be fitted on: all but `evaluation_only`, or none under `clean_only`."""
+    if settings.rules == "clean_only":
+        return []
+    return [attack for attack in attacks if attack not in settings.evaluation_only]
+
+
+def fitted_corruptions(settings: DetectorSettings) -> Sequence[str]:
+    """Return the benign corruptions among the negatives: those listed, or with `auto` the recipes' own."""
+    if settings.corruptions != "auto":
+        return settings.corruptions
+    return list(dict.fromkeys(kind for each in alarm_recipes(settings).values() for kind in each.corruptions))
+
+
+def for_one_attack(settings: DetectorSettings) -> DetectorSettings:
+    """Return the settings for one logistic head on the only attack of a table, as the paper fits them."""
+    return settings.model_copy(update={"rules": "one", "evaluation_only": []})
+
+
+class FittingSplit:
+    """One alarm's features of the fitting split: its clean images, and the successes that may be fitted on.
+
+    The alarm is that of `recipe`, by default the detector's first. Of a signal that offers options, an
+    instance holds the features of the one in `options`, by default the first.
+    """
+
+    def __init__(
+        self,
+        tables: FeatureTables,
+        settings: DetectorSettings,
+        recipe: Recipe | None = None,
+        options: Mapping[str, str] | None = None,
+    ) -> None:
+        self.settings, self.recipe = settings, recipe or alarm_recipes(settings)[settings.name]
+        self.tables = split = tables.split(FIT)
+        parts = {CLEAN: split.clean} | {
+            name: split.attacked[name].query("adversarial")
+            for name in fitted_attacks(split.attacked, settings)
+        }
+        rows = pd.concat(parts.values())
+        own = [column for column in tables.columns if column.signal in self.recipe.signals]
+        if not own:
+            raise InputError(f"The signals {listing(self.recipe.signals)} give no feature for this model.")
+        self.offered = {
+            signal: list(dict.fromkeys(each.option for each in own if each.signal == signal and each.option))
+            for signal in dict.fromkeys(column.signal for column in own if column.option)
+        }
+        self.options = {signal: offered[0] for signal, offered in self.offered.items()} | dict(options or {})
+        self.columns = [column for column in own if column.option in ("", self.options.get(column.signal))]
+        self.choices = {signal: signal_class(signal).layer_choice for signal in self.recipe.signals}
+        # The layers that there is a choice among.
+        self.layer_sizes = {
+            column.layer: tables.layer_sizes[column.layer]
+            for column in self.columns
+            if column.layer and self.choices[column.signal] != "all"
+        }
+        self.values = rows[[column.name for column in self.columns]].to_numpy(np.float64)
+        self.sources = rows["source"].to_numpy()
+        self.kinds = np.repeat(list(parts), [len(part) for part in parts.values()])
+        self.attacks = [name for name, part in parts.items() if name != CLEAN and len(part)]
+        self.cross_validated_auc = cache(self._mean_auc)
+        if broken := [column.name for column in self.columns if not np.isfinite(rows[column.name]).all()]:
+            raise InputError(
+                f"{listing(broken)} is NaN or infinite for some images. Leave it out of detector.layers."
+            )
+
+    def with_option(self, signal: str, option: str) -> "FittingSplit":
+        """Return the same images with the features of another of this signal's options."""
+        return FittingSplit(self.tables, self.settings, self.recipe, self.options | {signal: option})
+
+    def rows(self, layers: Sequence[str]) -> tuple[list[str], Rows]:
+        """Return the names and values of the features, leaving out those of layers that were not chosen."""
+        used = [each.layer in (*layers, "") or self.choices[each.signal] == "all" for each in self.columns]
+        columns = list(compress(self.columns, used))
+        of_channel = np.array([column.of_channel for column in columns])
+        rows = Rows(self.values[:, used], self.kinds, self.sources, of_channel, self.recipe.invariance)
+        return [column.name for column in columns], rows
+
+    def alarm(self, layers: Sequence[str]) -> Alarm:
+        """Fit the logistic heads, with these layers chosen."""
+        names, rows = self.rows(layers)
+        heads = [
+            LogisticHead(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
+            for weights, bias in fit_heads(rows, self.settings.rules)
+        ]
+        return Alarm(heads=heads)
+
+    def aucs_by_attack(self, layers: Sequence[str], tuned: bool = False) -> dict[str, float]:
+        """Compute each attack's cross-validated AUC. An image is scored by heads that have not seen it."""
+        _, rows = self.rows(layers)
+        scores = np.empty(len(rows.values))
+        for seen, unseen in rows.folds():
+            heads = fit_heads(rows[seen], self.settings.rules, tuned)
+            scores[unseen] = summed_odds(heads, rows.values[unseen])
+        return rows.aucs(scores)
+
+    def _mean_auc(self, layers: tuple[str, ...]) -> float:
+        return fmean(self.aucs_by_attack(layers).values())
+
+    def best_auc(self) -> float:
+        """Compute the cross-validated AUC of the layers that would be chosen, averaged over the attacks."""
+        return self.cross_validated_auc(tuple(choose_layers(self)))
+
+    def tuned(self) -> "FittingSplit":
+        """Return the split with the option of each signal that cross-validates best, chosen in turn."""
+        split = self
+        for signal, offered in self.offered.items() if self.attacks else ():
+            split = max((split.with_option(signal, option) for option in offered), key=FittingSplit.best_auc)
+        return split
+
+
+@threadpool_limits.wrap(1)  # the problems are tiny, and threads only add to their time
+def fit_regression(tables: FeatureTables, settings: DetectorSettings) -> Regression:
+    """Fit each of the detector's alarms. Several are standardised, so that each flags about as many images."""
+    recipes, alarms = alarm_recipes(settings), {}
+    for name, recipe in recipes.items():
+        split = FittingSplit(tables, settings, recipe).tuned()
+        alarm = split.alarm(choose_layers(split))
+        if len(recipes) > 1:
+            clean = alarm.scores(split.tables.clean[alarm.features].to_numpy(np.float64), alarm.features)
+            middle, high = np.quantile(clean, [0.5, 1 - settings.fpr / len(recipes)]).tolist()
+            alarm = alarm.model_copy(update={"centre": high, "scale": abs(high - middle) or 1.0})
+        alarms[name] = alarm
+    return Regression(alarms=alarms)
+
+
+def choose_layers(split: FittingSplit) -> list[str]:
+    """Return the layers that the settings name, or else those that cross-validate best."""
+    sizes, settings = split.layer_sizes, split.settings
+    if settings.layers or not sizes:
+        return settings.layers
+    share, most = (1, 1) if "one" in split.choices.values() else (settings.max_share, settings.max_layers)
+    budget = max(share * sum(sizes.values()), min(sizes.values()))
+    candidates = [layer for layer in sizes if sizes[layer] <= budget]
+    if not split.attacks:
+        return candidates[-most:]
+    chosen: tuple[str, ...] = ()
+    steps = []
+    while candidates and len(chosen) < most:
+        # The paper ranks layers one by one. Greedy selection judges each beside those already chosen.
+        beside = chosen if settings.selection == "greedy" else ()
+        aucs = {layer: split.cross_validated_auc((*beside, layer)) for layer in candidates}
+        best = min(
+            (layer for layer in candidates if aucs[layer] >= max(aucs.values()) - _TIE),
+            key=sizes.__getitem__,
+        )
+        budget -= sizes[best]
+        candidates = [layer for layer in candidates if layer != best and sizes[layer] <= budget]
+        chosen = (*chosen, best)
+        steps.append(chosen)
+    best_auc = max(map(split.cross_validated_auc, steps))
+    return next(list(layers) for layers in steps if split.cross_validated_auc(layers) >= best_auc - _TIE)
+
+
+def layer_ranking(tables: FeatureTables, settings: DetectorSettings, regression: Regression) -> pd.DataFrame:
+    """Tabulate each of the signals' layers: its size, its cross-validated AUC alone, and whether it is read.
+
+    The AUC is that of the first alarm, and NaN where it has no choice to make.
+    """
+    features = set(regression.features)
+    options = {each.signal: each.option for each in tables.columns if each.option and each.name in features}
+    split, read = FittingSplit(tables, settings, options=options), tables.layers_read_by(regression)
+    layers = list(dict.fromkeys(chain(*tables.signals.values())))
+    ranked = split.layer_sizes if split.attacks else {}
+    return pd.DataFrame(
+        {
+            "layer": pd.Series(layers, dtype=str),
+            "values": [tables.layer_sizes[layer] for layer in layers],
+            "auc": [split.cross_validated_auc((layer,)) if layer in ranked else np.nan for layer in layers],
+            "chosen": pd.Series([layer in chain(*read.values()) for layer in layers], dtype=bool),
+        }
+    )

@@ -1,0 +1,127 @@
+"""Loading a served model from timm, from torchvision, or from the user's own function."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from bater.core.errors import InputError
+from bater.models.catalogue import (
+    UNSTATED_LICENCE,
+    Size,
+    build_published,
+    published_licence,
+    published_weights,
+    timm_config,
+    torchvision_weights,
+    usual_normalisation,
+)
+from bater.models.classifier import load_weights
+from bater.models.copies import copy_custom
+from bater.models.factory import Factory
+from bater.models.loaders.declared import Declared, Pipeline, imagenet_classes
+from bater.models.weights import State, adapted, implied_classes, read_weights
+
+
+def with_weights(
+    body: nn.Module, build: Callable[[int], nn.Module], weights: State, origin: object
+) -> nn.Module:
+    """The network holding the weights. If they have another number of classes, `build` makes it anew."""
+    weights = adapted(weights, body)
+    if (classes := implied_classes(body, weights)) is not None:
+        body = build(classes)
+    load_weights(body.cpu().float(), weights, origin)
+    return body
+
+
+def load_published(name: str, path: Path | None, size: Size | None) -> nn.Module:
+    """A timm or torchvision network with the file's weights, or else its published ones."""
+    build = partial(build_published, name, size=size)
+    body = build(1000)  # first, so that a wrong name is reported as one and not as a failed download
+    weights = published_weights(name, size) if path is None else read_weights(path)
+    return with_weights(body, build, weights, path or name)
+
+
+def load_timm(name: str, weights: Path | None, size: Size | None) -> Declared:
+    """Load timm/NAME[.TAG], with its published weights or those of a file."""
+    if weights is None and not timm_config(name).num_classes:
+        raise InputError(
+            f"model.name is {name!r}, whose published weights extract features and have no classes. "
+            "Set model.weights to the safetensors file of your fine-tuned model."
+        )
+    return declared_by_timm(load_published(name, weights, size))
+
+
+def declared_by_timm(body: Any) -> Declared:
+    """What a timm network declares about itself."""
+    from timm import data
+
+    config = data.resolve_model_data_config(body)
+    crop = list(config["input_size"][1:])
+    scaled = [math.floor(side / config["crop_pct"]) for side in crop]
+    pipeline = Pipeline(
+        transform=data.create_transform(**config),
+        resizes=[scaled if config["crop_mode"] == "squash" else scaled[:1]],
+        crop=crop,
+        interpolation=config["interpolation"],
+        mean=list(config["mean"]),
+        std=list(config["std"]),
+    )
+    licence = body.pretrained_cfg.get("license") or UNSTATED_LICENCE
+    return Declared(body, pipeline, *_classes(body.pretrained_cfg), licence=licence)
+
+
+def _classes(config: dict[str, Any]) -> tuple[list[str], list[str]]:
+    labels = config.get("label_names")
+    if isinstance(labels, dict):
+        labels = [labels[index] for index in sorted(labels, key=int)]
+    if not labels:
+        return imagenet_classes(config.get("num_classes", 0))
+    descriptions = config.get("label_descriptions") or {}
+    return [str(descriptions.get(label, label)) for label in labels], [str(label) for label in labels]
+
+
+def load_torchvision(name: str, weights: Path | None, size: Size | None) -> Declared:
+    """Load torchvision/NAME[.WEIGHTS_NAME], with its published weights or those of a file."""
+    return declared_by_torchvision(name, load_published(name, weights, size))
+
+
+def declared_by_torchvision(name: str, body: nn.Module) -> Declared:
+    """Return what torchvision declares about the published weights of this name."""
+    published = torchvision_weights(name)
+    transform = published.transforms()
+    transform.mean, transform.std = usual_normalisation(name, body)
+    pipeline = Pipeline(
+        transform=transform,
+        resizes=[list(transform.resize_size)],
+        crop=list(transform.crop_size) * 2,
+        interpolation=transform.interpolation.value,
+        mean=list(transform.mean),
+        std=list(transform.std),
+    )
+    return Declared(body, pipeline, list(published.meta["categories"]), licence=published_licence(name))
+
+
+def load_from_factory(factory: Factory, weights: Path | None, classes: int | None) -> Declared:
+    """Call the factory with `classes`, or else with the number that the weights imply, or else with None."""
+
+    def build(count: int | None) -> nn.Module:
+        return copy_custom(factory(count))
+
+    if weights is None:
+        body = build(classes)
+    else:
+        state = read_weights(weights)
+        body = with_weights(build(classes) if classes else _any_size(build), build, state, weights)
+    return declared_by_timm(body) if getattr(body, "pretrained_cfg", None) else Declared(body)
+
+
+def _any_size(factory: Factory) -> nn.Module:
+    """A network to compare the weights with, since a file does not say which of its tensors is the head."""
+    try:
+        return factory(2)
+    except InputError:  # it loads weights of its own, which fix the number
+        return factory(None)

@@ -1,0 +1,171 @@
+"""Trained weights: reading the user's file, and fitting it or the published ones to a network."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from bater.core.errors import InputError, listing
+from bater.models.copies import copy_network
+from bater.models.tensors import read_tensors
+
+State = dict[str, torch.Tensor]
+
+# Auxiliary heads and a loss's class weights, which only training uses.
+_FOR_TRAINING = re.compile(r"(aux[12]|AuxLogits|criterion|loss(_fn|_fct|_func|_function)?)\.")
+# Older DenseNet files have `norm.1` for `norm1`, and torchvision's ViT files `linear_1` for `0`.
+_OLDER_NAMES = {
+    r"\.(norm|conv)\.([12])\.": r".\1\2.",
+    r"mlp\.linear_1\.": "mlp.0.",
+    r"mlp\.linear_2\.": "mlp.3.",
+}
+MERGE_THE_ADAPTER = (
+    "Merge the adapter into the model first, as peft's merge_and_unload() does, and save the result afresh."
+)
+
+
+def read_weights(path: Path) -> State:
+    """The tensors of the user's safetensors file. A pickle is refused by its suffix."""
+    if not path.is_file():
+        raise InputError(f"model.weights is {path}, which is not a file.")
+    if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
+        raise InputError(
+            f"model.weights is {path}, a pickle, which can run code when it is opened. "
+            "Save the network with safetensors.torch.save_model(network, 'weights.safetensors')."
+        )
+    return read_tensors(path)
+
+
+def adapted(weights: State, body: nn.Module) -> State:
+    """The weights under the network's own names, as its library would load them.
+
+    Only tensors that no prediction uses are left out: those of a loss, and of auxiliary heads.
+    """
+    own = body.state_dict()
+    weights = {
+        _current_name(name, own): value
+        for name, value in without_wrapper_prefix(weights, body).items()
+        if name in own or not _FOR_TRAINING.match(name)
+    }
+    if not (misfits := _misfits(weights, own)) or misfits <= (head := _head(body)):
+        return weights
+    converted = _converted_by_library(weights, body)
+    if not _misfits(converted, own) <= head:  # loading will then name what does not fit in the file itself
+        return weights
+    if resized := [name for name in _of_another_shape(weights, converted) if name in own]:
+        print(
+            f"The weights are for another image size, so {listing(resized, 3)} are interpolated.",
+            file=sys.stderr,
+        )
+    return converted
+
+
+def _current_name(name: str, own: State) -> str:
+    renamed = (re.sub(older, current, name) for older, current in _OLDER_NAMES.items())
+    return next((each for each in (name, *renamed) if each in own), name)
+
+
+def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
+    """The weights under the network's own names, if they or the network are inside a wrapper.
+
+    Such are DataParallel (`module.`), torch.compile (`_orig_mod.`) and a LightningModule (often `model.`).
+    """
+    own = body.state_dict().keys()
+    if (lora := sorted(name for name in weights if "lora_" in name)) and not any(
+        "lora_" in name for name in own
+    ):
+        raise InputError(f"The weights hold a LoRA adapter ({listing(lora, 2)}). {MERGE_THE_ADAPTER}")
+    if not any("_orig_mod." in name for name in own):
+        weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
+    if own & weights.keys():
+        return weights
+    for prefix in _prefixes(next(iter(own), "")):
+        if all(name.startswith(prefix) for name in own) and any(prefix + name in own for name in weights):
+            return {prefix + name: value for name, value in weights.items()}
+    matches = Counter(
+        prefix for name in weights for prefix in _prefixes(name) if name.removeprefix(prefix) in own
+    )
+    if len(whole := sorted(prefix for prefix, count in matches.items() if count == len(own))) > 1:
+        raise InputError(
+            f"model.weights holds the network several times, under {listing(map(repr, whole))}. "
+            "Save only the one that you mean."
+        )
+    prefix = max(sorted(matches), key=matches.__getitem__, default="")
+    if others := sorted(
+        name for name in weights if not (name.startswith(prefix) or _FOR_TRAINING.match(name))
+    ):
+        raise InputError(
+            f"model.weights holds {listing(others, 3)} beside the network, which is under {prefix!r}. If "
+            "your predictions use them, build the whole model in a FILE.py:FUNCTION. If not, save the file "
+            "without them."
+        )
+    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+
+
+def implied_classes(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> int | None:
+    """The number of classes of the weights if their head is of another size than the network's, else None."""
+    own = body.state_dict()
+    heads = [name for name in _of_another_shape(weights, own) if _differ_in_rows(own[name], weights[name])]
+    return len(weights[heads[-1]]) if heads else None
+
+
+def with_new_head(weights: State, body: nn.Module, classes: int) -> State:
+    """The weights, with the network's own head where they have none, or one for other classes."""
+    own = body.state_dict()
+    fresh = [
+        name
+        for name in _of_another_shape(weights, own)
+        if len(own[name]) == classes and _differ_in_rows(own[name], weights[name])
+    ]
+    if own.keys() - weights.keys() and not (head := _head(body)) & weights.keys():
+        fresh += head
+    return weights | {name: own[name] for name in fresh}
+
+
+def _prefixes(name: str) -> list[str]:
+    return [name[: dot.end()] for dot in re.finditer(r"\.", name)]
+
+
+def _head(body: Any) -> set[str]:
+    """The names of the head's weights: as timm defines it, or else the last linear or convolution layer."""
+    if hasattr(body, "pretrained_cfg") and hasattr(body, "reset_classifier"):
+        headless = copy_network(body)
+        headless.reset_classifier(0)
+        return body.state_dict().keys() - headless.state_dict().keys()
+    layers = [(name, each) for name, each in body.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+    return {key for name, layer in layers[-1:] for key in layer.state_dict(prefix=f"{name}.")}
+
+
+def _misfits(weights: State, own: State) -> set[str]:
+    """The names of the weights that the network does not have, or has in another shape."""
+    return {*(weights.keys() - own.keys()), *_of_another_shape(weights, own)}
+
+
+def _of_another_shape(weights: Mapping[str, torch.Tensor], own: Mapping[str, torch.Tensor]) -> list[str]:
+    return [
+        name
+        for name, value in own.items()
+        if name in weights and not is_lazy(value) and weights[name].shape != value.shape
+    ]
+
+
+def _differ_in_rows(own: torch.Tensor, given: torch.Tensor) -> bool:
+    return own.ndim == given.ndim and own.shape[1:] == given.shape[1:]
+
+
+def _converted_by_library(weights: State, body: Any) -> State:
+    """What timm or torchvision makes of older names, and of position embeddings for another image size."""
+    library = sys.modules.get(type(body).__module__)
+    with suppress(Exception):  # a converter may fail in any way on weights that it was not written for
+        if convert := getattr(library, "checkpoint_filter_fn", None):
+            return dict(convert(dict(weights), body))
+        if convert := getattr(library, "interpolate_embeddings", None):
+            return dict(convert(body.image_size, body.patch_size, dict(weights)))
+    return weights

@@ -1,0 +1,85 @@
+"""The fitted alarms, which turn features into one score."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Column(NamedTuple):
+    """One column of a feature table: its name, and where it comes from.
+
+    `option` and `of_channel` are as in `Feature`, and `title` is what an explanation calls it.
+    """
+
+    name: str
+    signal: str
+    layer: str = ""
+    option: str = ""
+    of_channel: bool = False
+    title: str = ""
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class LogisticHead(_Stored):
+    """The log odds of an attack: the bias plus the sum of each feature times its weight."""
+
+    weights: dict[str, float]
+    bias: float
+
+
+class Alarm(_Stored):
+    """Logistic heads, and the standardised score that they give: (log of their summed odds - centre) / scale."""
+
+    heads: list[LogisticHead] = Field(min_length=1)
+    centre: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the features that any head reads."""
+        return _distinct(name for head in self.heads for name in head.weights)
+
+    def matrix(self, features: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights as `features` x heads, and the heads' biases."""
+        weights = [[head.weights.get(name, 0.0) for head in self.heads] for name in features]
+        return np.array(weights), np.array([head.bias for head in self.heads])
+
+    def scores(self, values: np.ndarray, features: list[str]) -> np.ndarray:
+        """Compute the standardised score of each row of `values`, whose columns are `features`."""
+        weights, biases = self.matrix(features)
+        with np.errstate(
+            invalid="ignore"
+        ):  # a feature that is NaN gives a score that is NaN, which is flagged
+            return (np.logaddexp.reduce(values @ weights + biases, 1) - self.centre) / self.scale
+
+
+class Regression(_Stored):
+    """A detector's alarms by name. Its score is the highest of theirs, so they share one false-alarm budget."""
+
+    alarms: dict[str, Alarm] = Field(min_length=1)
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the features that any alarm reads."""
+        return _distinct(name for alarm in self.alarms.values() for name in alarm.features)
+
+    def alarm_scores(self, values: np.ndarray) -> np.ndarray:
+        """Compute each alarm's score, as N x alarms, from a matrix whose columns are `features`."""
+        features = self.features
+        return np.stack([alarm.scores(values, features) for alarm in self.alarms.values()], 1)
+
+    def score_rows(self, rows: "pd.DataFrame") -> np.ndarray:
+        """Compute the score of each row of a feature table, in float32 as a scan does."""
+        return self.alarm_scores(rows[self.features].to_numpy(np.float64)).max(1).astype(np.float32)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

@@ -1,0 +1,183 @@
+"""Decoding a picture in any common form. Nothing here changes a setting of Pillow or of Python."""
+
+import io
+import math
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+
+from bater.core.errors import InputError
+from bater.runtime import tiff
+from bater.runtime.depth import STRIP_PIXELS, Peak, is_assumed, to_8_bits, white_of
+from bater.runtime.formats import open_image
+
+MAX_PIXELS = 256_000_000
+# By EXIF orientation. ImageOps.exif_transpose also rewrites the tags, and fails on odd ones.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# The orientations in which the picture's rows are stored as columns, and in which its top is stored last.
+_SIDEWAYS, _TOP_LAST = (5, 6, 7, 8), (3, 4, 7, 8)
+
+# A file, a file's bytes, an open image, H x W or H x W x C pixels, or why a table's row holds none of those.
+Picture = Path | bytes | Image.Image | np.ndarray | InputError
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A picture's 8-bit pixels as they are stored, and how to show them.
+
+    They are turned and converted only on demand, so that a large photo need not be in memory twice.
+
+    Attributes:
+        stored: The pixels. They may be the caller's own image, and are never changed.
+        orientation: The EXIF orientation to undo.
+        on_white: Whether what is transparent is laid on white. Otherwise it shows its colour.
+        peak: The highest value, if the picture had 16 bits and no stated white level.
+    """
+
+    stored: Image.Image
+    orientation: int = 1
+    on_white: bool = True
+    peak: Peak | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height, once turned."""
+        width, height = self.stored.size
+        return (height, width) if self.orientation in _SIDEWAYS else (width, height)
+
+    def image(self, mode: str) -> Image.Image:
+        """The whole picture, turned, in the mode "L" or "RGB"."""
+        return self._shown(self.stored, mode)
+
+    def strips(self, mode: str) -> Iterator[tuple[int, Image.Image]]:
+        """What `image` returns, a few rows at a time, each strip after the number of its first row."""
+        for top, strip in self._stored_strips():
+            yield top, self._shown(strip, mode)
+
+    def warning(self) -> str | None:
+        """Say how many pixels are hidden by transparency, or return None if none is."""
+        if not self.stored.has_transparency_data:
+            return None
+        alphas = (_with_alpha(strip).getchannel("A") for _, strip in self._stored_strips())
+        hidden, total = sum(sum(alpha.histogram()[:255]) for alpha in alphas), math.prod(self.size)
+        return f"transparency hides {hidden} of {total} pixels, wholly or in part" if hidden else None
+
+    def _stored_strips(self) -> Iterator[tuple[int, Image.Image]]:
+        width, height = self.size
+        rows = max(1, STRIP_PIXELS // width)
+        if rows >= height:
+            yield 0, self.stored
+            return
+        for top in range(0, height, rows):
+            start, end = top, min(top + rows, height)
+            if self.orientation in _TOP_LAST:
+                start, end = height - end, height - start
+            box = (start, 0, end, width) if self.orientation in _SIDEWAYS else (0, start, width, end)
+            yield top, self.stored.crop(box)
+
+    def _shown(self, image: Image.Image, mode: str) -> Image.Image:
+        if self.orientation in _UPRIGHT:
+            image = image.transpose(_UPRIGHT[self.orientation])
+        if image.has_transparency_data:
+            image = _with_alpha(image)
+            if self.on_white:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        elif image.mode not in ("1", "L", "RGB"):
+            image = image.convert("RGB")
+        return image if image.mode == mode else image.convert(mode)
+
+
+def _with_alpha(image: Image.Image) -> Image.Image:
+    image = image.convert("LA") if image.mode == "La" else image
+    return image if image.mode == "RGBA" else image.convert("RGBA")
+
+
+def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_level: int = 0) -> Decoded:
+    """Decode a picture, or raise an InputError.
+
+    Args:
+        picture: What to decode.
+        upright: Whether to apply the EXIF orientation.
+        on_white: Whether to lay what is transparent on white.
+        white_level: The value of white in a picture of more than 8 bits, or 0 for its format's highest.
+    """
+    try:
+        if isinstance(picture, InputError):
+            raise picture
+        if isinstance(picture, np.ndarray):
+            image = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
+            return _loaded(image, False, on_white, white_level)
+        if isinstance(picture, Image.Image):
+            return _loaded(_loadable(picture), upright, on_white, white_level)
+        with _opened(picture) as file:
+            return _loaded(open_image(file), upright, on_white, white_level)
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _opened(picture: Path | bytes) -> IO[bytes]:
+    if isinstance(picture, bytes | bytearray | memoryview):
+        return io.BytesIO(picture)
+    path = Path(picture)
+    if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+        raise InputError("cannot be read: not a regular file")
+    return path.open("rb")
+
+
+def _loadable(image: Image.Image) -> Image.Image:
+    """The caller's image, or one that is opened again from its file if that has not been read yet.
+
+    Loading the caller's would forget its depth, and scrambles an uncompressed TIFF that lies on its side.
+    """
+    if not isinstance(image, ImageFile.ImageFile) or not image.tile:
+        return image
+    if image.fp is None:
+        raise InputError("its file was closed before the pixels were read; pass the path, or call load()")
+    return open_image(image.fp) if image.format in ("TIFF", "PNG", "PPM") else image
+
+
+def _loaded(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
+    if 0 in image.size:
+        raise InputError("has no pixels")
+    if image.width * image.height > MAX_PIXELS:
+        raise InputError(f"{image.width} x {image.height} is past the limit of {MAX_PIXELS:,} pixels")
+    # A verdict on one frame would clear the others unseen. A camera's MPO only adds previews.
+    if getattr(image, "is_animated", False) and image.format != "MPO":
+        raise InputError("holds several frames; save each one as a file")
+    if isinstance(image, TiffImageFile):
+        tiff.require_readable(image)
+        if image.tile:
+            tiff.allocate(image)
+    white = white_of(image, white_level)
+    assumed = is_assumed(image, white, white_level)
+    image.load()  # turns a TIFF or a HEIC by itself, and finds the tags at the end of a PNG
+    orientation, peak = _orientation(image) if upright else 1, None
+    if white is not None:
+        image, peak = to_8_bits(image, white)
+    if image.mode not in ("L", "RGB", "RGBA"):
+        Decoded(image.crop((0, 0, 1, 1))).image("RGB")  # a mode that has no conversion fails here
+    return Decoded(image, orientation, on_white, peak if assumed else None)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # viewers show a picture with damaged tags as it is stored
+        return 1
+    return int(value) if value in _UPRIGHT else 1

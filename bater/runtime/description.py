@@ -1,0 +1,84 @@
+"""What a saved network or detector says of itself: everything that is not a tensor."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bater.runtime.alarms import Regression
+from bater.settings import FeatureSettings, Mode, Positive, Preprocessing, SampleSettings
+from bater.settings.certify import Votes
+
+CUSTOM = "custom"
+
+
+class NetworkSpec(BaseModel):
+    """Everything but the weights that is needed to build a network again."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    width: float = 1.0
+    mode: Mode = "bayesian"
+    classes: list[str]
+    shape: tuple[int, int, int]
+    mean: list[float] = [0.0]
+    std: list[float] = [1.0]
+    # Of the published weights that it holds or started from. Empty if no published model is named.
+    licence: str = ""
+    # data.white_level, with which its images were read.
+    white_level: int = 0
+    # Whether a library's network of fixed input size is built for `shape`, and not for its published size.
+    resized: bool = False
+    # Whether GoogLeNet or Inception keeps the heads that only its own training recipe uses.
+    auxiliary_heads: bool = True
+    # Whether the network is built with one output for its two classes.
+    one_logit: bool = False
+    # The layers whose channels lie neither as in N x C x H x W nor as in N x tokens x C, with their axis.
+    channel_axes: dict[str, Literal[1, -1]] = {}
+    # The rest is for a served model. `config` is a Hugging Face model's, as plain data.
+    preprocessing: Preprocessing | None = None
+    config: dict[str, Any] | None = None
+    second: "NetworkSpec | None" = None
+    # How many weights get noise, counted from the input. 0 is all.
+    noisy_weights: int = 0
+
+    @property
+    def outputs(self) -> int:
+        """The `num_classes` that the network is built with."""
+        return 1 if self.one_logit else len(self.classes)
+
+    def describe_input(self) -> str:
+        """Return a served model's preprocessing and normalisation in a few words."""
+        assert self.preprocessing is not None
+        mean, std = (", ".join(f"{value:.3g}" for value in each) for each in (self.mean, self.std))
+        return f"{self.preprocessing.describe()}, normalise by mean {mean} and std {std}"
+
+
+class Smoothing(BaseModel):
+    """The deviation of the noise on each pixel, and the number of noisy copies that vote on an image."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    noise: Positive
+    votes: Votes
+
+
+class Description(BaseModel):
+    """A detector's networks, signals and alarms. `method` names its recipe, and `signals` gives each its layers."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    method: str
+    network: NetworkSpec
+    # By their names, which are also those of their files.
+    other_networks: dict[Annotated[str, Field(pattern=r"^[a-z_]+$")], NetworkSpec] = {}
+    sample: SampleSettings
+    features: FeatureSettings
+    signals: dict[str, list[str]]
+    regression: Regression
+    smoothing: Smoothing | None = None
+
+    @property
+    def layers(self) -> list[str]:
+        """The layers that any signal reads."""
+        return list(dict.fromkeys(layer for layers in self.signals.values() for layer in layers))

@@ -1,0 +1,155 @@
+"""From a picture to the pixels that the network takes. Every way in, stage or scan, goes through here."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from bater.core.errors import InputError
+from bater.runtime.decode import Decoded, Picture, decode
+from bater.settings.served import Preprocessing
+
+# The most pixels of which a second copy is made. A larger photo is resized in strips.
+_MOST_COPIED = 64_000_000
+_MODES = {1: "L", 3: "RGB"}
+
+Box = tuple[float, float, float, float]
+
+
+def prepare_image(
+    picture: Picture,
+    shape: tuple[int, int, int],
+    preprocessing: Preprocessing | None = None,
+    white_level: int = 0,
+) -> np.ndarray:
+    """The picture as C x H x W uint8, by a served model's preprocessing if one is given.
+
+    Without one it is turned upright, laid on white, scaled to cover `shape` and cropped at the centre.
+    """
+    return network_input(decode_for(picture, preprocessing, white_level), shape, preprocessing)
+
+
+def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_level: int = 0) -> Decoded:
+    """The picture at its own size, decoded as the served model's loader does it if there is one."""
+    if preprocessing is None:
+        return decode(picture, white_level=white_level)
+    return decode(picture, preprocessing.upright, on_white=False, white_level=white_level)
+
+
+def network_input(
+    decoded: Decoded, shape: tuple[int, int, int], preprocessing: Preprocessing | None = None
+) -> np.ndarray:
+    """What `decode_for` returned, resized and cropped to C x H x W uint8."""
+    channels, height, width = shape
+    if preprocessing is None:
+        box = _centre(decoded.size, width, height)
+        return as_array(resized(decoded, channels, (width, height), Image.Resampling.BICUBIC, box))
+    height, width = resized_size(*decoded.size[::-1], preprocessing)
+    if preprocessing.backend == "torch":
+        resize = partial(_resized_by_torch, width=width, interpolation=preprocessing.interpolation)
+        if _is_large(decoded):
+            image = _narrowed(decoded, channels, width, lambda strip: as_image(resize(strip, strip.height)))
+        else:
+            image = decoded.image(_MODES[channels])
+        pixels = resize(image, height)
+    else:
+        pixels = as_array(resized(decoded, channels, (width, height), resampling(preprocessing)))
+    rows, columns = crop_window(height, width, preprocessing)
+    return pixels[:, rows, columns]
+
+
+def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """A served model's input for a grey or RGB image, C x H x W uint8, exactly as its library makes it."""
+    height, width = preprocessing.crop
+    return network_input(
+        Decoded(image, on_white=False), (len(image.getbands()), height, width), preprocessing
+    )
+
+
+def resized(
+    decoded: Decoded, channels: int, size: tuple[int, int], method: Image.Resampling, box: Box | None = None
+) -> Image.Image:
+    """The picture, or the part of it in `box`, resized by Pillow to a width and a height."""
+    if decoded.size == size:
+        return decoded.image(_MODES[channels])
+    if not _is_large(decoded):
+        return decoded.image(_MODES[channels]).resize(size, method, box)
+    (left, top, right, bottom), width = box or (0, 0, *decoded.size), size[0]
+
+    def narrow(strip: Image.Image) -> Image.Image:
+        return strip.resize((width, strip.height), method, (left, 0, right, strip.height))
+
+    return _narrowed(decoded, channels, width, narrow).resize(size, method, (0, top, width, bottom))
+
+
+def _is_large(decoded: Decoded) -> bool:
+    return math.prod(decoded.size) > _MOST_COPIED
+
+
+def _narrowed(
+    decoded: Decoded, channels: int, width: int, narrow: Callable[[Image.Image], Image.Image]
+) -> Image.Image:
+    """The picture at its full height and this width, to which `narrow` resizes one strip at a time.
+
+    Pillow and torch resize each row, round, and then resize each column. So strips change no pixel.
+    """
+    result = Image.new(_MODES[channels], (width, decoded.size[1]))
+    for top, strip in decoded.strips(result.mode):
+        result.paste(narrow(strip), (0, top))
+    return result
+
+
+def _centre(size: tuple[int, int], width: int, height: int) -> Box:
+    """The largest box at the centre with the proportions of width x height, as `ImageOps.fit` takes it."""
+    ratio, wanted = size[0] / size[1], width / height
+    kept_width = wanted * size[1] if ratio > wanted else size[0]
+    kept_height = size[0] / wanted if ratio < wanted else size[1]
+    left, top = (size[0] - kept_width) / 2, (size[1] - kept_height) / 2
+    return left, top, left + kept_width, top + kept_height
+
+
+def resized_size(height: int, width: int, preprocessing: Preprocessing) -> tuple[int, int]:
+    """The height and width after the resize. The long side is rounded down, as all three libraries do."""
+    if len(preprocessing.resize) == 2:
+        return preprocessing.resize[0], preprocessing.resize[1]
+    short = preprocessing.resize[0]
+    long = int(short * max(height, width) / min(height, width))
+    if short * long > _MOST_COPIED:
+        raise InputError(f"{width} x {height} is so narrow that resizing it passes {_MOST_COPIED:,} pixels")
+    return (long, short) if width <= height else (short, long)
+
+
+def crop_window(height: int, width: int, preprocessing: Preprocessing) -> tuple[slice, slice]:
+    """The rows and the columns that are kept of a resized image."""
+
+    def span(side: int, kept: int) -> slice:
+        start = (side - kept) // 2 if preprocessing.crop_rounding == "down" else round((side - kept) / 2)
+        return slice(start, start + kept)
+
+    return span(height, preprocessing.crop[0]), span(width, preprocessing.crop[1])
+
+
+def resampling(preprocessing: Preprocessing) -> Image.Resampling:
+    return Image.Resampling[preprocessing.interpolation.upper()]
+
+
+def as_array(image: Image.Image) -> np.ndarray:
+    """A grey or RGB image as C x H x W uint8."""
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def as_image(pixels: np.ndarray) -> Image.Image:
+    """C x H x W uint8 as a grey or RGB image."""
+    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+
+
+def _resized_by_torch(image: Image.Image, height: int, width: int, interpolation: str) -> np.ndarray:
+    # Imported late, since `prepare` otherwise starts without PyTorch.
+    import torch
+    from torchvision.transforms.v2 import InterpolationMode, functional
+
+    mode = InterpolationMode("nearest-exact" if interpolation == "nearest" else interpolation)
+    pixels = torch.from_numpy(as_array(image).copy())
+    return functional.resize(pixels, [height, width], mode, antialias=True).numpy()

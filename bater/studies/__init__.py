@@ -1,0 +1,1 @@
+"""Comparisons with published work: the baselines, other defences, and the papers' experiments."""

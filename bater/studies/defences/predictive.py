@@ -1,0 +1,89 @@
+"""A defence's predictive distribution, and an alarm on its margin."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import nn
+
+from bater.attacks.gradients import Objective
+from bater.data.store import CALIBRATION, ImageTable
+from bater.detectors.defended import DefendedClassifier
+from bater.models.margins import entropy_parts, margin
+from bater.models.model import Model
+from bater.models.tensors import to_unit_range
+from bater.runtime.arrays import Images
+from bater.runtime.calibration import Calibration
+
+_BATCH = 128
+
+
+def first_images(
+    table: ImageTable, split: str, count: int, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The first `count` images of a split and their labels: a random sample, as the tables are shuffled."""
+    rows = next(table.batches(count, table.first(split, count)))
+    return to_unit_range(table.pixels(rows), device), torch.tensor(rows["label"].to_numpy(), device=device)
+
+
+class Predictive(nn.Module, ABC):
+    """A differentiable map from images in [0, 1] to log predictive probabilities. Foolbox can wrap it."""
+
+    @abstractmethod
+    def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each draw's log probabilities, draws x N x classes, and its log mixture weight, draws x N."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        log_probabilities, log_shares = self.draws(images)
+        return (log_shares[..., None] + log_probabilities).logsumexp(0).to(images.dtype)
+
+    def entropy_parts(self, images: torch.Tensor) -> torch.Tensor:
+        """Each image's expected entropy and mutual information, N x 2. They sum to its entropy."""
+        return entropy_parts(*self.draws(images))
+
+    def surfaces(self) -> list["Predictive"]:
+        """The versions of this model to attack. All give the same outputs, but their gradients differ."""
+        return [self]
+
+    def objectives(self, labels: torch.Tensor) -> list[Objective]:
+        """What else an attacker who knows this model can raise to have these labels missed."""
+        return []
+
+
+class Plain(Predictive):
+    """Predicts with the network on the image as it is received, with equal weight on each draw."""
+
+    def __init__(self, ensemble: Model) -> None:
+        super().__init__()
+        self.ensemble = ensemble
+        self.eval()
+
+    def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        each = self.ensemble.logits(images).double().log_softmax(2)
+        return each, torch.full_like(each[..., 0], -math.log(len(each)))
+
+
+class MarginAlarm(DefendedClassifier):
+    """Flags the images whose two likeliest classes lie closest, at a false-alarm rate of `fpr`."""
+
+    def __init__(self, predictive: Predictive, clean: ImageTable, fpr: float, device: torch.device) -> None:
+        self.predictive = predictive
+        self._classes, self._device = clean.info.classes, device
+        with torch.no_grad():
+            scores = [
+                self.score(clean.pixels(rows)) for rows in clean.batches(_BATCH, clean.first(CALIBRATION))
+            ]
+        self.calibration = Calibration(torch.cat(scores).cpu().numpy(), fpr)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._classes
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
+        batches = to_unit_range(images, self.device).split(_BATCH)
+        log_probabilities = torch.cat([self.predictive(batch) for batch in batches])
+        return log_probabilities, -margin(log_probabilities)

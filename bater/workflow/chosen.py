@@ -1,0 +1,72 @@
+"""Which modules of each registry a stage loads by name, which no import statement shows."""
+
+from bater.settings import Settings
+from bater.signals.recipes import recipe_named, signals_in_use
+
+
+def stage_arguments(script: str, settings: Settings) -> list[str]:
+    """The arguments that each get a fingerprint, since they choose code. Other scripts have one, for ""."""
+    defences = list(settings.defences.compare)
+    arguments = {
+        "attack": settings.attack.names,
+        "adaptive": settings.adaptive.attacks,
+        "compare": settings.experiments.detectors,
+        "train_defence": defences,
+        "defence": defences,
+    }
+    return [name for name in arguments.get(script, [""]) if "/" not in name]  # `check` refuses such a name
+
+
+def chosen_modules(package: str, script: str, argument: str, settings: Settings) -> list[str] | None:
+    """The names that this stage loads from the registry in `package`, or None where they are not known."""
+    match package, script:
+        case "bater.signals", "passes" | "compare_twin" | "compare":
+            compared = argument or "bater"
+            return (
+                signals_in_use(settings.detector)
+                if compared == settings.detector.name
+                else list(recipe_named(compared).signals)
+            )
+        case "bater.signals", "check":
+            others = [name for each in settings.experiments.detectors for name in recipe_named(each).signals]
+            return [*signals_in_use(settings.detector), *others, "wasserstein"]
+        case "bater.signals", "smooth" | "certify":
+            return []
+        case "bater.signals", _:
+            return [*signals_in_use(settings.detector), "wasserstein"]
+
+        case "bater.attacks.standard.methods", "check":
+            return [extra.method for extra in settings.attack.extra.values()]
+        case "bater.attacks.standard.methods", "attack":
+            return [settings.attack.method_of(argument)]
+        case "bater.attacks.standard.methods", "attack_sparse":
+            return ["foolbox"]
+        case "bater.attacks.standard.methods", "attack_twin":
+            return ["pgd"]
+
+        case "bater.attacks.adaptive.methods", "adaptive":
+            return [argument]
+        case "bater.attacks.adaptive.methods", "check" | "evasion" | "evasion_curve" | "defence":
+            return settings.adaptive.attacks
+        case "bater.attacks.adaptive.methods", _:
+            return []
+
+        case "bater.training.threat_models.kinds", "train" | "train_twin":
+            return list(settings.train.channel.kinds)
+        case "bater.training.threat_models.kinds", "train_defence" | "defence":
+            defence = settings.defences.compare[argument]
+            return list(defence.training(settings.train).channel.kinds | defence.channel.kinds)
+    return None
+
+
+def training_budgets(script: str, argument: str, settings: Settings) -> list[float]:
+    """Return the budget of each attack that this stage trains against."""
+    if script not in ("train", "train_twin", "train_defence"):
+        return []
+    train = settings.defences.compare[argument].training(settings.train) if argument else settings.train
+    return [attack.eps for attack in train.channel.attacks]
+
+
+def optional_modules(module: str, settings: Settings) -> list[str]:
+    """What a module that is no registry imports by name, under these settings."""
+    return ["stages.prepare_served"] if module == "stages.prepare" and settings.served.enabled else []

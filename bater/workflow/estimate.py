@@ -1,0 +1,88 @@
+"""How long a served model's run will take, from a few timed passes on this machine."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from bater.attacks.adaptive.multi_targeted import rounds
+from bater.attacks.gradients import gradient_at
+from bater.attacks.preprocessing import behind_preprocessing
+from bater.data.splits import Split
+from bater.data.store import CALIBRATION, EVALUATION, FIT
+from bater.evaluation.corrupted_scans import MOST_PHOTOS, PHOTO_SCANS
+from bater.fitting.added_rows import MOST_COPIES
+from bater.models.classifier import Classifier
+from bater.models.devices import resolve_device
+from bater.models.model import at_size
+from bater.settings import Settings
+from bater.signals import signal_class
+from bater.signals.recipes import signals_in_use
+
+_IMAGES = 4
+# Starting some twenty processes, each of which loads PyTorch and the model, and decoding and storing photos.
+_OVERHEAD_SECONDS, _SECONDS_A_PHOTO = 130, 0.02
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Seconds up to a saved detector, and at most for the rest and for each photo that has not evaded."""
+
+    fitting: float
+    judging: float
+    survivor: float
+
+
+def estimate_time(
+    settings: Settings, split: Split, served: Classifier, second: Classifier | None, size: tuple[int, int]
+) -> Estimate:
+    """`size` is the usual height and width of the photos as they are attacked."""
+    device = resolve_device(settings.device)
+    served.to(device)
+    inputs = torch.rand(_IMAGES, *served.spec.shape, device=device)
+    photos = torch.rand(_IMAGES, served.spec.shape[0], *size, device=device)
+    forward = _seconds(lambda: served(inputs))
+    step = _seconds(lambda: gradient_at(behind_preprocessing(served, served.spec.preprocessing), photos))
+    with_passes = any(signal_class(name).reads_passes for name in signals_in_use(settings.detector))
+    scan = forward * (1 + settings.sample.passes * with_passes)
+    if second is not None:
+        scan += _seconds(lambda: second.to(device)(at_size(inputs, second.spec.shape)))
+
+    sizes = {name: int((split.test_splits == name).sum()) for name in (CALIBRATION, FIT, EVALUATION)}
+    attack, targets = settings.attack, sizes[FIT] + sizes[EVALUATION]
+    attacked = {name: min(attack.of(name).images or targets, targets) for name in attack.names}
+    steps = {"fgsm": 1, "pgd": attack.pgd.steps, "cw": attack.cw.steps * attack.cw.searches}
+    steps |= {name: int(extra.options.get("steps", 1)) for name, extra in attack.extra.items()}
+    stored = len(split.test) + sum(attacked.values())
+    fitting = (
+        _OVERHEAD_SECONDS
+        + forward * (len(split.test) + 2 * len(split.train))
+        + step * sum(count * steps[name] for name, count in attacked.items())
+        + (scan + _SECONDS_A_PHOTO) * (stored + MOST_COPIES * sizes[FIT])
+    )
+    adaptive = settings.adaptive
+    images = min(adaptive.images or targets, sizes[EVALUATION]) * adaptive.restarts
+    each = (
+        adaptive.queries * scan if name == "gradient_free" else adaptive.steps * step * scan / forward
+        for name in adaptive.attacks
+    )
+    judging = images * sum(each) + scan * (
+        len(adaptive.attacks) * sizes[FIT] + PHOTO_SCANS * min(MOST_PHOTOS, sizes[EVALUATION])
+    )
+    last = rounds(adaptive, len(served.spec.classes)) if adaptive.attacks_survivors else []
+    survivor = sum(each.targets * each.steps for each in last) * step * scan / forward
+    sparse = attack.sparse
+    judging += (
+        len(sparse.norms) * min(sparse.images or targets, sizes[EVALUATION]) * (sparse.steps * step + scan)
+    )
+    return Estimate(fitting, judging, survivor)
+
+
+@torch.no_grad()
+def _seconds(work: Callable[[], torch.Tensor]) -> float:
+    """The time for one image, in a second call: the first also prepares the kernels."""
+    work().cpu()
+    start = time.perf_counter()
+    work().cpu()
+    return (time.perf_counter() - start) / _IMAGES

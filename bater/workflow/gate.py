@@ -1,0 +1,49 @@
+"""Whether a project's metrics are about its present detector, parameters, inputs and code."""
+
+import shlex
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo
+
+from bater.core.errors import InputError, listing
+from bater.core.storage import parse_versioned
+from bater.workflow import fingerprints, provenance
+
+
+def require_current_metrics(project: Path) -> None:
+    """Refuse metrics that were measured on another detector, or that `dvc repro` would make again."""
+    try:
+        file = project / provenance.FILE
+        stored, found = (
+            parse_versioned(file.read_bytes(), file).get("sha256", {}),
+            provenance.digests(project),
+        )
+    except FileNotFoundError as error:
+        raise InputError(
+            f"There is no {error.filename}, so nothing ties the metrics to a detector. Run `dvc repro`."
+        ) from None
+    if other := [name for name in found if stored.get(name) != found[name]]:
+        raise InputError(f"The {' and the '.join(other)} changed after the evaluation. Run `dvc repro`.")
+    try:
+        with chdir(project):
+            stale = _stale_stages()
+    except DvcException as error:
+        raise InputError(f"DVC cannot tell whether the metrics are up to date: {error}") from None
+    if stale:
+        raise InputError(f"The metrics are out of date: DVC would rerun {listing(stale)}. Run `dvc repro`.")
+
+
+def _stale_stages() -> list[str]:
+    """Return the stages behind the metrics that DVC finds changed, once the fingerprints are renewed."""
+    with Repo() as repo, repo.lock:
+        stages = {stage.name: stage for stage in repo.stage.collect("evaluate", with_deps=True)}
+        first = stages.pop(fingerprints.SCRIPT)
+        # Not through DVC, which would write dvc.lock.
+        done = subprocess.run([sys.executable, *shlex.split(first.cmd)[1:]], capture_output=True, text=True)
+        if done.returncode:
+            raise InputError(done.stderr.strip().removeprefix("error: "))
+        return sorted(name for name, stage in stages.items() if stage.changed())

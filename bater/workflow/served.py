@@ -1,0 +1,266 @@
+"""Starting values for a model that the user already serves, from a look at it and at their photos."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+import torch
+
+from bater.core.errors import InputError, listing
+from bater.data.labels import confirm_labels, match_labels
+from bater.data.prepare import held_out_mask
+from bater.data.prepare_photos import describe_photos
+from bater.data.readers.photos import find_labels_file, read_photos
+from bater.data.readers.source import Source
+from bater.data.splits import is_users_split, split_photos
+from bater.models.catalogue import pinned_name
+from bater.models.classifier import Classifier
+from bater.models.factory import call_factory, is_factory, split_factory
+from bater.models.loaders import ServedModel, load_served
+from bater.models.probe import probe_network, require_loaded_weights
+from bater.models.tensors import to_unit_range
+from bater.runtime.decode import Picture
+from bater.runtime.depth import Peak, dark_warnings
+from bater.runtime.description import NetworkSpec
+from bater.runtime.preprocess import decode_for, network_input
+from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
+from bater.training.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
+from bater.workflow import presets
+from bater.workflow.choices import Choice
+from bater.workflow.estimate import estimate_time
+from bater.workflow.model_files import name_model
+from bater.workflow.placement import Placement, place
+from bater.workflow.preprocessing import Stated, confirm_preprocessing
+
+PRESET = "photos"
+
+# It takes more photos to tell labels from chance.
+_PHOTOS_SEEN, _LABELLED_PHOTOS_SEEN = 32, 128
+# For a served model that is itself the usual second network.
+_OTHER_SECOND = "timm/mobilenetv2_050.lamb_in1k"
+# The share held out, and the most training photos, where the second network needs a new head.
+_HOLDOUT_FOR_A_HEAD, _MOST_FOR_A_HEAD = 0.75, 500
+_CALIBRATION_SHARE, _MOST_CALIBRATION = 0.36, 500
+_FEWEST_BESIDE_CALIBRATION, _ENOUGH = 20, 300
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `bater init --model`."""
+
+    photos: Path
+    model: str
+    weights: Path | None = None
+    labels: Path | None = None
+    fpr: float | None = None
+    fast: bool = False
+    class_names: Path | None = None
+    stated: Stated = field(default_factory=Stated)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A few photos from all over the set: their places, pictures, inputs to the model, sizes and peaks."""
+
+    positions: np.ndarray
+    pictures: list[Picture]
+    pixels: torch.Tensor
+    sizes: list[tuple[int, int]]
+    peaks: list[Peak]
+
+
+def choose_for_served(request: Request, project: Path, images: Placement) -> tuple[Choice, list[Placement]]:
+    """The parameter values and what to tell the user, and the further files that the project must link to."""
+    values = presets.values(PRESET)
+    values["detector"].update(name="photo_fast" if request.fast else "photo")
+    values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
+    labels_file = request.labels or find_labels_file(request.photos)
+    values["served"].update(request.stated.steps())
+    values["model"].update(mean=request.stated.mean, std=request.stated.std)
+    parse_settings(values)  # so that a bad flag is named before any download
+    source = read_photos(request.photos, labels_file)
+    weights, placements = _name_files(values, request, labels_file, project, images)
+    if values["served"]["second_network"].partition(".")[0] == re.split("[.@]", request.model)[0]:
+        values["served"]["second_network"] = _OTHER_SECOND
+
+    settings = parse_settings(values)
+    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
+    model = load_served(settings.model, settings.served, weights, request.class_names, factory)
+    probe_network(model.classifier, [], factory)
+    spec = model.classifier.spec
+    if factory is not None and weights is None:
+        require_loaded_weights(factory, spec)
+    steps, seen = look_at_photos(source, request.stated, spec, model.own_weights, model.declares)
+    if request.stated.preprocess:  # what it has confirmed is then stated for later runs
+        values["served"].update(steps.model_dump(include=set(request.stated.steps())))
+    if steps != spec.preprocessing:
+        values["served"]["upright"] = steps.upright
+    held_out = held_out_mask(source)
+    height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
+    notes = [
+        f"Found {len(held_out):,} photos, about {height} x {width}.",
+        *describe_photos(source),
+        # Without their white level the photos are nearly black, so `prepare` must check the labels.
+        *(dark_warnings(seen.peaks) or [_describe_labels(source, model, seen)]),
+        *_describe_model(request, settings.model.name, model, steps),
+    ]
+    second, new_head = _second_network(values, model.classifier, seen, notes)
+    _choose_splits(values, held_out, new_head)
+
+    settings = parse_settings(values)
+    split = split_photos(held_out, settings.data, settings.seed)
+    counts = {
+        "training": len(split.train),
+        **dict(zip(*np.unique(split.test_splits, return_counts=True), strict=True)),
+    }
+    notes.append(f"Splits made: {', '.join(f'{count:,} {name}' for name, count in counts.items() if count)}.")
+    if len(split.test) < _ENOUGH:
+        notes.append(
+            f"With fewer than {_ENOUGH} held-out photos, the detector and its metrics will be rough."
+        )
+    size = _attacked_size(height, width, seen, settings, notes)
+    estimate = estimate_time(settings, split, model.classifier, second, size)
+    notes.append(
+        f"Time: about {_duration(estimate.fitting)} to fit the detector on this machine, and at most "
+        f"{_duration(estimate.judging)} more to judge it. A photo that the first adaptive attacks cannot get "
+        f"past it adds up to {_duration(estimate.survivor)}. "
+        "Fewer `images` under attack and adaptive take less."
+    )
+    return Choice(values, notes), placements
+
+
+def _name_files(
+    values: dict[str, Any], request: Request, labels: Path | None, project: Path, images: Placement
+) -> tuple[Path | None, list[Placement]]:
+    """Set the parameters that name the model and the labels. Returns the weights and all the placements."""
+    weights, placements = name_model(values, request.model, request.weights, project)
+    if labels is not None and labels.resolve().is_relative_to(request.photos.resolve()):
+        inner = labels.resolve().relative_to(request.photos.resolve())
+        values["served"]["labels"] = (images.path / inner).as_posix()
+    elif labels is not None:
+        placements.append(place(labels, project, "--labels", "labels", tracked=True))
+        values["served"]["labels"] = placements[-1].path
+    if request.class_names is not None:
+        placements.append(place(request.class_names, project, "--class-names", "class_names", tracked=True))
+        values["served"]["class_names"] = placements[-1].path
+    return weights, placements
+
+
+def look_at_photos(
+    source: Source, stated: Stated, spec: NetworkSpec, own_weights: bool, published: bool
+) -> tuple[Preprocessing, Seen]:
+    """Return the preprocessing, once `confirm_preprocessing` has passed it, and some photos under it."""
+    assert spec.preprocessing is not None
+    seen = _look(source, spec.shape, spec.preprocessing)
+    steps = confirm_preprocessing(stated, spec, own_weights, published, seen.pictures)
+    return steps, seen if steps == spec.preprocessing else _look(source, spec.shape, steps)
+
+
+@torch.no_grad()
+def answers_of(classifier: Classifier, seen: Seen) -> np.ndarray:
+    """Return the class that the classifier gives each of the photos."""
+    return torch.cat([classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
+
+
+def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocessing) -> Seen:
+    count = min(len(source), _LABELLED_PHOTOS_SEEN if source.classes else _PHOTOS_SEEN)
+    # At random, since every other photo, say, may be of one class.
+    wanted = np.random.default_rng(0).choice(len(source), count, replace=False)
+    positions, pictures, pixels, sizes, peaks, failure = [], [], [], [], [], "there are none"
+    for position, name, picture in source.pictures_at(set(wanted.tolist())):
+        try:
+            photo = decode_for(picture, preprocessing)
+            pixels.append(network_input(photo, shape, preprocessing))
+        except InputError as error:  # `prepare` lists them all
+            failure = f"{name}: {error}"
+            continue
+        positions.append(position)
+        pictures.append(picture)
+        sizes.append(photo.size[::-1])
+        peaks += [photo.peak] if photo.peak else []
+        del photo  # or two large photos would be in memory at once
+    if not pixels:
+        raise InputError(f"None of the photos that were tried can be read: {failure}")
+    return Seen(
+        np.array(positions), pictures, to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks
+    )
+
+
+def _describe_labels(source: Source, model: ServedModel, seen: Seen) -> str:
+    labels = match_labels(source, model.classifier.spec.classes, model.aliases, model.named)
+    return " ".join(confirm_labels(labels, seen.positions, answers_of(model.classifier, seen))[1])
+
+
+def _describe_model(request: Request, name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
+    spec = model.classifier.spec
+    classes = listing((each.partition(",")[0] for each in spec.classes), 3)
+    return [
+        f"Model: {name}, with {len(spec.classes):,} classes "
+        f"({classes if model.named else 'numbered, unless the labels or --class-names name them'}).",
+        f"Its weights stay unchanged, and the detector holds a copy. Licence: {spec.licence or 'your own'}.",
+        f"Preprocessing: {spec.describe_input()}. "
+        f"The EXIF orientation is {'applied' if steps.upright else 'ignored'} (served.upright).",
+        *([f"{request.stated.preprocess} gives the same inputs."] if request.stated.preprocess else []),
+    ]
+
+
+def _second_network(
+    values: dict[str, Any], served: Classifier, seen: Seen, notes: list[str]
+) -> tuple[Classifier, bool]:
+    """Download the second network and record its revision. Returns it, and whether it needs a new head."""
+    try:
+        name = values["served"]["second_network"] = pinned_name(values["served"]["second_network"])
+    except InputError as error:
+        raise InputError(f"The detector needs a small second network. {error}") from None
+    second = published_second(name)
+    new_head = not shares_classes(second, served, seen.pixels[:: math.ceil(len(seen.pixels) / _PHOTOS_SEEN)])
+    head = ", with a new head that learns the model's answers" if new_head else ""
+    notes.append(
+        f"Detector: {values['detector']['name']}. Its second network is {name}{head}. Licence: "
+        f"{second.spec.licence}."
+    )
+    return second, new_head
+
+
+def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool) -> None:
+    data, fpr = values["data"], values["detector"]["fpr"]
+    if new_head:
+        data.update(holdout=_HOLDOUT_FOR_A_HEAD, train_limit=_MOST_FOR_A_HEAD)
+    calibration, supplied = calibration_images_needed(fpr), is_users_split(held_out)
+    needed = calibration + _FEWEST_BESIDE_CALIBRATION
+    if new_head and not supplied:
+        needed = math.ceil(max(needed / data["holdout"], FEWEST_PHOTOS_FOR_A_HEAD / (1 - data["holdout"])))
+    if (count := int(held_out.sum()) if supplied else len(held_out)) < needed:
+        raise InputError(
+            f"There are too few photos. A false-alarm rate of {fpr * 100:g}% needs at least {needed}"
+            f"{' in val and test' if supplied else ''}, and there are {count}. "
+            "A few hundred more give metrics to trust."
+        )
+    data["test_limit"] = max(data["test_limit"], 2 * calibration)
+    count = min(data["test_limit"], count if supplied else int(count * data["holdout"]))
+    share = min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * count), count - _FEWEST_BESIDE_CALIBRATION)
+    data["calibration"] = max(calibration, share)
+
+
+def _attacked_size(
+    height: int, width: int, seen: Seen, settings: Settings, notes: list[str]
+) -> tuple[int, int]:
+    """The usual size of a photo as it is attacked. A note tells of any that are scaled down for that."""
+    limit = settings.served.max_side
+    if large := sum(max(size) > limit for size in seen.sizes):
+        notes.append(
+            f"{large} of the {len(seen.sizes)} photos that were looked at are over {limit} pixels long. The "
+            "attacks work on copies that are scaled down to that, unless you raise served.max_side. Clean "
+            "photos and scans always go through the model's preprocessing from their full size."
+        )
+    share = min(1, limit / max(height, width))
+    return max(1, round(height * share)), max(1, round(width * share))
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{math.ceil(seconds / 60)} minutes"
