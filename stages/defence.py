@@ -4,7 +4,7 @@ from bater.core.tables import write_frame
 from bater.data.store import EVALUATION, ImageTable
 from bater.models.devices import seeded
 from bater.models.tensors import to_unit_range
-from bater.report.training_recipes import describe
+from bater.report.defence_wording import describe
 from bater.settings import Settings
 from bater.studies.defences.build import build_defence
 from bater.studies.defences.comparison import alarm_metrics

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bater.report.criteria import least_accuracy
+from bater.report.defence_wording import BEFORE
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
-from bater.report.training_recipes import BEFORE
 from bater.report.wording import percent
 
 CLEAN = "clean"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from bater.report.defence_wording import BEFORE
 from bater.report.results import Results
-from bater.report.training_recipes import BEFORE
 from bater.report.wording import percent
 
 _ENDS = ("", "_low", "_high")

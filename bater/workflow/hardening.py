@@ -18,7 +18,7 @@ from bater.models.loaders.from_libraries import declared_by_timm, declared_by_to
 from bater.models.loaders.preprocessing import choose_normalisation, choose_preprocessing
 from bater.models.probe import random_weights, require_loaded_weights
 from bater.models.weights import adapted, read_weights, with_new_head
-from bater.report.training_recipes import BEFORE
+from bater.report.defence_wording import BEFORE
 from bater.runtime.description import NetworkSpec
 from bater.settings import parse_settings
 from bater.training.start import starting_network

@@ -1,6 +1,6 @@
 import pytest
 
-from bater.report.training_recipes import describe
+from bater.report.defence_wording import describe
 from bater.settings.defences import DefenceSettings
 from bater.settings.training import TrainSettings
 
