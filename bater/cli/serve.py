@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bater.cli.scan import add_detector_arguments, add_monitor_arguments, named_detector, with_exit_codes
 from bater.core.errors import InputError, listing
-from bater.deploy.server.limits import Options
+from bater.deploy.server.options import Options
 
 TOKEN_VARIABLE, METRICS_TOKEN_VARIABLE = "BATER_TOKEN", "BATER_METRICS_TOKEN"
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart")

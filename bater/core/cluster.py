@@ -16,12 +16,10 @@ from types import ModuleType
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import torch
-
 from bater.core.errors import InputError
 
 # Ray hides all other GPUs from a worker, so its own is always the first.
-_WORKERS_GPU = torch.device("cuda:0")
+_WORKERS_GPU = "cuda:0"
 _USERS_FOLDERS: set[Path] = set()
 VARIABLE = "BATER_CLUSTER"
 _RETRIES = 3
@@ -56,12 +54,13 @@ class OnWorkersGpu:
         self.value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
+        import torch
         from ray import cloudpickle
 
         class Moving(cloudpickle.CloudPickler):
             def reducer_override(self, each: Any) -> Any:
                 if isinstance(each, torch.device) and each.type == "cuda":
-                    return torch.device, (str(_WORKERS_GPU),)
+                    return torch.device, (_WORKERS_GPU,)
                 # A Parameter is sent as a plain tensor and a call that wraps it.
                 if type(each) is torch.Tensor and each.is_cuda:
                     return _to_workers_gpu, (each.detach().cpu(), each.requires_grad)
@@ -71,7 +70,7 @@ class OnWorkersGpu:
         return cloudpickle.loads, (packed.getvalue(),)
 
 
-def _to_workers_gpu(tensor: torch.Tensor, requires_grad: bool) -> torch.Tensor:
+def _to_workers_gpu(tensor: Any, requires_grad: bool) -> Any:
     return tensor.to(_WORKERS_GPU).requires_grad_(requires_grad)
 
 

@@ -28,8 +28,8 @@ def join_near_copies(thumbnails: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """
     rng, count = step_rng(0, "split/copies"), len(thumbnails)
     edges = np.concatenate([_edges(block) for block in _blocks(thumbnails)])
-    references = _unit(edges[rng.permutation(count)[:_REFERENCES]])
-    radii = np.concatenate([_radii(_unit(block) @ references.T) for block in _blocks(edges)])
+    references = unit_rows(edges[rng.permutation(count)[:_REFERENCES]])
+    radii = np.concatenate([_radii(unit_rows(block) @ references.T) for block in _blocks(edges)])
     # The frames of a long pan also lie fairly near each other, which must not shrink their radii.
     least_cosines = 1 - radii.clip(np.quantile(radii, 0.25)) ** 2 / 2
     for _ in range(_ORDERS):
@@ -37,7 +37,7 @@ def join_near_copies(thumbnails: np.ndarray, groups: np.ndarray) -> np.ndarray:
         codes = [(block @ planes > 0) @ (1 << np.arange(_BITS)) for block in _blocks(edges)]
         pairs = []
         for block in _blocks(np.argsort(np.concatenate(codes), kind="stable")):
-            vectors, least, known = _unit(edges[block]), least_cosines[block], groups[block]
+            vectors, least, known = unit_rows(edges[block]), least_cosines[block], groups[block]
             near = (vectors @ vectors.T > np.maximum.outer(least, least)) & (known[:, None] < known)
             pairs.append(known[np.argwhere(near)])
         links = np.concatenate(pairs).T
@@ -59,14 +59,18 @@ def _radii(cosines: np.ndarray) -> np.ndarray:
     return np.maximum(0.08 * usual, 4.5 * (usual - 1.12)).clip(max=0.7)
 
 
+def gradients(grey: np.ndarray) -> np.ndarray:
+    """Return the differences between neighbouring pixels of N x H x W images, as one row an image."""
+    return np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
+
+
 def _edges(thumbnails: np.ndarray) -> np.ndarray:
-    grey = thumbnails.astype(np.float32)
-    steps = np.concatenate([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)], 1)
-    return np.rint(127 * np.tanh(steps / _FULL_CONTRAST)).astype(np.int8)
+    return np.rint(127 * np.tanh(gradients(thumbnails.astype(np.float32)) / _FULL_CONTRAST)).astype(np.int8)
 
 
-def _unit(edges: np.ndarray) -> np.ndarray:
-    vectors = edges.astype(np.float32)
+def unit_rows(integers: np.ndarray) -> np.ndarray:
+    """Scale each row of whole numbers to length 1, as float32. A row of zeros stays zero."""
+    vectors = integers.astype(np.float32)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1)
 
 

@@ -5,10 +5,12 @@ SimHash (Charikar, 2002) of a thumbnail's edges and not a set of exact hashes, s
 """
 
 import hashlib
+from functools import partial
 
 import numpy as np
-import torch
-from torch.nn import functional
+from scipy.ndimage import uniform_filter
+
+from bater.deploy.thumbnails import grey_thumbnails
 
 # An image is a near duplicate if this many remembered ones are close to it. So one retry is none.
 EARLIER_MATCHES = 2
@@ -27,15 +29,15 @@ class Fingerprinter:
     def __init__(self, salt: bytes) -> None:
         stream = hashlib.shake_256(salt).digest(_SIDE**2 * _BITS // 8)
         bits = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(_SIDE**2, _BITS)
-        self._directions = torch.from_numpy(bits).float() * 2 - 1
+        self._directions = bits.astype(np.float32) * 2 - 1
 
-    @torch.no_grad()
-    def __call__(self, images: torch.Tensor) -> np.ndarray:
-        """The fingerprints, N x 8 uint64, of N x C x H x W floats in [0, 1] on the CPU."""
-        grey = functional.adaptive_avg_pool2d(images.mean(1, keepdim=True), _SIDE)
-        around = functional.avg_pool2d(grey, _NEIGHBOURHOOD, 1, _NEIGHBOURHOOD // 2, count_include_pad=False)
-        edges = torch.tanh((grey - around) / _FULL_CONTRAST).flatten(1)
-        return np.packbits((edges @ self._directions > 0).numpy(), 1).view(np.uint64)
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """Return the fingerprints, N x 8 uint64, of N x C x H x W floats in [0, 1]."""
+        grey = grey_thumbnails(images, _SIDE, _SIDE)
+        local_mean = partial(uniform_filter, size=_NEIGHBOURHOOD, mode="constant", axes=(-2, -1))
+        around = local_mean(grey) / local_mean(np.ones((_SIDE, _SIDE)))  # the padding does not count
+        edges = np.tanh((grey - around) / _FULL_CONTRAST, dtype=np.float32).reshape(-1, _SIDE**2)
+        return np.packbits(edges @ self._directions > 0, 1).view(np.uint64)
 
 
 class RecentFingerprints:

@@ -25,8 +25,8 @@ from bater.deploy.pairing import (
     without_unrelated,
 )
 from bater.deploy.stream import Unreadable, read_batches
-from bater.detectors.detector import Detector
 from bater.runtime.calibration import Calibration
+from bater.runtime.interface import DetectorLike
 from bater.runtime.rates import FPR_PERCENTS, Metrics, detection_metrics, false_alarm_rate, rate
 from bater.runtime.readings import readings_in
 
@@ -61,7 +61,7 @@ def require_separate(clean: Path, attacked: Path, skipped: list[Path]) -> None:
         )
 
 
-def scan_both(detector: Detector, clean: Path, attacked: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def scan_both(detector: DetectorLike, clean: Path, attacked: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table for each path, with a row for each image. Raises InputError, naming them, on unreadable inputs.
 
     The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
@@ -75,7 +75,7 @@ def scan_both(detector: Detector, clean: Path, attacked: Path) -> tuple[pd.DataF
     return tables
 
 
-def _scanned(detector: Detector, path: Path, unreadable: Unreadable) -> pd.DataFrame:
+def _scanned(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd.DataFrame:
     origins = {source: (name, jpeg) for source, name, jpeg in _origins(path)}
     rows: list[tuple[object, ...]] = []
     with progress_bar("evaluate", len(origins)) as bar:

@@ -5,7 +5,6 @@ import threading
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from bater.core.errors import InputError
 from bater.deploy.drift import DriftTest
@@ -16,9 +15,8 @@ from bater.deploy.duplicates import (
     Fingerprinter,
     RecentFingerprints,
 )
-from bater.detectors.detector import Detector
-from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import Images, check_layout
+from bater.runtime.arrays import Tensor, as_floats, check_layout
+from bater.runtime.interface import DetectorLike
 from bater.runtime.verdicts import Verdicts
 
 HISTORY = 20_000
@@ -72,7 +70,7 @@ class Monitor:
 
     def __init__(
         self,
-        detector: Detector,
+        detector: DetectorLike,
         history: int = HISTORY,
         distance: float | None = None,
         salt: bytes | None = None,
@@ -101,7 +99,7 @@ class Monitor:
         """How close the last 200 p-values are to a drift warning, which starts at 1."""
         return self._drift.level
 
-    def observe(self, images: Images, verdicts: Verdicts) -> Alerts:
+    def observe(self, images: Tensor | np.ndarray, verdicts: Verdicts) -> Alerts:
         """Add images to the stream, in their order of arrival. How they are batched makes no difference.
 
         Args:
@@ -117,8 +115,7 @@ class Monitor:
         check_layout(images, self._shape)
         if len(images) != len(verdicts):
             raise InputError(f"There are {len(images)} images and {len(verdicts)} verdicts.")
-        pixels = to_unit_range(images, torch.device("cpu")).reshape(-1, *self._shape)
-        fingerprints = self._fingerprinter(pixels)
+        fingerprints = self._fingerprinter(as_floats(images).reshape(-1, *self._shape))
         with self._lock:
             near = np.array([self._recent.add(each) for each in fingerprints]) <= self._distance
             states = np.append(self.drifting, self._drift.update(verdicts.score))

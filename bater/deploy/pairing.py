@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 import numpy as np
-import torch
-from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+from bater.data.similarity import gradients, unit_rows
+from bater.deploy.thumbnails import grey_thumbnails
 
 UNPAIRED, AMBIGUOUS, UNRELATED = -1, -2, -3
 _HASH_SIDE = 16
@@ -50,8 +51,8 @@ def _endings(name: str) -> list[tuple[str, ...]]:
 def difference_hashes(images: np.ndarray) -> np.ndarray:
     """A perceptual hash of each image, N x C x H x W in [0, 1]: the signs of a grey thumbnail's gradients."""
     size = min(images.shape[2], _HASH_SIDE), min(images.shape[3], _HASH_SIDE)
-    small = (255 * adaptive_avg_pool2d(torch.from_numpy(images).mean(1), size)).round()
-    return torch.cat([small.diff(dim=axis).flatten(1) for axis in (1, 2)], 1).sign().to(torch.int8).numpy()
+    small = np.rint(255 * grey_thumbnails(images, *size))
+    return np.sign(gradients(small)).astype(np.int8)
 
 
 def without_unrelated(sources: np.ndarray, clean: np.ndarray, attacked: np.ndarray) -> np.ndarray:
@@ -62,21 +63,17 @@ def without_unrelated(sources: np.ndarray, clean: np.ndarray, attacked: np.ndarr
     named = np.flatnonzero(sources >= 0)
     if not len(named):
         return sources
-    rivals = _unit(clean[np.linspace(0, len(clean) - 1, min(len(clean), _MOST_RIVALS)).astype(int)])
+    rivals = unit_rows(clean[np.linspace(0, len(clean) - 1, min(len(clean), _MOST_RIVALS)).astype(int)])
     own, best = np.empty((2, len(named)))
     for start in range(0, len(named), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        hashes, namesakes = _unit(attacked[named[rows]]), _unit(clean[sources[named[rows]]])
+        hashes, namesakes = unit_rows(attacked[named[rows]]), unit_rows(clean[sources[named[rows]]])
         # A plain image has no gradients, and so gives no evidence of its own: the other pairs decide.
-        own[rows] = torch.where(namesakes.any(1), (hashes * namesakes).sum(1), torch.nan).numpy()
-        best[rows] = (hashes @ rivals.T).amax(1).numpy()
+        own[rows] = np.where(namesakes.any(1), (hashes * namesakes).sum(1), np.nan)
+        best[rows] = (hashes @ rivals.T).max(1)
     nearest = (own >= best - 1e-5) & (own > _LEAST_ALIKE)
     # Where most names are a coincidence, so is the odd nearest image. Where they are not, a tie is no proof.
     plain = np.isnan(own)
     named_well = plain.all() or nearest[~plain].mean() > 0.5
     related = (own > _ALIKE) | ((plain | ((own > 0.9 * best) & (own > _LEAST_ALIKE))) & named_well)
     return np.where(np.isin(np.arange(len(sources)), named[~related]), UNRELATED, sources)
-
-
-def _unit(hashes: np.ndarray) -> torch.Tensor:
-    return normalize(torch.from_numpy(hashes).float(), dim=1)

@@ -8,8 +8,8 @@ from scipy.stats import betabinom
 
 from bater.core.errors import InputError
 from bater.deploy.stream import Batch, Unreadable
-from bater.detectors.detector import Detector
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations
+from bater.runtime.interface import DetectorLike
 from bater.settings import require_resolvable
 
 # "Far more than the rate" is this many times as much, and less likely than _CHANCE by luck.
@@ -18,7 +18,7 @@ _CHANCE = 1e-3
 
 
 def recalibrate(
-    detector: Detector, batches: Iterable[Batch], total: int, fpr: float, known_clean: bool
+    detector: DetectorLike, batches: Iterable[Batch], total: int, fpr: float, known_clean: bool
 ) -> list[str]:
     """Do what `Detector.recalibrate` does for `total` images in batches, and return warnings about them.
 
@@ -38,7 +38,7 @@ def recalibrate(
         raise InputError(f"Nothing was written, because these inputs cannot be read:\n{unreadable}")
     require_resolvable(fpr, count := len(scores), "--fpr")
     old, new = detector.calibration, Calibration(np.array(scores, np.float32), fpr, np.concatenate(features))
-    detector._adopt(new, known_clean)
+    detector.replace_calibration(new, known_clean)
 
     warnings = []
     if repeats := total - count:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from bater.core.cluster import in_order
 from bater.core.errors import InputError
@@ -17,10 +16,10 @@ from bater.core.text import printable, storable
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
-from bater.detectors.detector import Detector
-from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import check_layout
+from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.decode import Picture
+from bater.runtime.description import NetworkSpec
+from bater.runtime.interface import DetectorLike
 from bater.runtime.preprocess import decode_for
 from bater.runtime.readings import batch_of, readings
 from bater.runtime.verdicts import Verdicts
@@ -28,7 +27,6 @@ from bater.runtime.verdicts import Verdicts
 NEAR_DUPLICATE = "a near duplicate of earlier images"
 _MOST_IMAGES = 256
 _BATCH_BYTES = 64 << 20
-_CPU = torch.device("cpu")
 _MOST_NAMED = 20
 
 
@@ -46,8 +44,8 @@ class Batch:
     warnings: list[str | None]
 
 
-def read_batches(files: Iterable[Path], detector: Detector) -> Iterator[Batch]:
-    return (decode_batch(shard, detector) for shard in _shards(files, detector.shape))
+def read_batches(files: Iterable[Path], detector: DetectorLike) -> Iterator[Batch]:
+    return (decode_batch(shard, detector.description.network) for shard in _shards(files, detector.shape))
 
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
@@ -57,14 +55,14 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
         yield shard
 
 
-def decode_batch(shard: list[Found], detector: Detector) -> Batch:
+def decode_batch(shard: list[Found], spec: NetworkSpec) -> Batch:
     """Decode and preprocess pictures. One that cannot be read gets an error, and stops no other."""
     images = []
     errors: list[str | None] = []
     warnings: list[str | None] = []
     for _, picture in shard:
         try:
-            pixels, warning = _pixels(picture, detector)
+            pixels, warning = _pixels(picture, spec)
         except InputError as error:
             errors.append(storable(str(error)))
             warnings.append(None)
@@ -73,31 +71,31 @@ def decode_batch(shard: list[Found], detector: Detector) -> Batch:
         errors.append(None)
         warnings.append(warning)
     sources = [storable(source) for source, _ in shard]
-    return Batch(sources, errors, batch_of(images, detector.shape, np.float32), warnings)
+    return Batch(sources, errors, batch_of(images, spec.shape, np.float32), warnings)
 
 
-def _pixels(picture: Picture, detector: Detector) -> tuple[np.ndarray, str | None]:
+def _pixels(picture: Picture, spec: NetworkSpec) -> tuple[np.ndarray, str | None]:
     """Return a picture's readings, as floats so that files and tables can share a batch, and any warning."""
     if isinstance(picture, np.ndarray):
         check_layout(picture[None], picture.shape)
-        values = to_unit_range(picture, _CPU).numpy()
-        if values.shape == detector.shape:  # not rounded to 8 bits, which can undo an attack
+        values = as_floats(picture)
+        if values.shape == spec.shape:  # not rounded to 8 bits, which can undo an attack
             return values[None], None
         picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
-    decoded = decode_for(picture, detector.preprocessing, detector.description.network.white_level)
-    pixels = readings(decoded, detector.shape, detector.preprocessing)
+    decoded = decode_for(picture, spec.preprocessing, spec.white_level)
+    pixels = readings(decoded, spec.shape, spec.preprocessing)
     notes = [decoded.warning(), len(pixels) > 1 and f"the score is the highest of {len(pixels)} readings"]
-    return to_unit_range(pixels, _CPU).numpy(), "; ".join(note for note in notes if note) or None
+    return as_floats(pixels), "; ".join(note for note in notes if note) or None
 
 
 def scan_files(
-    detector: Detector, files: Iterable[Path], monitor: Monitor | None = None
+    detector: DetectorLike, files: Iterable[Path], monitor: Monitor | None = None
 ) -> Iterator[pa.Table]:
     """Tables of results, with a row for each image and each unreadable input, in order.
 
     A monitor observes the images in that order, and its near duplicates get a warning.
     """
-    on_gpu, shards = detector.device.type == "cuda", _shards(files, detector.shape)
+    on_gpu, shards = str(detector.device).startswith("cuda"), _shards(files, detector.shape)
     if monitor is None:
         return in_order(partial(_scanned, detector), shards, on_gpu)
     # The stream has one monitor, so a cluster's workers send the pixels back to it.
@@ -105,12 +103,12 @@ def scan_files(
     return (results_table(monitored(batch, verdicts, monitor), verdicts) for batch, verdicts in judged)
 
 
-def _judged(detector: Detector, shard: list[Found]) -> tuple[Batch, Verdicts]:
-    batch = decode_batch(shard, detector)
+def _judged(detector: DetectorLike, shard: list[Found]) -> tuple[Batch, Verdicts]:
+    batch = decode_batch(shard, detector.description.network)
     return batch, detector.scan(batch.images)
 
 
-def _scanned(detector: Detector, shard: list[Found]) -> pa.Table:
+def _scanned(detector: DetectorLike, shard: list[Found]) -> pa.Table:
     return results_table(*_judged(detector, shard))
 
 

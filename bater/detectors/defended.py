@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import torch
 
-from bater.runtime.arrays import Images
+from bater.models.tensors import Images
 from bater.runtime.calibration import Calibration
 from bater.runtime.readings import highest_scores
 from bater.runtime.verdicts import Verdicts

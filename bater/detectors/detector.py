@@ -19,8 +19,8 @@ from bater.detectors.weights import model_parts, read_models
 from bater.models.devices import resolve_device, survive_forks
 from bater.models.model import CLASSIFIER, Model
 from bater.models.precision import repeatable_kernels
-from bater.models.tensors import read_tensors, row_major, to_unit_range
-from bater.runtime.arrays import Images, check_layout
+from bater.models.tensors import Images, read_tensors, row_major, to_unit_range
+from bater.runtime.arrays import check_layout
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
 from bater.runtime.description import CUSTOM, Description, NetworkSpec
 from bater.runtime.folder import DetectorFolder, read_whole, write_detector

@@ -10,9 +10,9 @@ import torch
 from bater.core.errors import InputError
 from bater.detectors.detector import Detector
 from bater.models.model import CLASSIFIER, Model
-from bater.models.tensors import to_unit_range
+from bater.models.tensors import Images, to_unit_range
 from bater.runtime.alarms import Alarm, LogisticHead, Regression
-from bater.runtime.arrays import Images, check_layout
+from bater.runtime.arrays import check_layout
 from bater.runtime.calibration import Calibration
 from bater.runtime.description import Description, Smoothing
 from bater.settings import FeatureSettings, SampleSettings

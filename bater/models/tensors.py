@@ -11,7 +11,9 @@ from safetensors.torch import load, save
 
 from bater.core.errors import InputError
 from bater.core.storage import parse_versioned, replacing, versioned
-from bater.runtime.arrays import Images, check_range
+from bater.runtime.arrays import check_range
+
+Images = torch.Tensor | np.ndarray
 
 
 def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:

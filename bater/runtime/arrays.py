@@ -1,19 +1,42 @@
-"""Checking the arrays and tensors that users pass as images."""
+"""Checking and converting the arrays and tensors that users pass as images."""
+
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 
 from bater.core.errors import InputError
-
-Images = torch.Tensor | np.ndarray
 
 # Adding a perturbation and clipping it can leave float noise past the ends of [0, 1].
 _TOLERANCE = 1e-5
 
 
-def check_layout(images: Images, shape: tuple[int, int, int]) -> None:
+@runtime_checkable
+class Tensor(Protocol):
+    """A PyTorch tensor, recognised by its methods so that PyTorch need not be imported."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> Any: ...
+    def is_floating_point(self) -> bool: ...
+    def __len__(self) -> int: ...
+
+
+def as_floats(images: Any) -> np.ndarray:
+    """Return an array or a tensor, of uint8 or of floats in [0, 1], as a float32 array in [0, 1]."""
+    if not isinstance(images, np.ndarray):
+        images = (images.float() if images.is_floating_point() else images).numpy(force=True)
+    values = np.array(images, np.float32, order="C")
+    if images.dtype == np.uint8:
+        return values / 255
+    if values.size:
+        check_range(values.min(), values.max())
+    return values
+
+
+def check_layout(images: Any, shape: tuple[int, int, int]) -> None:
     """Refuse anything but N x C x H x W of the given C x H x W, as uint8 or floats."""
-    if not isinstance(images, torch.Tensor | np.ndarray):
+    if not isinstance(images, np.ndarray | Tensor):
         raise InputError(
             f"Images must be one tensor or array, N x C x H x W, not a {type(images).__name__}. "
             "Stack them, or open files with detector.read."
@@ -22,7 +45,7 @@ def check_layout(images: Images, shape: tuple[int, int, int]) -> None:
     if given[1:] != shape and given != (0,):
         raise InputError(f"Expected images of N x {_text(shape)}, got {_text(given)}: {_why(given, shape)}")
     kind = str(images.dtype).removeprefix("torch.")
-    floating = images.is_floating_point() if isinstance(images, torch.Tensor) else images.dtype.kind == "f"
+    floating = images.dtype.kind == "f" if isinstance(images, np.ndarray) else images.is_floating_point()
     if kind != "uint8" and not floating:
         raise InputError(f"Images must be uint8 or floats in [0, 1], but their type is {kind}.")
 

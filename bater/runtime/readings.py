@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from bater.core.errors import InputError
-from bater.runtime.arrays import Images
 from bater.runtime.decode import Decoded
 from bater.runtime.preprocess import network_input
 from bater.settings.served import Preprocessing
@@ -90,7 +89,7 @@ def readings_in(images: np.ndarray) -> list[np.ndarray]:
 
 
 def highest_scores(
-    images: Images, scores: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+    images: object, scores: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """Raise each image's score to the highest that `score` gives any of its other readings."""
     if not isinstance(images, FileBatch) or images.others is None or not len(images):

@@ -24,8 +24,8 @@ from bater.models.copies import copy_custom
 from bater.models.devices import resolve_device, seeded
 from bater.models.model import draw_models
 from bater.models.probe import probe_network
-from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import Images, check_layout
+from bater.models.tensors import Images, to_unit_range
+from bater.runtime.arrays import check_layout
 from bater.runtime.calibration import first_copies
 from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import Settings, calibration_images_needed, parse_settings

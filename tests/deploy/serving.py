@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from urllib3 import encode_multipart_formdata
 
 from bater.deploy.server.app import create_app
-from bater.deploy.server.limits import Options
+from bater.deploy.server.options import Options
 from bater.deploy.server.running import bind, http_server
 from bater.deploy.server.service import Service
 

@@ -14,9 +14,10 @@ from bater.deploy import stream
 from bater.deploy.drift import FALSE_WARNINGS, HORIZON, WINDOW, DriftTest
 from bater.deploy.duplicates import COLOUR_DISTANCE, Fingerprinter, RecentFingerprints
 from bater.deploy.monitor import Monitor
+from bater.deploy.thumbnails import grey_thumbnails
 from benchmarks.serving.drift import at_limit
 from tests.deploy.serving import png
-from tests.detectors.tiny import noise, pictures
+from tests.detectors.tiny import floats, noise, pictures
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +62,8 @@ def test_a_fifth_of_odd_images_warns_within_a_window(detector):
 
 def test_noise_moves_a_fingerprint_little_and_another_image_or_salt_moves_it_far():
     rng = np.random.default_rng(0)
-    images = torch.from_numpy(zoom(rng.random((20, 3, 16, 16), np.float32), (1, 1, 6, 6), order=1))
-    noisy = images + 0.05 * torch.randn(20, 3, 1, 96).sign()
+    images = zoom(rng.random((20, 3, 16, 16), np.float32), (1, 1, 6, 6), order=1)
+    noisy = images + 0.05 * rng.choice([-1, 1], (20, 3, 1, 96))
     own = Fingerprinter(b"salt")(images)
 
     def distances(others):
@@ -87,6 +88,26 @@ def test_the_third_copy_is_a_near_duplicate_in_any_batches(detector, batches):
     images[4, 0, 0, 0] ^= 1
     alerts = [monitor.observe(part, detector.scan(part)) for part in np.array_split(images, batches)]
     assert np.flatnonzero(np.concatenate([each.near_duplicate for each in alerts])).tolist() == [4]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.bfloat16])
+def test_tensors_are_observed_as_arrays_are(detector, dtype):
+    images = pictures(3)[[0, 0, 1, 0, 2]]
+    tensor = torch.from_numpy(images) if dtype == torch.uint8 else floats(images).to(dtype).requires_grad_()
+    alerts = Monitor(detector).observe(tensor, detector.scan(tensor))
+    assert alerts.near_duplicate.tolist() == [False, False, False, True, False]
+
+
+def test_floats_outside_the_unit_range_are_refused(detector):
+    with pytest.raises(bater.InputError, match="look like 0-255"):
+        Monitor(detector).observe(255 * floats(pictures(2)), detector.scan(pictures(2)))
+
+
+@pytest.mark.parametrize("size", [(28, 28), (32, 32), (7, 45), (224, 161)])
+def test_thumbnails_are_those_of_adaptive_average_pooling(size):
+    images = torch.rand(2, 3, *size)
+    expected = torch.nn.functional.adaptive_avg_pool2d(images.mean(1), (32, 16))
+    np.testing.assert_allclose(grey_thumbnails(images.numpy(), 32, 16), expected, atol=1e-6)
 
 
 def test_images_and_verdicts_must_match(detector):

@@ -14,8 +14,7 @@ from bater.attacks.preprocessing import DifferentiablePreprocessing, resized_lik
 from bater.data.store import FIT, ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.models.margins import margin
-from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import Images
+from bater.models.tensors import Images, to_unit_range
 from bater.runtime.calibration import Calibration
 from bater.settings import AdaptiveSettings, Preprocessing
 

@@ -4,12 +4,12 @@ import asyncio
 import io
 import math
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from types import SimpleNamespace
 
 from bater.core.errors import InputError
 from bater.deploy.inputs import Found
+from bater.deploy.server.worker import run_in_worker
 from bater.deploy.stream import Batch, decode_batch
-from bater.detectors.detector import Detector
+from bater.runtime.description import NetworkSpec
 from bater.runtime.formats import open_image
 from bater.runtime.preprocess import resized_size
 
@@ -23,12 +23,9 @@ class Decoder:
     pixels in memory: those of one file at `max_pixels`, and 38 million more.
     """
 
-    def __init__(self, detector: Detector, max_pixels: int) -> None:
-        self._detector, self._max_pixels = detector, max_pixels
+    def __init__(self, spec: NetworkSpec, max_pixels: int) -> None:
+        self._spec, self._max_pixels = spec, max_pixels
         self._small, self._medium = ThreadPoolExecutor(2, "decode"), ThreadPoolExecutor(2, "decode")
-        self._without_weights = SimpleNamespace(
-            shape=detector.shape, preprocessing=detector.preprocessing, description=detector.description
-        )
 
     async def decode(self, found: Found) -> Batch:
         """Return a batch of this one picture, or of the error that it gave."""
@@ -37,20 +34,17 @@ class Decoder:
             if isinstance(picture, bytes):
                 pixels = await asyncio.wrap_future(self._small.submit(self._count_pixels, picture))
             if pixels > _LARGE:  # Pillow holds the GIL to copy a whole WebP or AVIF
-                return await run_in_worker(decode_batch, [found], self._without_weights)
+                return await run_in_worker(decode_batch, [found], self._spec)
         except InputError as error:
             picture = InputError(str(error))  # without its traceback, which would keep the file in memory
         except BrokenExecutor:
             picture = InputError("cannot be read: its decoder crashed, or ran out of memory")
         pool = self._medium if pixels > _SMALL else self._small
-        return await asyncio.wrap_future(pool.submit(decode_batch, [(source, picture)], self._detector))
+        return await asyncio.wrap_future(pool.submit(decode_batch, [(source, picture)], self._spec))
 
     def _count_pixels(self, file: bytes) -> int:
         """Return the most pixels that the file has, as stored or resized. Only its header is read."""
-        steps, limit = (
-            self._detector.preprocessing,
-            f"the limit of {self._max_pixels:,} pixels (--max-pixels)",
-        )
+        steps, limit = self._spec.preprocessing, f"the limit of {self._max_pixels:,} pixels (--max-pixels)"
         try:
             width, height = open_image(io.BytesIO(file)).size
             # A thin strip grows when its short side is scaled up.

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from bater.core.errors import InputError
-from bater.deploy.server.limits import Options
+from bater.deploy.server.options import Options
 
 _BACKLOG = 2048
 # A proxy must be the one to close an idle connection. nginx and AWS keep it for 60 s, and Google for 600.

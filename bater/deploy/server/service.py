@@ -15,10 +15,11 @@ from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
 from bater.deploy.server.batching import Batcher, Rows
 from bater.deploy.server.decoding import Decoder
-from bater.deploy.server.limits import Admission, Options
+from bater.deploy.server.limits import Admission
 from bater.deploy.server.metrics import Metrics
+from bater.deploy.server.options import Options
 from bater.deploy.stream import NEAR_DUPLICATE, Batch, monitored, results_table
-from bater.detectors.detector import Detector
+from bater.runtime.interface import DetectorLike
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
 _SECONDS_BETWEEN_LOGS = 60
@@ -29,14 +30,14 @@ _log = logging.getLogger(__name__)
 class Service:
     """A detector behind a queue and a monitor. Its rows have only `columns`, so no route can reveal more."""
 
-    def __init__(self, detector: Detector, options: Options) -> None:
+    def __init__(self, detector: DetectorLike, options: Options) -> None:
         self.detector, self.options = detector, options
         self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else SCHEMA.names
         self.monitor = Monitor(detector, distance=options.duplicate_distance)
         self.admission = Admission(options, detector.shape)
         self.metrics = Metrics(self.admission, self.monitor)
         self._stopping = self._broken = False
-        self._decoder = Decoder(detector, options.max_pixels)
+        self._decoder = Decoder(detector.description.network, options.max_pixels)
         self._thread = ThreadPoolExecutor(1, "scan")
         self._batcher = Batcher(self._scan, options.max_batch, self._thread)
         self._logged_duplicates_at = -math.inf

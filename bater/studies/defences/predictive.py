@@ -11,8 +11,7 @@ from bater.data.store import CALIBRATION, ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.models.margins import entropy_parts, margin
 from bater.models.model import Model
-from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import Images
+from bater.models.tensors import Images, to_unit_range
 from bater.runtime.calibration import Calibration
 
 _BATCH = 128
