@@ -5,7 +5,7 @@ import pandas as pd
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.settings import Settings
-from bater.studies.trials import ALL_ATTACKS, best_heads, judged, measure, with_detector
+from bater.studies.trials import ALL_ATTACKS, best_heads, measure, trial_metrics, with_detector
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
@@ -17,7 +17,7 @@ def compare(settings: Settings, name: str) -> None:
     settings = with_detector(settings, name)
     tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
     settings = settings.model_copy(update={"detector": best_heads(tables, settings.detector)})
-    rows = pd.concat(judged(tables, settings, fitted_on) for fitted_on in [ALL_ATTACKS, *attacks])
+    rows = pd.concat(trial_metrics(tables, settings, fitted_on) for fitted_on in [ALL_ATTACKS, *attacks])
     write_frame(paths.experiment("detectors", name), rows)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.settings import Settings
-from bater.studies.trials import judged, measure, with_detector
+from bater.studies.trials import measure, trial_metrics, with_detector
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
@@ -17,7 +17,7 @@ def compare_twin(settings: Settings) -> None:
         network = trained_network(settings, folder)
         images = {"clean": ImageTable(paths.images("clean")), "pgd": ImageTable(attacked)}
         tables = measure(network, ImageTable(paths.images("train")), images, settings)
-        parts.append(judged(tables, settings, "pgd", by_class=True).assign(network=network.spec.mode))
+        parts.append(trial_metrics(tables, settings, "pgd", by_class=True).assign(network=network.spec.mode))
     write_frame(paths.experiment("networks", "twin"), pd.concat(parts))
 
 

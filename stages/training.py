@@ -8,13 +8,13 @@ import torch
 
 from bater.data.store import ImageTable
 from bater.models.devices import resolve_device, seeded
+from bater.models.loaders.second import served_network
 from bater.settings import ModelSettings, Settings
 from bater.training.checkpoints import Checkpoints
 from bater.training.collapse import require_no_collapse
 from bater.training.deviations import deviation_table, log_deviations
-from bater.training.distributed import ProcessGroup, joined
+from bater.training.distributed import ProcessGroup, join_group
 from bater.training.elbo import train
-from bater.training.second import served_network
 from bater.training.start import starting_network, starts_trained
 from bater.workflow import links
 from stages import paths
@@ -40,7 +40,7 @@ def train_into(
         update={"white_level": data.info.white_level}
     )
     start = log_deviations(network)
-    with joined(resolve_device(settings.device)) as (group, device):
+    with join_group(resolve_device(settings.device)) as (group, device):
         # Beside the folder, since DVC removes a stage's outputs before it runs.
         checkpoints = Checkpoints(
             folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, model, device, group)

@@ -8,6 +8,7 @@ import torch
 from bater.models.tensors import Images
 from bater.runtime.calibration import Calibration
 from bater.runtime.readings import highest_scores
+from bater.runtime.task import SINGLE_LABEL
 from bater.runtime.verdicts import Verdicts
 
 
@@ -15,6 +16,7 @@ class DefendedClassifier(ABC):
     """A classifier with a calibrated detection score. `scan` and `score` call a subclass's `judge`."""
 
     calibration: Calibration
+    task = SINGLE_LABEL
 
     @property
     @abstractmethod

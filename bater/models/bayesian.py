@@ -21,6 +21,7 @@ Weights = Mapping[str, torch.Tensor]
 
 # Scales and shifts of normalisation layers stay point estimates: a prior around zero does not suit them.
 _GAUSSIAN_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.MultiheadAttention)
+_SMALLEST_SCALE = 1e-8
 
 
 def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
@@ -73,7 +74,7 @@ class BayesianNetwork(nn.Module):
         super().__init__()
         self.classifier = classifier
         self.second = second
-        self.spec = classifier.spec
+        self.spec, self.task = classifier.spec, classifier.task
         self.names = [name for name in gaussian_parameters(classifier.body) if name in log_stds]
         self.log_stds = nn.ParameterList(
             torch.empty_like(mean).copy_(log_stds[name])
@@ -138,6 +139,18 @@ class BayesianNetwork(nn.Module):
             write_tensors(partial / "log_stds.safetensors", dict(zip(self.names, self.log_stds, strict=True)))
             if self.second is not None:
                 write_tensors(partial / "second.safetensors", self.second.body.state_dict())
+
+
+def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwork:
+    """Keep the weights as the means, with noise in proportion to each filter's own size.
+
+    A layer's average size would swamp its nearly dead filters, and batch norm magnifies just those.
+    """
+    log_stds = {}
+    for name, mean in noisy_parameters(classifier).items():
+        scales = mean.detach().reshape(len(mean), -1).square().mean(1).sqrt().clamp(min=_SMALLEST_SCALE)
+        log_stds[name] = (relative_std * scales).log().view(-1, *[1] * (mean.ndim - 1))
+    return BayesianNetwork(classifier, log_stds)
 
 
 def read_spec(folder: Path) -> NetworkSpec:

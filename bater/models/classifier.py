@@ -12,6 +12,7 @@ from bater.core.errors import InputError, listing, what_went_wrong
 from bater.models.catalogue import build_body
 from bater.models.tensors import row_major
 from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.runtime.task import SINGLE_LABEL
 
 
 def read_logits(output: Any, images: int, classes: int) -> torch.Tensor:
@@ -62,6 +63,7 @@ class Classifier(nn.Module):
 
     mean: torch.Tensor
     std: torch.Tensor
+    task = SINGLE_LABEL
 
     def __init__(self, spec: NetworkSpec, body: nn.Module) -> None:
         super().__init__()

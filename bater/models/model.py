@@ -14,7 +14,6 @@ from bater.models.bayesian import BayesianNetwork
 from bater.models.classifier import Classifier
 from bater.models.layers import layer_shapes, tapped
 from bater.models.precision import repeatable_kernels
-from bater.runtime.task import SINGLE_LABEL
 
 # The names of a detector's models.
 CLASSIFIER, SECOND = "classifier", "second"
@@ -43,11 +42,9 @@ class Model(nn.Module):
     classes and the preprocessing.
     """
 
-    task = SINGLE_LABEL
-
     def __init__(self, passes: Sequence[Classifier], original: Classifier | None = None) -> None:
         super().__init__()
-        self.spec = passes[0].spec
+        self.spec, self.task = passes[0].spec, passes[0].task
         self.passes, self.original = list(passes), original
         self.predictors = self.passes if original is None else [original]
         self.members = nn.ModuleList(passes)

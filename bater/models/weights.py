@@ -43,7 +43,7 @@ def read_weights(path: Path) -> State:
     return read_tensors(path)
 
 
-def adapted(weights: State, body: nn.Module) -> State:
+def with_own_names(weights: State, body: nn.Module) -> State:
     """The weights under the network's own names, as its library would load them.
 
     Only tensors that no prediction uses are left out: those of a loss, and of auxiliary heads.

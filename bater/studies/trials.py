@@ -61,7 +61,7 @@ def best_heads(tables: FeatureTables, settings: DetectorSettings) -> DetectorSet
     return max(candidates, key=cross_validated)
 
 
-def judged(
+def trial_metrics(
     tables: FeatureTables, settings: Settings, fitted_on: str = ALL_ATTACKS, by_class: bool = False
 ) -> pd.DataFrame:
     """Fit a detector and return its metrics: a row for each attack, and with `by_class` for each class."""

@@ -63,7 +63,7 @@ ALONE = ProcessGroup()
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[tuple[ProcessGroup, torch.device]]:
+def join_group(device: torch.device) -> Iterator[tuple[ProcessGroup, torch.device]]:
     """Join the process group, and yield it with this process's device: on CUDA, the GPU of its local rank."""
     if not distributed.is_torchelastic_launched():
         yield ALONE, device

@@ -48,10 +48,10 @@ def update_deviations(
         log_std.copy_(target.lerp_((-2 * log_std).exp_(), kept).log_().mul_(-0.5))
 
 
-def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+def orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
     """The matrix with the same singular vectors, and singular values of about 1."""
     if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+        return orthogonalise(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / matrix.norm().clamp(min=1e-12)
     for _ in range(_ITERATIONS):
@@ -84,7 +84,7 @@ class Muon(torch.optim.Adam):
         }
         ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum).flatten(1)
         length = rate * _STEP_SIZE * max(ahead.shape) ** 0.5
-        weight.sub_(orthogonalised(ahead).view(weight.shape), alpha=length)
+        weight.sub_(orthogonalise(ahead).view(weight.shape), alpha=length)
 
 
 def build_optimiser(

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.models.bayesian import BayesianNetwork, gaussian_parameters, noisy_parameters
+from bater.models.bayesian import BayesianNetwork, gaussian_parameters, make_bayesian
 from bater.models.catalogue import (
     build_body,
     fine_tuned_licence,
@@ -20,11 +20,9 @@ from bater.models.classifier import Classifier, count_outputs, load_weights
 from bater.models.factory import Factory
 from bater.models.huggingface import is_huggingface
 from bater.models.layers import record_channel_axes
-from bater.models.weights import State, adapted, implied_classes, read_weights, with_new_head
+from bater.models.weights import State, implied_classes, read_weights, with_new_head, with_own_names
 from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import ModelSettings
-
-_SMALLEST_SCALE = 1e-8
 
 
 def starting_network(
@@ -38,7 +36,7 @@ def starting_network(
     classifier = build_classifier(settings, classes, shape, factory(len(classes)) if factory else None)
     if weights is not None and settings.mode == "unchanged" and len(classes) == 2:
         body = classifier.body
-        if implied_classes(body, adapted(read_weights(weights), body)) == 1:
+        if implied_classes(body, with_own_names(read_weights(weights), body)) == 1:
             custom = factory(1) if factory else None
             classifier = build_classifier(settings, classes, shape, custom, one_logit=True)
     return initial_network(classifier, settings, weights)
@@ -110,21 +108,9 @@ def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
     return bool(settings.weights) or spec.name == CUSTOM or (is_published(spec.name) and settings.pretrained)
 
 
-def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwork:
-    """Keep the weights as the means, with noise in proportion to each filter's own size.
-
-    A layer's average size would swamp its nearly dead filters, and batch norm magnifies just those.
-    """
-    log_stds = {}
-    for name, mean in noisy_parameters(classifier).items():
-        scales = mean.detach().reshape(len(mean), -1).square().mean(1).sqrt().clamp(min=_SMALLEST_SCALE)
-        log_stds[name] = (relative_std * scales).log().view(-1, *[1] * (mean.ndim - 1))
-    return BayesianNetwork(classifier, log_stds)
-
-
 def _load_start(classifier: Classifier, weights: State, origin: object) -> None:
     body, spec = classifier.body, classifier.spec
-    weights = adapted(weights, body)
+    weights = with_own_names(weights, body)
     if spec.mode != "unchanged":
         weights = with_new_head(weights, body, len(spec.classes))
     elif (outputs := implied_classes(body, weights)) and _fits_but_for_the_head(classifier, weights):

@@ -16,12 +16,12 @@ from bater.models.devices import resolve_device, seeded
 from bater.models.factory import Factory
 from bater.models.loaders import load_served
 from bater.models.loaders.preprocessing import missing_steps, unstated_error
+from bater.models.loaders.second import published_second, require_photos_for_a_head
 from bater.models.probe import probe_network, require_loaded_weights
 from bater.settings import Settings, require_resolvable
 from bater.signals import signal_class
 from bater.signals.recipes import alarm_recipes, recipe_named, require_detectors
 from bater.signals.sampling import need_references
-from bater.training.second import published_second, require_photos_for_a_head
 from bater.training.start import starting_network
 
 

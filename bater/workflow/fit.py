@@ -22,6 +22,7 @@ from bater.fitting.selection import fitted_attacks
 from bater.models.classifier import Classifier, count_outputs
 from bater.models.copies import copy_custom
 from bater.models.devices import resolve_device, seeded
+from bater.models.loaders.second import served_network
 from bater.models.model import draw_models
 from bater.models.probe import probe_network
 from bater.models.tensors import Images, to_unit_range
@@ -31,7 +32,6 @@ from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import Settings, calibration_images_needed, parse_settings
 from bater.signals.recipes import require_detectors, signals_in_use
 from bater.signals.sampling import need_references
-from bater.training.second import served_network
 from bater.workflow import presets
 from bater.workflow.documents import overlay
 

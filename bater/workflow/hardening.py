@@ -17,7 +17,7 @@ from bater.models.factory import Factory, call_factory, is_factory, split_factor
 from bater.models.loaders.from_libraries import declared_by_timm, declared_by_torchvision
 from bater.models.loaders.preprocessing import choose_normalisation, choose_preprocessing
 from bater.models.probe import random_weights, require_loaded_weights
-from bater.models.weights import adapted, read_weights, with_new_head
+from bater.models.weights import read_weights, with_new_head, with_own_names
 from bater.report.defence_wording import BEFORE
 from bater.runtime.description import NetworkSpec
 from bater.settings import parse_settings
@@ -109,7 +109,7 @@ def _keeps_its_head(classifier: Classifier, weights: Path | None, factory: Facto
     """Whether the model already answers with its classes. A function that loads no weights is refused."""
     body, classes = classifier.body, len(classifier.spec.classes)
     if weights is not None:
-        given = adapted(read_weights(weights), body)
+        given = with_own_names(read_weights(weights), body)
         return all(value is given.get(name) for name, value in with_new_head(given, body, classes).items())
     assert factory is not None
     random = random_weights(factory, classifier.spec)

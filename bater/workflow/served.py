@@ -22,6 +22,7 @@ from bater.models.catalogue import pinned_name
 from bater.models.classifier import Classifier
 from bater.models.factory import call_factory, is_factory, split_factory
 from bater.models.loaders import ServedModel, load_served
+from bater.models.loaders.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
 from bater.models.probe import probe_network, require_loaded_weights
 from bater.models.tensors import to_unit_range
 from bater.runtime.decode import Picture
@@ -29,7 +30,6 @@ from bater.runtime.depth import Peak, dark_warnings
 from bater.runtime.description import NetworkSpec
 from bater.runtime.preprocess import decode_for, network_input
 from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
-from bater.training.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
 from bater.workflow import presets
 from bater.workflow.choices import Choice
 from bater.workflow.estimate import estimate_time

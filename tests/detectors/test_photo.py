@@ -7,6 +7,7 @@ from scipy.spatial.distance import correlation
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from bater.models.architectures import lenet
+from bater.models.bayesian import make_bayesian
 from bater.models.classifier import Classifier
 from bater.models.model import Model
 from bater.runtime.description import NetworkSpec
@@ -14,7 +15,6 @@ from bater.signals.sampling import Sampler
 from bater.signals.second_network import agreement_features
 from bater.signals.signal import Sample
 from bater.signals.textures import Textures
-from bater.training.start import make_bayesian
 
 SHAPE = (1, 16, 16)
 

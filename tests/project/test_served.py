@@ -15,8 +15,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file, save_model
 
 from bater.core.errors import InputError
+from bater.models.loaders.second import published_second
 from bater.settings import parse_settings
-from bater.training.second import published_second
 from bater.workflow import presets
 from bater.workflow.documents import overlay
 from stages.check import check

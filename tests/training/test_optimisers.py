@@ -6,19 +6,19 @@ from torch import nn
 
 from bater.settings import TrainSettings
 from bater.training.elbo import train
-from bater.training.optimisers import Muon, build_optimiser, orthogonalised
+from bater.training.optimisers import Muon, build_optimiser, orthogonalise
 from tests.models.small import SHAPE, Residual, image_table, wrap
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
 def test_a_matrix_comes_out_near_its_polar_factor(shape):
     matrix = torch.randn(shape)
-    found, factor = orthogonalised(1e-4 * matrix).numpy(), polar(matrix.numpy())[0]
+    found, factor = orthogonalise(1e-4 * matrix).numpy(), polar(matrix.numpy())[0]
     assert np.linalg.norm(found - factor, 2) < 0.35
 
 
 def test_a_zero_gradient_moves_nothing():
-    assert not orthogonalised(torch.zeros(3, 4)).any()
+    assert not orthogonalise(torch.zeros(3, 4)).any()
 
 
 def test_the_steps_are_those_of_pytorchs_muon_and_adam():

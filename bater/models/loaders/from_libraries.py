@@ -23,14 +23,14 @@ from bater.models.classifier import load_weights
 from bater.models.copies import copy_custom
 from bater.models.factory import Factory
 from bater.models.loaders.declared import Declared, Pipeline, imagenet_classes
-from bater.models.weights import State, adapted, implied_classes, read_weights
+from bater.models.weights import State, implied_classes, read_weights, with_own_names
 
 
 def with_weights(
     body: nn.Module, build: Callable[[int], nn.Module], weights: State, origin: object
 ) -> nn.Module:
     """The network holding the weights. If they have another number of classes, `build` makes it anew."""
-    weights = adapted(weights, body)
+    weights = with_own_names(weights, body)
     if (classes := implied_classes(body, weights)) is not None:
         body = build(classes)
     load_weights(body.cpu().float(), weights, origin)

@@ -6,16 +6,15 @@ import torch
 from bater.core.errors import InputError
 from bater.core.progress import counted
 from bater.data.store import ImageTable
-from bater.models.bayesian import BayesianNetwork
+from bater.models.bayesian import BayesianNetwork, make_bayesian
 from bater.models.catalogue import build_body
 from bater.models.classifier import Classifier
 from bater.models.layers import record_channel_axes
-from bater.models.loaders import load_served
+from bater.models.loaders.load import load_served
 from bater.models.model import at_size
 from bater.models.tensors import to_unit_range
 from bater.runtime.description import NetworkSpec
 from bater.settings import ModelSettings, ServedSettings, Settings
-from bater.training.start import make_bayesian
 
 FEWEST_PHOTOS_FOR_A_HEAD = 20
 # A saved detector holds each pass's draw, so this bounds a pass at 12 MB, however large the model is.
