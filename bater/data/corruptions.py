@@ -1,16 +1,13 @@
 """Benign corruptions: changes that an honest image may go through. Each maps C x H x W uint8 to the same."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 
 import numpy as np
-import pyarrow as pa
 from PIL import Image, ImageEnhance
 from scipy import ndimage
 
-from bater.data.originals import originals, served_pixels
-from bater.data.store import ImageInfo
 from bater.runtime.preprocess import as_array, as_image
 
 
@@ -24,18 +21,6 @@ class Corruption:
 
     def at_random(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.apply(image, rng.uniform(self.low, self.high), rng)
-
-
-def uncorrupted(rows: pa.Table, info: ImageInfo) -> list[np.ndarray]:
-    """The images to corrupt. For a served model they are the photos before its preprocessing."""
-    return list(info.pixels(rows) if info.preprocessing is None else originals(rows))
-
-
-def as_inputs(corrupted: Sequence[np.ndarray], info: ImageInfo) -> np.ndarray:
-    """Corrupted images of any size as one batch for the network."""
-    if info.preprocessing is not None:
-        return served_pixels(corrupted, info.preprocessing)
-    return np.stack([as_array(as_image(image).resize(info.shape[:0:-1])) for image in corrupted])
 
 
 def noise(image: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from bater.data.store import FILE
+from bater.data.store import FILE, ImageInfo, pixel_column
 from bater.runtime.preprocess import as_array, as_image, resize_and_crop
 from bater.settings.served import Preprocessing
 
@@ -33,3 +33,24 @@ def originals(rows: pa.Table) -> Iterator[np.ndarray]:
 def served_pixels(photos: Sequence[np.ndarray] | np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     """The model's input for photos of any size, each C x H x W uint8, as one batch."""
     return np.stack([resize_and_crop(as_image(pixels), preprocessing) for pixels in photos])
+
+
+def original_images(rows: pa.Table, info: ImageInfo) -> Iterator[np.ndarray]:
+    """Yield each row's image before preprocessing, C x H x W. With no preprocessing, that is its `pixels`."""
+    return originals(rows) if info.sizes_vary else iter(info.pixels(rows))
+
+
+def network_inputs(images: Sequence[np.ndarray] | np.ndarray, info: ImageInfo) -> np.ndarray:
+    """Preprocess original images of any size into one batch for the network."""
+    if info.preprocessing is not None:
+        return served_pixels(images, info.preprocessing)
+    size = info.shape[:0:-1]
+    return np.stack(
+        [each if each.shape == info.shape else as_array(as_image(each).resize(size)) for each in images]
+    )
+
+
+def image_columns(images: np.ndarray, info: ImageInfo) -> dict[str, pa.Array]:
+    """Return the columns that store original images: `pixels`, and `file` if preprocessing changes them."""
+    files = {FILE: file_column(images)} if info.sizes_vary else {}
+    return files | {"pixels": pixel_column(network_inputs(images, info))}

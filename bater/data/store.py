@@ -38,6 +38,11 @@ class ImageInfo:
     model_labelled: bool = False
     white_level: int = 0
 
+    @property
+    def sizes_vary(self) -> bool:
+        """Whether the original images are photos of any size in the column `file`, and not the `pixels`."""
+        return self.preprocessing is not None
+
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
         """The rows' pixels, N x C x H x W. `dtype` is for attacked copies that are stored as another type."""
         flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.dtype)

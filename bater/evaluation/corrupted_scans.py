@@ -8,7 +8,8 @@ import pandas as pd
 from bater.attacks.ball import usable_budget
 from bater.core.progress import counted
 from bater.core.seeds import step_rng
-from bater.data.corruptions import CORRUPTIONS, as_inputs, sign_noise, uncorrupted
+from bater.data.corruptions import CORRUPTIONS, sign_noise
+from bater.data.originals import network_inputs, original_images
 from bater.data.store import EVALUATION, ImageTable
 from bater.detectors.detector import Detector
 from bater.runtime.calibration import Calibration
@@ -42,8 +43,8 @@ def corruption_table(
     most, at_once = (MOST_PHOTOS, _PHOTOS_AT_ONCE) if preprocessing else (_MOST_IMAGES, _BATCH_SIZE)
     chosen = clean.first(EVALUATION, most)
     for rows in counted(clean.batches(at_once, chosen), "benign corruptions", int(chosen.sum())):
-        for name, copies in corrupted_copies(uncorrupted(rows, clean.info), size, rng):
-            verdicts = detector.scan(as_inputs(copies, clean.info))
+        for name, copies in corrupted_copies(list(original_images(rows, clean.info)), size, rng):
+            verdicts = detector.scan(network_inputs(copies, clean.info))
             columns = {
                 "change": name,
                 "source": rows["source"].to_numpy(),

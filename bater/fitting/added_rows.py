@@ -15,7 +15,8 @@ from bater.attacks.ball import as_stored, stored_dtype
 from bater.attacks.jsma import jsma
 from bater.core.progress import counted
 from bater.core.seeds import step_rng
-from bater.data.corruptions import CORRUPTIONS, as_inputs, uncorrupted
+from bater.data.corruptions import CORRUPTIONS
+from bater.data.originals import network_inputs, original_images
 from bater.data.store import FIT, ImageTable, without_images
 from bater.detectors.detector import Detector
 from bater.fitting.assembly import Assembly
@@ -48,8 +49,12 @@ def with_corrupted_negatives(
     rng, turns, copies = step_rng(seed, "fit/corruptions"), cycle(kinds), min(MOST_COPIES, len(kinds))
     frames = [tables.clean]
     for rows in counted(clean.batches(_BATCH_SIZE, chosen), "corrupted negatives", int(chosen.sum())):
-        pairs = [(image, kind) for image in uncorrupted(rows, clean.info) for kind in islice(turns, copies)]
-        pixels = as_inputs([CORRUPTIONS[kind].at_random(image, rng) for image, kind in pairs], clean.info)
+        pairs = [
+            (image, kind) for image in original_images(rows, clean.info) for kind in islice(turns, copies)
+        ]
+        pixels = network_inputs(
+            [CORRUPTIONS[kind].at_random(image, rng) for image, kind in pairs], clean.info
+        )
         described = without_images(rows).take(np.repeat(np.arange(len(rows)), copies)).to_pandas()
         frames.append(
             described.assign(corruption=[kind for _, kind in pairs]).join(assembly.features(pixels))

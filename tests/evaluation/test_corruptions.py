@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 import bater
-from bater.data.corruptions import as_inputs, rotate
+from bater.data.corruptions import rotate
+from bater.data.originals import network_inputs
 from bater.data.store import EVALUATION, FIT
 from bater.evaluation import corrupted_scans
 from bater.evaluation.corrupted_scans import MEASURED, corrupted_copies, corruption_metrics, corruption_table
@@ -66,7 +67,7 @@ def test_the_table_holds_the_verdicts_on_the_first_evaluation_images(
         if change == "mild_noise":  # its draws are the table's own
             continue
         np.testing.assert_allclose(
-            rows["score"], detector.scan(as_inputs(changed, clean.info)).score, atol=1e-4
+            rows["score"], detector.scan(network_inputs(changed, clean.info)).score, atol=1e-4
         )
 
 
