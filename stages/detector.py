@@ -7,13 +7,15 @@ from bater.models.classifier import load_weights
 from bater.models.tensors import read_tensors
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
+from bater.workflow.loaders.factory import users_factory
 from stages import paths
-from stages.network import custom_network
 
 
 def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detector:
-    stored = DetectorFolder(folder)
-    network = custom_network(settings.model.name, stored.description.network.outputs)
-    if network is not None:  # model.weights may have taken the place of the factory's own
+    """Load the detector in `folder`, with the user's own network if `model.name` names one."""
+    stored, network = DetectorFolder(folder), None
+    if factory := users_factory(settings.model.name):
+        network = factory(stored.description.network.outputs)
+        # model.weights may have taken the place of the factory's own.
         load_weights(network, read_tensors(stored.file("network")), folder)
     return load(folder, network, settings.device)

@@ -6,9 +6,9 @@ DVC cannot watch these by itself, so this stage runs every time. It must stay qu
 from pathlib import Path
 
 from bater.settings import Settings
+from bater.workflow.fingerprints import Fingerprints
+from bater.workflow.loaders.files import link_inputs
 from bater.workflow.repository import cache_notices, make_private_folders
-from stages.inputs import fingerprints
-from stages.links import link_inputs
 from stages.runner import run
 
 
@@ -17,7 +17,7 @@ def fingerprint(settings: Settings) -> None:
         print(notice)
     make_private_folders(Path())
     link_inputs(settings)
-    fingerprints(settings).write()
+    Fingerprints(settings).write()
 
 
 if __name__ == "__main__":

@@ -6,14 +6,15 @@ import gc
 import inspect
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from dvc.utils.serialize import load_yaml
 
 from bater.core.errors import InputError, is_out_of_memory
 from bater.settings import parse_settings
+from bater.workflow.fingerprints import Fingerprints
 from stages import USUAL_GC_THRESHOLD
-from stages.inputs import fingerprints
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -30,7 +31,7 @@ def run(stage: Callable[..., None]) -> None:
     try:
         # DVC's own reader, so that we see the values that it hashed. PyYAML takes 1e-4 for text.
         settings = parse_settings(load_yaml("params.yaml"))
-        fingerprints(settings).refresh(stage.__name__, *arguments.values())
+        Fingerprints(settings).refresh(stage.__name__, *arguments.values())
         stage(settings, **arguments)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
@@ -41,6 +42,17 @@ def run(stage: Callable[..., None]) -> None:
             "error: the GPU is out of memory. Lower train.batch_size for training, attack.batch_size for "
             "the attacks, or sample.passes for the rest. Another program may also be using it."
         )
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Pause the garbage collector for imports that a stage makes only if it has something to compute."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def keep_freed_memory() -> None:

@@ -2,13 +2,12 @@
 
 import pandas as pd
 
-from bater.attacks.adaptive.multi_targeted import survivors_table
+from bater.attacks.adaptive.survivors import find_survivors
 from bater.core.tables import write_frame
-from bater.data.store import ImageTable
+from bater.data.store import ImageTable, write_images
 from bater.settings import MULTI_TARGETED, Settings
 from stages import paths
-from stages.detector import saved_detector
-from stages.runner import run
+from stages.runner import quick_imports, run
 
 
 def survivors(settings: Settings) -> None:
@@ -17,8 +16,18 @@ def survivors(settings: Settings) -> None:
         write_frame(out, pd.DataFrame())  # DVC needs the output all the same
         return
     earlier = {name: paths.adaptive(name) for name in adaptive.attacks}
-    detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    survivors_table(earlier, adaptive, settings.attack, detector, clean, settings.seed, out)
+    clean, tables = (
+        ImageTable(paths.images("clean")),
+        {name: ImageTable(path) for name, path in earlier.items()},
+    )
+    if not find_survivors(tables, clean).any():
+        first = tables[adaptive.attacks[0]]
+        write_images(out, iter([first.file.schema_arrow.empty_table()]), first.info)
+        return
+    with quick_imports():
+        from bater.attacks.adaptive.multi_targeted import survivors_table
+        from stages.detector import saved_detector
+    survivors_table(earlier, adaptive, settings.attack, saved_detector(settings), clean, settings.seed, out)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from stages.training import train_into
 
 
 def train(settings: Settings) -> None:
-    curve, deviations = train_into(paths.NETWORK, settings, settings.model)
+    curve, deviations = train_into(paths.NETWORK, settings)
     write_frame(paths.DEVIATIONS, deviations)
     points = curve.round(5).melt("epoch", var_name="series").dropna().to_dict("records")
     write_json(paths.plot("training"), versioned({"points": points}))

@@ -4,7 +4,7 @@ from bater.settings import Settings
 from stages import paths
 from stages.network import trained_network
 from stages.runner import run
-from stages.training import train_into
+from stages.training import train_into, without_weight_noise
 
 
 def train_defence(settings: Settings, name: str) -> None:
@@ -12,10 +12,11 @@ def train_defence(settings: Settings, name: str) -> None:
     if not defence.trains:
         trained_network(settings).save(paths.defence_network(name))
         return
-    model = settings.model.model_copy(update={"mode": "twin"}) if defence.twin else settings.model
     own = settings.model_copy(update={"train": defence.training(settings.train)})
     # That a defence collapses is a finding of the comparison, which the report states.
-    train_into(paths.defence_network(name), own, model, may_collapse=True)
+    train_into(
+        paths.defence_network(name), without_weight_noise(own) if defence.twin else own, may_collapse=True
+    )
 
 
 if __name__ == "__main__":

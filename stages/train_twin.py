@@ -3,11 +3,11 @@
 from bater.settings import Settings
 from stages import paths
 from stages.runner import run
-from stages.training import train_into
+from stages.training import train_into, without_weight_noise
 
 
 def train_twin(settings: Settings) -> None:
-    train_into(paths.BASELINE, settings, settings.model.model_copy(update={"mode": "twin"}))
+    train_into(paths.BASELINE, without_weight_noise(settings))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from bater.settings import Settings
 from bater.signals.recipes import recipe_named, signals_in_use
+from bater.workflow.loaders import image_loader
 
 
 def stage_arguments(script: str, settings: Settings) -> list[str]:
@@ -19,21 +20,23 @@ def stage_arguments(script: str, settings: Settings) -> list[str]:
 
 def chosen_modules(package: str, script: str, argument: str, settings: Settings) -> list[str] | None:
     """The names that this stage loads from the registry in `package`, or None where they are not known."""
+    in_use = signals_in_use(settings.detector)
     match package, script:
         case "bater.signals", "passes" | "compare_twin" | "compare":
             compared = argument or "bater"
-            return (
-                signals_in_use(settings.detector)
-                if compared == settings.detector.name
-                else list(recipe_named(compared).signals)
-            )
+            return in_use if compared == settings.detector.name else list(recipe_named(compared).signals)
         case "bater.signals", "check":
-            others = [name for each in settings.experiments.detectors for name in recipe_named(each).signals]
-            return [*signals_in_use(settings.detector), *others, "wasserstein"]
-        case "bater.signals", "smooth" | "certify":
+            compared_ones = [
+                *settings.experiments.detectors,
+                *(["bater"] if settings.experiments.passes else []),
+            ]
+            return [*in_use, *(name for each in compared_ones for name in recipe_named(each).signals)]
+        case "bater.signals", "features":
+            return [*in_use, "wasserstein"]
+        case "bater.signals", "smooth" | "certify" | "defence":
             return []
         case "bater.signals", _:
-            return [*signals_in_use(settings.detector), "wasserstein"]
+            return in_use
 
         case "bater.attacks.standard.methods", "check":
             return [extra.method for extra in settings.attack.extra.values()]
@@ -69,4 +72,4 @@ def training_budgets(script: str, argument: str, settings: Settings) -> list[flo
 
 def optional_modules(module: str, settings: Settings) -> list[str]:
     """What a module that is no registry imports by name, under these settings."""
-    return ["stages.prepare_served"] if module == "stages.prepare" and settings.served.enabled else []
+    return [image_loader(settings)] if module == "stages.prepare" else []

@@ -10,22 +10,22 @@ from bater.signals import BASELINES
 from bater.workflow import packaged
 from bater.workflow.chosen import chosen_modules, optional_modules, stage_arguments, training_budgets
 from bater.workflow.imports import digest_of, import_closure, imported_names, parse
+from bater.workflow.loaders.files import locate
 
 FOLDER = Path("data/fingerprints")
 SCRIPT = "fingerprint"
 
 _REGISTRY = "bater.core.registry"
 # The one module that calls the user's factory.
-_CALLS_FACTORY = "stages/network.py"
+_CALLS_FACTORY = "bater/workflow/loaders/factory.py"
 _FACTORY = "network"
 
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """The fingerprints of the project in the working folder. `network_file` is the user's own, if any."""
+    """The fingerprints of the stages of the project in the working folder."""
 
     settings: Settings
-    network_file: Path | None = None
 
     def of(self, script: str, argument: str = "") -> str:
         """A line for each file that the stage runs, with a digest. For Python it is that of the syntax."""
@@ -42,6 +42,8 @@ class Fingerprints:
             [f"stages.{script}"],
             lambda top: [roots[top]] if top in roots else [],
             partial(self._loaded_by, script, argument),
+            # Every stage imports this module, and through it the recipes, but no result depends on that.
+            skipped=__name__,
         )
         for label, file in list(files.items()):
             if file.name == "__init__.py" and (templates := file.with_name("templates")).is_dir():
@@ -92,7 +94,8 @@ class Fingerprints:
 
     def _users_files(self) -> dict[str, Path]:
         """The network's file, and what it imports from its own folder or from the project."""
-        if (file := self.network_file) is None or not file.is_file():
+        file = locate(self.settings.model.name.rpartition(":")[0])
+        if file is None or not file.is_file():
             return {}
         imported = import_closure(imported_names(file), lambda top: [file.resolve().parent, Path.cwd()])
         return {_FACTORY: file} | {f"{_FACTORY}/{label}": each for label, each in imported.items()}

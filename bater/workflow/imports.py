@@ -74,16 +74,18 @@ def import_closure(
     modules: Iterable[str],
     roots: Callable[[str], Sequence[Path]],
     loaded_by: Callable[[str], Iterable[str]] = lambda name: (),
+    skipped: str | None = None,
 ) -> dict[str, Path]:
     """The files that importing `modules` runs, by their path below the first root that has each.
 
     `roots(top)` gives the folders in which to look for a top-level name. Modules that lie elsewhere are
-    left out. `loaded_by(name)` gives the modules that an imported one goes on to load by name.
+    left out. `loaded_by(name)` gives the modules that an imported one goes on to load by name. The module
+    `skipped` is not followed.
     """
     found: dict[str, Path] = {}
     seen, located, waiting = set(), set(), list(modules)
     while waiting:
-        if (name := waiting.pop()) in seen:
+        if (name := waiting.pop()) in seen or skipped in (name, name.rpartition(".")[0]):
             continue
         seen.add(name)
         waiting += loaded_by(name)

@@ -23,6 +23,7 @@ def scale(values, factor=2):
     ...
 """
 FROM_REFERENCES = {"check", "references", "sample", "features", "fit", "harmless", "evaluate", "report"}
+WITH_THE_DETECTOR = {"adaptive-joint", *FROM_REFERENCES}
 DEFAULT_RUN = FROM_REFERENCES | {
     "prepare",
     "train",
@@ -37,8 +38,8 @@ def settings(**changes):
     return parse_settings(overlay(presets.values(presets.BASE), changes))
 
 
-def taken(network=None, names=DEFAULT_RUN, **changes):
-    fingerprints = Fingerprints(settings(**changes), network)
+def taken(names=DEFAULT_RUN, **changes):
+    fingerprints = Fingerprints(settings(**changes))
     return {name: fingerprints.of(*name.split("-")) for name in names}
 
 
@@ -77,6 +78,7 @@ def test_the_digest_ignores_comments_docstrings_and_formatting_and_nothing_else(
 def test_each_stage_has_every_module_that_grimp_finds(monkeypatch):
     monkeypatch.syspath_prepend(packaged.root())
     graph = grimp.build_graph("bater", "stages", exclude_type_checking_imports=True, cache_dir=None)
+    graph.remove_module(Fingerprints.__module__)  # no result depends on it
     fingerprints = Fingerprints(settings(defences={"compare": {"pgd": {}}}))
     for script in packaged.scripts():
         files = fingerprints.files(script, "pgd")
@@ -101,10 +103,16 @@ def test_fingerprints_do_not_depend_on_the_place_or_on_bytecode(request):
 @pytest.mark.parametrize(
     ("file", "changes", "reached"),
     [
-        ("detectors/methods/lid.py", {}, set()),
-        ("detectors/neighbours.py", {}, set()),
-        ("detectors/methods/lid.py", {"detector": {"name": "lid"}}, {"adaptive-joint", *FROM_REFERENCES}),
-        ("detectors/methods/bater.py", {}, {"adaptive-joint", *FROM_REFERENCES}),
+        ("studies/baselines/lid.py", {}, set()),
+        ("studies/baselines/neighbours.py", {}, set()),
+        ("studies/baselines/lid.py", {"detector": {"name": "lid"}}, WITH_THE_DETECTOR),
+        ("studies/baselines/lid.py", {"detector": {"alarms": ["lid"]}}, WITH_THE_DETECTOR),
+        ("studies/baselines/lid.py", {"experiments": {"detectors": ["lid"]}}, {"check"}),
+        ("signals/cpr.py", {}, set()),
+        ("signals/cpr.py", {"detector": {"signals": ["cpr"]}}, WITH_THE_DETECTOR),
+        ("signals/impulses.py", {}, WITH_THE_DETECTOR),
+        ("signals/wasserstein.py", {}, {"references", "sample", "features", "fit"}),
+        ("workflow/chosen.py", {}, set()),
         ("training/elbo.py", {}, {"train"}),
         ("training/threat_models/kinds/many_step.py", {}, set()),
         (
@@ -123,6 +131,12 @@ def test_a_change_reaches_the_stages_that_run_it(installed, file, changes, reach
     before = taken(**changes)
     append(installed / file, "\nCHANGED = 1\n")
     assert differing(before, taken(**changes)) == reached
+
+
+def test_the_choice_of_a_detector_and_its_recipes_reach_neither_training_nor_the_attacks(installed):
+    before = taken()
+    append(installed / "signals/recipes.py", "\nCHANGED = 1\n")
+    assert differing(before, taken(detector={"name": "kd", "signals": ["cpr"]})) == WITH_THE_DETECTOR
 
 
 def test_a_registry_that_nothing_is_known_about_counts_whole(installed):
@@ -154,12 +168,12 @@ def test_the_users_network_counts_with_all_that_it_imports(file, counts):
     for name, source in sources.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(source)
-    network, names = Path("nets/mine.py"), ["prepare", "train", "attack-cw", "features"]
-    before = taken(network, names)
+    model, names = {"name": "nets/mine.py:build"}, ["prepare", "train", "attack-cw", "features"]
+    before = taken(names, model=model)
     append(Path(file), "# A comment.\n")
-    assert taken(network, names) == before
+    assert taken(names, model=model) == before
     append(Path(file), "WIDTH = 3\n")
-    assert differing(before, taken(network, names)) == ({"train", "attack-cw"} if counts else set())
+    assert differing(before, taken(names, model=model)) == ({"train", "attack-cw"} if counts else set())
 
 
 @pytest.mark.parametrize(

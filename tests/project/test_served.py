@@ -19,8 +19,8 @@ from bater.models.loaders.second import published_second
 from bater.settings import parse_settings
 from bater.workflow import presets
 from bater.workflow.documents import overlay
+from bater.workflow.loaders.served import served_model
 from stages.check import check
-from stages.served import served_model
 from tests.hub import mock_hub
 from tests.project.conftest import load
 from tests.training.test_served import publish

@@ -12,12 +12,12 @@ from PIL import Image
 from safetensors.torch import save_model
 
 import bater
-import stages.fit
 from bater.audit.detector.goal import target_images
 from bater.audit.detector.refit import FittingRows
 from bater.cli.main import main
 from bater.data.store import FIT, ImageTable
 from bater.fitting import added_rows as refit
+from bater.fitting import fit
 from bater.report.wording import percent
 from tests.workflow.project import TINY, Project, call
 
@@ -179,8 +179,8 @@ def test_the_figures_of_another_method_are_about_the_saved_detector(method, rule
 def test_refitting_learns_from_its_own_attacks_on_the_fitting_side_alone(attacked, tmp_path, monkeypatch):
     project = attacked.copy(tmp_path / "project")
     project.set({"detector.name": "channels", "detector.refit": {"rounds": 2, "steps": 10, "restarts": 1}})
-    rounds, real = [], stages.fit.refit_rounds
-    monkeypatch.setattr(stages.fit, "refit_rounds", lambda *given: rounds.extend(real(*given)) or rounds)
+    rounds, real = [], fit.refit_rounds
+    monkeypatch.setattr(fit, "refit_rounds", lambda *given: rounds.extend(real(*given)) or rounds)
     for stage in project.stages():
         if stage.name.startswith(("references", "sample", "features", "fit")):
             call(stage, project.settings, project.root)
@@ -189,7 +189,7 @@ def test_refitting_learns_from_its_own_attacks_on_the_fitting_side_alone(attacke
     assert len(found) == sum(each.fooled for each in rounds) > rounds[0].fooled
     assert set(found["side"]) == {FIT}
     detector = bater.load(project.root / "models/detector")
-    assert len(detector.description.regression.rules) == 4
+    assert len(detector.description.regression.alarms["channels"].heads) == 4
     evaded_before = found[found["evaded"]]
     scores = detector.description.regression.score_rows(evaded_before)
     assert (scores > detector.calibration.threshold).mean() > 0.1
@@ -199,8 +199,8 @@ def test_a_refitted_detector_is_audited_with_the_rows_of_every_round(attacked, t
     project = attacked.copy(tmp_path / "project")
     project.set({"detector.name": "channels", "detector.refit": {"rounds": 2, "steps": 10, "restarts": 1}})
     project.set({"experiments.audits": ["detection"], "audit.budget": 6})
-    rounds, real = [], stages.fit.refit_rounds
-    monkeypatch.setattr(stages.fit, "refit_rounds", lambda *given: rounds.extend(real(*given)) or rounds)
+    rounds, real = [], fit.refit_rounds
+    monkeypatch.setattr(fit, "refit_rounds", lambda *given: rounds.extend(real(*given)) or rounds)
     for stage in project.stages():
         if stage.name.startswith(("references", "sample", "features", "fit", "audit")):
             call(stage, project.settings, project.root)

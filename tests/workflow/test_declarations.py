@@ -8,7 +8,7 @@ from dvc.dependency import ParamsDependency
 
 from bater.core.registry import Registry
 from bater.settings import Section
-from tests.workflow.project import EVERYTHING, TINY, Project, call
+from tests.workflow.project import EVERYTHING, ROOT, TINY, Project, call
 
 pytestmark = pytest.mark.workflow
 
@@ -47,8 +47,10 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
         return value
 
     def loading(registry, name, key, load=Registry.load):
-        loaded.add(f"{registry.package.replace('.', '/')}/{name}.py")
-        return load(registry, name, key)
+        found = load(registry, name, key)
+        folders = [package.replace(".", "/") for package in (registry.package, registry.also) if package]
+        loaded.add(next(file for each in folders if (ROOT / (file := f"{each}/{name}.py")).is_file()))
+        return found
 
     loaded, ever_loaded = set(), set()
     monkeypatch.setattr(Section, "__getattribute__", recording)
@@ -86,5 +88,5 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
         for out in map(Path, outs):
             (project.root / out).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(alone / out, project.root / out)
-    assert len({Path(name).parent for name in ever_loaded}) == 4
+    assert len({Path(name).parent for name in ever_loaded}) == 5
     assert project.metrics["detect"]["pgd"]["n_adversarial"] > 0

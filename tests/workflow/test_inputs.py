@@ -7,8 +7,8 @@ from safetensors.torch import save_file
 
 from bater.core.errors import InputError
 from bater.settings import parse_settings
+from bater.workflow.loaders.files import link_inputs
 from stages.check import check
-from stages.links import link_inputs
 
 IMAGES = parse_settings({"data": {"path": "images"}})
 FACTORY = """

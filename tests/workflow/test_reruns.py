@@ -16,6 +16,20 @@ from tests.workflow.project import Project
 pytestmark = pytest.mark.workflow
 
 LAST = {"fit", "adaptive@selective", "harmless", "survivors", "evaluate", "report"}
+BRIGHTNESS = """
+from bater.signals.signal import Feature, Signal
+
+class Brightness(Signal):
+    title = "brightness"
+
+    def summaries(self):
+        return {"/pixel_mean": lambda batch: batch.images.mean((1, 2, 3))[:, None]}
+
+    def features(self, sample):
+        yield Feature("brightness", sample.summaries["/pixel_mean"][:, 0])
+
+SIGNAL = Brightness
+"""
 
 
 def each(verbs, sets):
@@ -50,8 +64,23 @@ def test_a_comment_and_a_docstring_in_every_file_rerun_only_the_fingerprints(pro
 
 
 def test_a_change_to_a_detector_that_is_not_used_reruns_only_the_fingerprints(project):
-    project.edit("bater/detectors/methods/lid.py", "MOST_DIMENSIONS = 1000", "MOST_DIMENSIONS = 999")
+    project.edit("bater/studies/baselines/lid.py", "MOST_DIMENSIONS = 1000", "MOST_DIMENSIONS = 999")
     assert project.stages_run_by("repro") == set()
+
+
+def test_a_new_signal_is_one_file_and_a_name_and_reruns_no_training_and_no_standard_attack(project):
+    (project.root / "bater/signals/brightness.py").write_text(BRIGHTNESS)
+    assert project.stages_run_by("repro") == set()
+    project.set({"detector.signals": ["brightness"]})
+    measuring = {"check", "references"} | each("sample features", "clean fgsm pgd cw")
+    assert project.stages_run_by("repro") == measuring | LAST
+    assert "brightness" in (project.root / "models/detector/detector.json").read_text()
+
+    project.edit("bater/signals/brightness.py", "[:, 0])", "[:, 0] * 255)")
+    assert "features@clean" in project.stages_run_by("repro", "features@clean")
+    clean = ImageTable(project.root / "data/images/clean.parquet")
+    stored = pd.read_parquet(project.root / "features/distances/clean.parquet")["/brightness"]
+    np.testing.assert_allclose(stored, clean.pixels(clean.read()).mean((1, 2, 3)), rtol=1e-4)
 
 
 def test_a_change_to_training_retrains(project, finished):

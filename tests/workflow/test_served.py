@@ -19,7 +19,6 @@ import bater
 from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.data.store import ImageTable
-from bater.signals.textures import Textures
 from bater.workflow import presets
 from stages.check import check
 from tests.hub import mock_hub
@@ -213,13 +212,8 @@ def test_an_adaptive_attacks_verdicts_are_those_of_its_files(project, name):
 def test_every_signal_passes_gradients_to_the_pixels(project, home):
     detector = bater.load(project.root / "models/detector")
     images = (torch.from_numpy(detector.read(sorted(home.glob("photos/*"))[:2])) / 255).requires_grad_()
-    summaries = detector._sampler(images).summaries
-    columns = [
-        SecondLogits().column,
-        TransformedPasses().column,
-        WaveletEnergies().column,
-        Textures(detector.description.layers[0]).column,
-    ]
+    summaries = detector._scorer.sampler(images).summaries
+    columns = ["/second", "/passes", "/wavelets", f"{detector.description.layers[0]}/textures"]
     assert set(summaries) == set(columns)
     for column in columns:
         assert torch.autograd.grad(summaries[column].sum(), images, retain_graph=True)[0].abs().sum() > 0

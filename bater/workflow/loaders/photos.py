@@ -1,4 +1,4 @@
-"""What `prepare` does for a served model, which has its own preprocessing and can stand in for labels."""
+"""Loading the photos of a served model, which has its own preprocessing and whose answers can be labels."""
 
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from bater.models.devices import resolve_device
 from bater.models.precision import repeatable_kernels
 from bater.models.tensors import to_unit_range
 from bater.settings import Settings
-from stages import paths
-from stages.inputs import locate
-from stages.served import served_model
+from bater.workflow.loaders.files import locate
+from bater.workflow.loaders.served import served_model
 
 
-def prepare_served(settings: Settings, name: str, path: Path) -> None:
+def prepare_images(settings: Settings, name: str, train_out: Path, clean_out: Path) -> list[str]:
+    """Write the tables of training and held-out photos of the data set `name`, and return lines to print."""
+    path = locate(settings.data.path)
+    assert path is not None  # `check` has seen to that
     source, model = read_photos(path, locate(settings.served.labels)), served_model(settings)
     classifier = model.classifier.to(resolve_device(settings.device))
     spec = classifier.spec
@@ -28,7 +30,7 @@ def prepare_served(settings: Settings, name: str, path: Path) -> None:
             return classifier(to_unit_range(pixels, classifier.device)).argmax(1).cpu().numpy()
 
     info = ImageInfo(name, spec.classes, spec.shape, preprocessing=spec.preprocessing)
-    lines = prepare_photos(
+    return prepare_photos(
         source,
         info,
         model.aliases,
@@ -37,7 +39,6 @@ def prepare_served(settings: Settings, name: str, path: Path) -> None:
         settings.data,
         settings.served.max_side,
         settings.seed,
-        paths.images("train"),
-        paths.images("clean"),
+        train_out,
+        clean_out,
     )
-    print(*lines, sep="\n")

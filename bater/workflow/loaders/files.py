@@ -1,34 +1,40 @@
-"""Links to the user's own files, which params.yaml names.
+"""Finding the user's files that params.yaml names, and linking to them.
 
-dvc.yaml cannot depend on a path that may be empty. It depends on fixed links to them instead, and where
+dvc.yaml cannot depend on a path that may be empty. It depends on links at fixed paths instead, and where
 a parameter is empty the link is a constant file.
 """
 
+import os
 import shlex
 from pathlib import Path
 
 from bater.core.errors import InputError
 from bater.settings import Settings
 from bater.workflow import links
-from stages.inputs import locate
+
+
+def locate(value: str) -> Path | None:
+    """Return the path that a parameter's value names, or None if the value is empty."""
+    if not value.strip():
+        return None
+    path = Path(value).expanduser()
+    # `dvc exp run --temp` works in a copy of the project, which lacks the files that git does not track.
+    in_original = Path(os.environ.get("DVC_ROOT", "")) / path
+    return in_original if not path.exists() and in_original.exists() else path
 
 
 def link_inputs(settings: Settings) -> None:
-    """Point each link at the file that its parameter names now."""
-    images, weights = (
-        _existing("data.path", settings.data.path),
-        _existing("model.weights", settings.model.weights),
-    )
+    """Point each link in data/links at the file that its parameter names now."""
+    images = _existing("data.path", settings.data.path)
+    weights = _existing("model.weights", settings.model.weights)
     if images is not None and links.FOLDER.resolve().is_relative_to(images.resolve()):
         raise InputError(
             f"data.path is {settings.data.path}, which would hold the workflow's own outputs. "
             "Keep the images in a folder of their own, such as images/."
         )
     outliers = locate(settings.defences.outliers)  # or the name of a set to download
-    for name, path in {
-        "images": images,
-        "outliers": outliers if outliers and outliers.exists() else None,
-    }.items():
+    outliers = outliers if outliers and outliers.exists() else None
+    for name, path in {"images": images, "outliers": outliers}.items():
         links.link(name, path)
         links.hash_linked_folders(f"{name}_linked_folders", path)
     links.link("weights", weights)
