@@ -1,4 +1,4 @@
-"""The interface of a classifier with a detector, as users and attacks see it, and its verdicts."""
+"""The interface of a classifier with a detector, as users and attacks see it."""
 
 from abc import ABC, abstractmethod
 
@@ -30,10 +30,10 @@ class DefendedClassifier(ABC):
 
     @abstractmethod
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
-        """The log probabilities, N x classes, and the N scores. Both are differentiable in the images."""
+        """Compute the log probabilities, N x classes, and the N scores. Both are differentiable."""
 
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        """The log probabilities, and the outputs of the layers that the score reads."""
+        """Compute the log probabilities, and the outputs of the layers that the score reads."""
         return self.judge(images)[0], {}
 
     def score(self, images: Images) -> torch.Tensor:

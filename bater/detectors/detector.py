@@ -34,13 +34,14 @@ from bater.signals.signal import References
 __all__ = ["Detector", "Explanation", "Verdicts", "load", "require_custom"]
 
 _FEWEST_CLEAN = 20
+_File = str | PathLike | bytes | Image.Image
 
 
 class Detector(DefendedClassifier):
     """An image classifier together with a calibrated detector of adversarial images.
 
-    Get one from `bater.load` or `bater.fit`, not from the constructor. Images are plain pixels, N x C x H x W, where
-    C x H x W is `shape`. Do not normalise them: the network does that itself.
+    Get one from `bater.load` or `bater.fit`, not from the constructor. Images are plain pixels,
+    N x C x H x W, where C x H x W is `shape`. Do not normalise them: the network does that itself.
 
     Attributes:
         classifier: The classifier alone, as a frozen `torch.nn.Module` that stays in eval mode, for use
@@ -133,9 +134,7 @@ class Detector(DefendedClassifier):
                 frames, or needs a white level. The message names its path, or else its position in `files`.
         """
         images = []
-        for number, file in enumerate(
-            [files] if isinstance(files, str | PathLike | bytes | Image.Image) else files
-        ):
+        for number, file in enumerate([files] if isinstance(files, _File) else files):
             picture = Path(file) if isinstance(file, str | PathLike) else file
             name = picture if isinstance(picture, Path) else f"Image {number}"
             try:
@@ -186,11 +185,8 @@ class Detector(DefendedClassifier):
         device, size = self.device, self._scorer.sampler.batch_size
         if not len(images):
             none = torch.empty(0, dtype=torch.float32, device=device)
-            yield (
-                none.view(0, len(self.classes)),
-                none,
-                none.view(0, len(self.description.regression.features)),
-            )
+            features = len(self.description.regression.features)
+            yield none.view(0, len(self.classes)), none, none.view(0, features)
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
             with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
@@ -244,22 +240,19 @@ class Detector(DefendedClassifier):
         verdict = {name: values.tolist()[0] for name, values in vars(self.scan(pixels[None])).items()}
         own, smoothed = self.features(np.stack([pixels, without_detail(pixels)]))
         usual = self.calibration.features if clean is None else self._clean_features(clean, _FEWEST_CLEAN)
+        regression = self.description.regression
         return Explanation(
             image=pixels,
             threshold=self.calibration.threshold,
             clean_scores=self.calibration.scores,
             evidence=evidence_map(self.score, pixels, self.device),
             **verdict,
-            **vars(
-                shares_of(
-                    self.description.regression, self._scorer.columns, own, smoothed, usual, self.calibration
-                )
-            ),
+            **shares_of(regression, self._scorer.columns, own, smoothed, usual, self.calibration),
         )
 
     def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
         """Return the image, or a file's most suspect reading, as C x H x W floats in [0, 1]."""
-        images = self.read([image]) if isinstance(image, str | PathLike | bytes | Image.Image) else image
+        images = self.read([image]) if isinstance(image, _File) else image
         images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
         check_layout(images, self.shape)
         if len(images) != 1:
@@ -398,25 +391,18 @@ def _detector_in(stored: DetectorFolder, network: nn.Module | None, target: torc
 
         return SmoothedDetector(stored.description, models, stored.calibration())
     summaries = {name: values.to(target) for name, values in read_tensors(stored.file("references")).items()}
+    projections = read_tensors(stored.file("projections"))
     try:
         references = References(summaries.pop("labels"), summaries)
-        return Detector(
-            stored.description,
-            models,
-            references,
-            read_tensors(stored.file("projections")),
-            stored.calibration(),
-        )
+        return Detector(stored.description, models, references, projections, stored.calibration())
     except KeyError as error:
-        raise InputError(
-            f"The files in {stored.folder} do not belong together: {error} is missing."
-        ) from None
+        raise InputError(f"The files in {stored.folder} do not belong together: no {error}.") from None
 
 
 def require_custom(spec: NetworkSpec) -> None:
-    """Refuse a caller's network unless the detector was fitted for a custom one.
+    """Raise an InputError unless the detector was fitted for a custom network, which the caller passes.
 
-    Ignoring it would let the caller believe that their network gives the labels.
+    Ignoring a network that was passed would let the caller believe that their network gives the labels.
     """
     if spec.name != CUSTOM:
         raise InputError(f"This detector holds its own network, {spec.name!r}. Do not pass one in.")

@@ -1,7 +1,7 @@
 """Why an image got its score: each signal's share of it, and where in the image the evidence lies."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ _CLEAN_PERCENTILES = (2.5, 97.5)
 
 
 def without_detail(image: np.ndarray) -> np.ndarray:
-    """A C x H x W image less its finest detail. Filtering twice spares the edges of real objects."""
+    """Remove the finest detail of a C x H x W image. Filtering twice spares the edges of real objects."""
     detail = image
     for _ in range(2):
         detail = detail - gaussian_filter(detail, _DETAIL_DEVIATION, mode="nearest", axes=(1, 2))
@@ -29,7 +29,7 @@ def without_detail(image: np.ndarray) -> np.ndarray:
 def evidence_map(
     score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarray, device: torch.device | str = "cpu"
 ) -> np.ndarray:
-    """H x W values from 0 to 1, highest where the fine detail of a C x H x W image raises its score most.
+    """Compute H x W values from 0 to 1, highest where a C x H x W image's detail raises its score most.
 
     They are integrated gradients (Sundararajan et al., arXiv 1703.01365) from `without_detail` to the image.
     A photo's own detail pushes the score both ways and an attack's one way, so they are pooled with their
@@ -37,9 +37,8 @@ def evidence_map(
     """
     detail = image - without_detail(image)
     with torch.inference_mode(False), torch.enable_grad():
-        path = torch.from_numpy(np.stack([image - detail * step / _STEPS for step in range(_STEPS)])).to(
-            device
-        )
+        points = np.stack([image - detail * step / _STEPS for step in range(_STEPS)])
+        path = torch.from_numpy(points).to(device)
         total = score(path.requires_grad_()).sum()
         if not total.requires_grad:  # a user's signal may have no gradient
             return np.zeros(image.shape[1:], image.dtype)
@@ -53,19 +52,10 @@ def evidence_map(
     return evidence / evidence.max() if 0 < evidence.max() < np.inf else np.zeros_like(evidence)
 
 
-@dataclass(frozen=True)
-class Shares:
-    """The fields of `Explanation` that have these names."""
-
-    baseline: float
-    shares: dict[str, float]
-    clean_ranges: dict[str, tuple[float, float]]
-
-
 def split_scores(
     alarm: Alarm, columns: Sequence[Column], features: np.ndarray, baseline: np.ndarray
 ) -> tuple[float, dict[str, np.ndarray]]:
-    """Compute an alarm's score of the `baseline` features, and what each signal adds in each row of `features`.
+    """Compute an alarm's score of the `baseline` row, and what each signal adds in each row of `features`.
 
     Within a head, a feature adds its weight times its gap from the baseline. Each head counts by the
     logarithmic mean of its odds at both ends, over that of the summed odds, so the shares add up exactly.
@@ -76,16 +66,13 @@ def split_scores(
     of_features = (features - baseline) * (np.exp(_log_logarithmic_mean(heads, start) - total) @ weights.T)
     read = set(alarm.features)
     titles = np.array([column.title if column.name in read else "" for column in columns])
-    shares = {
-        name: of_features[:, titles == name].sum(1) / alarm.scale
-        for name in dict.fromkeys(titles.tolist())
-        if name
-    }
+    named = filter(None, dict.fromkeys(titles.tolist()))
+    shares = {name: of_features[:, titles == name].sum(1) / alarm.scale for name in named}
     return (float(logsumexp(start)) - alarm.centre) / alarm.scale, shares
 
 
 def _log_logarithmic_mean(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """log((exp(a) - exp(b)) / (a - b)), which neither overflows nor divides by zero."""
+    """Compute log((exp(a) - exp(b)) / (a - b)), which neither overflows nor divides by zero."""
     return np.maximum(first, second) + np.log(exprel(-np.abs(first - second)))
 
 
@@ -97,18 +84,16 @@ def shares_of(
     smoothed: np.ndarray,
     clean: np.ndarray | None,
     calibration: Calibration,
-) -> Shares:
+) -> dict[str, Any]:
     """Split the score of an image's highest alarm among its signals, counted from the `clean` images' mean.
 
-    With none, they count from `smoothed`, the features of the image without its finest detail. A lone
-    signal needs neither, since the calibration scores are its clean range.
+    The result holds those fields of `Explanation`. With no `clean`, shares count from `smoothed`, the
+    features of the image without its finest detail, and a lone signal's range is that of the calibration.
     """
     start = smoothed if clean is None else clean.mean(0, np.float64)
     rows = features[None] if clean is None else np.vstack([features, clean])
-    alarms = list(regression.alarms.values())
-    baseline, each = split_scores(
-        alarms[regression.alarm_scores(features[None]).argmax()], columns, rows, start
-    )
+    alarms, highest = list(regression.alarms.values()), regression.alarm_scores(features[None]).argmax()
+    baseline, each = split_scores(alarms[highest], columns, rows, start)
     if clean is None and len(each) == len(alarms) == 1:
         ((name, share),), typical = each.items(), float(np.median(calibration.scores))
         baseline, each = typical, {name: np.append(baseline + share, calibration.scores) - typical}
@@ -116,8 +101,8 @@ def shares_of(
     ranges = {
         name: np.percentile(each[name][1:], _CLEAN_PERCENTILES) for name in order if each[name][1:].size
     }
-    return Shares(
-        baseline,
-        {name: float(each[name][0]) for name in order},
-        {name: (float(low), float(high)) for name, (low, high) in ranges.items()},
-    )
+    return {
+        "baseline": baseline,
+        "shares": {name: float(each[name][0]) for name in order},
+        "clean_ranges": {name: (float(low), float(high)) for name, (low, high) in ranges.items()},
+    }

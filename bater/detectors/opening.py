@@ -10,6 +10,7 @@ from bater.detectors.detector import Detector, load, require_custom
 from bater.detectors.weights import OtherWeightsError, heads
 from bater.models.classifier import load_weights
 from bater.models.factory import call_factory, split_factory
+from bater.models.tensors import read_tensors
 from bater.runtime.folder import read_whole
 
 
@@ -28,5 +29,5 @@ def open_detector(folder: Path, factory: str | None, device: str) -> Detector:
             again = call_factory(*split_factory(factory), spec.outputs)
             if all(map(torch.equal, heads(network, spec.outputs), heads(again, spec.outputs))):
                 raise
-    load_weights(network, read_whole(folder, lambda stored: stored.tensors("network")), folder)
+    load_weights(network, read_whole(folder, lambda stored: read_tensors(stored.file("network"))), folder)
     return load(folder, network, device)

@@ -27,13 +27,9 @@ class Scorer:
         self.signals = make_signals(description.signals, options, references)
         self.sampler = Sampler(models, self.signals.values(), projections)
         self._names, device = description.regression.features, self.sampler.model.device
-        self._alarms = [
-            (
-                *(torch.tensor(part, device=device) for part in alarm.matrix(self._names)),
-                alarm.centre,
-                alarm.scale,
-            )
-            for alarm in description.regression.alarms.values()
+        self._alarms = list(description.regression.alarms.values())
+        self._matrices = [
+            [torch.tensor(part, device=device) for part in each.matrix(self._names)] for each in self._alarms
         ]
         self._places: list[int] = []
         # Known once an image has been scored.
@@ -50,7 +46,7 @@ class Scorer:
             values = values[:, self._places]
         # Summed in float64, so that a feature table and a scan round alike.
         scores = [
-            ((values.double() @ weights + biases).logsumexp(1) - centre) / scale
-            for weights, biases, centre, scale in self._alarms
+            ((values.double() @ weights + biases).logsumexp(1) - alarm.centre) / alarm.scale
+            for alarm, (weights, biases) in zip(self._alarms, self._matrices, strict=True)
         ]
         return sample, values, torch.stack(scores).amax(0).float()

@@ -26,7 +26,7 @@ _BATCH = 256
 def count_votes(
     classifier: Model, images: torch.Tensor, noise: float, copies: int, generator: torch.Generator
 ) -> torch.Tensor:
-    """How many of each image's copies get each class, N x classes.
+    """Count how many of each image's copies get each class, N x classes.
 
     A copy is clip(image + N(0, noise^2)). `generator` is a CPU one, so a seed means the same on any device.
     """
@@ -53,9 +53,8 @@ class SmoothedDetector(Detector):
         self, description: Description, models: Mapping[str, Model], calibration: Calibration
     ) -> None:
         assert description.smoothing is not None
-        super().__init__(
-            description, models, References(torch.zeros(0, dtype=torch.int64), {}), {}, calibration
-        )
+        no_references = References(torch.zeros(0, dtype=torch.int64), {})
+        super().__init__(description, models, no_references, {}, calibration)
         self.smoothing = description.smoothing
 
     @property
@@ -65,7 +64,7 @@ class SmoothedDetector(Detector):
         return votes - round(self.calibration.threshold * votes)
 
     def votes(self, images: torch.Tensor, copies: int) -> torch.Tensor:
-        """How many of each image's noisy copies get each class, N x classes."""
+        """Count how many of each image's noisy copies get each class, N x classes."""
         generator = self.generator or torch.Generator().manual_seed(secrets.randbits(63))
         with torch.autocast(self.device.type, enabled=False):
             return count_votes(self.classifier, images, self.smoothing.noise, copies, generator)
@@ -92,14 +91,13 @@ def smoothed_detector(
     classifier: Model, smoothing: Smoothing, clean: np.ndarray, fpr: float, seed: int
 ) -> SmoothedDetector:
     """Smooth a classifier, and set its alarm on clean images to flag the share `fpr`."""
+    alarm = Alarm(heads=[LogisticHead(weights={_DISSENT: 1.0}, bias=0.0)])
     description = Description(
         method="smoothing",
         network=classifier.spec.model_copy(update={"second": None}),
         sample=SampleSettings(passes=len(classifier.members)),
         features=FeatureSettings(),
-        regression=Regression(
-            alarms={"smoothing": Alarm(heads=[LogisticHead(weights={_DISSENT: 1.0}, bias=0.0)])}
-        ),
+        regression=Regression(alarms={"smoothing": alarm}),
         signals={},
         smoothing=smoothing,
     )

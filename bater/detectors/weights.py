@@ -27,7 +27,7 @@ class OtherWeightsError(InputError):
 
 @torch.no_grad()
 def model_parts(models: Mapping[str, Model], with_draws: bool) -> dict[str, dict[str, torch.Tensor]]:
-    """Return the tensors to save: each whole network, the classifier's other draws, and an output to check."""
+    """Return the tensors to save: each network, the classifier's other draws, and an output to check."""
     model = models[CLASSIFIER]
     base = model.predictors[0]
     draws = {
@@ -85,11 +85,8 @@ def _classifier(stored: DetectorFolder, custom: nn.Module | None) -> Model:
     # The saved network is the user's own in unchanged mode, and otherwise the first pass.
     numbers = range(0 if unchanged else 1, 1 if spec.mode == "twin" else stored.description.sample.passes)
     noisy, draws = noisy_parameters(base.classifier), read_tensors(stored.file("draws"))
-    if (
-        unchanged
-        and not draws
-        and not any(signal_class(name).reads_passes for name in stored.description.signals)
-    ):
+    reads_passes = any(signal_class(name).reads_passes for name in stored.description.signals)
+    if unchanged and not draws and not reads_passes:
         return Model([base.classifier])
     expected = {f"{number}/{name}": weight.shape for number in numbers for name, weight in noisy.items()}
     if {key: weight.shape for key, weight in draws.items()} != expected:
@@ -100,7 +97,7 @@ def _classifier(stored: DetectorFolder, custom: nn.Module | None) -> Model:
 
 
 def _holds(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> bool:
-    """Whether the network has these weights, as rounded to its own precision."""
+    """Return whether the network has these weights, as rounded to its own precision."""
     state = getattr(network, "_orig_mod", network).state_dict()
     return all(
         torch.equal(value, weights[name].to(value))
@@ -116,7 +113,7 @@ def heads(network: nn.Module, outputs: int) -> list[torch.Tensor]:
 
 
 def _untrained(network: nn.Module, outputs: int) -> bool:
-    """Whether the network is as its constructor left it, so that it can only be meant to supply the code.
+    """Return whether the network is as its constructor left it, so that it only supplies the code.
 
     Either all its biases and scales are still constant, or its head has PyTorch's initial weights.
     """
@@ -129,7 +126,7 @@ def _untrained(network: nn.Module, outputs: int) -> bool:
 
 
 def _fills_initial_range(weight: torch.Tensor) -> bool:
-    """Whether the largest weight lies just under 1 / sqrt(inputs), as that of a uniform draw does."""
+    """Return whether the largest weight lies just under 1 / sqrt(inputs), as that of a uniform draw does."""
     largest = float(weight.abs().max()) * math.sqrt(weight[0].numel())
     rounding = torch.finfo(weight.dtype).eps
     return _CHANCE ** (1 / weight.numel()) - rounding < largest <= 1 + rounding

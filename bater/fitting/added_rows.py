@@ -1,4 +1,4 @@
-"""The rows that a fit adds to the stored ones: corrupted negatives, a quick sparse attack, and adaptive attacks."""
+"""The rows that a fit adds: corrupted negatives, a quick sparse attack, and adaptive attacks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from bater.models.tensors import to_unit_range
 from bater.runtime.calibration import Calibration
 from bater.settings import AdaptiveSettings, calibration_images_needed
 
-# Of each image, and each of another kind.
+# The most corrupted copies of one image. Each is of another kind.
 MOST_COPIES = 3
 _BATCH_SIZE = 32
 # In capitals, which no name under attack.extra can be.
@@ -39,7 +39,7 @@ ATTACK = "selective"
 def with_corrupted_negatives(
     tables: FeatureTables, assembly: Assembly, clean: ImageTable, kinds: Sequence[str], seed: int
 ) -> FeatureTables:
-    """The tables, with corrupted copies of the fitting split's images among the clean rows.
+    """Return the tables with corrupted copies of the fitting split's images among the clean rows.
 
     Each copy has a random strength, and its kind in the column `corruption`.
     """
@@ -56,23 +56,20 @@ def with_corrupted_negatives(
             [CORRUPTIONS[kind].at_random(image, rng) for image, kind in pairs], clean.info
         )
         described = without_images(rows).take(np.repeat(np.arange(len(rows)), copies)).to_pandas()
-        frames.append(
-            described.assign(corruption=[kind for _, kind in pairs]).join(assembly.features(pixels))
-        )
+        described["corruption"] = [kind for _, kind in pairs]
+        frames.append(described.join(assembly.features(pixels)))
     return replace(tables, clean=pd.concat(frames, ignore_index=True))
 
 
 def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed: int) -> FeatureTables:
-    """The tables, with the successes of `jsma` on images of the fitting split as one more attack."""
-    model, device, frames = assembly.model, assembly.model.device, []
+    """Return the tables with the successes of `jsma` on images of the fitting split as one more attack."""
+    model, device, chosen, frames = assembly.model, assembly.model.device, clean.first(FIT, _JSMA_IMAGES), []
 
     def wrong(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return model.task.fooled(model.task.decide(model(images)), labels)
 
     with seeded(seed, "fit/jsma", device), torch.no_grad():
-        for rows in clean.batches(
-            assembly.settings.attack.batch_size, clean.first(FIT, _JSMA_IMAGES), files=False
-        ):
+        for rows in clean.batches(assembly.settings.attack.batch_size, chosen, files=False):
             images = to_unit_range(clean.pixels(rows), device)
             labels = torch.from_numpy(rows["label"].to_numpy().astype(np.int64)).to(device)
             attacked = jsma(model.predictors[0], images, labels)
@@ -85,7 +82,7 @@ def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed
 
 @dataclass(frozen=True)
 class Round:
-    """`tables` holds the examples of this round and of all before it."""
+    """The counts of one refitting round, and the tables with its examples and all earlier ones."""
 
     tables: FeatureTables
     attacked: int
@@ -110,16 +107,15 @@ def refit_rounds(tables: FeatureTables, assembly: Assembly, clean: ImageTable) -
             features = assembly.features(clean.pixels(rows, stored_dtype(settings.attack.round_to_8_bits)))
             batches.append(without_images(rows).to_pandas().join(features))
         attacked = pd.concat(batches, ignore_index=True)
-        fooled = attacked[
-            attacked["source_correct"] & assembly.model.task.fooled(attacked["predicted"], attacked["label"])
-        ]
+        wrong = assembly.model.task.fooled(attacked["predicted"], attacked["label"])
+        fooled = attacked[attacked["source_correct"] & wrong]
         found.append(fooled.assign(adversarial=True))
         tables = replace(tables, attacked={**tables.attacked, ATTACK: pd.concat(found, ignore_index=True)})
         yield Round(tables, len(attacked), len(fooled), int(fooled["evaded"].sum()))
 
 
 def _interim_detector(tables: FeatureTables, assembly: Assembly) -> Detector:
-    """A detector fitted on `tables`. Its threshold is from the fitting split, so calibration stays unseen."""
+    """Fit a detector on `tables`. The fitting split sets its threshold, so calibration stays unseen."""
     settings = assembly.settings.detector
     regression = fit_regression(tables, settings)
     scores = regression.score_rows(tables.split(FIT).clean)

@@ -72,15 +72,8 @@ class Assembly:
         for name, table in images.items():
             sampled = tables[name].with_suffix(".sample")
             write_samples(self.models, plan, self.projections, self.settings.sample, table, sampled)
-            write_features(
-                plan.signals,
-                plan,
-                self._options,
-                self.references,
-                SampleTable(sampled),
-                self.model.device,
-                tables[name],
-            )
+            samples, device = SampleTable(sampled), self.model.device
+            write_features(plan.signals, plan, self._options, self.references, samples, device, tables[name])
             sampled.unlink()
         return FeatureTables.read(tables.pop("clean"), tables)
 
@@ -105,7 +98,6 @@ def assemble(
     with_bater &= len(np.unique(labels)) == len(train.info.classes)
     plan = make_plan(model, signals_in_use(settings.detector), settings.detector.layers, with_bater)
     projections = fit_projections(model, train, plan, per_class, settings.sample.pca, settings.seed)
-    write_samples(
-        models, plan, projections, settings.sample, train, out, choose_references(labels, per_class)
-    )
+    references = choose_references(labels, per_class)
+    write_samples(models, plan, projections, settings.sample, train, out, references)
     return Assembly(models, plan, SampleTable(out), projections, settings)

@@ -27,7 +27,7 @@ class Rows:
     """The features of clean and attacked images, as the matrix `values`, images x features.
 
     For each image, `kinds` holds CLEAN or an attack's name, and `sources` the clean image that it came from.
-    For each feature, `of_channel` says whether it is that of a single channel. `invariance` is the method's.
+    For each feature, `of_channel` says whether it is that of a single channel. `invariance` is the recipe's.
     """
 
     values: np.ndarray
@@ -48,7 +48,7 @@ class Rows:
         return [kind for kind in dict.fromkeys(self.kinds.tolist()) if kind != CLEAN]
 
     def against(self, attack: str) -> "Rows":
-        """The clean rows and those of one attack."""
+        """Return the clean rows and those of one attack."""
         return self[self.clean | (self.kinds == attack)]
 
     def folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -56,12 +56,12 @@ class Rows:
         return GroupKFold(min(FOLDS, len(set(self.sources)))).split(self.values, groups=self.sources)
 
     def aucs(self, scores: np.ndarray) -> dict[str, float]:
-        """The AUC of the scores for each attack against the clean images."""
+        """Compute the AUC of the scores for each attack against the clean images."""
         pairs = {attack: self.clean | (self.kinds == attack) for attack in self.attacks}
         return {name: roc_auc_score(self.kinds[rows] == name, scores[rows]) for name, rows in pairs.items()}
 
     def centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's mean and standard deviation among the clean images.
+        """Compute each feature's mean and standard deviation among the clean images.
 
         Over all images, a blatant attack would flatten a feature for the subtle ones.
         """
@@ -70,7 +70,7 @@ class Rows:
         return clean.mean(0), np.where(spread > 0, spread, 1.0)
 
     def invariance_penalty(self) -> np.ndarray:
-        """The matrix M for which weights w add w M w / 2 to a head's mean log loss.
+        """Compute the matrix M for which weights w add w M w / 2 to a head's mean log loss.
 
         That is `invariance` times the variance of the score among the clean rows of one source.
         """
@@ -94,19 +94,19 @@ def fit_heads(rows: Rows, kind: str, tuned: bool = True) -> list[Weights]:
 
 
 def summed_odds(heads: list[Weights], values: np.ndarray) -> np.ndarray:
-    """The score of each row: the log of the sum of the heads' odds."""
+    """Compute the score of each row: the log of the sum of the heads' odds."""
     return np.logaddexp.reduce([values @ weights + bias for weights, bias in heads])
 
 
 def plain_mean(rows: Rows) -> Weights:
-    """A head that averages the standardised features, channels aside, for when no attack can be fitted."""
+    """Return a head that averages the standardised features but the channels', for want of any attack."""
     centre, scale = rows.centre_and_scale()
     weights = ~rows.of_channel / ((~rows.of_channel).sum() * scale)
     return weights, -float(weights @ centre)
 
 
 def _one_head_per_feature(rows: Rows) -> list[Weights]:
-    """A head for each standardised feature. Their summed odds are a soft maximum, so any one can flag."""
+    """Return a head for each standardised feature. Their summed odds are a soft maximum, so any can flag."""
     centre, scale = rows.centre_and_scale()
     return [(weights, -float(weights @ centre)) for weights in np.diag(1 / scale)[~rows.of_channel]]
 
@@ -127,13 +127,13 @@ def _tuned(rows: Rows) -> Weights:
 
 
 def _sample_weights(rows: Rows) -> np.ndarray:
-    """Each row's weight in the loss. The clean images share half, and the attacks share the rest equally."""
+    """Compute each row's weight in the loss. Clean images share half, and the attacks the rest equally."""
     names, kind, counts = np.unique(rows.kinds, return_inverse=True, return_counts=True)
     return np.where(rows.clean, 0.5, 0.5 / (len(names) - 1)) / counts[kind]
 
 
 def inverse_root(precision: np.ndarray) -> np.ndarray:
-    """A matrix B with B' P B = I, for a symmetric and positive definite P."""
+    """Compute a matrix B with B' P B = I, for a symmetric and positive definite P."""
     values, vectors = np.linalg.eigh(precision)
     return vectors / np.sqrt(values)
 
@@ -146,9 +146,8 @@ def _logistic(rows: Rows, channel_scale: float) -> Weights:
     used = factors > 0
     scaled, positives = ((rows.values - centre) * factors)[:, used], int((~rows.clean).sum())
     # With few positives, each counts once against a unit Gaussian prior, and is not weighted up.
-    inverse_penalty, total = (
-        (1.0, 2 * positives) if positives < FEW_POSITIVES else (_INVERSE_PENALTY, len(scaled))
-    )
+    few = positives < FEW_POSITIVES
+    inverse_penalty, total = (1.0, 2 * positives) if few else (_INVERSE_PENALTY, len(scaled))
     # In this basis, the plain L2 penalty that scikit-learn knows is the sum of both.
     basis = np.eye(used.sum())
     if rows.invariance:

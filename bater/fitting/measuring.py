@@ -40,9 +40,8 @@ def write_samples(
     own = list(dict.fromkeys(chain(*plan.signals.values())))
     sampler.summaries = quantile_summaries(own, options, of_prediction=True) | sampler.summaries
     if settings.keep_raw and references is None:
-        raw = own or sampler.layers[-1:]
         sampler.summaries |= for_layers(
-            raw, "raw", lambda batch, layer: batch.passes.outputs[layer].flatten(1)
+            own or sampler.layers[-1:], "raw", lambda batch, layer: batch.passes.outputs[layer].flatten(1)
         )
     sample_table(sampler, images, out, references)
 

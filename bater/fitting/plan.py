@@ -87,9 +87,8 @@ def _pca(
 ) -> Mapping[str, torch.Tensor]:
     """Fit a PCA to the layer's mean over the passes, and return `LAYER/centre` and `LAYER/axes`."""
     batches = train.batches(model.batch_size([layer]), np.arange(len(train)) < _PCA_IMAGES)
-    runs = (
-        model.run(model.passes, to_unit_range(train.pixels(rows), model.device), [layer]) for rows in batches
-    )
+    images = (to_unit_range(train.pixels(rows), model.device) for rows in batches)
+    runs = (model.run(model.passes, batch, [layer]) for batch in images)
     values = torch.cat([by_pass(run.outputs[layer]).mean(1) for run in runs])
     with seeded(seed, f"pca/{layer}", model.device):
         # The randomised method needs spare axes for the last wanted ones to be accurate.

@@ -66,9 +66,7 @@ class SampleTable(StoredTable):
     def references(self, columns: Sequence[str], device: torch.device) -> References:
         """Load the labels and the named summaries of all rows as References."""
         labels = torch.tensor(self.read(["label"])["label"].to_numpy(), device=device)
-        return References(
-            labels, {column: _tensor(self.read([column])[column], device) for column in columns}
-        )
+        return References(labels, {name: _tensor(self.read([name])[name], device) for name in columns})
 
 
 def _tensor(column: pa.ChunkedArray, device: torch.device) -> torch.Tensor:

@@ -63,8 +63,10 @@ class FittingSplit:
         }
         rows = pd.concat(parts.values())
         own = [column for column in tables.columns if column.signal in self.recipe.signals]
-        if not own:
-            raise InputError(f"The signals {listing(self.recipe.signals)} give no feature for this model.")
+        # A recipe may do without one of its signals, but one that the user added must count.
+        absent = [name for name in self.recipe.signals if all(column.signal != name for column in own)]
+        if silent := [name for name in absent if name in settings.signals or not own]:
+            raise InputError(f"The signal {silent[0]} gives no feature for this model. Leave it out.")
         self.offered = {
             signal: list(dict.fromkeys(each.option for each in own if each.signal == signal and each.option))
             for signal in dict.fromkeys(column.signal for column in own if column.option)
@@ -135,7 +137,7 @@ class FittingSplit:
 
 @threadpool_limits.wrap(1)  # the problems are tiny, and threads only add to their time
 def fit_regression(tables: FeatureTables, settings: DetectorSettings) -> Regression:
-    """Fit each of the detector's alarms. Several are standardised, so that each flags about as many images."""
+    """Fit each of the detector's alarms. Several are standardised, so that they flag equally often."""
     recipes, alarms = alarm_recipes(settings), {}
     for name, recipe in recipes.items():
         split = FittingSplit(tables, settings, recipe).tuned()
@@ -164,10 +166,8 @@ def choose_layers(split: FittingSplit) -> list[str]:
         # The paper ranks layers one by one. Greedy selection judges each beside those already chosen.
         beside = chosen if settings.selection == "greedy" else ()
         aucs = {layer: split.cross_validated_auc((*beside, layer)) for layer in candidates}
-        best = min(
-            (layer for layer in candidates if aucs[layer] >= max(aucs.values()) - _TIE),
-            key=sizes.__getitem__,
-        )
+        tied = (layer for layer in candidates if aucs[layer] >= max(aucs.values()) - _TIE)
+        best = min(tied, key=sizes.__getitem__)
         budget -= sizes[best]
         candidates = [layer for layer in candidates if layer != best and sizes[layer] <= budget]
         chosen = (*chosen, best)

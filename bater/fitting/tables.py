@@ -19,9 +19,8 @@ _CLEAN = "clean"
 
 def mark_adversarial(attacked: pd.DataFrame, clean: pd.DataFrame) -> pd.DataFrame:
     """Add `source_correct`, and `adversarial`: the source was classified correctly, and this copy is not."""
-    source_correct = attacked["source"].isin(
-        clean["source"][~SINGLE_LABEL.fooled(clean["predicted"], clean["label"])]
-    )
+    correct = clean["source"][~SINGLE_LABEL.fooled(clean["predicted"], clean["label"])]
+    source_correct = attacked["source"].isin(correct)
     # An unchanged image can only differ in its prediction by float rounding at a tie.
     fooled = SINGLE_LABEL.fooled(attacked["predicted"], attacked["label"]) & (attacked["linf"] > 0)
     return attacked.assign(source_correct=source_correct, adversarial=source_correct & fooled)

@@ -1,6 +1,5 @@
 """The fitted alarms, which turn features into one score."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ class LogisticHead(_Stored):
 
 
 class Alarm(_Stored):
-    """Logistic heads, and the standardised score that they give: (log of their summed odds - centre) / scale."""
+    """Logistic heads, whose standardised score is (the log of their summed odds - centre) / scale."""
 
     heads: list[LogisticHead] = Field(min_length=1)
     centre: float = 0.0
@@ -45,7 +44,7 @@ class Alarm(_Stored):
     @property
     def features(self) -> list[str]:
         """The names of the features that any head reads."""
-        return _distinct(name for head in self.heads for name in head.weights)
+        return list(dict.fromkeys(name for head in self.heads for name in head.weights))
 
     def matrix(self, features: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights as `features` x heads, and the heads' biases."""
@@ -55,21 +54,19 @@ class Alarm(_Stored):
     def scores(self, values: np.ndarray, features: list[str]) -> np.ndarray:
         """Compute the standardised score of each row of `values`, whose columns are `features`."""
         weights, biases = self.matrix(features)
-        with np.errstate(
-            invalid="ignore"
-        ):  # a feature that is NaN gives a score that is NaN, which is flagged
+        with np.errstate(invalid="ignore"):  # a score that is NaN is flagged
             return (np.logaddexp.reduce(values @ weights + biases, 1) - self.centre) / self.scale
 
 
 class Regression(_Stored):
-    """A detector's alarms by name. Its score is the highest of theirs, so they share one false-alarm budget."""
+    """A detector's alarms by name. The highest of their scores counts, so they share one false-alarm rate."""
 
     alarms: dict[str, Alarm] = Field(min_length=1)
 
     @property
     def features(self) -> list[str]:
         """The names of the features that any alarm reads."""
-        return _distinct(name for alarm in self.alarms.values() for name in alarm.features)
+        return list(dict.fromkeys(name for alarm in self.alarms.values() for name in alarm.features))
 
     def alarm_scores(self, values: np.ndarray) -> np.ndarray:
         """Compute each alarm's score, as N x alarms, from a matrix whose columns are `features`."""
@@ -79,7 +76,3 @@ class Regression(_Stored):
     def score_rows(self, rows: "pd.DataFrame") -> np.ndarray:
         """Compute the score of each row of a feature table, in float32 as a scan does."""
         return self.alarm_scores(rows[self.features].to_numpy(np.float64)).max(1).astype(np.float32)
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(names))

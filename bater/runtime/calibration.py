@@ -16,7 +16,7 @@ _LEVEL = 0.1
 
 
 def kept_for_explanations(count: int) -> np.ndarray:
-    """The positions, evenly spread among `count` clean images, of those whose features are kept."""
+    """Return the positions, evenly spread among `count` clean images, of those whose features are kept."""
     return np.linspace(0, count - 1, min(count, _MOST_FEATURE_ROWS)).round().astype(int)
 
 
@@ -45,12 +45,12 @@ class Calibration:
         self.features = features
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """(1 + calibration scores at or above the score) / (n + 1). NaN or infinity gets the smallest."""
+        """Compute (1 + calibration scores as high or higher) / (n + 1). NaN or infinity gets the least."""
         below = np.searchsorted(self.scores, np.where(np.isfinite(scores), scores, np.inf), side="left")
         return (1 + len(self.scores) - below) / (len(self.scores) + 1)
 
     def flagged(self, scores: np.ndarray) -> np.ndarray:
-        """Whether each score's p-value is at most `fpr`."""
+        """Return whether each score's p-value is at most `fpr`."""
         return self.p_values(scores) <= self.fpr + 1e-12
 
     @property
@@ -65,7 +65,7 @@ class Calibration:
 
 
 def require_no_attacks(old: Calibration, new: Calibration) -> None:
-    """Refuse new calibration scores that attacks may have raised, since those attacks would then pass.
+    """Raise an InputError if attacks may be among the new calibration images, since they would then pass.
 
     Another camera or codec moves all scores, and attacks move some far. So the new scores are shifted and
     scaled until their lower half matches the old one's, and Fisher's exact test compares the upper tails.

@@ -1,4 +1,4 @@
-"""What a saved network or detector says of itself: everything that is not a tensor."""
+"""The descriptions of a saved network and a saved detector: everything that is not a tensor."""
 
 from typing import Annotated, Any, Literal
 
@@ -64,7 +64,7 @@ class Smoothing(BaseModel):
 
 
 class Description(BaseModel):
-    """A detector's networks, signals and alarms. `method` names its recipe, and `signals` gives each its layers."""
+    """A detector's networks and alarms. `method` names its recipe, and `signals` has each one's layers."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

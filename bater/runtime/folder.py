@@ -56,12 +56,13 @@ class DetectorFolder:
         return _file(self.folder, part)
 
     def calibration(self) -> Calibration:
+        """Read the calibration scores and the target false-alarm rate."""
         stored = load(self.file("calibration").read_bytes())
         return Calibration(stored["scores"], self.fpr, stored.get("features"))
 
 
 def read_whole(folder: Path, read: Callable[[DetectorFolder], Content]) -> Content:
-    """What `read` makes of the detector in the folder. It never sees parts of two detectors."""
+    """Return the result of `read` on the saved detector, and never a mix of two if a save interferes."""
     return _undisturbed(folder, lambda: read(DetectorFolder(folder)))
 
 
@@ -81,7 +82,7 @@ def _undisturbed(folder: Path, look: Callable[[], Content]) -> Content:
 
 
 def _edition(folder: Path) -> tuple[int, int] | None:
-    """A value that changes whenever the folder moves. One that a killed save set aside is put back first."""
+    """Return a value that changes whenever the folder is replaced. First undo any interrupted save."""
     try:
         put_back(Path(os.path.realpath(folder)))
         status = folder.stat()
@@ -91,7 +92,7 @@ def _edition(folder: Path) -> tuple[int, int] | None:
 
 
 def require_replaceable(folder: Path) -> None:
-    """Refuse a folder that holds anything but a detector, since saving replaces the whole folder."""
+    """Raise an InputError if the folder holds anything but a detector, since saving replaces all of it."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A detector is saved as a folder.")
     if not folder.exists():
@@ -100,23 +101,19 @@ def require_replaceable(folder: Path) -> None:
         raise InputError(f"{folder} is read-only. Save to a new folder, or make this one writable.")
     if os.path.ismount(folder.resolve()):
         raise InputError(f"{folder} is a mount point, which cannot be replaced. Save to a folder within it.")
-    ours = {".DS_Store"}
-    if _is_manifest(folder / MANIFEST):  # without one, a network.safetensors is the user's own
-        ours |= {
-            MANIFEST,
-            *(_file(folder, part).name for part in json.loads((folder / MANIFEST).read_bytes())["files"]),
-        }
+    ours = {".DS_Store", *_own_files(folder)}
     if others := sorted(path.name for path in folder.iterdir() if path.name not in ours or path.is_dir()):
         raise InputError(f"{folder} holds {others[0]}, which is no part of a detector. Save to a new folder.")
 
 
-def _is_manifest(path: Path) -> bool:
+def _own_files(folder: Path) -> list[str]:
+    """List the files that the folder's manifest claims. With none, a network.safetensors is the user's."""
     try:
-        return path.is_file() and {"format_version", "detector", "files"} <= set(
-            json.loads(path.read_bytes())
-        )
-    except (TypeError, ValueError):
-        return False
+        content = json.loads((folder / MANIFEST).read_bytes())
+        names = [MANIFEST, *(_file(folder, part).name for part in content["files"])]
+    except (OSError, KeyError, TypeError, ValueError):
+        return []
+    return names if {"format_version", "detector"} <= set(content) else []
 
 
 def write_detector(
@@ -141,9 +138,8 @@ def write_detector(
             "fpr": calibration.fpr,
             "files": {part: _file_digest(_file(partial, part)) for part in _parts(description)},
         }
-        write_json(
-            partial / MANIFEST, versioned({**content, "sha256": _content_digest(content)}, FORMAT_VERSION)
-        )
+        content["sha256"] = _content_digest(content)
+        write_json(partial / MANIFEST, versioned(content, FORMAT_VERSION))
 
 
 def _parts(description: Description) -> tuple[str, ...]:

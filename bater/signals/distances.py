@@ -57,14 +57,13 @@ def histograms(samples: torch.Tensor, low: float, high: float) -> torch.Tensor:
     below = place.detach().nan_to_num().floor().clamp(max=_KL_BINS - 2)
     upper_share = place - below
     counts = samples.new_zeros(len(samples), _KL_BINS)
-    counts = counts.scatter_add(1, below.long(), 1 - upper_share).scatter_add(
-        1, below.long() + 1, upper_share
-    )
+    counts = counts.scatter_add(1, below.long(), 1 - upper_share)
+    counts = counts.scatter_add(1, below.long() + 1, upper_share)
     return counts / samples.shape[1] * (1 - _KL_SMOOTHING) + _KL_SMOOTHING / _KL_BINS
 
 
 def _kl_to(references: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    """Return a function that computes KL(sample || reference) between histograms over the references' range."""
+    """Return a function that computes KL(sample || reference), from histograms over the same range."""
     low, high = float(references.min()), float(references.max())
     log_references = histograms(references, low, high).double().log()
 

@@ -7,7 +7,7 @@ from bater.signals.textures import end_of_first_block, texture_features, texture
 
 
 class PhotoTextures(Signal):
-    """Computes the features of `textures` from the pass that predicts, with no references and no more passes."""
+    """Computes the features of `textures` from the predicting network, with no references or passes."""
 
     title = "texture"
     default_layers = staticmethod(end_of_first_block)

@@ -28,10 +28,8 @@ def quantile_summaries(
     """
 
     def quantiles(batch: Batch, layer: str) -> torch.Tensor:
-        values, blocks = (
-            layer_values(batch.prediction if of_prediction else batch.passes, layer, batch.projections),
-            options.blocks,
-        )
+        run, blocks = batch.prediction if of_prediction else batch.passes, options.blocks
+        values = layer_values(run, layer, batch.projections)
         if not options.traceable:
             return block_means(sort_rows(values), blocks)
         # ONNX's only sort, TopK, is far slower than NumPy's.

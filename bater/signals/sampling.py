@@ -57,9 +57,8 @@ class Sampler:
     def __call__(self, images: torch.Tensor) -> Sample:
         batch = Batch(images, self.models, self.layers, self.projections)
         with repeatable_kernels(images.device):
-            return Sample(
-                batch.log_probabilities, {name: each(batch) for name, each in self.summaries.items()}
-            )
+            prediction = batch.log_probabilities
+            return Sample(prediction, {name: each(batch) for name, each in self.summaries.items()})
 
 
 class Features:

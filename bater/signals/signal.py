@@ -1,4 +1,4 @@
-"""`Signal`, the base class of everything that a detector measures, and the types of its inputs and results."""
+"""`Signal`, the base class of all that a detector measures, and the types of its inputs and results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence

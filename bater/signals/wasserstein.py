@@ -29,8 +29,7 @@ class Wasserstein(Signal):
     def summaries(self) -> dict[str, Summary]:
         return quantile_summaries(self.layers, self.options)
 
-    def reference_summaries(self) -> dict[str, Summary]:
-        return quantile_summaries(self.layers, self.options)
+    reference_summaries = summaries
 
     def fit(self, references: References) -> None:
         self.to_own_class = {

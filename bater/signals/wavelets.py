@@ -1,4 +1,4 @@
-"""The signal `wavelets`: an image's fine detail by colour, scale and direction. Attacks add some everywhere."""
+"""The signal `wavelets`: an image's fine detail, which attacks add to, by colour, scale and direction."""
 
 from collections.abc import Iterator
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from bater.attacks.standard.run import attack_table
-from bater.core.errors import InputError
+from bater.core.errors import InputError, listing
 from bater.core.seeds import step_rng
 from bater.data.labels import plausible_accuracy
 from bater.data.store import CALIBRATION, FIT, TRAIN, ImageInfo, ImageTable, pixel_column, write_images
@@ -29,6 +29,7 @@ from bater.models.tensors import Images, to_unit_range
 from bater.runtime.arrays import check_layout
 from bater.runtime.calibration import first_copies
 from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.runtime.task import SINGLE_LABEL
 from bater.settings import Settings, calibration_images_needed, parse_settings
 from bater.signals.recipes import require_detectors, signals_in_use
 from bater.signals.sampling import need_references
@@ -82,18 +83,22 @@ def fit(
         ```
     """
     settings, target = _settings(preset, params or {}), resolve_device(device)
-    pixels = _pixels(images)
-    classifier = _classifier(model, pixels, classes, settings).to(target)
-    spec, answers = classifier.spec, _answers(classifier, pixels)
-    given = answers if labels is None else _labels(labels, answers, len(spec.classes))
-    info = ImageInfo("custom", spec.classes, spec.shape, model_labelled=labels is None)
-    with TemporaryDirectory() as scratch, torch.inference_mode(False), torch.enable_grad():
-        folder = Path(scratch)
+    # Whatever modes the caller is in, attacks need gradients, and the threshold must be set in float32.
+    with (
+        TemporaryDirectory() as scratch,
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast(target.type, enabled=False),
+        seeded(settings.seed, "initialise", target),
+    ):
+        folder, pixels = Path(scratch), _pixels(images)
+        classifier = _classifier(model, pixels, classes, settings).to(target)
+        spec, answers = classifier.spec, _answers(classifier, pixels)
+        given = answers if labels is None else _labels(labels, answers, len(spec.classes))
+        info = ImageInfo("custom", spec.classes, spec.shape, model_labelled=labels is None)
         train, clean = _write_splits(pixels, given, info, settings, folder)
-        with seeded(settings.seed, "initialise"):
-            network = (
-                served_network(classifier.cpu(), settings, train).to(target).eval().requires_grad_(False)
-            )
+        network = served_network(classifier.cpu(), settings, train).to(target).eval().requires_grad_(False)
         tables = {"clean": clean}
         for name in fitted_attacks(settings.attack.names, settings.detector):
             attack_table(name, settings.attack, network, clean, settings.seed, folder / f"{name}.images")
@@ -108,14 +113,13 @@ def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     values = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
     for key, value in params.items():
         if key.partition(".")[0] not in (*_SECTIONS, "seed") and key != "served.second_network":
-            raise InputError(
-                f"bater.fit takes no {key}. It takes seed, and the keys of {', '.join(_SECTIONS)}."
-            )
+            raise InputError(f"bater.fit takes no {key}. It takes seed, and keys of {listing(_SECTIONS)}.")
         for name in reversed(key.split(".")):
             value = {name: value}
         values = overlay(values, value)
     settings = parse_settings(values)
-    require_detectors([settings.detector.name, *settings.detector.alarms], "detector.name")
+    require_detectors([settings.detector.name], "detector.name")
+    require_detectors(settings.detector.alarms, "detector.alarms")
     return settings
 
 
@@ -124,24 +128,23 @@ def _pixels(images: Images) -> np.ndarray:
         raise InputError("Images must be one tensor or array, N x C x H x W, with 1 or 3 channels.")
     check_layout(images, (shape[1], shape[2], shape[3]))
     parts = (images[start : start + _BATCH_SIZE] for start in range(0, len(images), _BATCH_SIZE))
-    return torch.cat(
-        [(to_unit_range(part, torch.device("cpu")) * 255).round().byte() for part in parts]
-    ).numpy()
+    in_range = (to_unit_range(part, torch.device("cpu")) for part in parts)
+    return torch.cat([(part * 255).round().byte() for part in in_range]).numpy()
 
 
 def _classifier(
     model: nn.Module, pixels: np.ndarray, classes: Sequence[str] | None, settings: Settings
 ) -> Classifier:
     if not isinstance(model, nn.Module):
-        raise InputError(
-            "The model must be a torch.nn.Module. For a published one, use `bater init --model`."
-        )
+        raise InputError("The model must be a torch.nn.Module. For a model's name, use `bater init --model`.")
     body = copy_custom(model).cpu().float().eval()
     spec = NetworkSpec(name=CUSTOM, mode="unchanged", classes=[], shape=pixels.shape[1:])
     outputs = count_outputs(Classifier(spec, body), "the size of the images")
     names = [str(label) for label in range(max(2, outputs))] if classes is None else list(map(str, classes))
-    if len(names) != max(2, outputs):
-        raise InputError(f"There are {len(names)} class names, and the model has {outputs} outputs.")
+    if not len(names) == len(set(names)) == max(2, outputs):
+        raise InputError(
+            f"The model has {outputs} outputs, so it needs {max(2, outputs)} distinct class names."
+        )
     spec = spec.model_copy(update={"classes": names, "one_logit": outputs == 1})
     probe_network(classifier := Classifier(spec, body), settings.detector.layers, None)
     return classifier
@@ -150,26 +153,17 @@ def _classifier(
 @torch.no_grad()
 def _answers(classifier: Classifier, pixels: np.ndarray) -> np.ndarray:
     batches = torch.from_numpy(pixels).split(_BATCH_SIZE)
-    return (
-        torch.cat([classifier(to_unit_range(each, classifier.device)).argmax(1) for each in batches])
-        .cpu()
-        .numpy()
-    )
+    logits = torch.cat([classifier(to_unit_range(each, classifier.device)) for each in batches])
+    return SINGLE_LABEL.decide(logits).cpu().numpy()
 
 
 def _labels(labels: Any, answers: np.ndarray, classes: int) -> np.ndarray:
     given = labels.cpu().numpy() if isinstance(labels, torch.Tensor) else np.asarray(labels)
-    if (
-        given.shape != answers.shape
-        or given.dtype.kind not in "iu"
-        or not np.isin(given, range(classes)).all()
-    ):
+    if given.shape != answers.shape or given.dtype.kind not in "iu" or (given // classes).any():
+        raise InputError(f"The labels must be {len(answers)} whole numbers from 0 to {classes - 1}.")
+    if (agreeing := (given == answers).mean()) < plausible_accuracy(classes, given, answers):
         raise InputError(
-            f"The labels must be {len(answers)} whole numbers from 0 to {classes - 1}, one an image."
-        )
-    if (given == answers).mean() < plausible_accuracy(classes, given, answers):
-        raise InputError(
-            f"The model agrees with only {(given == answers).mean():.0%} of the labels, as it would by chance. "
+            f"The model agrees with only {agreeing:.0%} of the labels, as it would by chance. "
             "Check their order, and that the model takes plain pixels in [0, 1]."
         )
     return given.astype(np.int64)
@@ -181,15 +175,14 @@ def _write_splits(
     """Deal the distinct images at random, and return the references' table and that of the other images."""
     order = step_rng(settings.seed, "fit/splits").permutation(first_copies(pixels, set()))
     needs_references = need_references(signals_in_use(settings.detector))
-    training = (
-        round(_REFERENCE_SHARE * len(order)) if needs_references or settings.served.second_network else 0
-    )
+    trains = needs_references or settings.served.second_network
+    training = round(_REFERENCE_SHARE * len(order)) if trains else 0
     needed = calibration_images_needed(settings.detector.fpr)
     calibration = max(needed, min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * (len(order) - training))))
     if (fitting := len(order) - training - calibration) < _FEWEST_TO_FIT:
         raise InputError(
-            f"{len(order)} distinct images are too few: detector.fpr = {settings.detector.fpr:g} needs {needed} "
-            f"to calibrate on, {training} serve as references, and the fit needs {_FEWEST_TO_FIT} more."
+            f"{len(order)} distinct images are too few: detector.fpr = {settings.detector.fpr:g} needs "
+            f"{needed} to calibrate on, {training} serve as references, and the fit needs {_FEWEST_TO_FIT}."
         )
     if needs_references and len(np.unique(labels[order[:training]])) < len(info.classes):
         raise InputError(

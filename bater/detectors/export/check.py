@@ -30,7 +30,7 @@ class Agreement:
 
 
 def synthetic_images(count: int, shape: tuple[int, int, int]) -> np.ndarray:
-    """Fixed uint8 images, from a few smooth blobs to white noise. A detector's folder holds no real ones."""
+    """Generate fixed uint8 images, from smooth blobs to white noise. A saved detector holds no real ones."""
     generator = torch.Generator().manual_seed(0)
     sides = np.geomspace(2, max(shape[1:]), count).round().astype(int).tolist()
     grids = (torch.randn(1, shape[0], side, side, generator=generator) for side in sides)

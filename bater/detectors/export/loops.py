@@ -23,8 +23,8 @@ OUTPUTS = {
 _BATCH = "N"
 
 
-def looped(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -> onnx.ModelProto:
-    """A model that runs each trace as often as its size fits into the images that are left.
+def loop_over_traces(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -> onnx.ModelProto:
+    """Build a model that runs each trace as often as its size fits into the images that are left.
 
     `traces` are keyed by their batch's size, in falling order down to 1.
     """
@@ -90,7 +90,7 @@ def _guarded_loop(body: onnx.GraphProto, at: str) -> onnx.NodeProto:
 def _loop_body(
     trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto]
 ) -> onnx.GraphProto:
-    """The trace, run on one turn's images. Its weights move to `weights`, where equal ones are kept once."""
+    """Build a graph that runs the trace on one turn's images. `weights` gets each distinct weight once."""
     nodes = [
         helper.make_node("Identity", [f"{at}going"], [f"{at}going_on"]),
         helper.make_node("Mul", [f"{at}turn", f"{at}size"], [f"{at}offset"]),
@@ -107,21 +107,10 @@ def _loop_body(
             _integers(f"{own}/shape", list(tensor.dims)),
             helper.make_node("Reshape", [tensor.name, f"{own}/shape"], [own], allowzero=1),
         ]
-    turn, going, going_on = (
-        helper.make_tensor_value_info(at + name, kind, [])
-        for name, kind in (
-            ("turn", TensorProto.INT64),
-            ("going", TensorProto.BOOL),
-            ("going_on", TensorProto.BOOL),
-        )
-    )
-    return helper.make_graph(
-        [*nodes, *trace.node],
-        f"{at}body",
-        [turn, going],
-        [going_on, *trace.output],
-        value_info=[*trace.input, *trace.value_info],
-    )
+    kinds = {"turn": TensorProto.INT64, "going": TensorProto.BOOL, "going_on": TensorProto.BOOL}
+    turn, going, going_on = (helper.make_tensor_value_info(at + name, kinds[name], []) for name in kinds)
+    outputs, shapes = [going_on, *trace.output], [*trace.input, *trace.value_info]
+    return helper.make_graph([*nodes, *trace.node], f"{at}body", [turn, going], outputs, value_info=shapes)
 
 
 def _integers(name: str, values: list[int]) -> onnx.NodeProto:

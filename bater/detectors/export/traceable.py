@@ -29,10 +29,5 @@ class TraceableDetector(nn.Module):
         score = torch.where(broken, torch.nan, score)
         below = (self.scores < torch.where(score.isfinite(), score, torch.inf)[:, None]).sum(1)
         confidence = sample.log_probabilities.amax(1).exp()
-        return (
-            sample.predicted,
-            confidence,
-            score,
-            self.p_values.index_select(0, below),
-            self.flagged.index_select(0, below),
-        )
+        p_value, flagged = (each.index_select(0, below) for each in (self.p_values, self.flagged))
+        return sample.predicted, confidence, score, p_value, flagged

@@ -16,17 +16,16 @@ from torch import nn
 
 OPSET = opset18.version
 op: Any = opset18  # its annotations leave out the lists that it takes as constants
-_ATEN = torch.ops.aten
 
 
 def _cdist(rows: Any, others: Any, p: float, compute_mode: int | None = None) -> Any:
-    """`torch.cdist` of two matrices, in the L1 or the L2 norm."""
+    """Translate `torch.cdist` of two matrices, in the L1 or the L2 norm."""
     gaps = op.Sub(op.Unsqueeze(rows, [1]), others)
     return {1.0: op.ReduceL1, 2.0: op.ReduceL2}[p](gaps, [2], keepdims=0)
 
 
 def _logsumexp(values: Any, dim: Sequence[int], keepdim: bool = False) -> Any:
-    """`torch.logsumexp`. ONNX Runtime's own can give NaN for a row in which some values are -inf."""
+    """Translate `torch.logsumexp`. ONNX Runtime's own can give NaN for a row that holds -inf."""
     highest = op.ReduceMax(values, dim)
     result = op.Add(highest, op.Log(op.ReduceSum(op.Exp(op.Sub(values, highest)), dim)))
     return result if keepdim else op.Squeeze(result, dim)
@@ -40,7 +39,7 @@ TRANSLATIONS: dict[Any, Any] = {
 
 @torch.no_grad()
 def trace(module: nn.Module, images: torch.Tensor) -> onnx.ModelProto:
-    """The module's computation on any images of this shape and type."""
+    """Return the module's computation as an ONNX model, for any images of this shape and type."""
     module(images)  # what the library caches must be filled with real tensors, and not with the tracer's
     with _quiet():
         program = torch.export.export(module, (images,), strict=False)

@@ -13,7 +13,7 @@ from bater.core.errors import InputError
 from bater.core.storage import FORMAT_VERSION, replacing
 from bater.detectors.detector import Detector
 from bater.detectors.export.check import Agreement, check_file, synthetic_images
-from bater.detectors.export.loops import looped
+from bater.detectors.export.loops import loop_over_traces
 from bater.detectors.export.traceable import TraceableDetector
 from bater.detectors.export.tracing import trace
 from bater.signals import signal_class
@@ -41,12 +41,13 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
             raise InputError("Each of its scans follows the network's gradient, which ONNX does not compute.")
         _require_small_enough(detector)
         module = TraceableDetector(detector).eval()
-        model = looped({size: trace(module, torch.tensor(images[:size])) for size in sizes}, detector.shape)
+        traces = {size: trace(module, torch.tensor(images[:size])) for size in sizes}
+        model = loop_over_traces(traces, detector.shape)
         model.producer_name, model.producer_version = _PRODUCER, version("bater")
         onnx.helper.set_model_props(model, metadata(detector))
         with replacing(out, private=True) as partial:
             partial.write_bytes(model.SerializeToString())
-            del model, module  # the runtime is about to make its own copies of the weights
+            del model, module, traces  # the runtime is about to make its own copies of the weights
             return check_file(partial, detector, images)
     except (OSError, MemoryError):
         raise
@@ -67,7 +68,7 @@ def is_export(path: Path) -> bool:
 
 
 def metadata(detector: Detector) -> dict[str, str]:
-    """What a caller needs beside the graph, each as JSON."""
+    """Return what a caller needs beside the graph, such as the preprocessing. Each value is JSON."""
     channels, height, width = detector.shape
     steps, spec = detector.preprocessing, detector.description.network
     own = {"resize": "cover", "crop": [height, width], "interpolation": "bicubic", "backend": "pillow"}
@@ -103,7 +104,7 @@ def _require_small_enough(detector: Detector) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    """The first line of the innermost error. The tracer wraps it in pages of advice for its developers."""
+    """Return the first line of the innermost error, which the tracer wraps in pages of advice."""
     if isinstance(error, InputError):
         return str(error)
     while error.__cause__ is not None:

@@ -41,9 +41,8 @@ class DeepKnn(NeighbourSignal):
             for k, counts in zip(NEIGHBOURS, torch.stack(by_layer[kept]).sum(0), strict=True):
                 agreeing = {"best": counts.amax(1), "predicted": counts.gather(1, predicted)[:, 0]}
                 for which, count in agreeing.items():
-                    yield Feature(
-                        "dknn", 1 - count / counts.detach().sum(1), option=f"{which},k={k},layers={depth}"
-                    )
+                    others = 1 - count / counts.detach().sum(1)
+                    yield Feature("dknn", others, option=f"{which},k={k},layers={depth}")
 
 
 SIGNAL = DeepKnn

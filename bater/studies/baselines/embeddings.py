@@ -45,7 +45,7 @@ def channel_means(batch: Batch, layer: str) -> torch.Tensor:
 
 
 def block_outputs(candidates: Mapping[str, int]) -> list[str]:
-    """Choose the last layer of each size, thinned by `spread_layers`. `candidates` maps layers to their sizes."""
+    """Choose the last layer of each size, thinned by `spread_layers`, from layers and their sizes."""
     last = {size: layer for layer, size in candidates.items()}
     return spread_layers({layer: size for layer, size in candidates.items() if last[size] == layer})
 

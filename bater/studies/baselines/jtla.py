@@ -103,12 +103,10 @@ class Jtla(NeighbourSignal):
 
     def _left_out(self, references: References, rows: torch.Tensor) -> torch.Tensor:
         """Count these references' neighbours, each leaving itself out, as ks x N x layers x classes."""
-        counts = [
-            votes.counts(
-                votes.space(references.summaries[column][rows]).scatter_(1, rows[:, None], torch.inf)
-            )
-            for column, votes in self.votes.items()
-        ]
+        counts = []
+        for column, votes in self.votes.items():
+            distances = votes.space(references.summaries[column][rows])
+            counts.append(votes.counts(distances.scatter_(1, rows[:, None], torch.inf)))
         return torch.stack(counts, 2).double()
 
     def features(self, sample: Sample) -> Iterator[Feature]:
@@ -137,9 +135,8 @@ def _fisher(
     for test in tests:
         for tail, log_p in test.log_p(counts, smooth).items():
             for depth, kept in depths(counts.shape[1]).items():
-                sums.setdefault(f"layers={depth},tail={tail}", []).append(
-                    log_p[:, kept, kept].triu().sum((1, 2))
-                )
+                total = log_p[:, kept, kept].triu().sum((1, 2))
+                sums.setdefault(f"layers={depth},tail={tail}", []).append(total)
     return {option: torch.stack(by_class, 1) for option, by_class in sums.items()}
 
 

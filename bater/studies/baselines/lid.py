@@ -16,7 +16,7 @@ MOST_DIMENSIONS = 1000
 class Lid(NeighbourSignal):
     """Computes for each layer -k / sum of log(r_i / r_k), over the k least distances r to some references.
 
-    The size of that batch and k are tuned. Unlike in the paper, the batch is fixed and made of training images,
+    The size of that batch and k are tuned. Unlike in the paper, the batch is of fixed training images,
     so it never holds the image's own source, and a layer is pooled to a bounded size.
     """
 
@@ -28,9 +28,8 @@ class Lid(NeighbourSignal):
         self.batches = {}
         for size in NEIGHBOURS:  # evenly spaced, so that each class has its share
             count = min(size, len(by_class))
-            self.batches[size] = by_class[
-                torch.arange(count, device=by_class.device) * len(by_class) // count
-            ]
+            places = torch.arange(count, device=by_class.device) * len(by_class) // count
+            self.batches[size] = by_class[places]
 
     def features(self, sample: Sample) -> Iterator[Feature]:
         for layer, space in self.spaces.items():
@@ -40,9 +39,8 @@ class Lid(NeighbourSignal):
                 logs = distances[:, batch].topk(most, largest=False).values.log()
                 for k in NEIGHBOURS[size]:
                     growth = logs[:, min(k, most) - 1] - logs[:, :k].mean(1)
-                    yield Feature(
-                        "lid", 1 / growth.clamp_min(1 / MOST_DIMENSIONS), layer, f"k={k},batch={size}"
-                    )
+                    dimension = 1 / growth.clamp_min(1 / MOST_DIMENSIONS)
+                    yield Feature("lid", dimension, layer, f"k={k},batch={size}")
 
 
 SIGNAL = Lid

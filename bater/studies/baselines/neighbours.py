@@ -43,7 +43,7 @@ class Space:
         return nn.functional.normalize(points, eps=LEAST_DISTANCE) if self.cosine else points
 
     def __call__(self, values: torch.Tensor, among: torch.Tensor | slice = slice(None)) -> torch.Tensor:
-        """Compute the distance from each of N rows to each reference that `among` selects, as N x references."""
+        """Compute the distance from each of N rows to each reference in `among`, as N x references."""
         points = self._place(values)
         squares = torch.addmm(self.squares[among], points, self.points[among].T, alpha=-2)
         return (squares + points.square().sum(1, keepdim=True)).clamp_min(LEAST_DISTANCE**2).sqrt()
@@ -61,10 +61,8 @@ class Votes:
     def counts(self, distances: torch.Tensor) -> torch.Tensor:
         """Count the classes of the k nearest, as ks x N x classes, from distances, N x references."""
         labels = self.labels[distances.topk(max(self.ks), largest=False).indices]
-        none, ones = (
-            self.members.new_zeros(len(labels), self.members.shape[1]),
-            torch.ones_like(labels).float(),
-        )
+        none = self.members.new_zeros(len(labels), self.members.shape[1])
+        ones = torch.ones_like(labels).float()
         return torch.stack([none.scatter_add(1, labels[:, :k], ones[:, :k]) for k in self.ks])
 
     def smooth_counts(self, distances: torch.Tensor) -> torch.Tensor:

@@ -15,12 +15,12 @@ _ROWS_AT_ONCE = 1024
 
 
 def neighbourhood_size(count: int) -> int:
-    """JTLA's number of neighbours among `count` points."""
+    """Return JTLA's number of neighbours among `count` points."""
     return min(math.ceil(count**0.4), count - 1)
 
 
 def fit_npp(centred: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The axes, D x d, on which each of N centred rows is best rebuilt from its neighbours.
+    """Compute the axes, D x d, on which each of N centred rows is best rebuilt from its neighbours.
 
     d lies between the rows' intrinsic dimension and ten times that, where their neighbours predict their
     `labels` best. The rows must not all be equal.
@@ -37,7 +37,7 @@ def fit_npp(centred: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 
 def principal_components(centred: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The left singular vectors that hold KEPT_VARIANCE, N x P, and their squared singular values."""
+    """Compute the left singular vectors that hold KEPT_VARIANCE, N x P, and their squared singular values."""
     wide = centred.shape[1] > len(centred)
     squares, vectors = torch.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
     squares, vectors = squares.flip(0).clamp_min(0), vectors.flip(1)
@@ -47,7 +47,7 @@ def principal_components(centred: torch.Tensor) -> tuple[torch.Tensor, torch.Ten
 
 
 def intrinsic_dimension(gram: torch.Tensor) -> int:
-    """The median over points of the maximum-likelihood local dimension, rounded up, from inner products."""
+    """Compute the points' median maximum-likelihood local dimension, rounded up, from inner products."""
     k, norms, estimates = neighbourhood_size(len(gram)), gram.diagonal(), []
     for rows in _blocks(gram):
         squares = _without_own(norms[rows, None] + norms - 2 * gram[rows], rows)
@@ -58,7 +58,7 @@ def intrinsic_dimension(gram: torch.Tensor) -> int:
 
 
 def rebuilt_from_neighbours(values: torch.Tensor, gram: torch.Tensor) -> torch.Tensor:
-    """Each row of `values` as a weighted sum of its neighbours' rows, as in locally linear embedding.
+    """Rebuild each row of `values` as a weighted sum of its neighbours' rows, as in locally linear embedding.
 
     The neighbours, by cosine, and the weights, which sum to 1, come from the inner products in `gram`.
     """
@@ -79,7 +79,7 @@ def rebuilt_from_neighbours(values: torch.Tensor, gram: torch.Tensor) -> torch.T
 
 
 def best_dimension(points: torch.Tensor, labels: torch.Tensor, least: int) -> int:
-    """How many leading columns, `least` or more, give the best leave-one-out k-nearest-neighbour accuracy."""
+    """Return how many leading columns, `least` or more, give the best leave-one-out k-NN accuracy."""
     most_k, members = neighbourhood_size(len(points)), nn.functional.one_hot(labels.long())
     ks = np.unique(np.linspace(1, most_k, _KS_TRIED).astype(int))
     rows = torch.arange(min(len(points), _MOST_QUERIES), device=points.device)
@@ -89,9 +89,8 @@ def best_dimension(points: torch.Tensor, labels: torch.Tensor, least: int) -> in
         near = _without_own(-units[rows] @ units.T, rows).topk(most_k, largest=False).indices
         return max(int((members[near[:, :k]].sum(1).argmax(1) == labels[rows]).sum()) for k in ks)
 
-    return max(
-        np.unique(np.linspace(least, points.shape[1], _DIMENSIONS_TRIED).astype(int)).tolist(), key=hits
-    )
+    tried = np.unique(np.linspace(least, points.shape[1], _DIMENSIONS_TRIED).astype(int))
+    return max(tried.tolist(), key=hits)
 
 
 def _blocks(gram: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -29,7 +29,7 @@ _LEAST_VARIANCE = 1e-12
 
 @lru_cache(maxsize=2)
 def noise_patterns(shape: tuple[int, ...], draws: int) -> np.ndarray:
-    """Return fixed noise of unit scale, KINDS x draws x shape. Each odd draw is the one before it, negated."""
+    """Return fixed noise of unit scale, KINDS x draws x shape. The draws come in opposite pairs."""
     pairs = math.ceil(draws / 2)
     # From a hash, because no library promises the same random numbers in its next version.
     stream = hashlib.shake_256(b"odd").digest(2 * pairs * len(KINDS) * math.prod(shape))
@@ -105,7 +105,7 @@ class Odd(Signal):
                 yield Feature("odds", scores[:, places].mean((1, 2)).amax(1), option=f"{option},mean")
 
     def _log_odds(self, source: References | Sample, classes: torch.Tensor) -> torch.Tensor:
-        """Return each logit's shift under each noise less that of the image's class, N x noises x classes."""
+        """Return each logit's shift less that of the image's class, as N x noises x classes."""
         shifts = source.summaries["/shifts"].unflatten(1, (len(self.sizes) * len(KINDS), -1))
         return shifts - shifts.take_along_dim(classes.long()[:, None, None], 2)
 

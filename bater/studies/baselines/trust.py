@@ -41,9 +41,8 @@ class DenseClasses:
             kept = distances.masked_fill(ranks >= sizes, torch.inf)
             nearest = kept.topk(min(max(NEIGHBOURS), len(ranks)), largest=False).values
             for k in NEIGHBOURS:
-                found[f"k={k},alpha={alpha:g}"] = nearest.take_along_dim(sizes.clamp_max(k)[None] - 1, 2)[
-                    ..., 0
-                ]
+                kth = sizes.clamp_max(k)[None] - 1
+                found[f"k={k},alpha={alpha:g}"] = nearest.take_along_dim(kth, 2)[..., 0]
         return found
 
 
