@@ -103,5 +103,5 @@ def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, capsys):
     (tmp_path / "params.yaml").write_text("seed: 0")
     with pytest.raises(SystemExit, match=r"out of memory.*train\.batch_size.*attack\.batch_size"):
         run(exhausted)
-    assert with_exit_codes(exhausted, None) == 2
+    assert with_exit_codes(exhausted)(None) == 2
     assert "--device cpu" in capsys.readouterr().err

@@ -10,9 +10,9 @@ from typing import Any
 
 from bater.cli.scan import with_exit_codes
 from bater.core.errors import InputError
+from bater.core.outputs import require_results_file
 from bater.core.storage import replacing, write_text
 from bater.core.text import printable
-from bater.deploy.destinations import require_results_file
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -85,11 +85,8 @@ def _condition(text: str) -> tuple[str, str]:
     return column.strip(), value
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_audit, args)
-
-
-def _audit(args: Namespace) -> int:
     from bater.audit.table.account import as_json, as_text, is_own_result
     from bater.audit.table.figure import figure_png
     from bater.audit.table.flip import find_flips

@@ -1,6 +1,5 @@
 """`bater evaluate`. The library is imported late, as in `scan`."""
 
-import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
@@ -30,13 +29,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_evaluate, args)
-
-
-def _evaluate(args: Namespace) -> int:
-    from bater.core.storage import versioned, write_text
-    from bater.deploy.destinations import require_results_file
+    from bater.core.outputs import require_results_file
+    from bater.core.storage import versioned, write_json
     from bater.deploy.evaluation import evaluate, is_evaluation, require_separate, scan_both
     from bater.deploy.inputs import describe_skipped
 
@@ -49,9 +45,7 @@ def _evaluate(args: Namespace) -> int:
     detector = named_detector(args, args.device)
     result = evaluate(*scan_both(detector, args.clean, args.attacked), detector.calibration)
     if args.out is not None:
-        write_text(
-            args.out, json.dumps(versioned(result.metrics), indent=2, allow_nan=False) + "\n", private=True
-        )
+        write_json(args.out, versioned(result.metrics), private=True)
     print(*_counts(result.metrics), *result.findings, "", *_table(result.metrics), sep="\n", flush=True)
     if skipped:
         print(describe_skipped(skipped), file=sys.stderr)

@@ -21,16 +21,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_explain, args)
-
-
-def _explain(args: Namespace) -> int:
     if args.out.suffix.lower() != ".png":
         raise InputError(f"--out must end in .png, and it is {args.out}.")
     if args.image.is_dir():
         raise InputError(f"{args.image} is a folder. Name one image in it.")
-    from bater.deploy.destinations import require_results_file
+    from bater.core.outputs import require_results_file
     from bater.deploy.explaining import file_of, is_explanation, read_clean, read_one
     from bater.deploy.inputs import find_files
     from bater.report.explanation import save_explanation

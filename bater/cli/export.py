@@ -16,18 +16,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_export, args)
-
-
-def _export(args: Namespace) -> int:
     if args.out.suffix.lower() != ".onnx":
         raise InputError(f"--out must end in .onnx, and it is {args.out}.")
     if missing := [module for module in _EXTRA if find_spec(module) is None]:
         raise InputError(
             f"The export needs {listing(missing)}. Install the extra: pip install 'bater[export]'"
         )
-    from bater.deploy.destinations import require_results_file
+    from bater.core.outputs import require_results_file
     from bater.detectors.export.write import export_detector, is_export
 
     require_results_file(args.out, [], is_export)

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 from bater.cli.scan import add_shared_arguments, named_detector, with_exit_codes
@@ -33,17 +32,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_recalibrate, args)
-
-
-def _recalibrate(args: Namespace) -> int:
-    from bater.core.outputs import require_outside_dvc_outputs
-    from bater.core.progress import progress_bar
-    from bater.deploy.destinations import require_writable
+    from bater.core.outputs import require_outside_dvc_outputs, require_writable
+    from bater.core.progress import counted
     from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.recalibration import recalibrate
-    from bater.deploy.stream import Batch, read_batches
+    from bater.deploy.stream import read_batches
     from bater.runtime.folder import require_replaceable
     from bater.settings import calibration_images_needed, require_resolvable
 
@@ -59,16 +54,10 @@ def _recalibrate(args: Namespace) -> int:
     detector = named_detector(args, args.device)
     old = detector.calibration
     fpr = old.fpr if args.fpr is None else args.fpr
-
-    def batches() -> Iterator[Batch]:
-        with progress_bar("recalibrate", total) as bar:
-            for batch in read_batches(find_files(args.images), detector):
-                yield batch
-                bar.update(len(batch.sources))
-
     if not 0 < fpr < 1 or _FEW < total < calibration_images_needed(fpr):
         require_resolvable(fpr, total, "--fpr")
-    warnings = recalibrate(detector, batches(), total, fpr, args.known_clean)
+    batches = counted(read_batches(find_files(args.images), detector), "recalibrate", total)
+    warnings = recalibrate(detector, batches, total, fpr, args.known_clean)
     detector.save(args.out)
 
     for warning in warnings:

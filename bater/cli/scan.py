@@ -82,24 +82,24 @@ def add_monitor_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(args: Namespace) -> int:
-    return with_exit_codes(_scan, args)
+def with_exit_codes(command: Callable[[Namespace], int]) -> Callable[[Namespace], int]:
+    """Wrap a command so that any failure returns EXIT_FAILED. Python's own code, 1, would mean "flagged"."""
 
+    def guarded(args: Namespace) -> int:
+        try:
+            return command(args)
+        except BrokenPipeError:
+            _abandon_output()
+        except (InputError, OSError) as error:
+            _complain(f"error: {error}")
+        except (Exception, SystemExit) as error:  # the user's network file may call sys.exit
+            if is_out_of_memory(error):
+                _complain("error: the GPU is out of memory. Free some of it, or pass --device cpu.")
+            else:
+                _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
+        return EXIT_FAILED
 
-def with_exit_codes(command: Callable[[Namespace], int], args: Namespace) -> int:
-    """Run a command, and turn a failure into EXIT_FAILED. Python's own code, 1, would mean "flagged"."""
-    try:
-        return command(args)
-    except BrokenPipeError:
-        _abandon_output()
-    except (InputError, OSError) as error:
-        _complain(f"error: {error}")
-    except (Exception, SystemExit) as error:  # the user's network file may call sys.exit
-        if is_out_of_memory(error):
-            _complain("error: the GPU is out of memory. Free some of it, or pass --device cpu.")
-        else:
-            _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
-    return EXIT_FAILED
+    return guarded
 
 
 def _complain(message: str) -> None:
@@ -119,10 +119,11 @@ def _abandon_output() -> None:
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def _scan(args: Namespace) -> int:
+@with_exit_codes
+def run(args: Namespace) -> int:
+    from bater.core.outputs import require_results_file
     from bater.core.progress import progress_bar
     from bater.core.storage import replacing
-    from bater.deploy.destinations import require_results_file
     from bater.deploy.inputs import count_pictures, describe_skipped, find_files
     from bater.deploy.monitor import Monitor
     from bater.deploy.results import is_results, print_table, writer_for

@@ -79,11 +79,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         )
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_serve, args)
-
-
-def _serve(args: Namespace) -> int:
     options = _options(args)
     if missing := [module for module in _EXTRA if find_spec(module) is None]:
         raise InputError(

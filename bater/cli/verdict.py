@@ -47,11 +47,8 @@ def _requirement(text: str) -> tuple[str, str]:
     return question, grade
 
 
+@with_exit_codes
 def run(args: Namespace) -> int:
-    return with_exit_codes(_verdict, args)
-
-
-def _verdict(args: Namespace) -> int:
     path = args.metrics or METRICS
     judged = _read(path)
     # As given first, since reports/ may be a link to another disk.

@@ -18,10 +18,10 @@ from urllib.parse import urlsplit
 
 from bater.core.errors import InputError
 
+VARIABLE = "BATER_CLUSTER"
+_USERS_FOLDERS: set[Path] = set()
 # Ray hides all other GPUs from a worker, so its own is always the first.
 _WORKERS_GPU = "cuda:0"
-_USERS_FOLDERS: set[Path] = set()
-VARIABLE = "BATER_CLUSTER"
 _RETRIES = 3
 _CONNECT_SECONDS = 10
 # Enough shards to keep each core busy, and few enough that memory does not grow with the data.
@@ -36,7 +36,7 @@ def send_modules_in(*folders: Path) -> None:
     _USERS_FOLDERS.update(folder.resolve() for folder in folders)
 
 
-def users_modules() -> Iterator[ModuleType]:
+def _users_modules() -> Iterator[ModuleType]:
     """The imported modules and packages that lie directly in those folders. bater is sent as files."""
     for name, module in list(sys.modules.items()):
         spec = getattr(module, "__spec__", None)
@@ -116,7 +116,7 @@ def _on_ray(
     if on_gpu and not resources.get("GPU"):
         raise InputError(f"The device is a GPU, and the cluster in {VARIABLE} has none. Set device to cpu.")
     task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(_run_shard)
-    for module in users_modules():
+    for module in _users_modules():
         ray.cloudpickle.register_pickle_by_value(module)
     packed = OnWorkersGpu if on_gpu else lambda value: value
     stored, pending = ray.put(packed(work)), deque[Any]()

@@ -22,18 +22,18 @@ from filelock import FileLock
 
 from bater.core.errors import InputError
 
-NEW, PREVIOUS, _LOCK = "new", "previous", "lock"
-# What a rename onto a folder that is in use raises.
-OCCUPIED = (errno.ENOTEMPTY, errno.EEXIST)
+FORMAT_VERSION = 1
+_NEW, _PREVIOUS, _LOCK = "new", "previous", "lock"
 _TOKEN_BYTES = 4
 _LONGEST_STEM = 56  # characters of up to 4 bytes, in a name of at most 255
-FORMAT_VERSION = 1
+# What a rename onto a folder that is in use raises.
+_OCCUPIED = (errno.ENOTEMPTY, errno.EEXIST)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Some file systems cannot flush a folder, and a drop box cannot be opened for reading.
 _CANNOT_FLUSH = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)
 
 
-def make_private(path: Path) -> None:
+def _make_private(path: Path) -> None:
     """Take all rights to a file, or to a folder and its contents, from everyone but the owner."""
     for entry in (path, *path.rglob("*")):
         if not entry.is_symlink():
@@ -41,7 +41,7 @@ def make_private(path: Path) -> None:
                 entry.chmod(entry.stat().st_mode & stat.S_IRWXU)
 
 
-def hide_from_git(path: Path) -> None:
+def _hide_from_git(path: Path) -> None:
     """Add an absolute path to `info/exclude` of the git repository that it lies in, if there is one."""
     top = next((folder for folder in path.parents if (folder / ".git").exists()), None)
     if top is None:
@@ -86,7 +86,7 @@ def copy_permissions(old: Path, new: Path) -> None:
 
 
 @contextmanager
-def staging_folder(path: Path) -> Iterator[Path]:
+def _staging_folder(path: Path) -> Iterator[Path]:
     """Yield a new staging folder for `path`, and remove it after. Those of killed writers go first."""
     put_back(path)
     _clear_abandoned(path)
@@ -95,7 +95,7 @@ def staging_folder(path: Path) -> Iterator[Path]:
     try:
         # The system releases the lock of a killed process, which tells its folder from one in use.
         with FileLock(folder / _LOCK):
-            (folder / PREVIOUS).mkdir()
+            (folder / _PREVIOUS).mkdir()
             (folder / ".gitignore").write_text("*\n")  # for what a killed writer leaves
             yield folder
     finally:
@@ -114,7 +114,7 @@ def put_back(path: Path) -> bool:
         try:
             old.rename(path)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, *OCCUPIED):  # or else another process was faster
+            if error.errno not in (errno.ENOENT, *_OCCUPIED):  # or else another process was faster
                 raise InputError(
                     f"{path} is missing, because a write was interrupted. What it held is in {old}, "
                     f"and cannot be moved back: {error.strerror}."
@@ -122,7 +122,7 @@ def put_back(path: Path) -> bool:
     return path.exists()
 
 
-def is_staged(file: Path, path: Path) -> bool:
+def _is_staged(file: Path, path: Path) -> bool:
     """Whether the file is a staging folder of `path`, or lies in one."""
     return any(each.parent == path.parent and each.match(_pattern(path)) for each in (file, *file.parents))
 
@@ -130,9 +130,9 @@ def is_staged(file: Path, path: Path) -> bool:
 def _set_aside(path: Path) -> list[Path]:
     # Once `new` has moved into place, the old folder is being deleted. Another user's is closed to us.
     return [
-        folder / PREVIOUS / path.name
+        folder / _PREVIOUS / path.name
         for folder in _staging_folders(path)
-        if os.path.lexists(folder / NEW) and os.path.lexists(folder / PREVIOUS / path.name)
+        if os.path.lexists(folder / _NEW) and os.path.lexists(folder / _PREVIOUS / path.name)
     ]
 
 
@@ -170,11 +170,11 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with staging_folder(target) as staging:
-            yield (new := staging / NEW)
+        with _staging_folder(target) as staging:
+            yield (new := staging / _NEW)
             if private:
-                make_private(new)
-                hide_from_git(target)
+                _make_private(new)
+                _hide_from_git(target)
             for entry in (*new.rglob("*"), new):
                 _flush(entry)
             if new.is_dir():
@@ -186,7 +186,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
             _flush(target.parent)
     except OSError as error:
         # The user knows the output's name, and not that of the hidden path.
-        if error.errno in _NO_ROOM or is_staged(Path(str(error.filename)), target):
+        if error.errno in _NO_ROOM or _is_staged(Path(str(error.filename)), target):
             raise OSError(error.errno, os.strerror(error.errno or 0), str(path)) from error
         raise
 
@@ -209,12 +209,12 @@ def _flush(path: Path) -> None:
 def _inherit(old: Path, new: Path, private: bool) -> None:
     copy_permissions(old, new)
     if private and new.stat().st_mode & stat.S_IRWXO:
-        make_private(new)
+        _make_private(new)
 
 
 def _replace_folder(path: Path, staging: Path, private: bool) -> None:
     """A rename cannot overwrite a folder, so the old one is set aside first. Another writer may cut in."""
-    new, aside = staging / NEW, staging / PREVIOUS / path.name
+    new, aside = staging / _NEW, staging / _PREVIOUS / path.name
     for attempt in count():
         with suppress(FileNotFoundError):
             aside.rename(staging / f"superseded-{attempt}")
@@ -228,7 +228,7 @@ def _replace_folder(path: Path, staging: Path, private: bool) -> None:
             new.replace(path)
             return
         except OSError as error:
-            if error.errno not in OCCUPIED:
+            if error.errno not in _OCCUPIED:
                 raise
 
 
@@ -237,8 +237,8 @@ def write_text(path: Path, text: str, *, private: bool = False) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+def write_json(path: Path, content: Mapping[str, Any], *, private: bool = False) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n", private=private)
 
 
 def versioned(content: Mapping[str, Any], version: int = FORMAT_VERSION) -> dict[str, Any]:

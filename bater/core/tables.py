@@ -55,14 +55,19 @@ def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
         yield held
 
 
+def open_parquet(path: Path) -> pq.ParquetFile:
+    try:
+        # Buffered, so that a file with one huge row group streams too.
+        return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+
+
 class StoredTable:
     """A Parquet file that `write_table` wrote, open for reading, with its `metadata`."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self.file = pq.ParquetFile(path)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+        self.file = open_parquet(path)
         self.metadata = parse_versioned((self.file.schema_arrow.metadata or {}).get(METADATA_KEY, "{}"), path)
 
     def __len__(self) -> int:

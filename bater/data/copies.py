@@ -42,7 +42,7 @@ class Copies:
         originals[positions] = positions[np.where(uniform, exact, near)]
         return cls(originals, int((uniform & (exact != near)).sum()))
 
-    def gathered(self, split: Split, users_split: bool, settings: DataSettings) -> Split:
+    def regroup(self, split: Split, users_split: bool, settings: DataSettings) -> Split:
         """The split with every copy where its original is. A split without copies stays as it is.
 
         In a `users_split` the training images stay as they are, and their held-out copies are left out.
@@ -58,9 +58,9 @@ class Copies:
             both = np.concatenate([split.train, split.test])[np.argsort(places, kind="stable")]
             trains = np.isin(self.originals[both], split.train)
             train, test = both[trains][: settings.train_limit or None], both[~trains]
-        return Split(train, *self._dealt(test[: settings.test_limit or None], settings))
+        return Split(train, *self._assign_held_out(test[: settings.test_limit or None], settings))
 
-    def _dealt(self, test: np.ndarray, settings: DataSettings) -> tuple[np.ndarray, np.ndarray]:
+    def _assign_held_out(self, test: np.ndarray, settings: DataSettings) -> tuple[np.ndarray, np.ndarray]:
         """The held-out images in order of their splits, and those splits. Whole groups fill each in turn."""
         by_position = np.argsort(test)
         groups, first, sizes = np.unique(
@@ -84,25 +84,23 @@ class Copies:
         return test[order], np.array([CALIBRATION, FIT, EVALUATION])[sides[order]]
 
     def warnings(self, source: Source, before: Split, users_split: bool) -> list[str]:
-        """Warnings, with examples, of the copies that `gathered` finds in the split `before`."""
+        """Warnings, with examples, of the copies that `regroup` finds in the split `before`."""
         concerned = before.test if users_split else np.concatenate([before.train, before.test])
         copies = np.sort(concerned[self.originals[concerned] != concerned])
         left_out = np.isin(self.originals[copies], self.originals[before.train]) & users_split
         outcomes = {
-            "held-out images are copies or near copies of training images, and are left out": copies[
-                left_out
-            ],
+            "held-out images are copies or near copies of training images, and are left out": left_out,
             "images are copies or near copies of others. Each stays in one split with its original, and "
-            "those that are held out make the metrics look more certain than they are": copies[~left_out],
+            "those that are held out make the metrics look more certain than they are": ~left_out,
         }
         alike = (
             f"warning: {self.uniform:,} images look like most of their class, and lie in several splits. If "
             "they are frames of one scene, the metrics hold only for that scene."
         )
         return [alike] * bool(self.uniform) + [
-            f"warning: {len(found):,} {outcome}. For example: {self._examples(source, found)}."
+            f"warning: {found.sum():,} {outcome}. For example: {self._examples(source, copies[found])}."
             for outcome, found in outcomes.items()
-            if len(found)
+            if found.any()
         ]
 
     def _examples(self, source: Source, copies: np.ndarray) -> str:

@@ -38,7 +38,7 @@ def prepare(source: Source, name: str, settings: DataSettings, seed: int, train:
         scratch = Scratch(file, source, np.concatenate([drawn.train, drawn.test]), labels, info, note)
         for warning in scratch.copies.warnings(source, drawn, users_split):
             print(warning, file=sys.stderr)
-        split = scratch.copies.gathered(drawn, users_split, settings)
+        split = scratch.copies.regroup(drawn, users_split, settings)
         require_every_class(
             labels[split.train], classes, "has no training images but copies of held-out ones"
         )
@@ -58,7 +58,7 @@ def _with_readings(
     """
     others = {
         position: readings(decode(picture, white_level=info.white_level), info.shape, None)[1:].tobytes()
-        for position, _, picture in (source.pictures_at(positions) if positions else ())
+        for position, _, picture in source.pictures_at(positions)
     }
     for rows in pieces:
         if any(others.values()):

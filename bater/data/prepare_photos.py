@@ -56,8 +56,8 @@ def prepare_photos(
         train: Where to write the training table, which may have no rows.
         test: Where to write the held-out table.
     """
-    if info.preprocessing is None:
-        raise ValueError("A served model's ImageInfo needs its preprocessing.")
+    if not info.sizes_vary:
+        raise ValueError("The ImageInfo of photos needs a preprocessing.")
     labels = match_labels(source, info.classes, aliases, named)
     info = replace(info, classes=labels.classes, white_level=data.white_level)
     held_out = held_out_mask(source)
@@ -68,7 +68,7 @@ def prepare_photos(
         originals = _Originals(files, info, max_side, drawn)
         positions = np.concatenate([drawn.test, drawn.train])
         scratch = Scratch(pixels, source, positions, np.zeros(len(source)), info, originals.add)
-        split = _calibration_last(scratch.copies.gathered(drawn, users_split, data))
+        split = _calibration_last(scratch.copies.regroup(drawn, users_split, data))
         originals.follow(split, source)
         checked = split.test[: 0 if labels.numbers is None else _MOST_LABELS_CHECKED]
         labels, label_lines = confirm_labels(labels, checked, _answers(scratch, checked, predict))
@@ -79,7 +79,7 @@ def prepare_photos(
         training = np.full(len(split.train), TRAIN)
         for path, positions, splits in (test, split.test, split.test_splits), (train, split.train, training):
             rows = scratch.rows(positions, splits, numbers, originals.largest())
-            write_images(path, originals.added_to(rows), info)
+            write_images(path, originals.add_column(rows), info)
 
     lines = [*describe_photos(source), *_split_lines(info.name, split, held_out), *label_lines]
     if scaled_down := len(originals.scaled_down & originals.attacked):
@@ -123,7 +123,7 @@ class _Originals:
     def largest(self) -> int:
         return max(size for _, size in self.spans.values())
 
-    def added_to(self, pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def add_column(self, pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for rows in pieces:
             files = pa.array(map(self._read, rows["source"].to_pylist()), pa.large_binary())
             yield rows.add_column(rows.column_names.index("pixels"), FILE, files)

@@ -101,9 +101,9 @@ class ImageTable(StoredTable):
             groups = map(self.file.metadata.row_group, range(self.file.num_row_groups))
             largest = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
             size = min(size, 1 + PHOTO_BYTES // (1 + largest))
-        return rebatch(self.groups(columns) if keep is None else self._filtered(keep, columns), size)
+        return rebatch(self.groups(columns) if keep is None else self._filter_groups(keep, columns), size)
 
-    def _filtered(self, keep: np.ndarray, columns: list[str]) -> Iterator[pa.Table]:
+    def _filter_groups(self, keep: np.ndarray, columns: list[str]) -> Iterator[pa.Table]:
         start = 0
         for group in range(self.file.num_row_groups):
             end = start + self.file.metadata.row_group(group).num_rows

@@ -26,7 +26,7 @@ class DriftTest:
 
     def __init__(self, calibration_scores: np.ndarray, rng: np.random.Generator) -> None:
         self._rng = rng
-        self._calibration = np.sort(self._untied(calibration_scores))
+        self._calibration = np.sort(self._break_ties(calibration_scores))
         self._ranks, self._limits = tail_limits(len(calibration_scores))
         self._window: deque[np.ndarray] = deque()
         self._counts = np.zeros((2, len(self._ranks)), np.int64)
@@ -43,7 +43,7 @@ class DriftTest:
 
     def update(self, scores: np.ndarray) -> np.ndarray:
         """Add scores in their order of arrival, and return `drifting` as it was after each."""
-        below = np.searchsorted(self._calibration, self._untied(scores))
+        below = np.searchsorted(self._calibration, self._break_ties(scores))
         in_tails = np.stack([len(self._calibration) - below, below], 1)[..., None] < self._ranks
         drifting = np.zeros(len(scores), bool)
         for place, tails in enumerate(in_tails):
@@ -55,7 +55,7 @@ class DriftTest:
             drifting[place] = self.drifting
         return drifting
 
-    def _untied(self, scores: np.ndarray) -> np.ndarray:
+    def _break_ties(self, scores: np.ndarray) -> np.ndarray:
         """The scores with a random imaginary part, by which NumPy orders equal ones. NaN is the highest."""
         return np.where(np.isfinite(scores), scores, np.inf) + 1j * self._rng.random(len(scores))
 

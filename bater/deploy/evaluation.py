@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bater.core.errors import InputError, listing
-from bater.core.progress import progress_bar
+from bater.core.progress import counted
 from bater.core.seeds import step_rng
 from bater.core.text import storable
-from bater.deploy.inputs import count_pictures, find_files, pictures
+from bater.deploy.inputs import count_pictures, find_files, pictures, starts_with
 from bater.deploy.pairing import (
     AMBIGUOUS,
     UNPAIRED,
@@ -69,39 +69,27 @@ def scan_both(detector: DetectorLike, clean: Path, attacked: Path) -> tuple[pd.D
     the file's readings), `score` and `flagged`.
     """
     unreadable = Unreadable()
-    tables = _scanned(detector, clean, unreadable), _scanned(detector, attacked, unreadable)
+    tables = _scan_path(detector, clean, unreadable), _scan_path(detector, attacked, unreadable)
     if unreadable.count:
         raise InputError(f"Nothing was measured, because these inputs cannot be read:\n{unreadable}")
     return tables
 
 
-def _scanned(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd.DataFrame:
+def _scan_path(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd.DataFrame:
     origins = {source: (name, jpeg) for source, name, jpeg in _origins(path)}
     rows: list[tuple[object, ...]] = []
-    with progress_bar("evaluate", len(origins)) as bar:
-        for batch in read_batches(find_files([path]), detector):
-            for source, error in zip(batch.sources, batch.errors, strict=True):
-                if error is not None or source not in origins:
-                    unreadable.add(source, error or "appeared while the folder was being read")
-            if not unreadable.count:  # after one, reading goes on only to name the others
-                found, files = detector.scan(batch.images), readings_in(batch.images)
-                labels = (
-                    {label} if len(file) == 1 else {label, *detector.scan(file[1:]).label}
-                    for label, file in zip(found.label, files, strict=True)
-                )
-                rows += (
-                    (*origins[source], hashlib.sha256(image.tobytes()).hexdigest()[:16], *verdict)
-                    for source, image, *verdict in zip(
-                        batch.sources,
-                        files,
-                        difference_hashes(batch.images),
-                        labels,
-                        found.score,
-                        found.flagged,
-                        strict=True,
-                    )
-                )
-            bar.update(len(batch.sources))
+    batches = counted(read_batches(find_files([path]), detector), "evaluate", len(origins))
+    for batch in unreadable.until_first(batches):
+        found = detector.scan(batch.images)
+        verdicts = zip(difference_hashes(batch.images), found.label, found.score, found.flagged, strict=True)
+        for source, file, verdict in zip(batch.sources, readings_in(batch.images), verdicts, strict=True):
+            if source not in origins:
+                unreadable.add(source, "appeared while the folder was being read")
+                continue
+            look, label, score, flagged = verdict
+            labels = {label} if len(file) == 1 else {label, *detector.scan(file[1:]).label}
+            digest = hashlib.sha256(file.tobytes()).hexdigest()[:16]
+            rows.append((*origins[source], digest, look, labels, score, flagged))
     if not rows and not unreadable.count:
         raise InputError(f"The images in {path} were removed before they could be scanned.")
     return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "hash", "labels", "score", "flagged"])
@@ -112,11 +100,11 @@ def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
     folder = path if path.is_dir() else path.parent
     for file in find_files([path]):
         for source, picture in pictures(file):
-            name = storable(file.relative_to(folder).as_posix()) if isinstance(picture, Path) else ""
-            if isinstance(picture, Path) and os.access(picture, os.R_OK) and picture.is_file():
-                with picture.open("rb") as content:
-                    picture = content.read(len(_JPEG_START))
-            yield storable(source), name, isinstance(picture, bytes) and picture.startswith(_JPEG_START)
+            if isinstance(picture, Path):
+                name, jpeg = storable(file.relative_to(folder).as_posix()), starts_with(picture, _JPEG_START)
+            else:
+                name, jpeg = "", isinstance(picture, bytes) and picture.startswith(_JPEG_START)
+            yield storable(source), name, jpeg
 
 
 @dataclass(frozen=True)
@@ -132,15 +120,15 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
     """Judge the tables of `scan_both`. An attacked image counts unless it has its clean source's label."""
     attacked, given = _with_sources(clean, attacked), len(clean)
     clean = clean.drop_duplicates("digest")  # repeats would narrow the intervals
-    paired, counted = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
+    paired, attacks = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
     successes = paired[paired["success"]]
-    scores = clean["score"].to_numpy(), counted["score"].to_numpy()
-    copies = len(counted) / max(counted["source"].nunique(), 1)
+    scores = clean["score"].to_numpy(), attacks["score"].to_numpy()
+    copies = len(attacks) / max(attacks["source"].nunique(), 1)
     metrics = {
         **detection_metrics(
-            *scores, counted["source"].to_numpy(), RESAMPLES, step_rng(0, "evaluate/files"), copies
+            *scores, attacks["source"].to_numpy(), RESAMPLES, step_rng(0, "evaluate/files"), copies
         ),
-        **_rate_by_source("flagged", counted, "flagged"),
+        **_rate_by_source("flagged", attacks, "flagged"),
         **_rate_by_source("flagged_successful", successes, "flagged"),
         **_rate_by_source("flagged_all", attacked, "flagged"),
         **_rate_by_source("attack_success", paired, "success"),
@@ -150,7 +138,7 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
         "n_attacked": len(attacked),
         "n_paired": len(paired),
         "n_successful": len(successes),
-        "n_adversarial": len(counted),
+        "n_adversarial": len(attacks),
         "n_identical": int(attacked["identical"].sum()),
     }
     findings = list(_compression(paired))

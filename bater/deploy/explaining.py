@@ -32,14 +32,11 @@ def read_one(source: Path, detector: DetectorLike) -> tuple[np.ndarray, str | No
     file = file_of(source)
     wanted, whole = storable(str(source)), storable(str(file))
     for batch in read_batches([file], detector):
-        place = 0
-        for name, error, warning in zip(batch.sources, batch.errors, batch.warnings, strict=True):
-            if error is None:
-                if name == wanted:
-                    return batch.images[[place]], warning
-                place += 1
-            elif name in (wanted, whole):
+        for place, (name, error) in enumerate(zip(batch.sources, batch.errors, strict=True)):
+            if error is not None and name in (wanted, whole):
                 raise InputError(f"{name}: {error}")
+            if name == wanted:
+                return batch.images[[batch.errors[:place].count(None)]], batch.warnings[place]
     raise InputError(f"{file} is a table. Name one of its rows, counted from 0, as in {file}#0.")
 
 

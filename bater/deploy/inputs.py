@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from bater.core.errors import InputError, listing
-from bater.core.tables import METADATA_KEY
+from bater.core.tables import METADATA_KEY, open_parquet
 from bater.core.text import printable
 from bater.data.files import is_system_entry, is_text, walk
-from bater.data.readers.huggingface import open_parquet, parquet_pictures
+from bater.data.readers.huggingface import parquet_pictures
 from bater.data.store import ImageTable
 from bater.deploy.results import is_results_table
 from bater.runtime.decode import Picture
@@ -16,8 +16,6 @@ from bater.runtime.formats import holds_image
 
 # A picture's source, and the picture or why there is none. An array is C x H x W, from an image table.
 Found = tuple[str, Picture]
-
-_PARQUET_START = b"PAR1"
 
 
 def find_files(paths: Sequence[Path], skipped: list[Path] | None = None) -> Iterator[Path]:
@@ -83,13 +81,18 @@ def _rows(table: Path) -> int | None:
         return None
 
 
-def _is_table(file: Path) -> bool:
-    # Anything but a regular file goes to the image reader, which says what is wrong with it.
+def starts_with(file: Path, signature: bytes) -> bool:
+    """Return whether the path is a readable, regular file whose first bytes are `signature`."""
     with suppress(OSError):
         if file.is_file():
             with file.open("rb") as content:
-                return content.read(len(_PARQUET_START)) == _PARQUET_START
+                return content.read(len(signature)) == signature
     return False
+
+
+def _is_table(file: Path) -> bool:
+    # Anything unreadable goes to the image reader, which says what is wrong with it.
+    return starts_with(file, b"PAR1")
 
 
 def pictures(file: Path) -> Iterator[Found]:

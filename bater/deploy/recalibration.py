@@ -26,14 +26,10 @@ def recalibrate(
     """
     scores, unreadable, seen = array("f"), Unreadable(), set[bytes]()
     kept, features = kept_for_explanations(total), [detector.features(np.empty((0, *detector.shape)))]
-    for batch in batches:
-        for source, error in zip(batch.sources, batch.errors, strict=True):
-            if error is not None:
-                unreadable.add(source, error)
-        if not unreadable.count:  # after one, reading goes on only to name the others
-            images = batch.images[first_copies(batch.images, seen)]
-            features.append(detector.features(images[np.isin(len(scores) + np.arange(len(images)), kept)]))
-            scores.extend(detector.scan(images).score)
+    for batch in unreadable.until_first(batches):
+        images = batch.images[first_copies(batch.images, seen)]
+        features.append(detector.features(images[np.isin(len(scores) + np.arange(len(images)), kept)]))
+        scores.extend(detector.scan(images).score)
     if unreadable.count:
         raise InputError(f"Nothing was written, because these inputs cannot be read:\n{unreadable}")
     require_resolvable(fpr, count := len(scores), "--fpr")

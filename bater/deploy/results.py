@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 
 from bater.core.errors import InputError
 from bater.core.storage import versioned
-from bater.core.tables import METADATA_KEY, rebatch
+from bater.core.tables import METADATA_KEY, open_parquet, rebatch
 from bater.core.text import inert, printable
-from bater.data.readers.huggingface import open_parquet
 
 SCHEMA = pa.schema(
     {

@@ -43,6 +43,9 @@ class Batch:
     images: np.ndarray
     warnings: list[str | None]
 
+    def __len__(self) -> int:
+        return len(self.sources)
+
 
 def read_batches(files: Iterable[Path], detector: DetectorLike) -> Iterator[Batch]:
     return (decode_batch(shard, detector.description.network) for shard in _shards(files, detector.shape))
@@ -97,22 +100,22 @@ def scan_files(
     """
     on_gpu, shards = str(detector.device).startswith("cuda"), _shards(files, detector.shape)
     if monitor is None:
-        return in_order(partial(_scanned, detector), shards, on_gpu)
+        return in_order(partial(_shard_results, detector), shards, on_gpu)
     # The stream has one monitor, so a cluster's workers send the pixels back to it.
-    judged = in_order(partial(_judged, detector), shards, on_gpu)
-    return (results_table(monitored(batch, verdicts, monitor), verdicts) for batch, verdicts in judged)
+    scanned = in_order(partial(_scan_shard, detector), shards, on_gpu)
+    return (results_table(mark_duplicates(batch, verdicts, monitor), verdicts) for batch, verdicts in scanned)
 
 
-def _judged(detector: DetectorLike, shard: list[Found]) -> tuple[Batch, Verdicts]:
+def _scan_shard(detector: DetectorLike, shard: list[Found]) -> tuple[Batch, Verdicts]:
     batch = decode_batch(shard, detector.description.network)
     return batch, detector.scan(batch.images)
 
 
-def _scanned(detector: DetectorLike, shard: list[Found]) -> pa.Table:
-    return results_table(*_judged(detector, shard))
+def _shard_results(detector: DetectorLike, shard: list[Found]) -> pa.Table:
+    return results_table(*_scan_shard(detector, shard))
 
 
-def monitored(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
+def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
     """Show a batch to the monitor, and return it with NEAR_DUPLICATE in each near duplicate's warning."""
     readable = np.flatnonzero([error is None for error in batch.errors])
     warnings = list(batch.warnings)
@@ -147,6 +150,15 @@ class Unreadable:
         self.count += 1
         if len(self.named) < _MOST_NAMED:
             self.named.append(printable(f"  {source}: {error}"))
+
+    def until_first(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Yield batches until an input is unreadable. The rest are read only to record their errors."""
+        for batch in batches:
+            for source, error in zip(batch.sources, batch.errors, strict=True):
+                if error is not None:
+                    self.add(source, error)
+            if not self.count:
+                yield batch
 
     def __str__(self) -> str:
         rest = self.count - len(self.named)

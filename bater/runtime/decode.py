@@ -61,12 +61,12 @@ class Decoded:
 
     def image(self, mode: str) -> Image.Image:
         """The whole picture, turned, in the mode "L" or "RGB"."""
-        return self._shown(self.stored, mode)
+        return self._turn_and_convert(self.stored, mode)
 
     def strips(self, mode: str) -> Iterator[tuple[int, Image.Image]]:
         """What `image` returns, a few rows at a time, each strip after the number of its first row."""
         for top, strip in self._stored_strips():
-            yield top, self._shown(strip, mode)
+            yield top, self._turn_and_convert(strip, mode)
 
     def warning(self) -> str | None:
         """Say how many pixels are hidden by transparency, or return None if none is."""
@@ -89,7 +89,7 @@ class Decoded:
             box = (start, 0, end, width) if self.orientation in _SIDEWAYS else (0, start, width, end)
             yield top, self.stored.crop(box)
 
-    def _shown(self, image: Image.Image, mode: str) -> Image.Image:
+    def _turn_and_convert(self, image: Image.Image, mode: str) -> Image.Image:
         if self.orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[self.orientation])
         if image.has_transparency_data:
@@ -120,18 +120,18 @@ def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_
             raise picture
         if isinstance(picture, np.ndarray):
             image = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
-            return _loaded(image, False, on_white, white_level)
+            return _load(image, False, on_white, white_level)
         if isinstance(picture, Image.Image):
-            return _loaded(_loadable(picture), upright, on_white, white_level)
-        with _opened(picture) as file:
-            return _loaded(open_image(file), upright, on_white, white_level)
+            return _load(_loadable(picture), upright, on_white, white_level)
+        with _open(picture) as file:
+            return _load(open_image(file), upright, on_white, white_level)
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _opened(picture: Path | bytes) -> IO[bytes]:
+def _open(picture: Path | bytes) -> IO[bytes]:
     if isinstance(picture, bytes | bytearray | memoryview):
         return io.BytesIO(picture)
     path = Path(picture)
@@ -152,7 +152,7 @@ def _loadable(image: Image.Image) -> Image.Image:
     return open_image(image.fp) if image.format in ("TIFF", "PNG", "PPM") else image
 
 
-def _loaded(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
+def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
     if 0 in image.size:
         raise InputError("has no pixels")
     if image.width * image.height > MAX_PIXELS:

@@ -113,7 +113,7 @@ def to_8_bits(image: Image.Image, white: int) -> tuple[Image.Image, Peak]:
                 f"its {values.dtype.name} values span [{low:g}, {high:g}], not [0, {white}]; "
                 "data.white_level sets the upper end"
             )
-        highest, grey = max(highest, float(high)), _scaled(values, white)
+        highest, grey = max(highest, float(high)), _scale(values, white)
         grey = ~grey if tiff.is_white_zero(image) else grey
         if transparent is not None:
             grey = np.dstack([grey, np.where(values == transparent, 0, 255).astype(np.uint8)])
@@ -121,7 +121,7 @@ def to_8_bits(image: Image.Image, white: int) -> tuple[Image.Image, Peak]:
     return result, Peak(int(highest))
 
 
-def _scaled(values: np.ndarray, white: int) -> np.ndarray:
+def _scale(values: np.ndarray, white: int) -> np.ndarray:
     if values.dtype.kind == "f" or white < 255:
         return np.rint(values * (255 / white)).astype(np.uint8)
     if white & (white + 1) == 0:  # a whole number of bits, of which the top 8 are kept

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -31,11 +32,19 @@ def prepare_image(
     return network_input(decode_for(picture, preprocessing, white_level), shape, preprocessing)
 
 
+def decoding_choices(preprocessing: Preprocessing | None) -> list[tuple[bool, bool]]:
+    """List the ways in which the model's loader may decode a file, as `upright` and `on_white` of `decode`.
+
+    A preprocessing states the one way. Without one, any is possible, and the first is bater's own.
+    """
+    return (
+        list(product([True, False], repeat=2)) if preprocessing is None else [(preprocessing.upright, False)]
+    )
+
+
 def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_level: int = 0) -> Decoded:
-    """The picture at its own size, decoded as the served model's loader does it if there is one."""
-    if preprocessing is None:
-        return decode(picture, white_level=white_level)
-    return decode(picture, preprocessing.upright, on_white=False, white_level=white_level)
+    """Decode a picture at its own size, in the first of the `decoding_choices`."""
+    return decode(picture, *decoding_choices(preprocessing)[0], white_level)
 
 
 def network_input(
@@ -44,13 +53,15 @@ def network_input(
     """What `decode_for` returned, resized and cropped to C x H x W uint8."""
     channels, height, width = shape
     if preprocessing is None:
-        box = _centre(decoded.size, width, height)
+        box = _centre_box(decoded.size, width, height)
         return as_array(resized(decoded, channels, (width, height), Image.Resampling.BICUBIC, box))
     height, width = resized_size(*decoded.size[::-1], preprocessing)
     if preprocessing.backend == "torch":
-        resize = partial(_resized_by_torch, width=width, interpolation=preprocessing.interpolation)
+        resize = partial(_torchvision_resize, width=width, interpolation=preprocessing.interpolation)
         if _is_large(decoded):
-            image = _narrowed(decoded, channels, width, lambda strip: as_image(resize(strip, strip.height)))
+            image = _resize_rows(
+                decoded, channels, width, lambda strip: as_image(resize(strip, strip.height))
+            )
         else:
             image = decoded.image(_MODES[channels])
         pixels = resize(image, height)
@@ -81,14 +92,14 @@ def resized(
     def narrow(strip: Image.Image) -> Image.Image:
         return strip.resize((width, strip.height), method, (left, 0, right, strip.height))
 
-    return _narrowed(decoded, channels, width, narrow).resize(size, method, (0, top, width, bottom))
+    return _resize_rows(decoded, channels, width, narrow).resize(size, method, (0, top, width, bottom))
 
 
 def _is_large(decoded: Decoded) -> bool:
     return math.prod(decoded.size) > _MOST_COPIED
 
 
-def _narrowed(
+def _resize_rows(
     decoded: Decoded, channels: int, width: int, narrow: Callable[[Image.Image], Image.Image]
 ) -> Image.Image:
     """The picture at its full height and this width, to which `narrow` resizes one strip at a time.
@@ -101,7 +112,7 @@ def _narrowed(
     return result
 
 
-def _centre(size: tuple[int, int], width: int, height: int) -> Box:
+def _centre_box(size: tuple[int, int], width: int, height: int) -> Box:
     """The largest box at the centre with the proportions of width x height, as `ImageOps.fit` takes it."""
     ratio, wanted = size[0] / size[1], width / height
     kept_width = wanted * size[1] if ratio > wanted else size[0]
@@ -145,7 +156,7 @@ def as_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
-def _resized_by_torch(image: Image.Image, height: int, width: int, interpolation: str) -> np.ndarray:
+def _torchvision_resize(image: Image.Image, height: int, width: int, interpolation: str) -> np.ndarray:
     # Imported late, since `prepare` otherwise starts without PyTorch.
     import torch
     from torchvision.transforms.v2 import InterpolationMode, functional

@@ -5,14 +5,13 @@ An attack can lie in any one reading, so all are scanned and the most suspect on
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from bater.core.errors import InputError
 from bater.runtime.decode import Decoded
-from bater.runtime.preprocess import network_input
+from bater.runtime.preprocess import decoding_choices, network_input
 from bater.settings.served import Preprocessing
 
 
@@ -26,13 +25,13 @@ def readings(
     """
     if decoded.peak is not None and decoded.peak.is_dark:
         raise InputError(decoded.peak.describe())
-    if preprocessing is not None:
-        return network_input(decoded, shape, preprocessing)[None]
-    orientations = dict.fromkeys([decoded.orientation, 1])
-    backgrounds = [True, False] if decoded.stored.has_transparency_data else [True]
+    ways = dict.fromkeys(
+        (decoded.orientation if upright else 1, on_white and decoded.stored.has_transparency_data)
+        for upright, on_white in decoding_choices(preprocessing)
+    )
     inputs = (
-        network_input(replace(decoded, orientation=orientation, on_white=on_white), shape)
-        for orientation, on_white in product(orientations, backgrounds)
+        network_input(replace(decoded, orientation=orientation, on_white=on_white), shape, preprocessing)
+        for orientation, on_white in ways
     )
     return np.stack(list({pixels.tobytes(): pixels for pixels in inputs}.values()))
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from bater.core.errors import InputError
+from bater.core.outputs import require_writable
 from bater.core.storage import put_back, replacing, write_text
-from bater.deploy.destinations import require_writable
 from bater.workflow.edits import editing
 
 KINDS = pytest.mark.parametrize("kind", ["file", "folder"])

@@ -16,6 +16,7 @@ from bater.data.readers.source import Part, Reader, Source, common_folder, numbe
 from bater.runtime.decode import Picture
 
 META_FILE = "batches.meta"
+_NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 class _Inert:
@@ -32,19 +33,15 @@ class _Inert:
 
 class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy" and name in (
-            "_reconstruct",
-            "_frombuffer",
-            "ndarray",
-            "dtype",
-        ):
+        if module.partition(".")[0] == "numpy" and name in _NUMPY_NAMES:
             return _Inert
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes in protocol 2
             return lambda text, _encoding: text.encode("latin-1")
         raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and bater runs no code from data")
 
 
-def read_cifar(folder: Path) -> Source:
+def read_cifar(files: list[Path], root: Path) -> Source:
+    folder = common_folder(files)
     classes = [_text(name) for name in _field(folder / META_FILE, "label_names", list)]
     parts = []
     for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
@@ -82,8 +79,4 @@ def _pictures(path: Path, count: int) -> Iterator[tuple[str, Picture]]:
     return numbered(path, rows.reshape(count, 3, 32, 32).transpose(0, 2, 3, 1))
 
 
-READER = Reader(
-    "torchvision's CIFAR-10 folder",
-    lambda file: file.name == META_FILE,
-    lambda files, root: read_cifar(common_folder(files)),
-)
+READER = Reader("torchvision's CIFAR-10 folder", lambda file: file.name == META_FILE, read_cifar)

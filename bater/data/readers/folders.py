@@ -38,7 +38,7 @@ def read_folders(root: Path, known_classes: Collection[str] = ()) -> Source:
 
 def _below_splits(splits: list[Path]) -> list[tuple[str, str, Path]]:
     """The name of the split, the name of the class and the folder, for each class folder in the splits."""
-    inner = {split: _unwrapped(split) for split in splits}
+    inner = {split: _inner_folder(split) for split in splits}
     sorted_splits = [split for split in splits if not holds_images(inner[split])]
     if sorted_splits and (flat := [split for split in splits if split not in sorted_splits]):
         loose = [path.name for path in entries(inner[flat[0]]) if is_image(path)]
@@ -50,7 +50,7 @@ def _below_splits(splits: list[Path]) -> list[tuple[str, str, Path]]:
     return [(split.name, folder.name, folder) for split in splits for folder in _subfolders(inner[split])]
 
 
-def _unwrapped(split: Path) -> Path:
+def _inner_folder(split: Path) -> Path:
     """The split's folder, or the one folder in it if that is no class: train/train/, val/images/."""
     inner = [path for path in entries(split) if path.is_dir()]
     wraps = len(inner) == 1 and inner[0].name.lower() in (split.name.lower(), "images", "data")

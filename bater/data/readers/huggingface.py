@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bater.core.errors import InputError, listing
+from bater.core.tables import open_parquet
 from bater.data.readers.source import Part, Reader, Source, numbered, numbered_classes
 from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
 from bater.runtime.decode import Picture
@@ -21,18 +22,6 @@ _PATHS_ONLY = (
     "paths in a table are not followed. Store the files' bytes in it, as `push_to_hub` of the datasets "
     "library does, or give bater the folder of images"
 )
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
-
-
-def open_parquet(path: Path) -> pq.ParquetFile:
-    try:
-        # Buffered, so that a file with one huge row group streams too.
-        return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
 
 
 def read_parquet(files: list[Path], root: Path) -> Source:
@@ -137,4 +126,6 @@ def _named_pictures(path: Path) -> Iterator[tuple[str, Picture]]:
     return numbered(path, parquet_pictures(path))
 
 
-READER = Reader("Hugging Face Parquet", is_parquet, read_parquet, single_file=True)
+READER = Reader(
+    "Hugging Face Parquet", lambda file: file.suffix.lower() == ".parquet", read_parquet, single_file=True
+)

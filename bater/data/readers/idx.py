@@ -11,14 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bater.core.errors import InputError, listing
-from bater.data.readers.source import (
-    Part,
-    Reader,
-    Source,
-    common_folder,
-    numbered,
-    numbered_classes,
-)
+from bater.data.readers.source import Part, Reader, Source, common_folder, numbered, numbered_classes
 from bater.data.readers.split_names import is_held_out, require_known_splits, split_in
 from bater.runtime.decode import MAX_PIXELS, Picture
 
@@ -26,11 +19,7 @@ _NAME = re.compile(r"(?P<split>.+)-(?P<kind>images|labels)[-.]idx\d-ubyte(\.gz)?
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 
 
-def is_idx(path: Path) -> bool:
-    return _NAME.fullmatch(path.name) is not None
-
-
-def read_idx(files: list[Path]) -> Source:
+def read_idx(files: list[Path], root: Path) -> Source:
     folder = common_folder(files)
     # torchvision keeps each file both packed and unpacked. Either will do.
     found = {
@@ -78,4 +67,4 @@ def _items(path: Path, axes: int, count: int | None = None) -> Iterator[np.ndarr
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-READER = Reader("IDX files", is_idx, lambda files, root: read_idx(files))
+READER = Reader("IDX files", lambda file: bool(_NAME.fullmatch(file.name)), read_idx)

@@ -24,16 +24,12 @@ _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
 _FLOAT_NOISE = 1e-3
 
 
-def is_npz(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"
-
-
-def read_npz(files: list[Path]) -> Source:
+def read_npz(files: list[Path], root: Path) -> Source:
     names = {path: _class_names(path) for path in files}
     declared = next(filter(None, names.values()), [])  # one file may name the classes for all
     parts, splits = [], {}
     for path in files:
-        with _opened(path) as archive:
+        with _open_archive(path) as archive:
             for split, (images, labels) in _pairs(list(archive)).items():
                 classes = _labels(archive[labels], labels, names[path] or declared)
                 pictures = partial(_named_pictures, path, images, len(classes))
@@ -44,7 +40,7 @@ def read_npz(files: list[Path]) -> Source:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
+def _open_archive(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             yield archive
@@ -53,7 +49,7 @@ def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
 
 
 def _class_names(path: Path) -> list[str]:
-    with _opened(path) as archive:
+    with _open_archive(path) as archive:
         key = next((key for key in archive if key.lower() in _NAME_KEYS), None)
         if key is None:
             return []
@@ -153,4 +149,4 @@ def _as_picture(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.rint(values * 255.0) if top == 1 else values, np.uint8)
 
 
-READER = Reader(".npz", is_npz, lambda files, root: read_npz(files), single_file=True)
+READER = Reader(".npz", lambda file: file.suffix.lower() == ".npz", read_npz, single_file=True)

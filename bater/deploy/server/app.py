@@ -30,9 +30,8 @@ def create_app(service: Service) -> FastAPI:
     model = Model(options.name, service.detector.shape, outputs, options.max_files)
     # Without FastAPI's pages of docs, which load scripts from other hosts.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.add_exception_handler(HTTPException, _error)
-    app.add_exception_handler(InputError, _error)
-    app.add_exception_handler(BrokenExecutor, _error)
+    for kind in (HTTPException, InputError, BrokenExecutor):
+        app.add_exception_handler(kind, _error)
     _add_scanning(app, service, model)
     _add_descriptions(app, service, model)
     open_paths = {_LIVE, _READY, _METRICS} if options.metrics_token else {_LIVE, _READY}

@@ -28,7 +28,7 @@ class _Job:
 
     @property
     def size(self) -> int:
-        return sum(len(part.sources) for part in self.parts)
+        return sum(map(len, self.parts))
 
 
 class Batcher:
@@ -70,7 +70,7 @@ class Batcher:
     async def _answer(self, jobs: list[_Job]) -> None:
         parts = [part for job in jobs for part in job.parts]
         try:
-            scanned = self._thread.submit(lambda: self._scan(_joined(parts)))
+            scanned = self._thread.submit(lambda: self._scan(_concatenate(parts)))
             rows = iter(await asyncio.wrap_future(scanned))
         except Exception:
             if len(jobs) == 1:
@@ -86,7 +86,7 @@ class Batcher:
             job.answer.set_result(list(islice(rows, job.size)))
 
 
-def _joined(parts: list[Batch]) -> Batch:
+def _concatenate(parts: list[Batch]) -> Batch:
     return Batch(
         [source for part in parts for source in part.sources],
         [error for part in parts for error in part.errors],

@@ -102,7 +102,7 @@ class Model:
     def read(self, body: bytes, header_length: str | None) -> Inference:
         """Parse a request. `header_length` is the value of HEADER_LENGTH."""
         split = json_length(body, header_length)
-        request = self._parsed(body[:split])
+        request = self._parse(body[:split])
         default = bool(request.parameters and request.parameters.binary_data_output)
         binary = dict.fromkeys([] if request.outputs else self.outputs, default)
         for output in request.outputs or []:
@@ -112,7 +112,7 @@ class Model:
             binary[output.name] = default if own is None else bool(own)
         return Inference(request.id, self._images(request.inputs[0], memoryview(body)[split:]), binary)
 
-    def _parsed(self, text: bytes) -> _Request:
+    def _parse(self, text: bytes) -> _Request:
         # An empty list takes 3 bytes in JSON and 60 in memory, and a number 4 and 32.
         channels, height, _ = self.shape
         most = self.max_images * (1 + channels + channels * height) + _SPARE_CONTAINERS
@@ -157,7 +157,7 @@ class Model:
             values = [row[name] for row in rows]
             output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [len(rows)]}
             if binary:
-                tensors.append(_packed(values, OUTPUTS[name]))
+                tensors.append(_to_binary(values, OUTPUTS[name]))
                 output["parameters"] = {"binary_data_size": len(tensors[-1])}
             else:
                 output["data"] = [for_json(value) for value in values]
@@ -193,7 +193,7 @@ def _from_json(data: list[Any], dtype: np.dtype) -> np.ndarray:
     return values.astype(np.uint8)
 
 
-def _packed(values: list[Any], datatype: str) -> bytes:
+def _to_binary(values: list[Any], datatype: str) -> bytes:
     if datatype != "BYTES":
         return np.array(values, _DTYPES[datatype]).tobytes()
     return b"".join(len(text).to_bytes(4, "little") + text for text in map(str.encode, values))

@@ -18,7 +18,7 @@ from bater.deploy.server.decoding import Decoder
 from bater.deploy.server.limits import Admission
 from bater.deploy.server.metrics import Metrics
 from bater.deploy.server.options import Options
-from bater.deploy.stream import NEAR_DUPLICATE, Batch, monitored, results_table
+from bater.deploy.stream import NEAR_DUPLICATE, Batch, mark_duplicates, results_table
 from bater.runtime.interface import DetectorLike
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
@@ -83,7 +83,7 @@ class Service:
             raise
         self._broken &= not len(verdicts)
         duplicates, drift_warnings = self.monitor.near_duplicates, self.monitor.drift_warnings
-        watched = monitored(batch, verdicts, self.monitor)
+        watched = mark_duplicates(batch, verdicts, self.monitor)
         self._log_alerts(
             self.monitor.near_duplicates > duplicates, self.monitor.drift_warnings > drift_warnings
         )
@@ -91,7 +91,7 @@ class Service:
         rows = results_table(batch, verdicts).to_pylist()
         if self.options.reject_duplicates:
             marks = zip(rows, watched.warnings, strict=True)
-            rows = [_rejected(row) if NEAR_DUPLICATE in (warning or "") else row for row, warning in marks]
+            rows = [_rejection(row) if NEAR_DUPLICATE in (warning or "") else row for row, warning in marks]
         self.metrics.batch_size.observe(len(rows))
         for row in rows:
             outcome = "refused" if row["error"] is not None else "flagged" if row["flagged"] else "passed"
@@ -106,5 +106,5 @@ class Service:
             _log.warning("Near duplicates, as in a query attack: %d so far.", self.monitor.near_duplicates)
 
 
-def _rejected(row: dict[str, Any]) -> dict[str, Any]:
+def _rejection(row: dict[str, Any]) -> dict[str, Any]:
     return dict.fromkeys(row) | {"source": row["source"], "flagged": True, "error": NEAR_DUPLICATE}
