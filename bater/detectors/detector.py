@@ -20,7 +20,7 @@ from bater.models.devices import resolve_device, survive_forks
 from bater.models.model import CLASSIFIER, Model
 from bater.models.precision import repeatable_kernels
 from bater.models.tensors import Images, read_tensors, row_major, to_unit_range
-from bater.runtime.arrays import check_layout
+from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
 from bater.runtime.description import CUSTOM, Description, NetworkSpec
 from bater.runtime.folder import DetectorFolder, read_whole, write_detector
@@ -74,6 +74,7 @@ class Detector(DefendedClassifier):
     ) -> None:
         self.description, self.calibration = description, calibration
         self.models, self.classifier = dict(models), models[CLASSIFIER]
+        self.task = self.classifier.task
         self._references, kept = references, (*description.layers, "")
         self._projections = {
             name: each for name, each in projections.items() if name.rpartition("/")[0] in kept
@@ -259,7 +260,7 @@ class Detector(DefendedClassifier):
             raise InputError(f"An explanation is of one image, and there are {len(images)}.")
         if isinstance(images, np.ndarray) and len(file := readings_in(images)[0]) > 1:
             images = file[[self.scan(file).score.argmax()]]
-        return to_unit_range(images, torch.device("cpu")).detach()[0].clamp(0, 1).numpy()
+        return as_floats(images)[0].clip(0, 1)
 
     def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:
         check_layout(images, self.shape)
@@ -296,14 +297,15 @@ class Detector(DefendedClassifier):
         """
         check_layout(images, self.shape)
         fpr = self.fpr if fpr is None else fpr
-        pixels = (to_unit_range(image, torch.device("cpu")).detach().numpy() for image in images)
-        if len(distinct := first_copies(pixels, set())) < len(images):
+        if len(distinct := first_copies(map(as_floats, images), set())) < len(images):
             images = images[distinct]
         require_resolvable(fpr, len(images), "fpr")
-        self._adopt(Calibration(self.scan(images).score, fpr, self._clean_features(images)), known_clean)
+        new = Calibration(self.scan(images).score, fpr, self._clean_features(images))
+        self.replace_calibration(new, known_clean)
         return self
 
-    def _adopt(self, calibration: Calibration, known_clean: bool) -> None:
+    def replace_calibration(self, calibration: Calibration, known_clean: bool = False) -> None:
+        """Adopt a new calibration. Unless `known_clean`, raise an InputError if attacks may be in it."""
         # Scores that are all equal mark a detector that is not calibrated yet, unless they are votes.
         if np.ptp(self.calibration.scores) or self.description.smoothing is not None:
             if not known_clean:

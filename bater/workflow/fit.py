@@ -26,7 +26,7 @@ from bater.models.loaders.second import served_network
 from bater.models.model import draw_models
 from bater.models.probe import probe_network
 from bater.models.tensors import Images, to_unit_range
-from bater.runtime.arrays import check_layout
+from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import first_copies
 from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.runtime.task import SINGLE_LABEL
@@ -127,9 +127,8 @@ def _pixels(images: Images) -> np.ndarray:
     if len(shape := getattr(images, "shape", ())) != 4 or shape[1] not in (1, 3) or not shape[0]:
         raise InputError("Images must be one tensor or array, N x C x H x W, with 1 or 3 channels.")
     check_layout(images, (shape[1], shape[2], shape[3]))
-    parts = (images[start : start + _BATCH_SIZE] for start in range(0, len(images), _BATCH_SIZE))
-    in_range = (to_unit_range(part, torch.device("cpu")) for part in parts)
-    return torch.cat([(part * 255).round().byte() for part in in_range]).numpy()
+    parts = (as_floats(images[start : start + _BATCH_SIZE]) for start in range(0, len(images), _BATCH_SIZE))
+    return np.concatenate([(part * 255).round().astype(np.uint8) for part in parts])
 
 
 def _classifier(
@@ -146,7 +145,7 @@ def _classifier(
             f"The model has {outputs} outputs, so it needs {max(2, outputs)} distinct class names."
         )
     spec = spec.model_copy(update={"classes": names, "one_logit": outputs == 1})
-    probe_network(classifier := Classifier(spec, body), settings.detector.layers, None)
+    probe_network(classifier := Classifier(spec, body), settings.detector.layers, lambda _: copy_custom(body))
     return classifier
 
 
