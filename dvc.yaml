@@ -2,7 +2,7 @@
 # Attacked images are never pushed, since some of them evade the detector.
 stages:
   fingerprint:
-    desc: Note which code and which of your files each stage would use.
+    desc: Record digests of the code that each stage runs, and link to your files.
     cmd: python -m stages.fingerprint
     always_changed: true
     outs:
@@ -55,7 +55,7 @@ stages:
     outs: [{data/sparse: {push: false}}]
 
   references:
-    desc: Sample the activations of training images.
+    desc: Choose the signals' layers, and store summaries of some training images.
     cmd: python -m stages.references
     deps: [data/images/train.parquet, models/network, data/links/factory_files, data/fingerprints/references]
     params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, sample.noise_draws, references,
@@ -65,7 +65,7 @@ stages:
   sample:
     foreach: &sets [clean, fgsm, pgd, cw]
     do:
-      desc: Sample the activations of clean or attacked images.
+      desc: Run the network on clean or attacked images, and store what the signals read.
       cmd: python -m stages.sample ${item}
       deps: ["data/images/${item}.parquet", models/network, features/projections.safetensors,
              features/layers.json, data/links/factory_files, data/fingerprints/sample]
@@ -116,8 +116,8 @@ stages:
   fit:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
-    deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors, models/network,
-           data/images/clean.parquet, data/links/factory_files, data/fingerprints/fit]
+    deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors,
+           models/network, data/images/clean.parquet, data/links/factory_files, data/fingerprints/fit]
     params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
              features, detector]
     outs: [models/detector, features/added.parquet, reports/layers.parquet]
@@ -309,7 +309,7 @@ stages:
   defence:
     foreach: ${defences.compare}
     do:
-      desc: Attack and measure it.
+      desc: Measure one defence's accuracy, robustness and cost.
       cmd: python -m stages.defence ${key}
       deps: [data/images/train.parquet, data/images/clean.parquet, "models/defences/${key}",
              data/links/outliers, data/links/outliers_linked_folders, data/links/factory_files,

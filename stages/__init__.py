@@ -1,4 +1,4 @@
-"""One script a DVC stage. Run as modules, so that the library beside them is the one imported."""
+"""One script for each DVC stage. They run as modules, so that they import the library beside them."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""Attack the saved detector, with all that it holds."""
+"""Run one adaptive attack, which knows the saved detector's weights, references and threshold."""
 
 from bater.attacks.adaptive.search import adaptive_table
 from bater.data.store import ImageTable

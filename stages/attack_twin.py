@@ -1,4 +1,4 @@
-"""Attack the deterministic baseline with PGD."""
+"""Attack the deterministic baseline, the network trained without weight noise, with PGD."""
 
 from bater.attacks.standard.run import attack_table
 from bater.data.store import ImageTable

@@ -1,4 +1,4 @@
-"""How few of the detector's fitting rows must be deleted or repeated for adversarial images to pass?"""
+"""Find the fewest rows of the detector's fitting data to delete or repeat so that attacked images pass."""
 
 from bater.audit.detector.run import audit_detector
 from bater.core.tables import StoredTable, write_frame

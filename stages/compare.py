@@ -1,4 +1,4 @@
-"""Fit another detector on the same network and images: on all the attacks, and on each alone."""
+"""Fit and evaluate another detector on the same network and images: on all the attacks, and on each alone."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""BATer against PGD on the network and on its deterministic baseline, class by class."""
+"""Evaluate BATer against PGD on the network and on its deterministic baseline, class by class."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""Attack and measure one of defences.compare."""
+"""Measure the accuracy, robustness and cost of one entry of `defences.compare`."""
 
 from bater.core.tables import write_frame
 from bater.data.store import EVALUATION, ImageTable

@@ -1,4 +1,4 @@
-"""The saved detector, for the stages that run it."""
+"""Loading the saved detector, for the stages that run it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Judge the saved detector on the evaluation split."""
+"""Compute the saved detector's scores, metrics and curves on the evaluation split."""
 
 import pandas as pd
 

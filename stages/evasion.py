@@ -30,10 +30,8 @@ def evasion(settings: Settings, eps: str) -> None:
             survivors_table(tables, settings.adaptive, attack, detector, clean, settings.seed, last)
             tables[MULTI_TARGETED] = last
         attempts = read_attempts({str(name): path for name, path in tables.items()})
-    scores, budget = (
-        StoredTable(paths.SCORES).read().to_pandas(),
-        usable_budget(attack.eps, attack.round_to_8_bits),
-    )
+    scores = StoredTable(paths.SCORES).read().to_pandas()
+    budget = usable_budget(attack.eps, attack.round_to_8_bits)
     results = evasion_metrics(attempts, scores, budget, settings.evaluate.resamples, settings.seed)
     write_frame(paths.experiment("evasion_eps", eps), pd.json_normalize(results))
 

@@ -1,4 +1,4 @@
-"""Measure one set of images against the references, for the saved detector and for BATer."""
+"""Compute the detector's features and BATer's distances from the stored summaries of one set of images."""
 
 from bater.fitting.measuring import write_features
 from bater.fitting.plan import Plan
@@ -11,10 +11,8 @@ from stages.runner import run
 
 
 def features(settings: Settings, name: str) -> None:
-    plan, options = (
-        Plan.read(paths.PLAN),
-        Options(distance=settings.features.distance, reduce=settings.features.reduce),
-    )
+    plan = Plan.read(paths.PLAN)
+    options = Options(distance=settings.features.distance, reduce=settings.features.reduce)
     tables = SampleTable(paths.REFERENCES), SampleTable(paths.activations(name))
     outs = {
         paths.distances(name): plan.signals,

@@ -1,6 +1,6 @@
-"""Note which code and which of the user's files each stage would use.
+"""Record digests of the code that each stage would run, and link to the user's files.
 
-DVC cannot watch these by itself, so this stage runs every time. It must stay quick, and import no torch.
+DVC cannot watch either by itself, so this stage runs every time. It must stay quick, and import no torch.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Scan clean images after benign corruptions."""
+"""Scan clean images after benign corruptions, such as noise and JPEG, to count false alarms."""
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable

@@ -1,4 +1,4 @@
-"""The network, for the stages that run it."""
+"""Loading the trained network, for the stages that run it."""
 
 from pathlib import Path
 

@@ -12,13 +12,9 @@ from stages.runner import run
 
 def outside(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
-    attack, images = (
-        autoattack_part(name, settings.adaptive, as_attacked(detector, clean)),
-        settings.adaptive.images,
-    )
-    evasion_table(
-        attack, images, settings.attack, detector, clean, settings.seed, paths.adaptive(attack.name)
-    )
+    attack = autoattack_part(name, settings.adaptive, as_attacked(detector, clean))
+    out = paths.adaptive(attack.name)
+    evasion_table(attack, settings.adaptive.images, settings.attack, detector, clean, settings.seed, out)
 
 
 if __name__ == "__main__":

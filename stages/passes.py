@@ -1,4 +1,4 @@
-"""BATer against PGD, with another number of passes."""
+"""Evaluate BATer against PGD with another number of Bayesian passes."""
 
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable

@@ -28,7 +28,7 @@ REPORT = Path("reports/report.html")
 
 
 def images(name: str) -> Path:
-    """The table of the training images, the clean held-out ones, or an attack's."""
+    """Return the path of a table of images. `name` is "train", "clean" or an attack's name."""
     return Path(f"data/images/{name}.parquet")
 
 
@@ -37,6 +37,7 @@ def sparse(name: str) -> Path:
 
 
 def adaptive(name: str) -> Path:
+    """Return the path of the table of an adaptive attack's attempts."""
     # Its stage depends on the whole folder of the others.
     return Path("data/survivors.parquet" if name == MULTI_TARGETED else f"data/stress/{name}.parquet")
 
@@ -50,7 +51,7 @@ def smoothed(noise: str) -> Path:
 
 
 def experiment(key: str, value: object) -> Path:
-    """The table for one value of the list `experiments.KEY`."""
+    """Return the path of the results for one value in the list `experiments.KEY`."""
     return Path(f"reports/tables/{key}/{value}.parquet")
 
 

@@ -1,4 +1,4 @@
-"""Sample some training images of each class, and fit the projections if there are any."""
+"""Choose the signals' layers, fit any projections, and store summaries of each class's reference images."""
 
 from bater.data.store import ImageTable
 from bater.fitting.assembly import assemble

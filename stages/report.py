@@ -1,4 +1,4 @@
-"""Draw the figures and write the two pages, from stored results and a few explanations."""
+"""Draw the figures, and write the shareable and the private report, from the stored results."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Starting a stage: its settings, its arguments and its errors."""
+"""Running a stage: reading its settings and arguments, and turning its errors into messages."""
 
 import argparse
 import ctypes
@@ -20,7 +20,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(stage: Callable[..., None]) -> None:
-    """Call `stage(settings, ...)`. Its further arguments come from the command line."""
+    """Call `stage` with the settings in params.yaml, and with its other arguments from the command line."""
     gc.freeze()  # what the imports made, which is then not searched at exit either
     gc.set_threshold(*USUAL_GC_THRESHOLD)
     parser = argparse.ArgumentParser()

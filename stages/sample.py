@@ -11,11 +11,9 @@ from stages.runner import run
 
 
 def sample(settings: Settings, name: str) -> None:
-    plan, projections, images = (
-        Plan.read(paths.PLAN),
-        read_tensors(paths.PROJECTIONS),
-        ImageTable(paths.images(name)),
-    )
+    plan = Plan.read(paths.PLAN)
+    projections = read_tensors(paths.PROJECTIONS)
+    images = ImageTable(paths.images(name))
     write_samples(
         trained_models(settings), plan, projections, settings.sample, images, paths.activations(name)
     )

@@ -1,4 +1,4 @@
-"""Calibrate and save a smoothed detector."""
+"""Calibrate and save a detector that answers by the votes of noisy copies of an image."""
 
 import numpy as np
 
@@ -18,10 +18,8 @@ def smooth(settings: Settings, noise: str) -> None:
     ensemble = Model.draw(trained_network(settings), settings.sample.passes, settings.seed)
     clean = ImageTable(paths.images("clean"))
     pixels = np.concatenate([clean.pixels(rows) for rows in clean.batches(256, clean.first(CALIBRATION))])
-    smoothing, seed = (
-        Smoothing(noise=number(noise), votes=settings.certify.votes),
-        step_seed(settings.seed, "smooth"),
-    )
+    smoothing = Smoothing(noise=number(noise), votes=settings.certify.votes)
+    seed = step_seed(settings.seed, "smooth")
     smoothed_detector(ensemble, smoothing, pixels, settings.detector.fpr, seed).save(paths.smoothed(noise))
     print(f"Saved the smoothed detector in {paths.smoothed(noise)}.")
 

@@ -1,4 +1,4 @@
-"""Try every likely target, and then a long run, on the images that have not evaded."""
+"""Attack again the images that have not evaded the detector: towards each likely class, then at length."""
 
 import pandas as pd
 
@@ -16,10 +16,8 @@ def survivors(settings: Settings) -> None:
         write_frame(out, pd.DataFrame())  # DVC needs the output all the same
         return
     earlier = {name: paths.adaptive(name) for name in adaptive.attacks}
-    clean, tables = (
-        ImageTable(paths.images("clean")),
-        {name: ImageTable(path) for name, path in earlier.items()},
-    )
+    clean = ImageTable(paths.images("clean"))
+    tables = {name: ImageTable(path) for name, path in earlier.items()}
     if not find_survivors(tables, clean).any():
         first = tables[adaptive.attacks[0]]
         write_images(out, iter([first.file.schema_arrow.empty_table()]), first.info)

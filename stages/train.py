@@ -1,4 +1,4 @@
-"""Fit the posterior over the network's weights."""
+"""Fit the Gaussian posterior over the network's weights. A served model keeps its weights."""
 
 from bater.core.storage import versioned, write_json
 from bater.core.tables import write_frame

@@ -1,4 +1,4 @@
-"""Train the network of one of defences.compare, or take the run's own."""
+"""Train the network of one entry of `defences.compare`, or copy the run's network if it needs no other."""
 
 from bater.settings import Settings
 from stages import paths

@@ -1,4 +1,4 @@
-"""Training, for the network and for its deterministic baseline."""
+"""The training that the stages `train`, `train_twin` and `train_defence` share."""
 
 import hashlib
 from pathlib import Path
@@ -24,7 +24,10 @@ from stages import paths
 def train_into(
     folder: Path, settings: Settings, may_collapse: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Train and save a network, and return its curve and deviations. Under torchrun one process returns."""
+    """Train a network, save it in `folder`, and return its learning curve and a table of its weight noise.
+
+    Under torchrun, every process but the first exits here.
+    """
     data = ImageTable(paths.images("train"))
     network = load_model(settings, data)
     start = log_deviations(network)
@@ -52,7 +55,7 @@ def without_weight_noise(settings: Settings) -> Settings:
 
 
 def _identity(settings: Settings, device: torch.device, group: ProcessGroup) -> str:
-    """A digest of the parameters, the inputs and the code that shape the training."""
+    """Return a digest of the training's parameters, inputs and code, which a checkpoint must match."""
     code = Fingerprints(settings).of("train")
     parameters = settings.seed, settings.model, settings.served, settings.train
     digest = hashlib.sha256(repr((parameters, device.type, group.size, code)).encode())

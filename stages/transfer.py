@@ -1,4 +1,4 @@
-"""Send the saved detector examples that were made on one of defences.compare."""
+"""Attack the saved detector with adversarial images that were made on a network of `defences.compare`."""
 
 from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.transfer import transfer_attack
@@ -15,10 +15,9 @@ def transfer(settings: Settings, name: str) -> None:
     detector, clean = saved_detector(settings), ImageTable(paths.images("clean"))
     network = trained_network(settings, paths.defence_network(name))
     source = Model.draw(network, detector.description.sample.passes, settings.seed)
-    attack, images = transfer_attack(name, source, settings.adaptive, detector), settings.adaptive.images
-    evasion_table(
-        attack, images, settings.attack, detector, clean, settings.seed, paths.adaptive(attack.name)
-    )
+    attack = transfer_attack(name, source, settings.adaptive, detector)
+    out = paths.adaptive(attack.name)
+    evasion_table(attack, settings.adaptive.images, settings.attack, detector, clean, settings.seed, out)
 
 
 if __name__ == "__main__":

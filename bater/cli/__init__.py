@@ -1,1 +1,1 @@
-"""The bater command."""
+"""The `bater` command, with one module for each subcommand."""

@@ -145,7 +145,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
-    """The parameter values with notes on them, and the user's files that the project refers to."""
+    """Return the parameter values with notes on them, and the user's files that the project refers to."""
     placements = [] if args.data is None else [place(args.data, args.folder)]
     if args.model is not None:
         # Late, since they import PyTorch.
@@ -154,15 +154,9 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
         from bater.workflow.served import Request, choose_for_served
 
         stated = Stated(**{name: vars(args)[name] for name in _PREPROCESSING if vars(args)[name]})
+        fast = bool(args.fast)
         request = Request(
-            args.data,
-            args.model,
-            args.weights,
-            args.labels,
-            args.fpr,
-            bool(args.fast),
-            args.class_names,
-            stated,
+            args.data, args.model, args.weights, args.labels, args.fpr, fast, args.class_names, stated
         )
         if args.harden is None:
             choice, others = choose_for_served(request, args.folder, placements[0])
@@ -183,6 +177,7 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
 
 
 def _create(args: argparse.Namespace) -> list[str]:
+    """Create and commit the project, and return the lines to print, which end with the next commands."""
     project, preset = args.folder, args.preset
     scaffold.require_room(project)
     choice, placements = _choose(args)
@@ -207,7 +202,7 @@ def _create(args: argparse.Namespace) -> list[str]:
 
 
 def _path_command() -> list[str]:
-    """The command that puts this Python first on PATH, if it is not, since the stages run `python`."""
+    """Return a command that puts this Python first on PATH if it is not, since the stages run `python`."""
     ours, found = Path(sys.executable).parent, shutil.which("python")
     if found is not None and Path(found).parent == ours:
         return []

@@ -31,12 +31,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _is_edited(values: dict[str, Any]) -> bool:
-    """Whether the values are those of no preset. The device does not count, since it stays."""
+    """Return whether the values match no preset. The device is ignored, since a preset keeps the user's."""
     unedited = (presets.values(name) | {"device": values.get("device")} for name in presets.purposes())
     return values not in unedited
 
 
 def _apply(name: str, data: Path | None, project: Path) -> list[str]:
+    """Write the preset to params.yaml, backing up values that the user edited, and return lines to print."""
     values = presets.values(name)
     require_project(project)
     images = None if data is None else place(data, project)

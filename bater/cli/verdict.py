@@ -1,4 +1,4 @@
-"""`bater verdict`."""
+"""`bater verdict`: grade a run's detector from its metrics, and fail if a required grade is not met."""
 
 import json
 import sys
@@ -67,9 +67,8 @@ def run(args: Namespace) -> int:
             file=sys.stderr,
         )
     print(json.dumps(judged.as_json(), indent=2) if args.json else judged.as_text())
-    grades = {name: found.grade for name, found in judged.findings.items()} | dict.fromkeys(
-        _OVERALL, judged.grade
-    )
+    grades = {name: found.grade for name, found in judged.findings.items()}
+    grades |= dict.fromkeys(_OVERALL, judged.grade)
     unmet = [
         (name, least) for name, least in args.require if GRADES.index(grades[name]) < GRADES.index(least)
     ]

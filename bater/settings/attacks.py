@@ -33,25 +33,15 @@ def _attack_name(name: str) -> str:
 
 def _adaptive_name(name: str) -> str:
     # They share the keys of metrics.json, and the report's legends.
-    taken: tuple[str, ...] = (
-        "all",
-        "clean",
-        "eps",
-        "harmless",
-        "late",
-        "missed",
-        "n",
-        MULTI_TARGETED,
-        *STANDARD_ATTACKS,
-    )
-    taken += ("improving", "gradient_agreement", "only_with_gradients", "only_without_gradients")
+    taken = {"all", "clean", "eps", "harmless", "late", "missed", "n", MULTI_TARGETED, *STANDARD_ATTACKS}
+    taken |= {"improving", "gradient_agreement", "only_with_gradients", "only_without_gradients"}
     if name in taken or name.startswith(("evasion", AUTOATTACK, TRANSFER)):
         raise ValueError("that name is taken by the workflow")
     return name
 
 
 def _option(value: Any) -> Any:
-    """An argument of an attack, in which text that is no fraction stays text."""
+    """Return an attack's argument with a fraction such as 8/255 as a number. Other text stays text."""
     try:
         return read_fraction(value)
     except ValueError:
@@ -59,11 +49,15 @@ def _option(value: Any) -> Any:
 
 
 class FgsmSettings(Section):
+    """The `attack.fgsm` section: the fast gradient sign method."""
+
     images: CountOrZero = 0
     draws: Count = 8
 
 
 class PgdSettings(Section):
+    """The `attack.pgd` section: projected gradient descent."""
+
     images: CountOrZero = 0
     draws: Count = 4
     steps: Count = 40
@@ -72,6 +66,8 @@ class PgdSettings(Section):
 
 
 class CwSettings(Section):
+    """The `attack.cw` section: the L2 attack of Carlini and Wagner."""
+
     images: CountOrZero = 500
     draws: Count = 2
     steps: Count = 100
@@ -129,6 +125,8 @@ class ExtraAttackSettings(Section):
 
 
 class AttackSettings(Section):
+    """The `attack` section: the attacks on the classifier, which ignore the detector."""
+
     eps: Annotated[Real, Field(ge=0, le=1)] = 0.3
     round_to_8_bits: bool = True
     batch_size: Count = 128
@@ -149,15 +147,17 @@ class AttackSettings(Section):
         return [name for name in self.sparse.names if name not in self.extra]
 
     def of(self, name: str) -> FgsmSettings | PgdSettings | CwSettings | ExtraAttackSettings:
-        """The settings of the attack with this name."""
+        """Return the settings of the standard or extra attack with this name."""
         return getattr(self, name) if name in STANDARD_ATTACKS else self.extra[name]
 
     def method_of(self, name: str) -> str:
-        """The name of the module in bater/attacks/standard/methods that implements this attack."""
+        """Return the name of the module in bater/attacks/standard/methods that implements this attack."""
         return name if name in STANDARD_ATTACKS else self.extra[name].method
 
 
 class AdaptiveSettings(Section):
+    """The `adaptive` section: the attacks that try to fool the classifier and evade the detector."""
+
     attacks: Annotated[list[Annotated[PlainName, AfterValidator(_adaptive_name)]], Distinct] = Field(
         default=list(ADAPTIVE_ATTACKS)
     )
@@ -176,7 +176,7 @@ class AdaptiveSettings(Section):
 
     @property
     def attacks_survivors(self) -> bool:
-        """Whether the multi-targeted attack follows the others."""
+        """Whether a multi-targeted attack runs last, on the images that have not evaded the detector."""
         return bool(self.attacks and self.targets)
 
     @property

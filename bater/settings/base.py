@@ -1,4 +1,4 @@
-"""The kinds of value that settings share, and the section that refuses unknown keys."""
+"""The value types that the settings share, and the base class of their sections."""
 
 import re
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,7 +10,7 @@ from bater.core.text import number
 
 
 def read_fraction(value: Any) -> Any:
-    """A fraction such as 8/255, which YAML reads as text, as a number. Anything else stays as it is."""
+    """Return a fraction such as 8/255, which YAML reads as text, as a number, and other values as given."""
     return number(value) if isinstance(value, str) and "/" in value else value
 
 

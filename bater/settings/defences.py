@@ -27,13 +27,13 @@ class DefenceSettings(Section):
         return self.twin or bool(self.train.model_fields_set)
 
     def training(self, of_run: TrainSettings) -> TrainSettings:
-        """The run's training settings, overridden by the keys that this defence sets under `train`."""
+        """Return the run's training settings, overridden by the keys that this defence sets under `train`."""
         return of_run.model_copy(
             update={key: getattr(self.train, key) for key in self.train.model_fields_set}
         )
 
     def problem(self, shape: tuple[int, int, int]) -> str:
-        """Why this defence cannot predict on images of this shape, or "" if it can."""
+        """Return the reason why this defence cannot predict on images of this shape, or "" if it can."""
         size = 8 * self.draws * len(self.channel.leaves) * self.stored * math.prod(shape)
         if self.predict == "plain" or size <= MOST_STORED_BYTES:
             return ""

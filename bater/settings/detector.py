@@ -6,15 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter
 
 from bater.core.errors import InputError
-from bater.settings.base import (
-    Count,
-    CountOrZero,
-    Distinct,
-    Name,
-    Real,
-    Section,
-    Share,
-)
+from bater.settings.base import Count, CountOrZero, Distinct, Name, Real, Section, Share
 
 Corruption = Literal[
     "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate"
@@ -82,12 +74,12 @@ class DetectorSettings(Section):
 
 
 def calibration_images_needed(fpr: float) -> int:
-    """The fewest calibration images n whose smallest p-value, 1 / (n + 1), is at most `fpr`."""
+    """Return the fewest calibration images n whose smallest p-value, 1 / (n + 1), is at most `fpr`."""
     return max(1, math.ceil(1 / fpr - 1e-9) - 1)
 
 
 def require_resolvable(fpr: float, calibration_images: int, name: str = "detector.fpr") -> None:
-    """Refuse an `fpr` outside (0, 1), or too low for so few images. `name` is its name in messages."""
+    """Raise an InputError about the parameter `name` if `fpr` is outside (0, 1) or needs more images."""
     if not 0 < fpr < 1:
         raise InputError(f"{name} must lie between 0 and 1, but it is {fpr}.")
     needed = calibration_images_needed(fpr)

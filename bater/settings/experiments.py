@@ -30,6 +30,8 @@ class AuditSettings(Section):
 
 
 class ExperimentSettings(Section):
+    """The `experiments` section. Each value in one of its lists adds a stage."""
+
     detectors: Annotated[list[str], Distinct] = Field(default=[])
     networks: Annotated[list[Literal["twin"]], Distinct] = Field(default=[])
     passes: Annotated[list[Annotated[int, Field(ge=1, le=256)]], Distinct] = Field(default=[])

@@ -38,7 +38,7 @@ class Preprocessing(Section):
         return self
 
     def describe(self) -> str:
-        """The steps in a few words."""
+        """Return the resizing and the cropping in a few words."""
         size = (
             f"the short side to {self.resize[0]}"
             if len(self.resize) == 1
@@ -49,7 +49,7 @@ class Preprocessing(Section):
 
 
 class ServedSettings(Section):
-    """An empty `resize`, `crop` or `interpolation`, and `upright: auto`, take what the weights declare."""
+    """The `served` section. Empty values, and `upright: auto`, take the published model's preprocessing."""
 
     enabled: bool = False
     labels: OptionalText = ""

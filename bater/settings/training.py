@@ -62,7 +62,7 @@ class ThreatModelSettings(Section):
 
     @property
     def leaves(self) -> list["ThreatModelSettings"]:
-        """The parts of a mixture at any depth that are not mixtures themselves, or else just this one."""
+        """The parts of a mixture, at any depth, that are not mixtures. For other kinds, this one alone."""
         return [leaf for part in self.parts for leaf in part.leaves] or [self]
 
     @property
@@ -82,7 +82,7 @@ class ThreatModelSettings(Section):
 
 
 def with_budget(value: Any, eps: float) -> Any:
-    """Return settings in which each threat model that attacks, and has no `eps` of its own, has this one."""
+    """Return settings in which each threat model that attacks and has no `eps` of its own gets `eps`."""
     if isinstance(value, list):
         return [with_budget(each, eps) for each in value]
     if isinstance(value, dict):
@@ -115,13 +115,16 @@ class TrainSettings(Section):
     channel: ThreatModelSettings = ThreatModelSettings()
 
     def by_curvature(self, starts_trained: bool) -> bool:
-        """Whether the deviations follow the loss's curvature. With `auto`, those of a new network do."""
+        """Return whether the weights' deviations are set from the loss's curvature, and not by gradient.
+
+        With `deviations: auto`, they are for a network that starts from random weights.
+        """
         if self.deviations == "auto":
             return not starts_trained and self.kl_weight > 0
         return self.deviations == "curvature"
 
     def problem(self) -> str:
-        """Why these settings do not suit each other, or "" if they do."""
+        """Return the reason why these settings contradict each other, or "" if they do not."""
         if self.deviations == "curvature" and not self.kl_weight:
             return (
                 "with kl_weight 0 the curvature leaves no deviation. Raise it, or set deviations to gradient"

@@ -132,7 +132,7 @@ class Settings(Section):
 
 
 def parse_settings(values: Any) -> Settings:
-    """Validate nested values. The error names each bad one by its dotted key."""
+    """Return nested values as `Settings`. An InputError names each bad value by its dotted key."""
     try:
         return Settings.model_validate(values)
     except ValidationError as error:

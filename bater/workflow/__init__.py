@@ -1,1 +1,1 @@
-"""Making and changing DVC projects. No other part of the library knows of them."""
+"""Creating, upgrading and checking the DVC projects that run the stages."""

@@ -2,7 +2,6 @@
 
 from bater.attacks.adaptive.autoattack import require_enough_classes, require_torchattacks
 from bater.attacks.adaptive.methods import attack_named
-from bater.attacks.standard.methods import make_attack
 from bater.core.text import number
 from bater.models.devices import resolve_device, seeded
 from bater.models.probe import probe_network, require_loaded_weights
@@ -36,7 +35,7 @@ def check_run(settings: Settings) -> None:
 
 
 def _check_choices(settings: Settings) -> None:
-    """Refuse a device, detector or attack that is not there, and a false-alarm rate that is out of reach."""
+    """Raise an InputError for an unknown device, detector or attack, or an unreachable false-alarm rate."""
     require_resolvable(settings.detector.fpr, settings.data.calibration)
     for rate in settings.experiments.evasion_curve:
         require_resolvable(number(str(rate)), settings.data.calibration, "experiments.evasion_curve")
@@ -48,6 +47,8 @@ def _check_choices(settings: Settings) -> None:
     for key, names in (named | {"experiments.detectors": settings.experiments.detectors}).items():
         require_detectors(names, key)
     for name in settings.attack.extra:
+        from bater.attacks.standard.methods import make_attack  # late, since Foolbox is slow to import
+
         make_attack(name, settings.attack)
     for name in settings.adaptive.attacks:
         attack_named(name)
@@ -56,7 +57,7 @@ def _check_choices(settings: Settings) -> None:
 
 
 def smoothing_warning(settings: Settings) -> str:
-    """What to tell the user if a network is to be smoothed that never saw noise in training, or else ""."""
+    """Return a warning if a network that is trained without noise is to be smoothed, and otherwise ""."""
     noisy = any(leaf.noise for leaf in settings.train.channel.leaves)
     if noisy or not settings.experiments.smoothing:
         return ""

@@ -1,4 +1,4 @@
-"""Starting values for the user's own images, from a look at them."""
+"""Choosing the parameters of `bater init --data` from the size, colour and number of the user's images."""
 
 import math
 from collections import Counter
@@ -36,13 +36,15 @@ _ENOUGH_HELD_OUT = 200
 
 @dataclass(frozen=True)
 class Choice:
+    """The parameter values that `bater init` has chosen, and the notes that it prints about them."""
+
     values: dict[str, Any]
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The user's labelled images, the usual size of a few, whether those are all grey, and warnings."""
+    """The user's labelled images, with their median size, whether they are grey, and any warnings."""
 
     source: Source
     height: int
@@ -52,6 +54,7 @@ class Labelled:
 
 
 def open_labelled(path: Path) -> Labelled:
+    """Open the labelled images at `path`, and decode a few to find their size and colour."""
     source = open_source(_NAME, path)
     if len(source.classes) < 2:
         raise InputError(
@@ -62,6 +65,7 @@ def open_labelled(path: Path) -> Labelled:
 
 
 def choose(path: Path) -> Choice:
+    """Choose a preset, an image size and the sizes of the splits for the labelled images at `path`."""
     images = open_labelled(path)
     longest = max(images.height, images.width)
     if images.grey and longest <= _TINY_SIDE:
@@ -81,7 +85,10 @@ def choose(path: Path) -> Choice:
 
 
 def choose_splits(images: Labelled, values: dict[str, Any], reading: str) -> list[str]:
-    """Set the splits' sizes in `values` to suit the images. Returns the notes, with `reading` among them."""
+    """Set the sizes of the splits in `values` to suit the images, and return notes for the user.
+
+    `reading` is the note on how the images will be resized.
+    """
     source, data = images.source, values["data"]
     data["name"] = _NAME
     settings = parse_settings(values)
@@ -108,7 +115,7 @@ def choose_splits(images: Labelled, values: dict[str, Any], reading: str) -> lis
 
 
 def describe_data(path: Path, data: DataSettings) -> list[str]:
-    """Lines on the classes and the splits at the path, as a preset's settings will read them."""
+    """Return lines that describe the classes and splits at `path`, as these settings will read them."""
     if data.name in DOWNLOADS and path.is_dir() and not entries(path):
         return []  # the run downloads it
     try:
@@ -119,7 +126,7 @@ def describe_data(path: Path, data: DataSettings) -> list[str]:
 
 
 def _look(source: Source) -> tuple[int, int, bool, list[str]]:
-    """The usual height and width of a few pictures from all over, whether all are grey, and warnings."""
+    """Decode a few images, and return their median height and width, whether all are grey, and warnings."""
     parts = [part for part in source.parts if part.labels]
     parts = parts[:: math.ceil(len(parts) / _PICTURES_SEEN) or 1]
     sizes, peaks, grey, failure = [], [], True, "there are none"
@@ -148,7 +155,7 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def _count_held_out(source: Source, settings: Settings) -> int:
-    """The number of held-out images. Too few to calibrate, fit and evaluate on raise an InputError."""
+    """Return the number of held-out images. Raise an InputError if they are too few for a detector."""
     share, fpr = settings.data.holdout, settings.detector.fpr
     sizes = Counter(label for part in source.parts for label in part.labels).values()
     count = sum(len(part.labels) for part in source.parts if part.held_out)
@@ -169,7 +176,7 @@ def _count_held_out(source: Source, settings: Settings) -> int:
 
 
 def _try_split(source: Source, settings: Settings) -> None:
-    """Split the images as `prepare` will, so that a class with too few is named now."""
+    """Split the images as `prepare` will, so that a class with too few images raises an InputError now."""
     labels, held_out = label_numbers(source, source.classes), held_out_mask(source)
     try:
         split_images(labels, held_out, source.classes, settings.data, settings.seed)

@@ -1,4 +1,4 @@
-"""Which modules of each registry a stage loads by name, which no import statement shows."""
+"""The modules that each stage loads by a name in params.yaml, which no import statement shows."""
 
 from bater.settings import Settings
 from bater.signals.recipes import recipe_named, signals_in_use
@@ -6,7 +6,10 @@ from bater.workflow.loaders import image_loader
 
 
 def stage_arguments(script: str, settings: Settings) -> list[str]:
-    """The arguments that each get a fingerprint, since they choose code. Other scripts have one, for ""."""
+    """Return the arguments that select code in a stage's script, each of which gets its own fingerprint.
+
+    A script whose code does not depend on its argument has one fingerprint, for the argument "".
+    """
     defences = list(settings.defences.compare)
     arguments = {
         "attack": settings.attack.names,
@@ -19,7 +22,7 @@ def stage_arguments(script: str, settings: Settings) -> list[str]:
 
 
 def chosen_modules(package: str, script: str, argument: str, settings: Settings) -> list[str] | None:
-    """The names that this stage loads from the registry in `package`, or None where they are not known."""
+    """Return the names that a stage loads from the registry in `package`, or None if they are unknown."""
     in_use = signals_in_use(settings.detector)
     match package, script:
         case "bater.signals", "passes" | "compare_twin" | "compare":
@@ -71,5 +74,5 @@ def training_budgets(script: str, argument: str, settings: Settings) -> list[flo
 
 
 def optional_modules(module: str, settings: Settings) -> list[str]:
-    """What a module that is no registry imports by name, under these settings."""
+    """Return the modules that `module`, which is not a registry, imports by name under these settings."""
     return [image_loader(settings)] if module == "stages.prepare" else []

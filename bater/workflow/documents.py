@@ -1,4 +1,4 @@
-"""YAML as DVC reads it (version 1.2), with its comments kept."""
+"""Reading, editing and writing YAML as DVC reads it (version 1.2), without losing its comments."""
 
 import io
 from collections.abc import Mapping
@@ -16,28 +16,31 @@ def _round_trip() -> YAML:
 
 
 def read(text: str) -> Any:
+    """Parse YAML into a document that keeps its comments and its layout."""
     return _round_trip().load(text)
 
 
 def read_plain(text: str) -> Any:
-    """The values as built-in types, which strict validation needs."""
+    """Parse YAML into built-in types, which strict validation needs."""
     return YAML(typ="safe").load(text)
 
 
 def render(document: Any) -> str:
+    """Return a document as YAML text."""
     text = io.StringIO()
     _round_trip().dump(document, text)
     return "".join(f"{line.rstrip(' ')}\n" for line in text.getvalue().split("\n")[:-1])
 
 
 def as_document(values: Any) -> Any:
-    """Nested values, with each list marked to be written on one line."""
+    """Return a copy of nested values in which each list is marked to be written on one line."""
     if isinstance(values, Mapping):
         return {key: as_document(value) for key, value in values.items()}
     return _on_one_line(values) if isinstance(values, list) else values
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested values as one mapping with dotted keys, such as `attack.pgd.steps`."""
     flat = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
@@ -48,7 +51,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def overlay(document: Any, values: Mapping[str, Any]) -> Any:
-    """Set nested values in place."""
+    """Write nested `values` into `document`, keeping its other keys and its comments, and return it."""
     for key, value in values.items():
         if isinstance(value, Mapping) and isinstance(document.get(key), Mapping):
             overlay(document[key], value)
@@ -59,7 +62,7 @@ def overlay(document: Any, values: Mapping[str, Any]) -> Any:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Whether two values are equal. Unlike `==`, it tells true from 1 and 4.0 from 4, as validation does."""
+    """Return whether two values are equal. Like validation, it tells true from 1 and 4.0 from 4."""
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same, first, second))
     kinds = (bool, float)
@@ -67,7 +70,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def _close_up_comment(document: Any, key: str) -> None:
-    """Put a key's comment right after its value. ruamel would keep it in its old column."""
+    """Move a key's comment to just after its new value, since ruamel would keep the comment's column."""
     comment = document.ca.items.get(key, [None] * 3)[2] if isinstance(document, CommentedMap) else None
     if comment is not None and comment.value.startswith("#"):
         comment.value, comment.start_mark.column = f" {comment.value}", 0

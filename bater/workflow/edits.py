@@ -1,4 +1,4 @@
-"""Changes to a project's files that are all made, or all undone."""
+"""Changing a project's files so that, after an error, every change is undone."""
 
 import os
 import shutil
@@ -11,17 +11,20 @@ from bater.core.storage import copy_permissions, replacing
 
 
 class Edits:
+    """Writes files, and records how to undo each change. `editing` makes one."""
+
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
 
     def claim(self, path: Path) -> None:
-        """Make the folders above `path`. Whatever of them and of it is new goes again on failure."""
+        """Create the folders above `path`. After a failure, `path` and those folders are removed if new."""
         missing = [each for each in (path, *path.parents) if not os.path.lexists(each)]
         if missing:
             self._undo.callback(_remove, missing[-1])
             path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, path: Path, content: str | bytes) -> None:
+        """Write a file, and have a failure restore its previous content."""
         previous = path.read_bytes() if path.exists() else None
         self.claim(path)
         _write(path, content.encode() if isinstance(content, str) else content)
@@ -29,7 +32,7 @@ class Edits:
             self._undo.callback(_write, path, previous)
 
     def add_lines(self, path: Path, lines: Iterable[str]) -> None:
-        """Append the lines that the file lacks."""
+        """Append to a file those of the lines that it does not yet hold."""
         content = path.read_bytes() if path.exists() else b""
         new = [line for line in map(os.fsencode, lines) if line not in content.splitlines()]
         if new:
@@ -37,6 +40,7 @@ class Edits:
             self.write(path, content + gap + b"\n".join(new) + b"\n")
 
     def back_up(self, path: Path) -> Path:
+        """Copy a file to an unused name that ends in .bak, and return the copy's path."""
         copy = next(each for each in numbered(path.parent, path.name, ".bak") if not os.path.lexists(each))
         self.claim(copy)
         with replacing(copy) as partial:
@@ -47,12 +51,14 @@ class Edits:
 
 @contextmanager
 def editing() -> Iterator[Edits]:
+    """Yield an `Edits` whose changes are all undone if the block raises an exception."""
     with ExitStack() as undo:
         yield Edits(undo)
         undo.pop_all()
 
 
 def numbered(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
+    """Yield the paths STEM, STEM-2, STEM-3 and so on in `folder`, each with the suffix."""
     yield folder / f"{stem}{suffix}"
     yield from (folder / f"{stem}-{number}{suffix}" for number in count(2))
 

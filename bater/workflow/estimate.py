@@ -1,4 +1,4 @@
-"""How long a served model's run will take, from a few timed passes on this machine."""
+"""Estimating how long a served model's run will take, from a few timed passes on this machine."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _OVERHEAD_SECONDS, _SECONDS_A_PHOTO = 130, 0.02
 
 @dataclass(frozen=True)
 class Estimate:
-    """Seconds up to a saved detector, and at most for the rest and for each photo that has not evaded."""
+    """The seconds to fit the detector, and at most to evaluate it and to attack one surviving photo again."""
 
     fitting: float
     judging: float
@@ -37,7 +37,7 @@ class Estimate:
 def estimate_time(
     settings: Settings, split: Split, served: Classifier, second: Classifier | None, size: tuple[int, int]
 ) -> Estimate:
-    """`size` is the usual height and width of the photos as they are attacked."""
+    """Estimate the time of a run. `size` is the usual height and width at which the photos are attacked."""
     device = resolve_device(settings.device)
     served.to(device)
     inputs = torch.rand(_IMAGES, *served.spec.shape, device=device)
@@ -81,7 +81,7 @@ def estimate_time(
 
 @torch.no_grad()
 def _seconds(work: Callable[[], torch.Tensor]) -> float:
-    """The time for one image, in a second call: the first also prepares the kernels."""
+    """Return the seconds that `work` takes per image. It runs twice: the first call prepares kernels."""
     work().cpu()
     start = time.perf_counter()
     work().cpu()

@@ -1,4 +1,4 @@
-"""A fingerprint of the code that each stage runs. Stages depend on it, and not on source files."""
+"""Fingerprints: for each stage, a file with digests of the code that it runs, on which the stage depends."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -23,12 +23,15 @@ _FACTORY = "network"
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """The fingerprints of the stages of the project in the working folder."""
+    """Computes and writes the fingerprints of the stages of the project in the working folder."""
 
     settings: Settings
 
     def of(self, script: str, argument: str = "") -> str:
-        """A line for each file that the stage runs, with a digest. For Python it is that of the syntax."""
+        """Return a stage's fingerprint: a line for each file that it runs, with a digest of the file.
+
+        The digest of a Python file ignores comments, docstrings and formatting.
+        """
         files = self.files(script, argument)
         lines = [f"{_digest(files[label])}  {label}\n" for label in sorted(files)]
         # They may follow attack.eps, and dvc.yaml cannot depend on a parameter only at times.
@@ -36,7 +39,7 @@ class Fingerprints:
         return "".join(lines)
 
     def files(self, script: str, argument: str = "") -> dict[str, Path]:
-        """What the stage imports or loads by name, those packages' templates, and the user's network."""
+        """Return the files that a stage imports or loads by name, with templates and the user's network."""
         roots = {"stages": packaged.root(), "bater": packaged.PACKAGE.parent}
         files = import_closure(
             [f"stages.{script}"],
@@ -53,17 +56,17 @@ class Fingerprints:
         return files | self._users_files() if _CALLS_FACTORY in files else files
 
     def write(self) -> None:
-        """Write each stage's fingerprint."""
+        """Write every stage's fingerprint to data/fingerprints."""
         with replacing(FOLDER) as folder:
             folder.mkdir()
             for name, (script, argument) in self._stages().items():
                 (folder / name).write_text(self.of(script, argument), "utf-8")
 
     def refresh(self, script: str, argument: str = "") -> None:
-        """Write all again if this stage is about to run other code than its fingerprint says.
+        """Rewrite the fingerprints if this stage is about to run other code than its fingerprint lists.
 
-        That happens after an edit during a run, or with `dvc repro --single-item`.
-        DVC would otherwise record the result under the old fingerprint.
+        That happens after an edit during a run, or with `dvc repro --single-item`. DVC would otherwise record
+        the result under the old fingerprint.
         """
         argument = argument if argument in stage_arguments(script, self.settings) else ""
         path = FOLDER / _name(script, argument)
@@ -79,7 +82,7 @@ class Fingerprints:
         }
 
     def _loaded_by(self, script: str, argument: str, module: str) -> list[str]:
-        """What a module loads by name in this stage. A registry that is not known counts whole."""
+        """Return the modules that `module` loads by name in this stage. An unknown registry loads all."""
         package = packaged.PACKAGE.parent.joinpath(*module.split("."), "__init__.py")
         if not package.is_file() or _REGISTRY not in parse(package.read_bytes()).imports:
             return optional_modules(module, self.settings)
@@ -93,7 +96,7 @@ class Fingerprints:
         return [f"{module if name in own else BASELINES}.{name}" for name in names]
 
     def _users_files(self) -> dict[str, Path]:
-        """The network's file, and what it imports from its own folder or from the project."""
+        """Return the user's network file, and the files that it imports from its folder or the project."""
         file = locate(self.settings.model.name.rpartition(":")[0])
         if file is None or not file.is_file():
             return {}

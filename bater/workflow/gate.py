@@ -1,4 +1,4 @@
-"""Whether a project's metrics are about its present detector, parameters, inputs and code."""
+"""The check behind `bater verdict --require`, that a project's metrics are up to date."""
 
 import shlex
 import subprocess
@@ -15,13 +15,11 @@ from bater.workflow import fingerprints, provenance
 
 
 def require_current_metrics(project: Path) -> None:
-    """Refuse metrics that were measured on another detector, or that `dvc repro` would make again."""
+    """Raise an InputError if the metrics are those of another detector, or if `dvc repro` would redo them."""
+    file = project / provenance.FILE
     try:
-        file = project / provenance.FILE
-        stored, found = (
-            parse_versioned(file.read_bytes(), file).get("sha256", {}),
-            provenance.digests(project),
-        )
+        stored = parse_versioned(file.read_bytes(), file).get("sha256", {})
+        found = provenance.digests(project)
     except FileNotFoundError as error:
         raise InputError(
             f"There is no {error.filename}, so nothing ties the metrics to a detector. Run `dvc repro`."
@@ -38,7 +36,7 @@ def require_current_metrics(project: Path) -> None:
 
 
 def _stale_stages() -> list[str]:
-    """Return the stages behind the metrics that DVC finds changed, once the fingerprints are renewed."""
+    """Renew the fingerprints, and return the stages leading to the metrics that DVC would rerun."""
     with Repo() as repo, repo.lock:
         stages = {stage.name: stage for stage in repo.stage.collect("evaluate", with_deps=True)}
         first = stages.pop(fingerprints.SCRIPT)

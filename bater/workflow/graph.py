@@ -1,4 +1,4 @@
-"""A project's dvc.yaml, made from the packaged one. Its stages run the installed package."""
+"""Generating a project's dvc.yaml from the packaged one, with stages that run the installed package."""
 
 import hashlib
 import json
@@ -22,19 +22,18 @@ _HEADER = """\
 
 
 def packaged_pipeline() -> dict[str, Any]:
+    """Return the contents of the dvc.yaml that comes with the package."""
     return read_plain(packaged.read(FILE))
 
 
 def bodies(pipeline: Mapping[str, Any]) -> dict[str, Any]:
-    """Each stage's definition, which `foreach` keeps one level down."""
+    """Return each stage's definition by its name. For a `foreach` stage, that is the part under `do`."""
     return {name: stage.get("do", stage) for name, stage in pipeline["stages"].items()}
 
 
 def templates() -> dict[str, str]:
-    """Each packaged plot template, and the place of its copy in a project."""
-    return {
-        options["template"]: _template_copy(options["template"]) for options in _plots(packaged_pipeline())
-    }
+    """Return the path of each packaged plot template, mapped to the path of its copy in a project."""
+    return {each["template"]: _template_copy(each["template"]) for each in _plots(packaged_pipeline())}
 
 
 def _template_copy(path: str) -> str:
@@ -46,7 +45,7 @@ def _plots(pipeline: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _for_a_project() -> Any:
-    """The packaged pipeline with its comments, changed so that it names no file of a checkout."""
+    """Return the packaged pipeline with its comments, changed so that it names no file of a checkout."""
     pipeline = read(packaged.read(FILE))
     for body in bodies(pipeline).values():
         body["cmd"] = packaged.STAGE_COMMAND.sub(rf"{_COMMAND} \1", body["cmd"])
@@ -56,7 +55,7 @@ def _for_a_project() -> Any:
 
 
 def version() -> str:
-    """A name that changes with the stages' commands, inputs, params and outputs, and not with their code."""
+    """Return a digest of the stages' commands, inputs, params and outputs. Their code does not affect it."""
     pipeline = _for_a_project()
     for body in bodies(pipeline).values():
         body.pop("desc", None)
@@ -95,6 +94,7 @@ def defaults_of(pipeline: Mapping[str, Any]) -> int:
 
 
 def is_generated(text: str) -> bool:
+    """Return whether the text of a dvc.yaml was written by `bater init`."""
     return f"{_COMMAND} {fingerprints.SCRIPT}" in text
 
 
@@ -104,7 +104,7 @@ def _path_of(entry: str | Mapping[str, Any]) -> str:
 
 
 def paths(*kinds: str) -> list[str]:
-    """The paths under these keys of any stage in a project. A `${...}` in one becomes `*`."""
+    """Return the paths that any stage lists under these keys, such as "outs", with `*` for each `${...}`."""
     found = [
         re.sub(r"\$\{[^}]*\}", "*", _path_of(entry))
         for body in bodies(_for_a_project()).values()

@@ -1,6 +1,5 @@
-"""Starting values for hardening the user's own model on their labelled photos."""
+"""Choosing the parameters of `bater init --harden`, which fine-tunes the user's model against attacks."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from bater.data.labels import Labels, check_labels
 from bater.data.readers.source import Source
 from bater.models.catalogue import build_published, is_published
 from bater.models.classifier import Classifier
-from bater.models.factory import Factory, call_factory, is_factory, split_factory
+from bater.models.factory import Factory, is_factory
 from bater.models.loaders.from_libraries import declared_by_timm, declared_by_torchvision
 from bater.models.loaders.preprocessing import choose_normalisation, choose_preprocessing
 from bater.models.probe import random_weights, require_loaded_weights
@@ -24,6 +23,7 @@ from bater.settings import parse_settings
 from bater.training.start import starting_network
 from bater.workflow import presets
 from bater.workflow.choices import Choice, choose_splits, open_labelled
+from bater.workflow.loaders.factory import users_factory
 from bater.workflow.model_files import name_model
 from bater.workflow.placement import Placement
 from bater.workflow.preprocessing import Stated
@@ -35,10 +35,11 @@ _RENAME = "Rename the classes so that they sort in the order of its outputs."
 
 
 def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Choice, list[Placement]]:
-    """The parameter values and what to tell the user, and the further files that the project must link to."""
+    """Return the parameter values with notes for the user, and the model's files to link to."""
     values = presets.values(PRESET)
     values["attack"]["eps"] = values["train"]["channel"]["eps"] = eps
-    values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
+    if request.fpr is not None:
+        values["detector"]["fpr"] = request.fpr
     if not (is_published(request.model) or is_factory(request.model)):
         raise InputError(
             "--harden takes timm/NAME, torchvision/NAME or FILE.py:FUNCTION. For a Hugging Face model, "
@@ -48,7 +49,7 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
     if len(images.source.classes) < FEWEST_TARGETED_CLASSES:
         values["adaptive"]["outside"] = ["apgd"]
     weights, placements = name_model(values, request.model, request.weights, project)
-    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
+    factory = users_factory(request.model)
     own = weights is not None or factory is not None
     stated = request.stated != Stated()
     seen = _take_preprocessing(values, request, images.source, own) if own or stated else None
@@ -82,7 +83,7 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
 
 
 def _take_preprocessing(values: dict[str, Any], request: Request, source: Source, own: bool) -> Seen:
-    """Set the model's own size and normalisation in `values`. Returns some photos as it takes them."""
+    """Set the model's input size and normalisation in `values`, and return some preprocessed photos."""
     name, stated, pipeline = request.model, request.stated, None
     values["model"].update(mean=stated.mean, std=stated.std)
     settings = parse_settings({**values, "served": stated.steps()})
@@ -106,7 +107,10 @@ def _take_preprocessing(values: dict[str, Any], request: Request, source: Source
 
 
 def _keeps_its_head(classifier: Classifier, weights: Path | None, factory: Factory | None) -> bool:
-    """Whether the model already answers with its classes. A function that loads no weights is refused."""
+    """Return whether the given weights include a last layer for the data's classes.
+
+    A factory that loads no weights at all raises an InputError.
+    """
     body, classes = classifier.body, len(classifier.spec.classes)
     if weights is not None:
         given = with_own_names(read_weights(weights), body)

@@ -1,4 +1,4 @@
-"""What a Python file does and imports, read from its syntax, and all the files that importing it runs."""
+"""Finding the files that importing a module runs, and a digest of each, from their syntax alone."""
 
 import ast
 import hashlib
@@ -11,9 +11,9 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Syntax:
-    """`digest` ignores comments, docstrings and formatting. `imports` has every name that may be a module.
+    """A Python file's digest, which ignores comments, docstrings and formatting, and the names it imports.
 
-    A relative import keeps its leading dots.
+    `imports` has every name that may be a module. A relative import keeps its leading dots.
     """
 
     digest: str
@@ -22,6 +22,7 @@ class Syntax:
 
 @lru_cache(maxsize=1024)
 def parse(source: bytes) -> Syntax:
+    """Return the digest and the imports of Python source code."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # the stage that imports it reports the error
@@ -36,14 +37,14 @@ def digest_of(content: bytes) -> str:
 
 
 def _blocks(node: ast.AST) -> Iterator[list[ast.AST]]:
-    """The lists of statements, handlers and cases directly within a statement."""
+    """Yield the lists of statements, handlers and cases directly within a statement."""
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
         if block := getattr(node, field, None):
             yield block
 
 
 def _without_docstrings(node: ast.AST) -> ast.AST:
-    """The tree, changed in place. `pass` and `...` go too, since a docstring may replace them."""
+    """Remove docstrings from a tree in place, and also `pass` and `...`, which a docstring may replace."""
     for block in _blocks(node):
         block[:] = [_without_docstrings(child) for child in block if not _does_nothing(child)]
     return node
@@ -54,7 +55,7 @@ def _does_nothing(node: ast.AST) -> bool:
 
 
 def _imports(node: ast.AST) -> Iterator[str]:
-    """The imported names. Imports within functions count, and those for type checkers alone do not."""
+    """Yield the imported names, including those in functions but not those under `if TYPE_CHECKING`."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
@@ -76,11 +77,11 @@ def import_closure(
     loaded_by: Callable[[str], Iterable[str]] = lambda name: (),
     skipped: str | None = None,
 ) -> dict[str, Path]:
-    """The files that importing `modules` runs, by their path below the first root that has each.
+    """Return the files that importing `modules` runs, each keyed by its path below the root that holds it.
 
-    `roots(top)` gives the folders in which to look for a top-level name. Modules that lie elsewhere are
-    left out. `loaded_by(name)` gives the modules that an imported one goes on to load by name. The module
-    `skipped` is not followed.
+    `roots(top)` gives the folders in which to look for a top-level name, and modules that lie elsewhere are
+    left out. `loaded_by(name)` gives the modules that an imported one loads by name. The module `skipped` is
+    left out, with whatever only it imports.
     """
     found: dict[str, Path] = {}
     seen, located, waiting = set(), set(), list(modules)
@@ -103,7 +104,7 @@ def import_closure(
 
 
 def imported_names(file: Path, package: str = "") -> list[str]:
-    """The absolute names that a file of `package` imports."""
+    """Return the absolute names of what a file in `package` imports."""
     names = parse(file.read_bytes()).imports
     depth = len(package.split(".")) if package else 0
     return [resolve_name(name, package) for name in names if len(name) - len(name.lstrip(".")) <= depth]

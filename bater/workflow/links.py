@@ -1,4 +1,4 @@
-"""Links at fixed paths, through which dvc.yaml depends on files whose own paths vary, and their hashes."""
+"""The symbolic links in data/links, through which dvc.yaml depends on files whose own paths vary."""
 
 import os
 import shlex
@@ -30,8 +30,8 @@ def dvc_hash(path: Path, project: Path, remember: bool = False) -> str:
         return build(store, str(path.absolute()), localfs, "md5", dry_run=True, ignore=ignore)[2].oid
 
 
-def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path | None = None) -> Path | None:
-    """Point `folder / name` at the target, and return the target. With none, it is a constant file.
+def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path | None = None) -> None:
+    """Make `folder / name` a symbolic link to the target, or a constant file if there is no target.
 
     `moved_to` is where `folder` will lie once it is complete.
     """
@@ -47,11 +47,10 @@ def link(name: str, target: Path | None, folder: Path = FOLDER, moved_to: Path |
     else:
         new.symlink_to(target.absolute(), target.is_dir())
     new.replace(path)
-    return target
 
 
 def link_factory_files(files: Sequence[Path]) -> None:
-    """Link to the files that the user's factory reads. They are numbered, since their names may clash."""
+    """Link to the data files that the user's factory reads. The links are numbered, since names may clash."""
     with replacing(FACTORY_FILES) as folder:
         link("not-empty", None, folder)  # DVC warns of an empty folder
         for number, file in enumerate(files):
@@ -59,7 +58,7 @@ def link_factory_files(files: Sequence[Path]) -> None:
 
 
 def hash_linked_folders(name: str, root: Path | None) -> None:
-    """Write the hash of each linked folder below `root`. bater follows such links, but DVC does not."""
+    """Write a hash of each linked folder below `root`, since bater follows such links and DVC does not."""
     lines = [
         f"{dvc_hash(folder, Path(), remember=True)}  {os.path.relpath(folder, root)!a}\n"
         for folder in (_linked_folders(root) if root else ())
@@ -81,7 +80,7 @@ def _linked_folders(root: Path) -> Iterator[Path]:
 
 
 def require_target(path: Path) -> None:
-    """Refuse a link that leads nowhere, on which DVC would fail without naming a remedy."""
+    """Raise an InputError if `path` is a broken link, on which DVC would fail without naming a remedy."""
     if path.is_symlink() and not path.exists():
         raise InputError(
             f"{path} is a link to {path.readlink()}, which does not exist. Mount or restore that, or point "

@@ -1,4 +1,4 @@
-"""The files behind `bater init --model` and `--weights`, as a project names them."""
+"""Turning `--model` and `--weights` of `bater init` into parameters and into links to the user's files."""
 
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,9 @@ from bater.workflow.placement import Placement, place
 def name_model(
     values: dict[str, Any], name: str, weights: Path | None, project: Path
 ) -> tuple[Path | None, list[Placement]]:
-    """Set `model.name` and `model.weights`. Returns the weights, and the files that the project links to.
+    """Set `model.name` and `model.weights` in `values`. Return the weights' path and the files to link to.
 
-    What is downloaded is named with its revision, so that later runs get the same files.
+    A downloaded model is named with its revision, so that later runs get the same files.
     """
     placements = []
     if is_factory(name):

@@ -1,4 +1,4 @@
-"""The files that the user's factory reads, such as its weights, which no parameter names."""
+"""Recording the files that the user's factory opens, such as its weights, which no parameter names."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ _NOT_THE_USERS = [
 
 
 class RecordingFactory:
-    """Calls a factory, and lists in `files` the data files that it read."""
+    """Wraps a factory, and records the files that are opened for reading while it runs."""
 
     def __init__(self, factory: Factory) -> None:
         self._factory, self._recording = factory, False
@@ -40,6 +40,7 @@ class RecordingFactory:
 
     @property
     def files(self) -> list[Path]:
+        """The user's data files that the factory has read so far."""
         return [path for path in dict.fromkeys(self._opened) if path.is_file() and _is_users_data(path)]
 
     def _note(self, event: str, arguments: tuple) -> None:
@@ -50,7 +51,7 @@ class RecordingFactory:
 
 
 def _is_users_data(path: Path) -> bool:
-    """Whether a file is neither code, which the fingerprints cover, nor a library's."""
+    """Return whether a file is neither code, which the fingerprints cover, nor part of a library."""
     if path.suffix in (".py", ".pyc") or "site-packages" in path.parts:
         return False
     return not any(path.is_relative_to(Path(folder).expanduser()) for folder in _NOT_THE_USERS)

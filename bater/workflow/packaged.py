@@ -1,4 +1,4 @@
-"""The workflow's files that come with the package."""
+"""Locating the files of the workflow that come with the package: dvc.yaml, the stages and the presets."""
 
 import re
 from pathlib import Path
@@ -8,16 +8,16 @@ STAGE_COMMAND = re.compile(r"python -m stages\.(\w+)")
 
 
 def root() -> Path:
-    """The folder that holds dvc.yaml and stages/: inside the package in a wheel, beside it in a checkout."""
+    """Return the folder of dvc.yaml and stages/: inside the package in a wheel, beside it in a checkout."""
     inside = PACKAGE / "_workflow"
     return inside if inside.is_dir() else PACKAGE.parent
 
 
 def read(name: str) -> str:
-    """The text of a file below `root`."""
+    """Return the text of a packaged file, such as dvc.yaml."""
     return (root() / name).read_text("utf-8")
 
 
 def scripts() -> list[str]:
-    """The modules in stages/ that dvc.yaml runs."""
+    """Return the names of the modules in stages/ that dvc.yaml runs."""
     return list(dict.fromkeys(STAGE_COMMAND.findall(read("dvc.yaml"))))

@@ -1,4 +1,4 @@
-"""The text of a project's params.yaml."""
+"""Reading and writing a project's params.yaml, and listing the differences between two sets of values."""
 
 import json
 import textwrap
@@ -15,7 +15,7 @@ FILE = "params.yaml"
 
 
 def read_values(path: Path) -> dict[str, Any] | None:
-    """The values in a YAML file, or None if it is missing or holds no mapping."""
+    """Return the values in a YAML file, or None if the file is missing, invalid or not a mapping."""
     try:
         values = read_plain(path.read_text("utf-8"))
     except (FileNotFoundError, YAMLError, ValueError):
@@ -24,7 +24,7 @@ def read_values(path: Path) -> dict[str, Any] | None:
 
 
 def text_for(values: Mapping[str, Any], current: str | None = None) -> str:
-    """YAML that holds exactly `values`, with the comments of the current text, or else the packaged ones."""
+    """Return YAML that holds exactly `values`, with the comments of `current`, or else the packaged ones."""
     text, packaged_file = render(as_document(values)), packaged.root() / FILE
     commented = packaged_file.read_text("utf-8") if read_values(packaged_file) else None
     for template in filter(None, [commented, current]):
@@ -38,6 +38,7 @@ def text_for(values: Mapping[str, Any], current: str | None = None) -> str:
 
 
 def _match_keys(document: Any, model: Any) -> None:
+    """Add and delete keys in `document`, at every depth, until it has the same keys as `model`."""
     for key in [key for key in document if key not in model]:
         del document[key]
     for place, (key, value) in enumerate(model.items()):
@@ -53,7 +54,7 @@ def _match_keys(document: Any, model: Any) -> None:
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """A line for each value that differs. Old values are given in full, since they are about to go."""
+    """Return a line "KEY: OLD -> NEW" for each value that differs. Only the new value is shortened."""
     before, after = flatten(old), flatten(new)
     return [
         f"  {key}: {_shown(before, key)} -> {textwrap.shorten(_shown(after, key), 90, placeholder=' ...')}"

@@ -1,4 +1,4 @@
-"""Giving the user's files a path within the project, and what to tell the user about them."""
+"""Giving the user's files a path within the project, by a link if need be, and the notices about them."""
 
 import os
 from collections.abc import Sequence
@@ -17,9 +17,10 @@ _LINK_NAME = "images"
 
 @dataclass(frozen=True)
 class Placement:
-    """`path` is a parameter's value. It is a link to `target`, if the files lie outside the project.
+    """Where a project finds some of the user's files: at `path`, which a parameter names.
 
-    Git ignores it, unless it is `tracked`: a small file that lies in the project itself.
+    If the files lie outside the project, `path` is a link to `target`. Git ignores `path` unless it is
+    `tracked`, which suits a small file that lies in the project itself.
     """
 
     path: str
@@ -27,6 +28,7 @@ class Placement:
     tracked: bool = False
 
     def make(self, project: Path, edits: Edits) -> None:
+        """Create the link if there is a target, and add the path to .gitignore unless it is tracked."""
         if not self.tracked:
             edits.add_lines(project / ignores.FILE, [ignores.line_for(self.path)])
         link = project / self.path
@@ -38,7 +40,7 @@ class Placement:
 def place(
     data: Path, project: Path, flag: str = "--data", link_name: str = _LINK_NAME, tracked: bool = False
 ) -> Placement:
-    """The path within the project for what `flag` names, at `data`. Nothing is written yet."""
+    """Choose a path within the project for the files at `data`, which `flag` named. Nothing is written."""
     if not data.exists():
         raise InputError(f"{flag} is {data}, which does not exist.")
     target, home = data.resolve(), project.resolve()
@@ -57,6 +59,7 @@ def place(
 
 
 def _require_apart(flag: str, data: Path, target: Path, home: Path) -> None:
+    """Raise an InputError if the user's files would contain the project, or overlap its outputs."""
     if home.is_relative_to(target):
         raise InputError(
             f"{flag} is {data}, which would hold the project itself. Make the project beside the images, "
@@ -73,6 +76,7 @@ def _require_apart(flag: str, data: Path, target: Path, home: Path) -> None:
 
 
 def notices(settings: Settings, placements: Sequence[Placement], preset: str | None) -> list[str]:
+    """Return lines that tell the user about the links, and about what the run must download or be given."""
     data, model = settings.data, settings.model
     lines = [
         f"{each.path} is a link to {each.target}. Git ignores it, so a clone needs its own."
@@ -97,4 +101,5 @@ def notices(settings: Settings, placements: Sequence[Placement], preset: str | N
 
 
 def needs_data(settings: Settings) -> bool:
+    """Return whether the run lacks images: no path is set, and the data set cannot be downloaded."""
     return not settings.data.path and settings.data.name not in (BUILT_IN, *DOWNLOADS)

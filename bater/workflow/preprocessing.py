@@ -1,4 +1,4 @@
-"""The preprocessing that `bater init --model` is told of, and its check against the user's own code."""
+"""The preprocessing that the user states to `bater init --model`, and its check against their own code."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The packaged presets. Each is an overlay on the defaults."""
+"""The packaged presets, each of which is a YAML file of the values that differ from the defaults."""
 
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ def _files() -> dict[str, Path]:
 
 
 def text(name: str) -> str:
+    """Return the text of a preset's file. An unknown name raises an InputError."""
     files = _files()
     if name not in files:
         raise InputError(
@@ -25,13 +26,13 @@ def text(name: str) -> str:
 
 
 def values(name: str) -> dict[str, Any]:
-    """Every parameter's value in this preset."""
+    """Return the value of every parameter under this preset."""
     # Not from the packaged params.yaml, which in a checkout holds the user's latest experiment.
     return overlay(Settings().model_dump(), read_plain(text(name)) or {})
 
 
 def purposes() -> dict[str, str]:
-    """Each preset's first comment, starting with that of the default."""
+    """Return each preset's description, which is its file's first comment. The default comes first."""
     return {name: _first_comment(text(name)) for name in [BASE, *_files()]}
 
 

@@ -1,4 +1,4 @@
-"""The file beside the metrics that says which detector they are about, and which versions made them."""
+"""reports/provenance.json, which records the detector that the metrics describe, and library versions."""
 
 import hashlib
 import platform

@@ -1,4 +1,4 @@
-"""Git and DVC themselves."""
+"""Setting up git and DVC in a new project, and making its first commit."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ def _git(project: Path, *arguments: str) -> None:
 
 
 def initialise(project: Path, edits: Edits) -> None:
-    """Start git and DVC, where the folder does not have its own."""
+    """Run `git init` and `dvc init` in the project, unless it has its own repositories already."""
     if shutil.which("git") is None:
         raise InputError("DVC needs git, which is not installed.")
     if not (project / ".git").exists():
@@ -70,9 +70,9 @@ def cache_notices(project: Path) -> list[str]:
 
 
 def make_private_folders(project: Path) -> None:
-    """Make those of the cache, data/ and models/ that are missing, for this user alone.
+    """Create DVC's cache, data/ and models/ where they are missing, readable by this user alone.
 
-    DVC keeps no file's mode in its cache or when it restores one, so only the folder can protect it.
+    DVC keeps no file's mode in its cache or when it restores one, so only the folder can protect the file.
     """
     for folder in (project / ".dvc/cache", project / "data", project / "models"):
         if folder.parent.is_dir() and not os.path.lexists(folder):
@@ -80,7 +80,7 @@ def make_private_folders(project: Path) -> None:
 
 
 def commit(project: Path, files: list[str], message: str) -> None:
-    """Commit these files alone, whatever else the user has staged."""
+    """Commit these files and no others, even if the user has staged more."""
     try:
         for role in ("AUTHOR", "COMMITTER"):
             _git(project, "-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")
@@ -91,4 +91,6 @@ def commit(project: Path, files: list[str], message: str) -> None:
 
 
 class NoIdentityError(InputError):
+    """Git cannot commit, since no user name or email address is configured."""
+
     pass

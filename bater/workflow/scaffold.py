@@ -1,4 +1,4 @@
-"""Writing a project's files, at first and after an upgrade."""
+"""Writing the files of a new project, and upgrading those of an existing one."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ def with_first_defaults(values: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _with_budgets(value: Any) -> Any:
-    """Return nested values with a budget in each threat model that attacks."""
+    """Return nested values in which each threat model that attacks has an `eps`, by default the old one."""
     if isinstance(value, list):
         return [_with_budgets(each) for each in value]
     if not isinstance(value, Mapping):
@@ -40,6 +40,7 @@ def _with_budgets(value: Any) -> Any:
 
 
 def require_project(folder: Path) -> None:
+    """Raise an InputError unless the folder holds a dvc.yaml."""
     if not (folder / graph.FILE).is_file():
         raise InputError(
             f"{folder.resolve()} is not a project: it has no {graph.FILE}. "
@@ -48,6 +49,7 @@ def require_project(folder: Path) -> None:
 
 
 def require_room(project: Path) -> None:
+    """Raise an InputError if a new project in this folder would overwrite any file."""
     if os.path.lexists(project) and not project.is_dir():
         raise InputError(f"{project} is not a folder.")
     # Outputs count too, because DVC deletes them before it runs a stage.
@@ -67,7 +69,7 @@ def _is_generated(project: Path) -> bool:
 
 
 def create(project: Path, values: Mapping[str, Any], placements: Sequence[Placement]) -> list[str]:
-    """Write a new project with these parameter values. Returns the files that belong in git."""
+    """Write a new project with these parameter values, and return the files that belong in git."""
     parse_settings(values)
     project = project.resolve()
     with editing() as edits:
@@ -83,7 +85,7 @@ def create(project: Path, values: Mapping[str, Any], placements: Sequence[Placem
 
 
 def upgrade(project: Path) -> list[str]:
-    """Renew a project's generated files, and add new keys to its params. Returns what to tell the user."""
+    """Rewrite a project's generated files, add new keys to its params.yaml, and return notes for the user."""
     require_project(project)
     pipeline_file, params_file = project / graph.FILE, project / params.FILE
     # A checkout gets its dvc.yaml from git, and only a params.yaml kept from before needs the new keys.

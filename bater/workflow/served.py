@@ -1,9 +1,8 @@
-"""Starting values for a model that the user already serves, from a look at it and at their photos."""
+"""Choosing the parameters of `bater init --model`, by loading the served model and trying it on photos."""
 
 import math
 import re
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -20,7 +19,6 @@ from bater.data.readers.source import Source
 from bater.data.splits import is_users_split, split_photos
 from bater.models.catalogue import pinned_name
 from bater.models.classifier import Classifier
-from bater.models.factory import call_factory, is_factory, split_factory
 from bater.models.loaders import ServedModel, load_served
 from bater.models.loaders.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
 from bater.models.probe import probe_network, require_loaded_weights
@@ -33,6 +31,7 @@ from bater.settings import Preprocessing, Settings, calibration_images_needed, p
 from bater.workflow import presets
 from bater.workflow.choices import Choice
 from bater.workflow.estimate import estimate_time
+from bater.workflow.loaders.factory import users_factory
 from bater.workflow.model_files import name_model
 from bater.workflow.placement import Placement, place
 from bater.workflow.preprocessing import Stated, confirm_preprocessing
@@ -65,7 +64,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Seen:
-    """A few photos from all over the set: their places, pictures, inputs to the model, sizes and peaks."""
+    """A few photos drawn at random: their positions in the set, files, model inputs, sizes and peaks."""
 
     positions: np.ndarray
     pictures: list[Picture]
@@ -75,10 +74,11 @@ class Seen:
 
 
 def choose_for_served(request: Request, project: Path, images: Placement) -> tuple[Choice, list[Placement]]:
-    """The parameter values and what to tell the user, and the further files that the project must link to."""
+    """Return the parameter values with notes for the user, and the model's and labels' files to link to."""
     values = presets.values(PRESET)
     values["detector"].update(name="photo_fast" if request.fast else "photo")
-    values["detector"]["fpr"] = values["detector"]["fpr"] if request.fpr is None else request.fpr
+    if request.fpr is not None:
+        values["detector"]["fpr"] = request.fpr
     labels_file = request.labels or find_labels_file(request.photos)
     values["served"].update(request.stated.steps())
     values["model"].update(mean=request.stated.mean, std=request.stated.std)
@@ -89,7 +89,7 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         values["served"]["second_network"] = _OTHER_SECOND
 
     settings = parse_settings(values)
-    factory = partial(call_factory, *split_factory(request.model)) if is_factory(request.model) else None
+    factory = users_factory(request.model)
     model = load_served(settings.model, settings.served, weights, request.class_names, factory)
     probe_network(model.classifier, [], factory)
     spec = model.classifier.spec
@@ -137,7 +137,7 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
 def _name_files(
     values: dict[str, Any], request: Request, labels: Path | None, project: Path, images: Placement
 ) -> tuple[Path | None, list[Placement]]:
-    """Set the parameters that name the model and the labels. Returns the weights and all the placements."""
+    """Set the parameters that name the model's and labels' files. Return the weights and the placements."""
     weights, placements = name_model(values, request.model, request.weights, project)
     if labels is not None and labels.resolve().is_relative_to(request.photos.resolve()):
         inner = labels.resolve().relative_to(request.photos.resolve())
@@ -154,7 +154,7 @@ def _name_files(
 def look_at_photos(
     source: Source, stated: Stated, spec: NetworkSpec, own_weights: bool, published: bool
 ) -> tuple[Preprocessing, Seen]:
-    """Return the preprocessing, once `confirm_preprocessing` has passed it, and some photos under it."""
+    """Confirm the preprocessing with `confirm_preprocessing`, and return it with some preprocessed photos."""
     assert spec.preprocessing is not None
     seen = _look(source, spec.shape, spec.preprocessing)
     steps = confirm_preprocessing(stated, spec, own_weights, published, seen.pictures)
@@ -212,7 +212,7 @@ def _describe_model(request: Request, name: str, model: ServedModel, steps: Prep
 def _second_network(
     values: dict[str, Any], served: Classifier, seen: Seen, notes: list[str]
 ) -> tuple[Classifier, bool]:
-    """Download the second network and record its revision. Returns it, and whether it needs a new head."""
+    """Download the second network and pin its revision. Return it, and whether it needs a new last layer."""
     try:
         name = values["served"]["second_network"] = pinned_name(values["served"]["second_network"])
     except InputError as error:
@@ -228,6 +228,7 @@ def _second_network(
 
 
 def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool) -> None:
+    """Set the sizes of the splits in `values`. Raise an InputError if there are too few photos."""
     data, fpr = values["data"], values["detector"]["fpr"]
     if new_head:
         data.update(holdout=_HOLDOUT_FOR_A_HEAD, train_limit=_MOST_FOR_A_HEAD)
@@ -250,7 +251,7 @@ def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool)
 def _attacked_size(
     height: int, width: int, seen: Seen, settings: Settings, notes: list[str]
 ) -> tuple[int, int]:
-    """The usual size of a photo as it is attacked. A note tells of any that are scaled down for that."""
+    """Return the size at which a typical photo is attacked, and add a note if any photo is scaled down."""
     limit = settings.served.max_side
     if large := sum(max(size) > limit for size in seen.sizes):
         notes.append(

@@ -1,4 +1,4 @@
-"""Whether a project's results are older than its parameters and weights, judged from dvc.lock alone."""
+"""Finding from dvc.lock alone whether a project's results are older than its parameters and weights."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -15,9 +15,9 @@ _HASHED = ("features/distances", "data/links/weights", "data/links/factory_files
 
 
 def require_fresh_detector(folder: Path) -> None:
-    """Refuse a detector that a project's workflow made, if it is not what the project now describes.
+    """Raise an InputError if a project's detector was made before a change to its parameters or inputs.
 
-    A copy anywhere else is left alone, and so is a detector whose later stages have yet to run.
+    A copy outside a project is not checked. Stages after `fit` that have yet to run do not count.
     """
     for path in dict.fromkeys([folder.absolute(), folder.resolve()]):
         for pattern in _DETECTORS:

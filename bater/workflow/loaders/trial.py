@@ -45,6 +45,7 @@ def _served_classifier(settings: Settings, factory: Factory | None) -> Classifie
 
 
 def _require_no_references(settings: Settings) -> None:
+    """Raise an InputError if any detector of the run compares images with training images."""
     experiments = settings.experiments
     recipes = alarm_recipes(settings.detector) | {
         name: recipe_named(name)
