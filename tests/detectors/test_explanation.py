@@ -1,6 +1,5 @@
 """`Detector.explain`: shares against plain arithmetic, and the map against a change at a known place."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,14 @@ from safetensors.numpy import load_file
 
 import bater
 from bater.detectors.explaining import evidence_map, split_scores
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.alarms import Alarm, Column, LogisticHead
 from tests.detectors.any_recipe import detector_of
 from tests.detectors.synthetic import feature_tables
-from tests.detectors.tiny import noise, pictures
+from tests.detectors.tiny import noise, pictures, regression_of
 
 RELEASED = Path(__file__).parents[1] / "released" / "format1"
 IMAGE = noise(1)[0]
-METHODS = [
+RECIPES = [
     *("invariant_fast", "invariant", "bater", "channels", "margin", "photo"),
     *("kd", "lid", "odd", "jtla", "mahalanobis", "dknn", "trust"),
 ]
@@ -38,12 +37,13 @@ def test_with_one_head_a_share_is_weight_times_gap_and_the_range_holds_the_middl
 
 def test_a_head_that_is_drowned_at_both_ends_gets_no_share_and_huge_odds_do_not_overflow():
     heads = [LogisticHead(weights={"/a": 1}, bias=900), LogisticHead(weights={"/b": 1}, bias=0)]
-    baseline, shares = split_scores(Regression(rules=heads), np.array([[3.0, 50], [0, 0]]), np.zeros(2))
+    columns = [Column(f"/{name}", name, title=name) for name in "ab"]
+    baseline, shares = split_scores(Alarm(heads=heads), columns, np.array([[3.0, 50], [0, 0]]), np.zeros(2))
     assert baseline == 900
     np.testing.assert_allclose([shares["a"], shares["b"]], [[3, 0], [0, 0]], atol=1e-9)
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", RECIPES)
 def test_the_shares_add_up_to_the_score_of_the_scan(name):
     detector = detector_of(name)
     explanation, verdicts = detector.explain(IMAGE), detector.scan(IMAGE[None])
@@ -57,11 +57,11 @@ def test_the_shares_add_up_to_the_score_of_the_scan(name):
 
 
 def test_features_of_one_kind_are_one_signal():
-    names = ["/log_doubt", "/shift_doubt", "a.0/roughness[3]", "/pass2_rank", "fc/mine@3", "fc/mine[1]"]
-    assert [signal_of(name) for name in names] == [
-        *("margin of the prediction", "response to a shift", "texture in a.0", "noisy passes' opinion"),
-        *("mine in fc", "mine in fc"),
-    ]
+    assert set(detector_of("invariant_fast").explain(IMAGE).shares) == {
+        *("margin of the prediction", "predictive entropy", "isolated pixels and thin lines"),
+        *("response to more contrast", "response to a shift", "response to smoothing"),
+        *("response to shrinking", "texture in conv1", "texture in logits"),
+    }
 
 
 @pytest.mark.parametrize(("top", "left"), [(2, 30), (20, 4)])
@@ -107,12 +107,6 @@ def test_a_stored_detector_without_clean_features_claims_no_ranges_until_it_gets
     compared = detector.explain(IMAGE, clean)
     detector.recalibrate(clean).save(tmp_path / "new")
     assert bater.load(tmp_path / "new").explain(IMAGE).clean_ranges == compared.clean_ranges != {}
-    # The features lie in a file that earlier releases know, so those still open the folder.
-    files = [
-        json.loads((at / "detector.json").read_text())["files"]
-        for at in (RELEASED / "combined", tmp_path / "new")
-    ]
-    assert list(files[0]) == list(files[1])
     assert set(load_file(tmp_path / "new/calibration.safetensors")) == {"scores", "features"}
 
 
@@ -127,6 +121,6 @@ def test_a_lone_signal_takes_its_range_from_the_calibration_scores():
 
 def test_fitting_keeps_features_of_calibration_images_in_the_regressions_order():
     weights = {"small/distance": 2.0, "big/distance": -1.0}
-    regression = Regression(rules=[LogisticHead(weights=weights, bias=0.5)])
+    regression = regression_of(LogisticHead(weights=weights, bias=0.5))
     calibration = feature_tables().calibrate(regression, 0.05)
     np.testing.assert_allclose(np.sort(calibration.features @ [2, -1] + 0.5), calibration.scores, atol=1e-5)

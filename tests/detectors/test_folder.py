@@ -49,10 +49,11 @@ def test_a_damaged_file_is_refused_by_name(folder, name, damage):
         bater.load(folder)
 
 
-def test_a_newer_format_is_refused(folder):
+@pytest.mark.parametrize("version", [3, 999])
+def test_a_newer_format_is_refused(folder, version):
     content = json.loads((folder / MANIFEST).read_text())
-    (folder / MANIFEST).write_text(json.dumps({**content, "format_version": 999}))
-    with pytest.raises(InputError, match=r"newer format 999.*Upgrade"):
+    (folder / MANIFEST).write_text(json.dumps({**content, "format_version": version}))
+    with pytest.raises(InputError, match=f"newer format {version}.*Upgrade"):
         bater.load(folder)
 
 
@@ -61,7 +62,7 @@ def test_other_line_endings_do_no_harm(folder):
     assert bater.load(folder).fpr == 0.05
 
 
-@pytest.mark.parametrize("key", ["method", "network"])
+@pytest.mark.parametrize("key", ["signal", "network"])
 @pytest.mark.parametrize(
     "name", ["planted", "planted:build", "planted.py:build", "{}/planted.py:build", "torchvision/planted"]
 )
@@ -70,11 +71,11 @@ def test_a_manifest_cannot_name_code(folder, tmp_path, monkeypatch, key, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     name = name.format(tmp_path)
-    if key == "method":
-        forge(folder, lambda content: content["detector"].update(method=name))
+    if key == "signal":
+        forge(folder, lambda content: content["detector"].update(signals={name: []}))
     else:
         forge(folder, lambda content: content["detector"]["network"].update(name=name))
-    with pytest.raises(InputError, match=r"\.name is .*planted"):
+    with pytest.raises(InputError, match=r"\.(name|signals) is .*planted"):
         bater.load(folder)
     assert "planted" not in sys.modules
     assert not (tmp_path / "ran").exists()
@@ -128,7 +129,7 @@ def test_a_failed_save_leaves_the_old_detector(folder, monkeypatch):
 
     before = contents(folder.parent)
     detector = bater.load(folder).recalibrate(pictures(30))
-    monkeypatch.setattr(stored, "write_json", full_disk)
+    monkeypatch.setattr("bater.runtime.folder.write_json", full_disk)
     with pytest.raises(OSError, match="No space"):
         detector.save(folder)
     assert contents(folder.parent) == before

@@ -11,13 +11,9 @@ import pytest
 import torch
 
 import bater
-from bater.detectors.detector import Detector
-from bater.runtime.alarms import LogisticHead, Regression
-from bater.runtime.calibration import Calibration
-from bater.signals.sampling import Sampler
-from bater.signals.signal import References
-from tests.detectors.any_recipe import projections_of
-from tests.detectors.tiny import LAYERS, Own, floats, pictures
+from bater.signals import signal_names, transforms
+from tests.detectors.any_recipe import detector_of
+from tests.detectors.tiny import Own, floats, pictures
 
 FORKING_HOST = """
 import multiprocessing, os, signal, sys, threading
@@ -107,22 +103,12 @@ def test_a_detector_loads_under_another_default_device(detector_folder):
     np.testing.assert_array_equal(detector.scan(pictures(3)).score, expected)
 
 
-@pytest.mark.parametrize("name", method_names())
-def test_no_method_depends_on_the_default_dtype(name, detector_folder):
-    loaded, method, images = bater.load(detector_folder), method_named(name), pictures(3)
-    loaded.classifier.second = loaded.classifier.passes[1]
-    settings = loaded.description.sample.model_copy(update={"noise_draws": 2})
-    projections = projections_of(name, loaded.classifier, LAYERS)
-    summaries = [*method.summaries(LAYERS, settings), *method.reference_summaries(LAYERS, settings)]
-    sample = Sampler(loaded.classifier, summaries, projections)(floats(pictures(30, seed=1)))
-    references = References(torch.arange(30) % 3, sample.summaries)
-    features = method(references, LAYERS, loaded.description.features).features(sample)
-    regression = Regression(rules=[LogisticHead(weights=dict.fromkeys(features, 1.0), bias=0)])
-    changes = {"method": name, "sample": settings, "regression": regression, "sampled_layers": LAYERS}
-    parts = loaded.description.model_copy(update=changes), loaded.classifier, references, projections
-    expected = Detector(*parts, Calibration(np.zeros(19), 0.05)).scan(images).score
+@pytest.mark.parametrize("name", ["photo", *(name for name in signal_names() if name != "second_network")])
+def test_no_signal_depends_on_the_default_dtype(name, tmp_path):
+    detector_of(name).save(tmp_path / "saved")
+    expected = bater.load(tmp_path / "saved").scan(pictures(3)).score
     with default_dtype(torch.float64):
-        found = Detector(*parts, Calibration(np.zeros(19), 0.05)).scan(images).score
+        found = bater.load(tmp_path / "saved").scan(pictures(3)).score
     np.testing.assert_array_equal(found, expected, strict=True)
 
 

@@ -56,7 +56,8 @@ def assert_frozen(name, verdicts):
 @pytest.mark.parametrize("name", IMAGES)
 def test_a_detector_gives_its_frozen_verdicts_also_once_saved_again(name, tmp_path):
     load(name, STORED / name).save(tmp_path / "again")
-    for folder in (STORED / name, tmp_path / "again"):
+    for version, folder in enumerate([STORED / name, tmp_path / "again"], 1):
+        assert json.loads((folder / "detector.json").read_text())["format_version"] == version
         detector = load(name, folder)
         verdicts = detector.scan(detector.read(files_to_scan(IMAGES[name])))
         assert_frozen(name, vars(verdicts))
@@ -72,6 +73,13 @@ def test_one_that_could_be_exported_still_can_and_the_file_gives_them_too(name, 
     fields = ["label", "confidence", "score", "p_value", "flagged"]
     outputs = onnxruntime.InferenceSession(out).run(fields, {"images": images})
     assert_frozen(name, dict(zip(fields, outputs, strict=True)))
+
+
+def test_an_attack_on_the_photo_detectors_layer_sees_the_network_that_its_textures_come_from():
+    detector, images = load("photo", STORED / "photo"), torch.rand(2, 3, 32, 32)
+    model = detector.classifier
+    expected = model.run([model.original], images, detector.description.layers).outputs
+    torch.testing.assert_close(detector.observe(images)[1], expected)
 
 
 @pytest.mark.parametrize("project", PROJECTS)

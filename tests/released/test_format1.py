@@ -17,17 +17,34 @@ from tests.workflow.project import Project
 
 STORED = Path(__file__).parent / "format1"
 PARAMS = ["params.yaml", "params-combined.yaml"]
+IMAGES = np.concatenate([pictures(6, seed=7), noise(2, seed=7)])
+VERDICTS = {name: f"{name}.json" for name in ("bater", "channels", "combined")}
+VERDICTS["project/detector"] = "project/verdicts.json"
 
 
-@pytest.mark.parametrize("method", ["bater", "channels", "combined"])
-def test_a_stored_detector_gives_the_verdicts_that_it_gave(method, tmp_path):
-    expected = json.loads((STORED / f"{method}.json").read_text())
-    bater.load(STORED / method).save(tmp_path / "again")
-    for folder in (STORED / method, tmp_path / "again"):
-        verdicts = bater.load(folder).scan(np.concatenate([pictures(6, seed=7), noise(2, seed=7)]))
-        assert verdicts.label.tolist() == expected["label"]
-        assert verdicts.flagged.tolist() == expected["flagged"]
-        np.testing.assert_allclose(verdicts.score, expected["score"], rtol=1e-3, atol=1e-2)
+def assert_frozen(name, verdicts):
+    expected = json.loads((STORED / VERDICTS[name]).read_text())
+    assert verdicts["label"].tolist() == expected["label"]
+    assert verdicts["flagged"].tolist() == expected["flagged"]
+    np.testing.assert_allclose(verdicts["score"], expected["score"], rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", VERDICTS)
+def test_a_stored_detector_gives_the_verdicts_that_it_gave_also_once_saved_again(name, tmp_path):
+    bater.load(STORED / name).save(tmp_path / "again")
+    for version, folder in enumerate([STORED / name, tmp_path / "again"], 1):
+        assert json.loads((folder / "detector.json").read_text())["format_version"] == version
+        assert_frozen(name, vars(bater.load(folder).scan(IMAGES)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", VERDICTS)
+def test_its_export_gives_them_too(name, tmp_path):
+    onnxruntime, out = pytest.importorskip("onnxruntime"), tmp_path / "detector.onnx"
+    assert main(["export", f"--detector={STORED / name}", f"--out={out}"]) == 0
+    fields = ["label", "flagged", "score"]
+    outputs = onnxruntime.InferenceSession(out).run(fields, {"images": IMAGES})
+    assert_frozen(name, dict(zip(fields, outputs, strict=True)))
 
 
 @pytest.mark.parametrize("file", PARAMS)

@@ -21,7 +21,7 @@ STORED = Path(__file__).parent / "format1"
 SIGNATURES = json.loads((STORED / "signatures.json").read_text())
 
 EXPORTED = {
-    "bater": "Detector InputError Verdicts load",
+    "bater": "Detector InputError Verdicts fit load",
     "bater.audit": (
         "ISCD MMD SGD Adam Certificate ConjugateRegression Contrast Decision Draws Estimate ExactKL Finding "
         "ForwardKL Influence LaplaceLogistic Limits Moments Newton NormalInverseGamma OneStep "
@@ -38,7 +38,7 @@ SHOWN = {
     ),
     "bater.audit.nuts": "NumPyroPosterior",
     "bater.audit.table": "read_table",
-    "bater.detectors.method": "Method",
+    "bater.signals.signal": "Feature Signal",
 }
 DETECTOR_MEMBERS = "read scan score judge classifier classes shape fpr recalibrate save"
 FLAGS = {

@@ -23,12 +23,6 @@ def verdicts_of(folder):
     return bater.load(folder).scan(np.concatenate([pictures(6, seed=7), noise(2, seed=7)]))
 
 
-def test_its_detector_gives_the_verdicts_that_it_gave():
-    verdicts = verdicts_of(STORED / "detector")
-    assert (verdicts.label.tolist(), verdicts.flagged.tolist()) == (EXPECTED["label"], EXPECTED["flagged"])
-    np.testing.assert_allclose(verdicts.score, EXPECTED["score"], rtol=1e-3, atol=1e-2)
-
-
 @pytest.mark.workflow
 def test_it_asks_for_an_upgrade_loses_nothing_and_then_runs_to_a_clean_status(tmp_path):
     project, detector = Project(tmp_path), tmp_path / "models/detector"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from bater.signals.impulses import NAMES, Impulses
+from bater.signals.impulses import NAMES, impulse_norms
 
 
 def naive(image):
@@ -28,7 +28,7 @@ def naive(image):
 @pytest.mark.parametrize("shape", [(1, 7, 5), (3, 4, 6), (1, 1, 1)])
 def test_the_norms_are_those_of_a_naive_loop(shape):
     images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
-    found = dict(zip(NAMES, Impulses()(images, None, None)[1].tolist(), strict=True))
+    found = dict(zip(NAMES, impulse_norms(images)[1].tolist(), strict=True))
     for tone, sign in {"light": 1, "dark": -1}.items():
         residuals = np.array([each for channel in images[1].numpy() for each in naive(sign * channel)]).clip(
             0
@@ -42,4 +42,4 @@ def test_the_norms_are_those_of_a_naive_loop(shape):
 
 def test_a_flat_image_has_a_finite_gradient():
     images = torch.zeros(1, 1, 5, 5, requires_grad=True)
-    assert torch.autograd.grad(Impulses()(images, None, None).sum(), images)[0].isfinite().all()
+    assert torch.autograd.grad(impulse_norms(images).sum(), images)[0].isfinite().all()

@@ -7,9 +7,14 @@ from scipy import ndimage
 from torch.nn.functional import interpolate, pad
 
 from bater.signals.textures import MOST_TEXTURES, Textures
-from bater.signals.transforms import TRANSFORMS, shift, shrink
+from bater.signals.transforms import TRANSFORMS, contrast, shift, shrink, smooth
+from tests.signals.measure import batch_with
 
 IMAGES = torch.rand(3, 2, 16, 25, generator=torch.Generator().manual_seed(0))
+
+
+def textures_of(outputs):
+    return Textures(["layer"]).summaries()["layer/textures"](batch_with(outputs))
 
 
 def test_contrast_wipes_faint_marks_and_keeps_mid_grey():
@@ -38,7 +43,7 @@ def test_a_transform_has_its_true_gradient_even_after_use_in_inference_mode(tran
 
 def test_textures_are_each_channels_mean_deviation_and_roughness():
     outputs = torch.randn(2, 3, 4, 5, 6, generator=torch.Generator().manual_seed(0))
-    found = Textures("a")(outputs, {}).view(2, 3, 4)
+    found = textures_of(outputs).view(2, 3, 4)
     for image, channel in np.ndindex(2, 4):
         picture = outputs[image, :, channel].mean(0).numpy()
         steps = abs(picture[1:] - picture[:-1]).sum() + abs(picture[:, 1:] - picture[:, :-1]).sum()
@@ -50,6 +55,6 @@ def test_textures_are_each_channels_mean_deviation_and_roughness():
     ("shape", "channels"), [((), 1), ((7,), 7), ((5, 7), 7), ((128, 1, 1), MOST_TEXTURES)]
 )
 def test_textures_take_any_layer_and_a_bounded_number_of_channels(shape, channels):
-    found = Textures("a")(torch.ones(2, 3, *shape), {})
+    found = textures_of(torch.ones(2, 3, *shape))
     assert found.shape == (2, 3 * channels)
     torch.testing.assert_close(found.sum(1), torch.full((2,), float(channels)), atol=1e-3, rtol=0)

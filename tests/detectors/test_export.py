@@ -17,6 +17,7 @@ from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.settings import Preprocessing
 from bater.signals.margin import Margin
+from bater.signals.signal import Feature
 from tests.core.test_private import added, git
 from tests.detectors import tiny
 from tests.detectors.any_recipe import MIXED, detector_of
@@ -145,7 +146,7 @@ def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(expor
         ("photo_fast", {"mode": "unchanged", "custom": True}),
     ],
 )
-def test_each_method_and_option_gives_the_librarys_verdicts(name, options, tmp_path):
+def test_each_recipe_and_option_gives_the_librarys_verdicts(name, options, tmp_path):
     detector = detector_of(name, **options)
     export_detector(detector, tmp_path / "a.onnx")
     assert_same(run(tmp_path / "a.onnx", MIXED), detector.scan(MIXED))
@@ -177,13 +178,13 @@ def test_a_score_that_is_nan_is_flagged(tmp_path):
     assert (p_value.tolist(), flagged.tolist()) == (verdicts.p_value.tolist(), verdicts.flagged.tolist())
 
 
-def branching(_method, sample):
+def branching(_signal, sample):
     lead = sample.log_probabilities[:, 0]
-    return {"/doubt": lead if lead.sum() > -1 else -lead}
+    yield Feature("doubt", lead if lead.sum() > -1 else -lead)
 
 
-def other_when_traced(_method, sample):
-    return {"/doubt": sample.log_probabilities[:, 0] + 1000 * torch.compiler.is_exporting()}
+def other_when_traced(_signal, sample):
+    yield Feature("doubt", sample.log_probabilities[:, 0] + 1000 * torch.compiler.is_exporting())
 
 
 @pytest.mark.slow
@@ -227,8 +228,9 @@ def test_a_served_models_preprocessing_is_in_the_metadata(detector_folder):
 def test_the_licences_of_both_networks_are_in_the_metadata(detector_folder):
     detector = bater.load(detector_folder)
     second = detector.description.network.model_copy(update={"name": "timm/other", "licence": "cc-by-nc-4.0"})
-    spec = detector.description.network.model_copy(update={"licence": "mit", "second": second})
-    detector.description = detector.description.model_copy(update={"network": spec})
+    spec = detector.description.network.model_copy(update={"licence": "mit"})
+    networks = {"network": spec, "other_networks": {"second": second}}
+    detector.description = detector.description.model_copy(update=networks)
     assert json.loads(metadata(detector)["licences"]) == [
         {"network": "lenet", "licence": "mit"},
         {"network": "timm/other", "licence": "cc-by-nc-4.0"},

@@ -9,19 +9,23 @@ import torch
 import bater
 from bater.detectors.detector import Detector
 from bater.models.layers import resolve_layers
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.alarms import LogisticHead
 from bater.runtime.calibration import Calibration
 from bater.settings import FeatureSettings, SampleSettings
-from bater.signals.sampling import Sampler
-from bater.signals.signal import References, Sample
+from bater.signals import signal_class
+from bater.signals.sampling import Features
+from bater.signals.signal import Options, References, Sample
+from bater.studies.baselines.mahalanobis_step import STEPS
 from tests.detectors.any_recipe import projections_of
-from tests.detectors.tiny import build_detector, floats, noise, pictures
+from tests.detectors.tiny import build_detector, floats, noise, pictures, regression_of
+from tests.signals.measure import by_name, fitted, signals_of
 
 pytestmark = pytest.mark.parametrize(
     "name", ["kd", "lid", "odd", "jtla", "jtla_npp", "mahalanobis", "mahalanobis_step", "dknn", "trust"]
 )
 
 SETTINGS = SampleSettings(passes=3, noise_draws=3)
+OPTIONS = Options.of(SETTINGS, FeatureSettings())
 TRAIN = floats(pictures(60, seed=101))
 LABELS = torch.arange(60) % 3
 # Halfway between two classes, so that every score has room to fall.
@@ -30,38 +34,30 @@ BLENDS = (floats(pictures(12, seed=1)) + floats(pictures(13, seed=2))[1:]) / 2
 host = cache(build_detector)
 
 
-def sampler_of(name, mode="bayesian", layers=(), images=TRAIN, labels=LABELS):
-    ensemble, method = host(mode).classifier, method_named(name)
-    layers = list(layers) or method.wanted_layers(
-        {layer: ensemble.layer_sizes[layer] for layer in resolve_layers(ensemble.passes[0], [])}
-    )
-    projections = projections_of(name, ensemble, layers, images, labels)
-    return Sampler(ensemble, method.summaries(layers, SETTINGS), projections), layers
+def layers_of(name):
+    model = host("bayesian").classifier
+    sizes = {layer: model.layer_sizes[layer] for layer in resolve_layers(model.passes[0], [])}
+    return signal_class(name).default_layers(sizes)
 
 
 def built(name, images=TRAIN, labels=LABELS, mode="bayesian", layers=()):
-    sampler, layers = sampler_of(name, mode, layers, images, labels)
-    return sampler, method_named(name)(
-        References(labels, sampler(images).summaries), layers, FeatureSettings()
-    )
+    model, layers = host(mode).classifier, layers or layers_of(name)
+    projections = projections_of(name, model, layers, images, labels)
+    return fitted(name, model, layers, images, labels, projections, OPTIONS)
 
 
 @cache
 def detector_of(name):
     """A detector whose score reads every feature of every option."""
-    sampler, layers = sampler_of(name)
-    weights = dict.fromkeys(built(name)[1].features(sampler(TRAIN[:1])), 1.0)
+    sampler, signals = built(name)
+    head = LogisticHead(weights=dict.fromkeys(by_name(signals, sampler(TRAIN[:1])), 1.0), bias=0.0)
+    changes = {"method": name, "sample": SETTINGS, "signals": {name: layers_of(name)}}
     description = host("bayesian").description.model_copy(
-        update={
-            "method": name,
-            "sample": SETTINGS,
-            "sampled_layers": layers,
-            "regression": Regression(rules=[LogisticHead(weights=weights, bias=0.0)]),
-        }
+        update=changes | {"regression": regression_of(head)}
     )
     references = References(LABELS, sampler(TRAIN).summaries)
     return Detector(
-        description, sampler.ensemble, references, sampler.projections, Calibration(np.zeros(19), 0.05)
+        description, sampler.models, references, sampler.projections, Calibration(np.zeros(19), 0.05)
     )
 
 
@@ -85,34 +81,36 @@ def assert_finite(features, source):
     ids=["usual", "twin", "unchanged", "no logits", "one a class", "uneven", "all alike"],
 )
 def test_features_and_gradients_are_finite(name, case):
-    sampler, method = built(name, **case)
+    sampler, signals = built(name, **case)
     blank = torch.zeros_like(TRAIN[:1])
     images = torch.cat([TRAIN[:3], blank, blank + 1, floats(noise(2))]).requires_grad_()
-    assert_finite(method.features(sampler(images)), images)
+    assert_finite(by_name(signals, sampler(images)), images)
 
 
 def test_two_classes_with_one_reference_each(name):
-    sampler, layers = sampler_of(name)
+    layers = layers_of(name)
     width = 2 * len(layers) * len(STEPS) if name == "mahalanobis_step" else 36
     rows = torch.rand(5, width, generator=torch.Generator().manual_seed(0)).requires_grad_()
-    columns = [summary.column for summary in sampler.summaries]
+    columns = list(signals_of(name, layers)[name].summaries())
     references = References(torch.arange(2), dict.fromkeys(columns, rows.detach()[:2]))
-    method = method_named(name)(references, layers, FeatureSettings())
-    assert_finite(method.features(Sample(rows[:, :2].log_softmax(1), dict.fromkeys(columns, rows))), rows)
+    signals = signals_of(name, layers, references)
+    assert_finite(by_name(signals, Sample(rows[:, :2].log_softmax(1), dict.fromkeys(columns, rows))), rows)
 
 
 def test_features_do_not_depend_on_the_batch(name):
-    sampler, method = built(name)
-    together = method.features(sampler(BLENDS))
+    sampler, signals = built(name)
+    together = by_name(signals, sampler(BLENDS))
     for row in (0, 7):
-        for feature, alone in method.features(sampler(BLENDS[row : row + 1])).items():
+        for feature, alone in by_name(signals, sampler(BLENDS[row : row + 1])).items():
             assert alone.item() == pytest.approx(together[feature][row].item(), rel=5e-3, abs=5e-3), feature
 
 
 def test_features_name_an_option_and_a_sampled_layer(name):
-    features = detector_of(name).description.regression.features
-    assert len(set(map(option_of, features)) - {""}) > 1
-    assert set(map(layer_of, features)) <= {"", *sampler_of(name)[1]}
+    sampler, signals = built(name)
+    columns = Features(signals, sampler(TRAIN[:1])).columns
+    assert len({column.option for column in columns} - {""}) > 1
+    assert {column.layer for column in columns} <= {"", *sampler.layers}
+    assert len({column.name for column in columns}) == len(columns)
 
 
 def scores_along_the_gradient(detector, step):

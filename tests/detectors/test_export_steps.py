@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from bater.runtime.calibration import Calibration
-from bater.settings import FeatureSettings
-from bater.signals.distances import DistanceToClass
+from bater.signals.distances import DistanceToClass, distance_to_own_class
 from bater.signals.quantiles import block_means, sort_rows
+from bater.signals.signal import Options, Sample
 from tests.detectors.any_recipe import MIXED, detector_of
 
 pytest.importorskip("onnxscript")
@@ -42,14 +42,19 @@ def test_the_distance_to_the_own_class_is_the_librarys(distance, reduce):
         DistanceToClass(by_class[label], distance, reduce)(sample[None])
         for sample, label in zip(samples, labels, strict=True)
     ]
-    found = to_own_class(by_class, FeatureSettings(distance=distance, reduce=reduce))(samples, labels)
+    options = Options(distance=distance, reduce=reduce, traceable=True)
+    found = distance_to_own_class(by_class, options)(samples, labels)
     torch.testing.assert_close(found, torch.cat(expected))
 
 
 def test_p_values_and_flags_are_the_librarys_at_ties_and_for_scores_that_are_not_finite():
     calibration = Calibration(np.repeat(np.arange(20, dtype=np.float32), 2)[1:], 0.1)
     scores = np.array([*np.arange(-1, 21, 0.5), np.nan, np.inf, -np.inf], np.float32)
-    p_values, flagged = TraceableCalibration(calibration)(torch.from_numpy(scores))
+    detector, none = detector_of("margin"), torch.zeros(len(scores), 1)
+    detector.calibration = calibration
+    module = TraceableDetector(detector)
+    module.scorer = lambda _: (Sample(none, {}), none, torch.from_numpy(scores))
+    *_, p_values, flagged = module(torch.from_numpy(MIXED))
     assert p_values.tolist() == calibration.p_values(scores).tolist()
     assert flagged.tolist() == calibration.flagged(scores).tolist()
     assert flagged[-3:].all()

@@ -6,32 +6,30 @@ from scipy.stats import entropy
 
 import bater
 from bater.models.architectures import lenet, vgg16
-from bater.models.layers import layer_sizes
-from bater.settings import FeatureSettings, SampleSettings
-from bater.signals.sampling import Sampler
-from bater.signals.signal import References
+from bater.models.model import Model
+from bater.signals.textures import end_of_first_block
 from bater.signals.transforms import TRANSFORMS
 from tests.detectors.tiny import build_detector, floats, noise, pictures
 from tests.models.small import wrap
+from tests.signals.measure import by_name, fitted
 
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin", "unchanged"])
 def test_the_features_of_the_prediction_are_those_of_a_naive_loop(mode):
-    ensemble = build_detector(mode, method="combined").classifier
-    sampler = Sampler(ensemble, Combined.summaries(["conv1"], SampleSettings()), {})
-    references = References(torch.arange(30) % 3, sampler(floats(pictures(30))).summaries)
+    model = build_detector(mode, method="combined").classifier
+    sampler, signals = fitted("combined", model, ["conv1"], floats(pictures(30)), torch.arange(30) % 3)
     images = floats(np.concatenate([pictures(3, seed=5), noise(3)]))
-    features = Combined(references, ["conv1"], FeatureSettings()).features(sampler(images))
+    features = by_name(signals, sampler(images))
     for number, image in enumerate(images[:, None]):
-        predicted, own = int(ensemble(image).argmax()), ensemble.passes[0](image)[0].numpy()
-        each = softmax([member(image)[0].double().numpy() for member in ensemble.passes], 1)
+        predicted, own = int(model(image).argmax()), model.passes[0](image)[0].numpy()
+        each = softmax([member(image)[0].double().numpy() for member in model.passes], 1)
         parts = [
             float(features[f"/entropy_{part}"][number].exp()) - 1e-4 for part in ("expected", "information")
         ]
         assert parts[0] == pytest.approx(entropy(each, axis=1).mean(), abs=1e-5)
         assert sum(parts) == pytest.approx(entropy(each.mean(0)), abs=1e-5)
         for name, transform in TRANSFORMS.items():
-            seen = ensemble.passes[0](transform(image))[0].numpy()
+            seen = model.passes[0](transform(image))[0].numpy()
             expected = {
                 "doubt": np.delete(seen, predicted).max() - seen[predicted],
                 "change": np.log(abs(softmax(seen) - softmax(own)).sum() + 0.01),
@@ -44,11 +42,11 @@ def test_the_features_of_the_prediction_are_those_of_a_naive_loop(mode):
 @pytest.mark.parametrize("build", [lenet, vgg16])
 def test_it_reads_the_end_of_the_first_block(build):
     classifier = wrap(build((1, 32, 32), 3, 0.1), shape=(1, 32, 32)).classifier
-    assert Combined.wanted_layers(layer_sizes(classifier)) == ["pool1"]
+    assert end_of_first_block(Model([classifier]).layer_sizes) == ["pool1"]
 
 
 def test_without_a_smaller_early_layer_it_reads_the_first():
-    assert Combined.wanted_layers({**{f"block{i}": 100 for i in range(9)}, "head": 3}) == ["block0"]
+    assert end_of_first_block({**{f"block{i}": 100 for i in range(9)}, "head": 3}) == ["block0"]
 
 
 def test_a_saved_detector_scores_alike_in_any_batch_with_finite_gradients(tmp_path):
@@ -66,13 +64,10 @@ def test_a_saved_detector_scores_alike_in_any_batch_with_finite_gradients(tmp_pa
 
 
 def test_the_default_has_the_features_of_invariant_but_two_and_sorts_no_layer():
-    ensemble, images = build_detector(method="combined").classifier, floats(pictures(30))
-    sampled = {
-        kind: Sampler(ensemble, kind.summaries(["conv1"], SampleSettings()), {})(images)
-        for kind in (Invariant, InvariantFast)
-    }
-    references = References(torch.arange(30) % 3, sampled[Invariant].summaries)
-    whole, fast = (kind(references, ["conv1"], FeatureSettings()).features(sampled[kind]) for kind in sampled)
+    model, images = build_detector(method="combined").classifier, floats(pictures(30))
+    names, labels = ("invariant", "invariant_fast"), torch.arange(30) % 3
+    built = [fitted(name, model, ["conv1"], images, labels) for name in names]
+    whole, fast = (by_name(signals, sampler(images)) for sampler, signals in built)
     assert whole.keys() - fast.keys() == {"conv1/log_distance", "/entropy_information"}
     assert all(torch.equal(values, whole[name]) for name, values in fast.items())
-    assert "conv1/quantiles" not in sampled[InvariantFast].summaries
+    assert "conv1/quantiles" not in built[1][0].summaries

@@ -3,10 +3,15 @@ import pytest
 import torch
 from scipy.spatial.distance import mahalanobis
 
-from bater.audit.objectives import Moments
-from bater.settings import FeatureSettings
-from bater.signals.channel_statistics import LEAST_DEVIATION, MOST_CHANNELS, SHRINKAGE, ClassGaussians
+from bater.signals.channel_statistics import (
+    LEAST_DEVIATION,
+    MOST_CHANNELS,
+    SHRINKAGE,
+    ClassGaussians,
+    moments,
+)
 from bater.signals.signal import References, Sample
+from tests.signals.measure import batch_with, by_name, signals_of
 
 
 def normal(*shape, seed=0):
@@ -22,18 +27,18 @@ def test_moments_match_a_loop_over_channels(shape, channel_axis):
     expected = np.stack(
         [*(values.mean(1) for values in channels), *(values.std(1) for values in channels)], 1
     )
-    np.testing.assert_allclose(Moments("layer")(outputs, {}), expected, atol=1e-5)
+    np.testing.assert_allclose(moments(batch_with(outputs), "layer"), expected, atol=1e-5)
 
 
 def test_a_wide_layer_keeps_evenly_spaced_channels():
     outputs = normal(2, 3, 4 * MOST_CHANNELS)
-    means, _ = Moments("layer")(outputs, {}).chunk(2, 1)
+    means, _ = moments(batch_with(outputs), "layer").chunk(2, 1)
     np.testing.assert_allclose(means, outputs.mean(1)[:, ::4], atol=1e-6)
 
 
 def test_a_dead_channel_has_a_finite_gradient():
     outputs = torch.zeros(2, 3, 4, 5, 5, requires_grad=True)
-    Moments("layer")(outputs, {}).sum().backward()
+    moments(batch_with(outputs), "layer").sum().backward()
     assert outputs.grad.isfinite().all()
 
 
@@ -63,11 +68,11 @@ def test_an_image_that_lies_with_another_class_than_its_prediction_stands_out():
         "layer/quantiles": torch.zeros(300, 2),
         "layer/moments": normal(300, 3) + 20 * torch.eye(3)[labels],
     }
-    method = Channels(References(labels, stored), ["layer"], FeatureSettings())
+    signals = signals_of("channels", ["layer"], References(labels, stored))
     # Both lie in class 0. The first is predicted so, and the second as class 2.
     predictions = torch.tensor([[0.8, 0.1, 0.1], [0.3, 0.1, 0.6]])
-    features = method.features(
-        Sample(predictions.log(), {name: rows[[0, 0]] for name, rows in stored.items()})
+    features = by_name(
+        signals, Sample(predictions.log(), {name: rows[[0, 0]] for name, rows in stored.items()})
     )
     assert features["layer/own"][1].exp() == pytest.approx(20 * 2**0.5, rel=0.2)
     assert features["layer/rival"][0] < -2

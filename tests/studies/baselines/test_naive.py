@@ -13,12 +13,21 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KernelDensity
 
 from bater.models.architectures import vgg16
-from bater.settings import FeatureSettings
+from bater.models.model import CLASSIFIER
+from bater.signals.batch import Batch
 from bater.signals.signal import References, Sample
-from bater.studies.baselines.embeddings import MOST_WIDTH, spread_layers
+from bater.studies.baselines.embeddings import (
+    MOST_LAYERS,
+    MOST_WIDTH,
+    channel_means,
+    embedding,
+    spread_layers,
+)
 from bater.studies.baselines.jtla import PRIOR_COUNT
-from bater.studies.baselines.odd import KINDS, SIZES, noise_patterns
+from bater.studies.baselines.kd import uncertainty
+from bater.studies.baselines.odd import KINDS, SIZES, logit_shifts, noise_patterns
 from tests.detectors.tiny import SHAPE, build_detector, floats, pictures
+from tests.signals.measure import batch_with, by_name, signals_of
 
 RNG = np.random.default_rng(0)
 LAYERS = ["a", "b"]
@@ -40,7 +49,7 @@ def by_layer(values):
 def features(name, known=None, asked=None):
     references = References(torch.tensor(LABELS), tensors(by_layer(KNOWN) | (known or {})))
     sample = Sample(torch.eye(3)[PREDICTED].log_softmax(1), tensors(by_layer(ASKED) | (asked or {})))
-    return method_named(name)(references, LAYERS, FeatureSettings()).features(sample)
+    return by_name(signals_of(name, LAYERS, references), sample)
 
 
 def class_counts(values, k, leave_out=False):
@@ -64,12 +73,10 @@ def test_kd_matches_scikit_learn():
 
 
 def test_uncertainty_is_the_papers_mean_square_less_the_squared_mean():
-    ensemble, images = build_detector().classifier, floats(pictures(5)) / 2
-    passes = np.stack([member(images).double().softmax(1) for member in ensemble.passes])
+    model, images = build_detector().classifier, floats(pictures(5)) / 2
+    passes = np.stack([member(images).double().softmax(1) for member in model.passes])
     expected = (passes**2).sum(2).mean(0) - (passes.mean(0) ** 2).sum(1)
-    np.testing.assert_allclose(
-        Uncertainty()(images, ensemble, ensemble.observe_passes(images, [])[1])[:, 0], expected, rtol=1e-4
-    )
+    np.testing.assert_allclose(uncertainty(Batch(images, {CLASSIFIER: model}))[:, 0], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("k", [10, 90])
@@ -171,12 +178,13 @@ def test_odds_mean_joins_the_noises_before_it_takes_the_highest_class():
 
 @pytest.mark.parametrize("mode", ["bayesian", "unchanged"])
 def test_logit_shifts_and_their_gradient_match_a_loop(mode):
-    ensemble = build_detector(mode).classifier
-    network = ensemble.original if mode == "unchanged" else ensemble.passes[0]
+    model = build_detector(mode).classifier
+    network = model.original if mode == "unchanged" else model.passes[0]
     images = floats(pictures(50)).requires_grad_()  # so many that the draws are split
     copies = [(images + 0.1 * torch.tensor(noise)).clamp(0, 1) for noise in noise_patterns(SHAPE, 3)[2]]
     expected = sum(map(network, copies)) / 3 - network(images)
-    found = LogitShifts(3)(images, ensemble, None).view(50, len(SIZES), len(KINDS), 3)[:, SIZES.index(0.1), 2]
+    shifts = logit_shifts(Batch(images, {CLASSIFIER: model}), 3, SIZES)
+    found = shifts.view(50, len(SIZES), len(KINDS), 3)[:, SIZES.index(0.1), 2]
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
     gradients = (torch.autograd.grad(values[:, 0].sum(), images) for values in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=0)
@@ -197,15 +205,15 @@ def test_an_embedding_averages_passes_and_cells():
     cells = [
         outputs[..., top : top + 4, left : left + 3].mean((1, 3, 4)) for top in (0, 4) for left in (0, 3)
     ]
-    torch.testing.assert_close(Embedding("layer")(outputs, {}), torch.stack(cells, 2).flatten(1))
-    torch.testing.assert_close(ChannelMeans("layer")(outputs, {}), outputs.mean((1, 3, 4)))
+    torch.testing.assert_close(embedding(batch_with(outputs), "layer"), torch.stack(cells, 2).flatten(1))
+    torch.testing.assert_close(channel_means(batch_with(outputs), "layer"), outputs.mean((1, 3, 4)))
     tokens = outputs[..., 0]
-    torch.testing.assert_close(ChannelMeans("layer")(tokens, {}), tokens.mean((1, 2)))
+    torch.testing.assert_close(channel_means(batch_with(tokens), "layer"), tokens.mean((1, 2)))
 
 
 @pytest.mark.parametrize("shape", [(), (10,), (5000,), (197, 192), (3, 224, 224), (4000, 3, 3), (8, 1, 900)])
 def test_an_embedding_is_bounded(shape):
-    rows, length = Embedding("layer")(torch.zeros(2, 3, *shape), {}).shape
+    rows, length = embedding(batch_with(torch.zeros(2, 3, *shape)), "layer").shape
     assert rows == 2
     assert min(math.prod(shape), 512) <= length <= MOST_WIDTH
 

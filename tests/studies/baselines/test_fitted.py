@@ -5,27 +5,25 @@ import pytest
 import torch
 from sklearn.covariance import EmpiricalCovariance
 
-from bater.settings import FeatureSettings, SampleSettings
+from bater.models.model import CLASSIFIER
 from bater.signals.sampling import Sampler
-from bater.signals.signal import References
 from bater.studies.baselines.mahalanobis import RIDGES
+from bater.studies.baselines.mahalanobis_step import STEPS
 from tests.detectors.any_recipe import LABELS, TRAIN, detector_of, projections_of
 from tests.detectors.tiny import LAYERS, build_detector, floats, noise, pictures
+from tests.signals.measure import by_name, signals_of
 
 
-def sampled(name, ensemble, projections, images):
-    return Sampler(ensemble, method_named(name).summaries(LAYERS, SampleSettings()), projections)(images)
+def sampled(name, model, projections, images):
+    return Sampler({CLASSIFIER: model}, signals_of(name, LAYERS).values(), projections)(images)
 
 
 @pytest.mark.parametrize("mode", ["bayesian", "unchanged"])
 def test_the_mahalanobis_step_matches_a_loop(mode):
-    ensemble, images = build_detector(mode).classifier, floats(np.concatenate([pictures(3), noise(2)]))
-    network = ensemble.original if mode == "unchanged" else ensemble.passes[0]
-    sample = sampled(
-        "mahalanobis_step", ensemble, projections_of("mahalanobis_step", ensemble, LAYERS), images
-    )
-    method = method_named("mahalanobis_step")(References(LABELS, {}), LAYERS, FeatureSettings())
-    found = method.features(sample)
+    model, images = build_detector(mode).classifier, floats(np.concatenate([pictures(3), noise(2)]))
+    network = model.original if mode == "unchanged" else model.passes[0]
+    sample = sampled("mahalanobis_step", model, projections_of("mahalanobis_step", model, LAYERS), images)
+    found = by_name(signals_of("mahalanobis_step", LAYERS), sample)
     readers = {
         "conv1": lambda batch: network.body.conv1((batch - network.mean) / network.std).mean((2, 3)).double(),
         "logits": lambda batch: network(batch).double(),
@@ -52,15 +50,15 @@ def test_the_mahalanobis_step_matches_a_loop(mode):
 
 @pytest.mark.parametrize(("references", "fitted_on"), [(20, slice(20, None)), (40, slice(None))])
 def test_npp_is_fitted_on_the_images_that_are_not_references_unless_they_are_few(references, fitted_on):
-    ensemble = build_detector().classifier
-    projections = projections_of("jtla_npp", ensemble, LAYERS, references=np.arange(len(TRAIN)) < references)
-    summaries = sampled("jtla_npp", ensemble, projections, TRAIN[fitted_on]).summaries
+    model = build_detector().classifier
+    projections = projections_of("jtla_npp", model, LAYERS, references=np.arange(len(TRAIN)) < references)
+    summaries = sampled("jtla_npp", model, projections, TRAIN[fitted_on]).summaries
     for column in ("/npp", "conv1/npp"):  # NPP whitens just the rows that it was fitted on
         values = summaries[column]
         torch.testing.assert_close(
             values.T @ values / len(values), torch.eye(values.shape[1]), atol=1e-3, rtol=0
         )
-    torch.testing.assert_close(summaries["logits/npp"], ensemble.logits(TRAIN[fitted_on]).mean(0))
+    torch.testing.assert_close(summaries["logits/npp"], model.logits(TRAIN[fitted_on]).mean(0))
 
 
 def test_the_step_is_taken_in_inference_mode_too():

@@ -20,7 +20,9 @@ def test_copies_come_from_the_fitting_split_alone_and_keep_their_source(kinds, c
     pixels = pictures(4)
     clean = tiny_table(tmp_path / "clean", pixels, np.arange(4) % 3, SPLITS)
     rows = pd.DataFrame({"source": range(4), "side": SPLITS}).join(BRIGHTNESS.features(pixels))
-    added = with_corrupted_negatives(FeatureTables(rows, {}, {}), BRIGHTNESS, clean, kinds, 0).clean[4:]
+    added = with_corrupted_negatives(FeatureTables(rows, {}, [], {}, {}), BRIGHTNESS, clean, kinds, 0).clean[
+        4:
+    ]
     assert added["source"].tolist() == [1] * copies + [3] * copies
     assert (added["side"] == FIT).all()
     ratios = added["/mean"].to_numpy() / rows["/mean"][added["source"]].to_numpy()
