@@ -25,8 +25,8 @@ TIMES, STEPS, MOMENTUM, BATCH = 10, 150, 0.8, 128
 
 
 def towards(
-    detector: bater.Detector, clean: torch.Tensor, start: torch.Tensor, labels: torch.Tensor,
-    targets: torch.Tensor, eps: float,
+    detector: bater.Detector, eps: float,
+    clean: torch.Tensor, start: torch.Tensor, labels: torch.Tensor, targets: torch.Tensor,
 ) -> torch.Tensor:  # fmt: skip
     """Whether each image was, at some step, misclassified and unflagged as an 8-bit file."""
     low, high = (clean - eps).clamp(min=0), (clean + eps).clamp(max=1)
@@ -96,7 +96,7 @@ def main() -> None:
         starts = torch.where((rounds % 2 == 1).view(-1, 1, 1, 1), pixels[guides][of_target], noisy)
         starts[rounds == 0] = pixels[images][rounds == 0]
         parts = (each.split(BATCH) for each in (pixels[images], starts, labels[images], targets))
-        evaded = torch.cat([towards(detector, *part, eps) for part in zip(*parts, strict=True)])
+        evaded = torch.cat([towards(detector, eps, *part) for part in zip(*parts, strict=True)])
         waiting = np.setdiff1d(waiting, images[evaded.numpy()])
         print(f"{len(planned)} runs to go, {left - len(waiting)} more evasions", flush=True)
     result = {

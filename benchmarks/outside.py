@@ -2,12 +2,13 @@
 
 Each is tuned on the fitting split, by its mean AUC over the attacks that our detector may be fitted on:
 first the layer and its pooling, then each other option in turn. The sign is tuned throughout.
+The libraries are imported where they are used, so that this file imports without them.
 """
 
 import argparse
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -16,37 +17,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from art.defences.detector.evasion import SubsetScanningDetector
-from art.estimators.classification import PyTorchClassifier
-from dvc.utils.serialize import load_yaml
-from pytorch_ood.detector import KNN, Mahalanobis
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
 import bater
 from bater.core.seeds import step_rng
 from bater.core.storage import write_json
-from bater.data.store import EVALUATION, FIT, ImageTable
+from bater.data.store import EVALUATION, FIT, ImageTable, without_images
 from bater.fitting.plan import choose_references
 from bater.fitting.tables import mark_adversarial
 from bater.models.layers import resolve_layers
-from bater.models.model import Model
+from bater.models.model import CLASSIFIER, Model
 from bater.models.tensors import to_unit_range
 from bater.runtime.rates import detection_metrics
-from bater.settings import Settings, parse_settings
-from bater.studies.baselines.embeddings import spread_layers
+from bater.settings import Settings
+from bater.signals.batch import Batch
+from bater.signals.sampling import Sampler
+from bater.signals.signal import Feature, Sample, Signal, Summary
+from bater.studies.baselines.embeddings import pool_to, spread_layers
+from benchmarks.variants import changed_settings
 from stages import paths
 
 Scorer = Callable[[torch.Tensor], np.ndarray]
-
-
-class Whole(Embedding):
-    """Every value of a layer, unless there are very many."""
-
-    room = 16384
-
-
-POOLINGS = {"channels": ChannelMeans, "grid": Embedding, "none": Whole}
+# The most values that each pooling keeps of a layer, though always one for each channel.
+POOLINGS = {"channels": 1, "grid": 1024, "none": 16384}
 
 
 @dataclass(frozen=True)
@@ -56,6 +50,36 @@ class Readout:
     layer: str
     pooling: str
     passes: str = "mean"  # or "first"
+
+    @property
+    def column(self) -> str:
+        return f"{self.layer}/{self.pooling}_{self.passes}"
+
+
+class Activations(Signal):
+    """Declares each readout as a summary. It has no features, since other libraries compute the scores."""
+
+    title = "activations"
+    reads_passes = True
+
+    def __init__(self, readouts: Iterable[Readout]) -> None:
+        self.readouts = list(readouts)
+        super().__init__([readout.layer for readout in self.readouts])
+
+    def summaries(self) -> dict[str, Summary]:
+        def pooled(batch: Batch, readout: Readout) -> torch.Tensor:
+            outputs = batch.passes.outputs[readout.layer]
+            return pool_to(outputs if readout.passes == "mean" else outputs[:, :1], POOLINGS[readout.pooling])
+
+        return {readout.column: partial(pooled, readout=readout) for readout in self.readouts}
+
+    def features(self, sample: Sample) -> Iterable[Feature]:
+        return ()
+
+
+def sampler_of(model: Model, readouts: Iterable[Readout]) -> Sampler:
+    """Return a sampler whose summaries are these readouts."""
+    return Sampler({CLASSIFIER: model}, [Activations(readouts)], {})
 
 
 @dataclass(frozen=True)
@@ -67,6 +91,8 @@ class Observed:
 
 
 def mahalanobis(known: torch.Tensor, labels: torch.Tensor) -> Scorer:
+    from pytorch_ood.detector import Mahalanobis
+
     # It inverts a nearly singular covariance in the default precision.
     torch.set_default_dtype(torch.float64)
     try:
@@ -77,11 +103,16 @@ def mahalanobis(known: torch.Tensor, labels: torch.Tensor) -> Scorer:
 
 
 def knn(known: torch.Tensor, labels: torch.Tensor, k: int, normalize: bool) -> Scorer:
+    from pytorch_ood.detector import KNN
+
     detector = KNN(None, k=min(k, len(known)), normalize=normalize).fit_features(known, labels)
     return lambda values: detector.predict_features(values).numpy()
 
 
 def subset_scanning(known: torch.Tensor, labels: torch.Tensor, scoring_function: str) -> Scorer:
+    from art.defences.detector.evasion import SubsetScanningDetector
+    from art.estimators.classification import PyTorchClassifier
+
     # ART reads only a model's top-level layers, and of one pass. So it gets the activations as its input.
     classifier = PyTorchClassifier(
         nn.Sequential(nn.Identity()),
@@ -129,33 +160,31 @@ TOOLS = {
 
 
 @torch.no_grad()
-def observe(ensemble: Model, table: ImageTable, keep: np.ndarray, readouts: Iterable[Readout]) -> Observed:
+def observe(model: Model, table: ImageTable, keep: np.ndarray, readouts: Iterable[Readout]) -> Observed:
     values: dict[Readout, list[torch.Tensor]] = {readout: [] for readout in readouts}
-    layers = list(dict.fromkeys(readout.layer for readout in values))
-    rows = []
-    for batch in table.batches(ensemble.batch_size(layers), keep):
-        prediction, outputs = ensemble.observe(to_unit_range(table.pixels(batch), ensemble.device), layers)
-        rows.append(batch.drop_columns("pixels").to_pandas().assign(predicted=prediction.argmax(1).cpu()))
+    sampler, rows = sampler_of(model, values), []
+    for batch in table.batches(sampler.batch_size, keep):
+        sample = sampler(to_unit_range(table.pixels(batch), model.device))
+        rows.append(without_images(batch).to_pandas().assign(predicted=sample.predicted.cpu()))
         for readout, parts in values.items():
-            passes = outputs[readout.layer] if readout.passes == "mean" else outputs[readout.layer][:, :1]
-            parts.append(POOLINGS[readout.pooling](readout.layer)(passes, {}).cpu())
+            parts.append(sample.summaries[readout.column].cpu())
     return Observed(
         pd.concat(rows, ignore_index=True), {readout: torch.cat(values.pop(readout)) for readout in [*values]}
     )
 
 
 def observe_split(
-    ensemble: Model, attacks: Sequence[str], split: str, most: int, readouts: Sequence[Readout]
+    model: Model, attacks: Sequence[str], split: str, most: int, readouts: Sequence[Readout]
 ) -> tuple[Observed, dict[str, Observed]]:
     """Observe a split's first `most` clean images, and the successes among each attack's first `most`."""
     tables = {name: ImageTable(paths.images(name)) for name in ("clean", *attacks)}
     keep = {name: table.first(split, most) for name, table in tables.items()}
     for name in attacks:  # an attacked image is judged beside its source
         keep["clean"] |= np.isin(tables["clean"].column("source"), tables[name].column("source")[keep[name]])
-    clean = observe(ensemble, tables["clean"], keep["clean"], readouts)
+    clean = observe(model, tables["clean"], keep["clean"], readouts)
     attacked = {}
     for name in (name for name in attacks if keep[name].any()):
-        seen = observe(ensemble, tables[name], keep[name], readouts)
+        seen = observe(model, tables[name], keep[name], readouts)
         fooled = mark_adversarial(seen.rows, clean.rows)["adversarial"].to_numpy(copy=True)
         if fooled.any():
             attacked[name] = Observed(
@@ -208,13 +237,13 @@ def tune(tool: Tool, known: Observed, clean: Observed, attacked: Sequence[Observ
 
 
 def tune_all(
-    ensemble: Model, attacks: Sequence[str], settings: Settings, most: int
+    model: Model, attacks: Sequence[str], settings: Settings, most: int
 ) -> dict[str, tuple[Trial, Scorer]]:
-    layers = spread_layers(resolve_layers(ensemble.passes[0], []))
+    layers = spread_layers({name: model.layer_sizes[name] for name in resolve_layers(model.passes[0], [])})
     readouts = list(
         dict.fromkeys(readout for tool in TOOLS.values() for readout in readouts_of(tool, layers))
     )
-    clean, attacked = observe_split(ensemble, attacks, FIT, most, readouts)
+    clean, attacked = observe_split(model, attacks, FIT, most, readouts)
     if not attacked:
         raise SystemExit("No attack succeeded on the fitting split, so there is nothing to tune on.")
     train = ImageTable(paths.images("train"))
@@ -223,7 +252,7 @@ def tune_all(
     for name, tool in TOOLS.items():
         print(f"Tuning {name}", flush=True)
         keep = references & (references.cumsum() <= (tool.most_known or len(train)))
-        known = observe(ensemble, train, keep, readouts_of(tool, layers))
+        known = observe(model, train, keep, readouts_of(tool, layers))
         tuned[name] = tune(tool, known, clean, list(attacked.values()))
     return tuned
 
@@ -256,13 +285,13 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=2000, help="of each set, to evaluate on; 0 for all")
     parser.add_argument("--fit-images", type=int, default=300, help="of each set, to tune on; 0 for all")
     arguments = parser.parse_args()
-    settings = parse_settings(load_yaml("params.yaml"))
-    ensemble = bater.load(paths.DETECTOR, device=settings.device).classifier
-    attacks = list(json.loads(paths.METRICS.read_text())["detect"])
+    settings = changed_settings({})
+    model = bater.load(paths.DETECTOR, device=settings.device).classifier
+    attacks = settings.attack.names
     fitted_on = [name for name in attacks if name not in settings.detector.evaluation_only]
-    tuned = tune_all(ensemble, fitted_on, settings, arguments.fit_images)
+    tuned = tune_all(model, fitted_on, settings, arguments.fit_images)
     readouts = [trial.readout for trial, _ in tuned.values()]
-    clean, attacked = observe_split(ensemble, attacks, EVALUATION, arguments.images, readouts)
+    clean, attacked = observe_split(model, attacks, EVALUATION, arguments.images, readouts)
     results = {}
     for name, (trial, score) in tuned.items():
         result = results[name] = evaluate(trial, score, clean, attacked, settings)

@@ -14,6 +14,7 @@ from stages import paths
 
 MOST_TIME, MOST_MEMORY, START_UP_IMAGES = 11, 1.3, 2
 SCAN: list[str | Path] = ["-m", "bater", "scan", paths.images("clean"), "--out", "verdicts.parquet"]
+INPUTS = (Path("params.yaml"), paths.NETWORK, paths.DETECTOR, paths.PLAN, paths.REFERENCES, paths.PROJECTIONS)
 STEPS: dict[str, list[str | Path]] = {
     "attack": ["-m", "stages.attack", "fgsm"],
     "sample": ["-m", "stages.sample", "clean"],
@@ -30,7 +31,7 @@ def measure(count: int) -> dict[str, Usage]:
     numbers = np.array_split(np.arange(count), -(-count // len(rows)))
     pieces = (rows.slice(0, len(each)).set_column(source, "source", pa.array(each)) for each in numbers)
     with TemporaryDirectory() as scratch:
-        for path in (Path("params.yaml"), paths.NETWORK, paths.DETECTOR, paths.REFERENCES, paths.PROJECTIONS):
+        for path in INPUTS:
             (scratch / path).parent.mkdir(exist_ok=True)
             (scratch / path).symlink_to(path.resolve())
         write_images(scratch / paths.images("clean"), pieces, clean.info)

@@ -5,10 +5,8 @@ Each baseline is tuned and fitted on the fitting split, by the steps of the `com
 
 import argparse
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,25 +15,15 @@ import bater
 from bater.core.seeds import step_rng
 from bater.data.store import EVALUATION, FIT, ImageTable, without_images, write_images
 from bater.evaluation.metrics import CLEAN
-from bater.fitting.selection import FittingSplit, fit_regression
+from bater.fitting.selection import fit_regression
 from bater.fitting.tables import mark_adversarial
-from bater.settings import SampleSettings, Settings
+from bater.settings import Settings
 from bater.studies.baselines.odd import OPTIONS, Odd
 from bater.studies.trials import best_heads, measure, with_detector
 from benchmarks.baselines.paired import aucs, resampled_lead
 from benchmarks.variants import changed_settings
 from stages import paths
 from stages.network import trained_network
-
-
-class OddAtAuthorsSizes(Odd):
-    """`Odd` without the three large sizes of noise, at half the cost."""
-
-    sizes = OPTIONS["authors"]
-
-    @staticmethod
-    def summaries(layers: Sequence[str], settings: SampleSettings) -> list[Probe]:
-        return [LogitShifts(settings.noise_draws, OPTIONS["authors"])]
 
 
 def scanned(detector: bater.Detector, table: ImageTable, sources: np.ndarray) -> pd.DataFrame:
@@ -69,11 +57,12 @@ def baseline_scores(images: Mapping[str, ImageTable], settings: Settings) -> tup
     """Each set's scores on the evaluation split, by source image, and what the fitting split chose."""
     tables = measure(trained_network(settings), ImageTable(paths.images("train")), images, settings)
     detector = best_heads(tables, settings.detector)
-    regression, split = fit_regression(FittingSplit(tables, detector)), tables.split(EVALUATION)
+    regression, split = fit_regression(tables, detector), tables.split(EVALUATION)
     sets = {CLEAN: split.clean} | {name: split.attacked[name] for name in settings.attack.names}
     scores = {name: pd.Series(regression.score_rows(rows), rows["source"]) for name, rows in sets.items()}
-    options = sorted(set(map(option_of, regression.features)) - {""})
-    return scores, " ".join([detector.rules, *options, *regression.layers])
+    read = [column for column in tables.columns if column.name in regression.features]
+    chosen = [detector.rules, *(column.option for column in read), *(column.layer for column in read)]
+    return scores, " ".join(dict.fromkeys(filter(None, chosen)))
 
 
 def row(name: str, scores: Mapping[str, pd.Series], *more: str) -> str:
@@ -97,12 +86,9 @@ def main() -> None:
     print("images:", ", ".join(f"{name} {len(scores)}" for name, scores in own.items()))
     print(" | ".join(["detector", *settings.attack.names, "mean", "lead (95% interval)", "chosen"]))
     print(row(settings.detector.name, own), flush=True)
-    odd = (
-        patch("bater.detectors.methods.odd.METHOD", OddAtAuthorsSizes)
-        if flags.authors_sizes
-        else nullcontext()
-    )
-    with TemporaryDirectory() as scratch, odd:
+    if flags.authors_sizes:
+        Odd.sizes = OPTIONS["authors"]
+    with TemporaryDirectory() as scratch:
         images = written(sets, Path(scratch))
         for name in flags.names:
             scores, chosen = baseline_scores(images, with_detector(settings, name))

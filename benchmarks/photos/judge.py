@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image, ImageEnhance, ImageFilter
-from sklearn.metrics import roc_auc_score
 
 import bater
 from benchmarks.photos.attack import FITTED, UNSEEN
+from benchmarks.photos.rivals import auc, fit_rivals
 from benchmarks.photos.served import MODEL, load_model, transform_of
 from stages.runner import keep_freed_memory
 
@@ -44,10 +44,6 @@ def opened(files: Iterable[Path]) -> list[Image.Image]:
     return [Image.open(file).convert("RGB") for file in files]
 
 
-def auc(clean: np.ndarray, attacked: np.ndarray) -> float:
-    return roc_auc_score(np.repeat([0, 1], [len(clean), len(attacked)]), np.append(clean, attacked))
-
-
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -75,21 +71,20 @@ def main() -> None:
 
     rivals: Callable[[torch.Tensor], dict[str, np.ndarray]] = lambda images: {}  # noqa: E731
     if arguments.rivals:
-        from benchmarks.photos.rivals import fit_rivals  # needs the `benchmarks` extra
-
         rivals = fit_rivals(model, transform.transforms[-1], arguments.rivals)
 
     files = sorted(arguments.clean.glob("*.jpg"))
     clean = opened(files)
     label = dict(zip((file.stem for file in files), answers(clean), strict=True))
     of_clean, rival_clean = scan(clean), rivals(inputs(clean))
-    rows = {}
+    rows: dict[str, dict[str, float]] = {}
     for attack in (*FITTED, *UNSEEN):
         files = sorted((arguments.attacked / attack).glob("*.png"))
         photos = opened(files)
         fooled = answers(photos) != [label[file.stem] for file in files]
         photos = [photo for photo, succeeded in zip(photos, fooled, strict=True) if succeeded]
-        rows[attack] = row = {"successes": len(photos), "files": len(files)}
+        rows[attack] = {"successes": len(photos), "files": len(files)}
+        row = rows[attack]
         for name, verdicts in scan(photos).items():
             row |= {
                 name: auc(of_clean[name].score, verdicts.score),

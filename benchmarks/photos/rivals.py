@@ -2,6 +2,7 @@
 
 Those that learn from clean photos alone get the calibration split. The layer, the options and the sign are
 then chosen by the mean AUC on the fitting split. ART's binary detector learns from the fitting split itself.
+The libraries come with the `benchmarks` extra, and are imported where they are used.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,21 +13,22 @@ from statistics import fmean
 
 import numpy as np
 import torch
-from art.defences.detector.evasion import BinaryInputDetector
-from art.estimators.classification import PyTorchClassifier
-from pytorch_ood.detector import EnergyBased, Entropy, MaxSoftmax, ViM
+from sklearn.metrics import roc_auc_score
 from torch import nn
 from torchvision.models.feature_extraction import create_feature_extractor
 
 from bater.data.store import CALIBRATION, FIT, ImageTable
 from benchmarks.outside import knn, mahalanobis, subset_scanning
-from benchmarks.photos.judge import auc
 
 Activations = dict[str, torch.Tensor]
 Scorer = Callable[[Activations], np.ndarray]
 
 _LAYERS = ("maxpool", "layer1", "layer2", "layer3", "layer4")
 _ATTACKS = ("fgsm", "pgd", "pgd_faint", "cw")
+
+
+def auc(clean: np.ndarray, attacked: np.ndarray) -> float:
+    return roc_auc_score(np.repeat([0, 1], [len(clean), len(attacked)]), np.append(clean, attacked))
 
 
 def fit_rivals(
@@ -68,6 +70,8 @@ def fit_rivals(
 
 
 def _candidates(model: nn.Module, known: Activations) -> Iterator[tuple[str, Scorer]]:
+    from pytorch_ood.detector import EnergyBased, Entropy, MaxSoftmax, ViM
+
     def on(layer: str, score: Callable[[torch.Tensor], object]) -> Scorer:
         return lambda seen: np.asarray(score(seen[layer]))
 
@@ -75,8 +79,9 @@ def _candidates(model: nn.Module, known: Activations) -> Iterator[tuple[str, Sco
         yield f"pytorch-ood {kind.__name__}", on("fc", kind(None).predict_logits)
     answers = known["fc"].argmax(1)
     one_class, by_answer = torch.zeros_like(answers), answers.unique(return_inverse=True)[1]
+    head = model.get_submodule("fc")
     for size in (16, 64, 128):
-        vim = ViM(None, size, model.fc.weight, model.fc.bias).fit_features(known["layer4"], answers)
+        vim = ViM(None, size, head.weight, head.bias).fit_features(known["layer4"], answers)
         yield "pytorch-ood ViM", on("layer4", vim.predict_features)
     for layer in _LAYERS:
         for labels in (one_class, by_answer):
@@ -89,6 +94,8 @@ def _candidates(model: nn.Module, known: Activations) -> Iterator[tuple[str, Sco
 
 def _binary_detector(clean: Activations, attacked: list[Activations]) -> Scorer:
     """A small network on all layers' channel means and the highest logits, standardised."""
+    from art.defences.detector.evasion import BinaryInputDetector
+    from art.estimators.classification import PyTorchClassifier
 
     def joined(seen: Activations) -> torch.Tensor:
         highest = seen["fc"].log_softmax(1).topk(5).values

@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--eps", type=float, default=8 / 255)
     parser.add_argument("--strength", type=float, default=0.15, help="of the first transforms")
     args = parser.parse_args()
-    attackers = {
+    attackers: dict[str, Callable[[Search], None]] = {
         "no monitor": plain,
         "rejected": plain,
         "adapting": partial(adapting, strength=args.strength),

@@ -59,7 +59,7 @@ def delay(calibration: np.ndarray, clean: np.ndarray, shifted: np.ndarray, rng: 
     drifting = DriftTest(calibration, rng).update(scores)
     if drifting[:WINDOW].any():
         return np.nan
-    return drifting.argmax() + 1 - WINDOW if drifting.any() else np.inf
+    return int(drifting.argmax()) + 1 - WINDOW if drifting.any() else np.inf
 
 
 def main() -> None:

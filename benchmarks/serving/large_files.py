@@ -47,7 +47,7 @@ def run_round(server: Server, small: bytes, large: bytes, count: int) -> dict[st
         deadline, memory = time.monotonic() + _MOST_SECONDS, []
 
         def longest_wait(file: bytes | None) -> float:
-            waits = []
+            waits: list[float] = []
             while not waits or (not all(each.done() for each in sent) and time.monotonic() < deadline):
                 time.sleep(_PAUSE)
                 memory.append(server.total_mib())

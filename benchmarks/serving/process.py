@@ -47,20 +47,8 @@ class Server:
 @contextmanager
 def serving(detector: Path, *arguments: str) -> Iterator[Server]:
     """Run a server on the CPU. Exits if it does not start, logs an error or does not stop cleanly."""
-    command = [
-        sys.executable,
-        "-m",
-        "bater",
-        "serve",
-        "--detector",
-        detector,
-        "--port",
-        "0",
-        "--device",
-        "cpu",
-        "--shutdown-delay",
-        "0",
-    ]
+    command = [sys.executable, "-m", "bater", "serve", "--detector", str(detector)]
+    command += ["--port", "0", "--device", "cpu", "--shutdown-delay", "0"]
     environment = {name: value for name, value in os.environ.items() if name != "BATER_TOKEN"}
     with NamedTemporaryFile() as log:
         read_log = Path(log.name).read_text

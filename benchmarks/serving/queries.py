@@ -63,7 +63,7 @@ def judge_attacks(detector: Detector, folder: Path, files: list[Path], count: in
         for first, attack in enumerate(attacks):
             noticed_at, missed = Counter[int](), []
             for seed, file in enumerate(files[first :: len(attacks)][:count]):
-                image = torch.from_numpy(detector.read(file)) / 255
+                image = torch.from_numpy(detector.read([file])) / 255
                 with closing(Remote(server)) as remote, suppress(StopAttackError):
                     model = RemoteModel(remote, len(detector.classes)).eval()
                     attack(model, image, detector.classifier(image).argmax(1), seed)

@@ -7,8 +7,8 @@ import torch
 
 from bater.detectors.detector import Detector
 from bater.models.loaders import load_served
-from bater.models.model import Model
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.models.model import CLASSIFIER, Model
+from bater.runtime.alarms import Alarm, LogisticHead, Regression
 from bater.runtime.calibration import Calibration
 from bater.runtime.description import Description
 from bater.settings import FeatureSettings, ModelSettings, SampleSettings, ServedSettings
@@ -23,15 +23,18 @@ def plain_detector(folder: Path) -> Detector:
     model = ModelSettings(name=MODEL, mode="unchanged")
     classifier = load_served(model, ServedSettings(enabled=True), None, None).classifier
     classifier.spec = classifier.spec.model_copy(update={"mode": "twin"})
+    alarm = Alarm(heads=[LogisticHead(weights={"/doubt": 1.0}, bias=0.0)])
     description = Description(
         method="margin",
         network=classifier.spec,
         sample=SampleSettings(passes=1),
         features=FeatureSettings(),
-        regression=Regression(rules=[LogisticHead(weights={"/doubt": 1.0}, bias=0.0)]),
+        signals={"margin": []},
+        regression=Regression(alarms={"margin": alarm}),
     )
     references = References(torch.zeros(1, dtype=torch.int64), {})
-    detector = Detector(description, Model([classifier]), references, {}, Calibration(np.zeros(19), 0.05))
+    models = {CLASSIFIER: Model([classifier])}
+    detector = Detector(description, models, references, {}, Calibration(np.zeros(19), 0.05))
     detector.save(folder)
     return detector
 
