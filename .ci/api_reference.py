@@ -1,4 +1,4 @@
-"""Write docs/api.md from the signatures and the Google-style docstrings of the public Python names."""
+"""Write the API pages from the signatures and the Google-style docstrings of the public Python names."""
 
 import inspect
 import re
@@ -11,21 +11,38 @@ from typing import Any
 
 import bater.audit
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 COMMAND = "python .ci/api_reference.py"
 
-SECTIONS = {
-    "Detecting adversarial images": [f"bater.{name}" for name in bater.__all__],
-    "Monitoring a stream": ["bater.deploy.monitor.Monitor", "bater.deploy.monitor.Alerts"],
-    "Adding a detection method": ["bater.detectors.method.Method"],
-    "Auditing for poisoning": [
-        *(f"bater.audit.{name}" for name in sorted(bater.audit.__all__, key=str.lower)),
-        "bater.audit.nuts.NumPyroPosterior",
-        "bater.audit.table.read_table",
-    ],
+# Each page's file, with its title and its sections of public names.
+PAGES = {
+    "api.md": (
+        "API reference",
+        {
+            "Detecting adversarial images": [f"bater.{name}" for name in bater.__all__],
+            "Monitoring a stream": ["bater.deploy.monitor.Monitor", "bater.deploy.monitor.Alerts"],
+            "Adding a signal": [
+                *(f"bater.signals.signal.{name}" for name in ("Signal", "Feature", "Sample", "References")),
+                "bater.signals.batch.Batch",
+            ],
+        },
+    ),
+    "audit-api.md": (
+        "API reference of the audit",
+        {
+            "Auditing for poisoning": [
+                *(f"bater.audit.{name}" for name in sorted(bater.audit.__all__, key=str.lower)),
+                "bater.audit.nuts.NumPyroPosterior",
+                "bater.audit.table.read_table",
+            ],
+        },
+    ),
 }
-# Only the library calls these: users get a detector from `bater.load`, and `observe` serves the attacks.
-INTERNAL = {"bater.Detector.__init__", "bater.Detector.observe"}
+# Only the library calls these. Users get a detector from `bater.load`, and a signal is given its batch.
+INTERNAL = {
+    *(f"bater.Detector.{name}" for name in ("__init__", "observe", "scorer")),
+    "bater.signals.batch.Batch.__init__",
+}
 
 _LISTS = ("Args", "Attributes", "Raises")
 _HEADING = re.compile(r"^(Args|Attributes|Raises|Returns|Yields|Examples?|Notes?):\n", re.MULTILINE)
@@ -119,12 +136,12 @@ def _link(name: str) -> str:
     return f"[`{name.rpartition('.')[2]}`](#{anchor})"
 
 
-def _blocks() -> Iterator[str]:
-    yield "# API reference"
+def _blocks(heading: str, listed: dict[str, list[str]]) -> Iterator[str]:
+    yield f"# {heading}"
     yield f"`{COMMAND}` writes this page from the docstrings, so make changes there."
-    for title, names in SECTIONS.items():
+    for title, names in listed.items():
         yield f"**{title}:** {', '.join(map(_link, names))}"
-    for title, names in SECTIONS.items():
+    for title, names in listed.items():
         yield f"## {title}"
         for public in names:
             for name, target in entries(public):
@@ -135,9 +152,10 @@ def _blocks() -> Iterator[str]:
                 yield from (_markdown(*section) for section in sections(inspect.getdoc(target) or ""))
 
 
-def page() -> str:
-    return "\n\n".join(_blocks()) + "\n"
+def page(file: str) -> str:
+    return "\n\n".join(_blocks(*PAGES[file])) + "\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for file in PAGES:
+        (DOCS / file).write_text(page(file), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Detect adversarial images with a Bayesian neural network. Start with `bater.load`."""
+"""Detect adversarial images. Start with `bater.load`, or with `bater.fit` for a model of your own."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""docs/api.md is up to date, and the docstrings that it is written from are complete and true."""
+"""The API pages are up to date, and the docstrings that they are written from are complete and true."""
 
 import doctest
 import inspect
@@ -11,12 +11,13 @@ import pytest
 pytest.importorskip("numpyro")
 
 reference = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / ".ci" / "api_reference.py")))
-PUBLIC = [name for names in reference.SECTIONS.values() for name in names]
+PUBLIC = [name for _, listed in reference.PAGES.values() for names in listed.values() for name in names]
 
 
-def test_the_page_is_what_the_script_writes():
-    up_to_date = reference.PAGE.read_text(encoding="utf-8") == reference.page()
-    assert up_to_date, f"docs/api.md is out of date. Run: {reference.COMMAND}"
+@pytest.mark.parametrize("file", reference.PAGES)
+def test_the_page_is_what_the_script_writes(file):
+    up_to_date = (reference.DOCS / file).read_text(encoding="utf-8") == reference.page(file)
+    assert up_to_date, f"docs/{file} is out of date. Run: {reference.COMMAND}"
 
 
 @pytest.mark.parametrize("public", PUBLIC)
