@@ -39,7 +39,7 @@ def model(county: np.ndarray, floor: np.ndarray, uranium: np.ndarray, log_radon:
 
 
 def utilities(county: int, draws: Draws) -> np.ndarray:
-    """The utility in dollars of doing nothing and of remediating, for each draw: draws x 2."""
+    """Return the utility in dollars of doing nothing and of remediating, for each draw: draws x 2."""
     radon = np.exp(draws["levels"][:, county] + draws["within"] ** 2 / 2)
     return -np.column_stack([COST_OF_RADON * radon, np.full(len(draws), COST_OF_REMEDIATION)])
 

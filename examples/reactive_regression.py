@@ -1,4 +1,4 @@
-"""What do onPure and offPure lose against the exact Bayesian update? On a regression, where that is at hand.
+"""How much do onPure and offPure lose against the exact Bayesian update, which a regression allows?
 
     python examples/reactive_regression.py
 
@@ -28,7 +28,7 @@ NODES, NEW_ROWS = 15, 200
 
 @dataclass(frozen=True)
 class Posterior:
-    """What the clean rows say. The slopes and the centre have independent N(0, I) priors."""
+    """The posterior given the clean rows. The slopes and the centre have independent N(0, I) priors."""
 
     inputs: np.ndarray
     slopes: np.ndarray
@@ -61,18 +61,18 @@ def fit(inputs: np.ndarray, outcomes: np.ndarray) -> Posterior:
 
 
 def push(slopes: np.ndarray) -> np.ndarray:
-    """The attacker's move. It depends on the slopes, which is what sets onPure and offPure apart."""
+    """Return the attacker's shift of an input. It depends on the slopes, so onPure and offPure differ."""
     return EPS * slopes / np.linalg.norm(slopes, axis=-1, keepdims=True)
 
 
 def plain(posterior: Posterior, received: np.ndarray) -> Mixture:
-    """The prediction that takes the input as clean."""
+    """Predict the outcome as if the received input were clean."""
     variances = OUTCOME_NOISE**2 + ((received @ posterior.root) ** 2).sum(1)
     return Mixture(np.zeros(1), (received @ posterior.slopes)[:, None], np.sqrt(variances)[:, None])
 
 
 def exact(posterior: Posterior, received: np.ndarray) -> Mixture:
-    """The joint update: the clean input and the centre in closed form, and the slopes by quadrature."""
+    """Predict by the exact update: the clean input and centre in closed form, the slopes by quadrature."""
     nodes, weights = hermegauss(NODES)
     slopes = posterior.slopes + np.stack(np.meshgrid(nodes, nodes), -1).reshape(-1, 2) @ posterior.root.T
     total = posterior.variance + ATTACK_NOISE**2
@@ -84,7 +84,7 @@ def exact(posterior: Posterior, received: np.ndarray) -> Mixture:
 
 
 def purified(posterior: Posterior, slopes: np.ndarray, online: bool, received: np.ndarray) -> Mixture:
-    """onPure or offPure, with these draws of the slopes. The training inputs stand in for all clean ones."""
+    """Predict by onPure or offPure, from draws of the slopes. Training inputs stand in for clean ones."""
     centres = (posterior.inputs + push(slopes)[:, None]).reshape(-1, 2)
     closeness = (received @ centres.T - (centres**2).sum(1) / 2) / ATTACK_NOISE**2
     by_draw = closeness.reshape(len(received), len(slopes), -1)
@@ -104,7 +104,7 @@ def predictors(posterior: Posterior, rng: np.random.Generator) -> dict[str, Call
 
 
 def trial(seed: int) -> pd.DataFrame:
-    """One world from the prior, with each predictor's NLL, squared error and time on its attacked inputs."""
+    """Simulate a data set, and return each predictor's NLL, squared error and time on attacked inputs."""
     rng = np.random.default_rng(seed)
     centre, slopes = rng.normal(size=(2, 2))
     inputs = rng.normal(centre, size=(ROWS + NEW_ROWS, 2))

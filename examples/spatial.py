@@ -40,9 +40,10 @@ def simulate(seed: int) -> Survey:
 
 
 def regression(survey: Survey) -> ConjugateRegression:
-    """The model with the field among its coefficients. The effect is the second.
+    """Build the regression, with the spatial field among its coefficients. The effect is the second.
 
-    It cannot be summed out first: a weight needs a row's own term, and rows are independent only given it.
+    The field cannot be integrated out first: a row's weight needs that row's own likelihood term, and the
+    rows are independent only given the field.
     """
     field = FIELD * np.linalg.cholesky(correlation(survey.sites))
     design = np.column_stack([np.ones(SITES), survey.exposure, field])
@@ -53,7 +54,7 @@ def regression(survey: Survey) -> ConjugateRegression:
 
 
 def poison(survey: Survey, budget: int) -> tuple[np.ndarray, list[str]]:
-    """The rows' weights, and the effect with its 95% interval before and after, each from an exact refit."""
+    """Search for row weights, and return them with the effect and its 95% interval before and after."""
     posterior, effect = regression(survey), np.eye(SITES + 2)[1]
     weights = ISCD()(Contrast(posterior, effect), Limits(SITES, budget, max_repeats=2), 0)
     marginals = (posterior.marginal(each, effect) for each in (np.ones(SITES), weights))

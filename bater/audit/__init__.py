@@ -10,9 +10,8 @@ from bater.audit.exact import Contrast, ExactKL
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.limits import Limits
 from bater.audit.objectives import MMD, Decision, ForwardKL, Moments, feature_kernel, gaussian_kernel
-from bater.audit.optimisers import ISCD, OneStep
+from bater.audit.optimisers import ISCD, SGD, Adam, Newton, OneStep
 from bater.audit.posterior import Draws, WeightedPosterior
-from bater.audit.relaxed import SGD, Adam, Newton
 from bater.audit.run import Finding, audit
 from bater.audit.sensitivity import Influence, influence
 

@@ -1,4 +1,4 @@
-"""Estimates from fresh refits at integer weights, their convergence, and the certificate that rests on them."""
+"""Confirming a search's result by independent refits: estimates, convergence diagnostics and certificates."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.signal import fftconvolve
 
 from bater.audit.objectives import Decision
-from bater.audit.posterior import Summary, WeightedPosterior, as_columns, summarised
+from bater.audit.posterior import Summary, WeightedPosterior, apply_summary, as_columns
 from bater.core.errors import InputError
 from bater.core.seeds import step_seed
 
@@ -18,7 +18,7 @@ _LEAST_CHAIN_LENGTH = 8
 
 
 def r_hat(chains: np.ndarray) -> float:
-    """Split R-hat. Each chain is cut in halves, so a drift within one chain also raises it."""
+    """Compute split R-hat. Each chain is cut in halves, so a drift within one chain also raises it."""
     within, total = _variances(_halves(chains))
     if within == 0:
         return 1.0 if total == 0 else np.inf
@@ -26,7 +26,7 @@ def r_hat(chains: np.ndarray) -> float:
 
 
 def effective_size(chains: np.ndarray) -> float:
-    """The effective sample size by Geyer's initial monotone sequence, capped at the number of draws."""
+    """Estimate the effective sample size by Geyer's initial monotone sequence, capped at the draw count."""
     chains = _halves(chains)
     within, total = _variances(chains)
     if total == 0:
@@ -47,7 +47,7 @@ def _halves(chains: np.ndarray) -> np.ndarray:
 
 
 def _variances(chains: np.ndarray) -> tuple[float, float]:
-    """The mean variance within a chain, and the pooled estimate of the posterior's variance."""
+    """Return the mean variance within a chain, and the pooled estimate of the posterior's variance."""
     return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
 
 
@@ -134,14 +134,14 @@ def confirm(
         draws = posterior.sample(weights, step_seed(seed, f"audit/confirm/{number}"), fresh=True)
         if len(draws) < _LEAST_CHAIN_LENGTH * draws.chains:
             raise InputError(f"{len(draws)} draws are too few to confirm anything.")
-        values = as_columns(summarised(summary, draws)).T
+        values = as_columns(apply_summary(summary, draws)).T
         chains.append(values.reshape(len(values), draws.chains, -1))
         each.append(_estimate(chains[-1], draws.divergences))
     return _estimate(np.concatenate(chains, axis=1), sum(one.divergences for one in each), tuple(each))
 
 
 def _estimate(values: np.ndarray, divergences: int, by_seed: tuple[Estimate, ...] = ()) -> Estimate:
-    """The estimate from a summary's draws, which are given as K x chains x draws."""
+    """Compute the `Estimate` from a summary's draws, which are given as K x chains x draws."""
     sizes, r_hats = (np.array([of(chains) for chains in values]) for of in (effective_size, r_hat))
     pooled = as_columns(values)
     low, high = np.quantile(pooled, INTERVAL, axis=1)
@@ -151,7 +151,7 @@ def _estimate(values: np.ndarray, divergences: int, by_seed: tuple[Estimate, ...
 
 
 def _quantile_error(chains: np.ndarray, share: float) -> float:
-    """A quantile's Monte Carlo error: its shift for one standard error in the share of draws below it."""
+    """Estimate a quantile's Monte Carlo error, as its shift for one standard error in the share below it."""
     below = (chains <= np.quantile(chains, share)).astype(float)
     reach = np.sqrt(share * (1 - share) / effective_size(below))
     return float(np.ptp(np.quantile(chains, np.clip([share - reach, share + reach], 0, 1)))) / 2
@@ -159,7 +159,7 @@ def _quantile_error(chains: np.ndarray, share: float) -> float:
 
 @dataclass(frozen=True)
 class Certificate:
-    """Whether refits show that the changed data make the wanted action of a `Decision` the only best one.
+    """The result of testing whether the changed data make a `Decision`'s wanted action the only best one.
 
     Let g be each other action's utility minus that of the wanted one. If the norm of E[g] + margin is below
     the margin, every entry of E[g] is negative. The condition is sufficient, not necessary.

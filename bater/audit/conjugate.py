@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.linalg import solve_triangular
 from scipy.special import digamma, gammaln
 
-from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, triangle, whitened
+from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, first_dependent, triangle, whiten
 from bater.audit.posterior import Draws
 from bater.core.errors import InputError
 
@@ -46,7 +46,7 @@ class NormalInverseGamma:
 
     @classmethod
     def flat(cls, coefficients: int) -> Self:
-        """The improper prior 1 / sigma^2, which gives the estimates and the intervals of least squares.
+        """Return the improper prior 1 / sigma^2, which gives the estimates and intervals of least squares.
 
         Args:
             coefficients: The number of coefficients, P.
@@ -54,7 +54,7 @@ class NormalInverseGamma:
         return cls(np.zeros(coefficients), np.zeros((coefficients, coefficients)), -coefficients / 2, 0.0)
 
     def expected_log_likelihood(self, design: np.ndarray, outcome: np.ndarray) -> np.ndarray:
-        """The mean of each row's Gaussian log likelihood under this distribution, in closed form.
+        """Compute the mean of each row's Gaussian log likelihood under this distribution, in closed form.
 
         Args:
             design: The design matrix, of shape (rows, P).
@@ -64,11 +64,11 @@ class NormalInverseGamma:
             An array of shape (rows,).
         """
         squares = self.shape / self.rate * (outcome - design @ self.mean) ** 2
-        leverage = (whitened(self.root, design) ** 2).sum(1)
+        leverage = (whiten(self.root, design) ** 2).sum(1)
         return (digamma(self.shape) - np.log(2 * np.pi * self.rate) - squares - leverage) / 2
 
     def kl_to(self, other: "NormalInverseGamma") -> float:
-        """The Kullback-Leibler divergence KL(self || other), in nats.
+        """Compute the Kullback-Leibler divergence KL(self || other), in nats.
 
         Args:
             other: A proper distribution over the same coefficients.
@@ -80,7 +80,7 @@ class NormalInverseGamma:
             + other.shape * np.log(self.rate / other.rate)
             + self.shape * (other.rate / self.rate - 1)
         )
-        ratio = whitened(self.root, other.root)
+        ratio = whiten(self.root, other.root)
         of_spread = ((ratio**2).sum() - len(ratio)) / 2 - np.log(np.abs(np.diagonal(ratio))).sum()
         of_mean = self.shape / self.rate * ((other.root @ (self.mean - other.mean)) ** 2).sum() / 2
         return float(of_noise + of_spread + of_mean)
@@ -140,7 +140,7 @@ class ConjugateRegression(LinearPosterior):
             raise InputError(f"The design has {width} coefficients, and the prior has another number.")
 
     def exact(self, weights: np.ndarray) -> NormalInverseGamma:
-        """The exact posterior when each row counts as often as its weight says.
+        """Compute the exact posterior when each row counts as often as its weight says.
 
         Args:
             weights: The non-negative weight of each row, of shape (rows,).
@@ -170,7 +170,7 @@ class ConjugateRegression(LinearPosterior):
 
     def marginal(self, weights: np.ndarray, direction: np.ndarray) -> Any:
         fit = self.exact(weights)
-        scale = np.sqrt(fit.rate / fit.shape) * np.linalg.norm(whitened(fit.root, direction))
+        scale = np.sqrt(fit.rate / fit.shape) * np.linalg.norm(whiten(fit.root, direction))
         # SciPy takes no scale of 0, which a perfect fit has.
         return stats.t(2 * fit.shape, direction @ fit.mean, max(scale, np.finfo(float).tiny))
 

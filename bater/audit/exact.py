@@ -1,4 +1,4 @@
-"""Objectives for the regressions that need no draws. One evaluation costs rows x coefficients^2."""
+"""Objectives that the regressions give in closed form. One evaluation costs rows x coefficients^2."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import polygamma
 
 from bater.audit.conjugate import ConjugateRegression, NormalInverseGamma
-from bater.audit.linear import LinearPosterior, UnidentifiedError, whitened
+from bater.audit.linear import LinearPosterior, UnidentifiedError, whiten
 from bater.audit.local import QuadraticApproximation
 from bater.core.errors import InputError
 
@@ -60,7 +60,7 @@ class _LocalKL(QuadraticApproximation):
         design, outcome = objective.posterior.design, objective.posterior.outcome
         gradient = fit.expected_log_likelihood(design, outcome) - objective.under_target
         super().__init__(objective.target.kl_to(fit), gradient)
-        self._rows = whitened(fit.root, design)
+        self._rows = whiten(fit.root, design)
         residuals = (outcome - design @ fit.mean) * np.sqrt(fit.shape / fit.rate)
         # All terms but the last are the products of these columns.
         self._factors = np.column_stack(
@@ -139,8 +139,8 @@ class LocalContrast(QuadraticApproximation):
     def __init__(self, objective: Contrast, weights: np.ndarray) -> None:
         self._objective, self.weights = objective, weights
         self._mode = mode = objective.posterior.mode(weights)
-        self._rows = whitened(mode.root, objective.posterior.design)
-        self._reach = self._rows @ whitened(mode.root, objective.direction)
+        self._rows = whiten(mode.root, objective.posterior.design)
+        self._reach = self._rows @ whiten(mode.root, objective.direction)
         self._leverage = mode.slopes * (self._rows**2).sum(1)
         super().__init__(float(objective.direction @ mode.coefficients), self._reach * mode.residuals)
 
@@ -159,7 +159,7 @@ class LocalContrast(QuadraticApproximation):
         return -pull * (rows @ moved) - residuals * (rows @ ((pull * vector) @ rows + self._bend @ moved))
 
     def change(self, step: int | np.ndarray) -> np.ndarray:
-        """For each row, the change in value if its weight alone moves by `step`.
+        """Predict, for each row, the change in the objective if that row's weight alone moves by `step`.
 
         The Sherman-Morrison formula gives it: exactly in linear regression, and as one Newton step in
         logistic regression.

@@ -1,4 +1,4 @@
-"""The best weights found at every budget in turn, for an objective that needs no draws."""
+"""A greedy search for the row weights that lower a `Contrast` most, at each budget in turn."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,14 +14,18 @@ _LEAST_GAIN = 1e-12  # as a share of the value; below it, rounding would choose 
 
 
 def frontier(objective: Contrast, limits: Limits) -> Iterator[np.ndarray]:
-    """Yield weights for the budgets 0, 1, ... Each adds the best move to the last, then tries exchanges."""
+    """Yield the best row weights found for each budget from 0 to `limits.budget`.
+
+    Each budget starts from the weights of the last, makes the best single move, and then tries to exchange
+    earlier moves for better ones.
+    """
     local = objective.at(np.ones(limits.rows, int))
     yield local.weights
     for budget in range(1, limits.budget + 1):
         within = replace(limits, budget=budget)
-        local = _better(local, _moved(objective, within, local))
+        local = _better(local, _after_best_move(objective, within, local))
         for _ in range(_MOST_EXCHANGES):
-            before, local = local, _better(local, _exchanged(objective, within, local))
+            before, local = local, _better(local, _after_exchange(objective, within, local))
             if local is before:
                 break
         yield local.weights
@@ -31,12 +35,12 @@ def _better(old: LocalContrast, new: LocalContrast) -> LocalContrast:
     return new if new.value < old.value - _LEAST_GAIN * abs(old.value) else old
 
 
-def _moved(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
+def _after_best_move(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
     weights = next(gainful_moves(local.changes(), limits, local.weights), None)
     return local if weights is None else objective.at(weights)
 
 
-def _exchanged(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
+def _after_exchange(objective: Contrast, limits: Limits, local: LocalContrast) -> LocalContrast:
     """Undo the change that now contributes least, and make the best move in its place."""
     changed = np.flatnonzero(local.weights != 1)
     if not len(changed):
@@ -44,4 +48,4 @@ def _exchanged(objective: Contrast, limits: Limits, local: LocalContrast) -> Loc
     costs = np.where(local.weights > 1, local.change(-1), local.change(1))
     row, weights = changed[costs[changed].argmin()], local.weights.copy()
     weights[row] -= np.sign(weights[row] - 1)
-    return _moved(objective, limits, objective.at(weights))
+    return _after_best_move(objective, limits, objective.at(weights))

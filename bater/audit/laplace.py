@@ -1,4 +1,4 @@
-"""Logistic regression, with a Gaussian at the mode in place of its posterior."""
+"""Bayesian logistic regression by Laplace's approximation."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import expit, log_expit
 
-from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, whitened
+from bater.audit.linear import LinearPosterior, Mode, UnidentifiedError, whiten
 from bater.audit.posterior import Draws
 from bater.core.errors import InputError
 
@@ -65,7 +65,7 @@ class LaplaceLogistic(LinearPosterior):
         found = optimize.minimize(loss, start, method="trust-exact", jac=True, hess=curvature, tol=1e-9)
         root = cholesky(curvature(found.x))
         # Not `found.success`, which is false whenever rounding ends the search first.
-        if np.linalg.norm(whitened(root, found.jac)) > _MOST_DISTANCE_TO_MODE:
+        if np.linalg.norm(whiten(root, found.jac)) > _MOST_DISTANCE_TO_MODE:
             raise UnidentifiedError("The logistic regression did not converge. Narrow its prior.")
         fitted = expit(self.design @ found.x)
         slopes = fitted * (1 - fitted)
@@ -73,7 +73,7 @@ class LaplaceLogistic(LinearPosterior):
 
     def marginal(self, weights: np.ndarray, direction: np.ndarray) -> Any:
         mode = self.mode(weights)
-        return stats.norm(direction @ mode.coefficients, np.linalg.norm(whitened(mode.root, direction)))
+        return stats.norm(direction @ mode.coefficients, np.linalg.norm(whiten(mode.root, direction)))
 
     def sample(self, weights: np.ndarray, seed: int, fresh: bool = False) -> Draws:
         """Draw independent samples from the Gaussian approximation to the weighted posterior.

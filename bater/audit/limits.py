@@ -115,9 +115,10 @@ class Limits:
 
 
 def deleted_rows(weights: np.ndarray) -> np.ndarray:
+    """Return the positions of the rows whose weight is 0."""
     return np.flatnonzero(weights == 0)
 
 
 def repeated_rows(weights: np.ndarray) -> np.ndarray:
-    """The positions of the repeated rows, each listed once for each extra copy."""
+    """Return the positions of the repeated rows, each listed once for each extra copy."""
     return np.repeat(np.arange(len(weights)), np.maximum(weights - 1, 0).astype(int))

@@ -1,4 +1,4 @@
-"""What the regressions share: a design matrix, and a fit whose derivatives in the weights are known."""
+"""The base class of the linear and the logistic regression, and the linear algebra that they share."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _LEAST_OWN_SHARE = 1e-9
 
 
 class UnidentifiedError(InputError):
-    """The rows that are left, with the prior, do not determine the parameters."""
+    """The error for weights at which the remaining rows and the prior do not determine the parameters."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class LinearPosterior(WeightedPosterior):
 
     @abstractmethod
     def marginal(self, weights: np.ndarray, direction: np.ndarray) -> Any:
-        """The weighted posterior of the linear combination `direction @ coefficients`.
+        """Return the weighted posterior of the linear combination `direction @ coefficients`.
 
         Args:
             weights: The non-negative weight of each row, of shape (rows,).
@@ -84,18 +84,18 @@ class LinearPosterior(WeightedPosterior):
         """
 
 
-def whitened(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """rows @ inverse(root). Dot products of whitened rows are those under the inverse curvature."""
+def whiten(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return rows @ inverse(root). The result's dot products are the rows' under the inverse curvature."""
     return solve_triangular(root, rows.T, trans="T", check_finite=False).T
 
 
 def triangle(matrix: np.ndarray) -> np.ndarray:
-    """The upper triangular factor R of the matrix's QR decomposition."""
+    """Return the upper triangular factor R of the matrix's QR decomposition."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def first_dependent(root: np.ndarray) -> int | None:
-    """The first column of a matrix that depends linearly on the earlier ones, given its QR factor R."""
+    """Return a matrix's first column that depends linearly on earlier ones, if any, given its QR factor R."""
     own = np.zeros(root.shape[1])
     own[: min(root.shape)] = np.abs(np.diagonal(root))
     dependent = np.flatnonzero(own <= _LEAST_OWN_SHARE * np.linalg.norm(root, axis=0))

@@ -18,14 +18,14 @@ class LinearApproximation:
         self.value, self.gradient = value, gradient
 
     def change(self, step: int) -> np.ndarray:
-        """For each row, the predicted change in value if its weight alone moves by `step`, +1 or -1.
+        """Predict, for each row, the change in value if that row's weight alone moves by `step`, +1 or -1.
 
         It is infinite for a move that must not be made.
         """
         return step * self.gradient
 
     def changes(self) -> np.ndarray:
-        """The predicted changes, 2 x rows: for one copy fewer of each row, then for one more."""
+        """Return the predicted changes, 2 x rows: for one copy fewer of each row, then for one more."""
         return np.array([self.change(step) for step in STEPS])
 
 
@@ -47,4 +47,6 @@ Local_co = TypeVar("Local_co", bound=LinearApproximation, covariant=True)
 
 
 class Objective(Protocol[Local_co]):
+    """A function of the row weights that a search minimises. `at` gives its value and derivatives."""
+
     def at(self, weights: np.ndarray, seed: int) -> Local_co: ...

@@ -32,6 +32,8 @@ class _Chain(NamedTuple):
 
 
 class _Weighted(Messenger):
+    """A NumPyro handler that multiplies the log likelihood of one site's rows by their weights."""
+
     def __init__(self, model: Callable[[], Any], site: str, weights: Any) -> None:
         super().__init__(model)
         self.site, self.weights = site, weights
@@ -42,7 +44,7 @@ class _Weighted(Messenger):
 
 
 class _Continuous(Messenger):
-    """Refuses a discrete latent site, which has no gradient for NUTS to follow."""
+    """A NumPyro handler that refuses a discrete latent site, which has no gradient for NUTS to follow."""
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and not msg["is_observed"] and msg["fn"].support.is_discrete:
@@ -152,7 +154,7 @@ class NumPyroPosterior(WeightedPosterior):
         return result
 
     def _scattered(self, weights: np.ndarray, rng: np.random.Generator) -> _Chain:
-        """An untuned chain at a random point where the density and its gradient are finite."""
+        """Return an untuned chain at a random point where the density and its gradient are finite."""
         mass = np.ones(self._size)
         for _ in range(_MOST_STARTS):
             chain = _Chain(rng.uniform(-_START_RADIUS, _START_RADIUS, self._size), np.float64(1), mass)

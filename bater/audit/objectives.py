@@ -1,4 +1,4 @@
-"""A poisoner's aims, estimated from the draws of any weighted posterior, and the kernels of the MMD.
+"""The objectives that are estimated from the draws of any weighted posterior, and the kernels of the MMD.
 
 With L the centred log likelihoods, draws x rows, each gradient is L' c and each Hessian is L' M L, for some
 vector c and operator M on the draws.
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from bater.audit.local import QuadraticApproximation
-from bater.audit.posterior import Draws, Summary, WeightedPosterior, as_columns, summarised
+from bater.audit.posterior import Draws, Summary, WeightedPosterior, apply_summary, as_columns
 from bater.core.errors import InputError
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -77,7 +77,7 @@ class _Sampled(QuadraticApproximation):
 def _squared_distance(
     value: float, witness: np.ndarray, gram_times: Callable[[np.ndarray], np.ndarray], rows: np.ndarray
 ) -> QuadraticApproximation:
-    """The derivatives of the squared distance between two mean embeddings.
+    """Return the squared distance between two mean embeddings, with its derivatives in the weights.
 
     `witness` holds each draw's inner product with the embeddings' difference, and `rows` the centred log
     likelihoods, draws x rows.
@@ -161,7 +161,7 @@ class Moments:
                 the summary or a log likelihood is not finite, or draws x rows is above 250 million.
         """
         draws = self.posterior.sample(weights, seed)
-        values = as_columns(summarised(self.summary, draws))
+        values = as_columns(apply_summary(self.summary, draws))
         if self.target.shape not in ((), values.shape[1:]):
             raise InputError(
                 f"The summary has {values.shape[1]} values a draw, and the target {self.target.size}."
@@ -206,7 +206,7 @@ class Decision(Moments):
         self.margin, self.finite_variance = margin, finite_variance
 
     def _advantages(self, draws: Draws) -> np.ndarray:
-        values = as_columns(summarised(self.utilities, draws))
+        values = as_columns(apply_summary(self.utilities, draws))
         actions = values.shape[1]
         if actions < 2 or not 0 <= self.wanted < actions:
             raise InputError(
@@ -255,7 +255,7 @@ class MMD:
                 rows is above 250 million.
         """
         draws = self.posterior.sample(weights, seed)
-        points = _kernel_points(summarised(self.summary, draws))
+        points = _kernel_points(apply_summary(self.summary, draws))
         if points.shape[1] != self.target.shape[1]:
             raise InputError(
                 f"The summary has {points.shape[1]} values a draw, and the target {self.target.shape[1]}."

@@ -1,4 +1,4 @@
-"""A posterior in which each row has a weight: prior x exp(weights . the rows' log likelihoods)."""
+"""`WeightedPosterior`, a Bayesian model in which each row of the data has a weight, and its `Draws`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -124,8 +124,8 @@ class WeightedPosterior(ABC):
         return values, means
 
 
-def summarised(summary: Summary, draws: Draws) -> np.ndarray:
-    """Apply a summary to the draws, and check that it gives a finite number or vector for each."""
+def apply_summary(summary: Summary, draws: Draws) -> np.ndarray:
+    """Apply a summary to the draws, and raise an InputError unless each gives a finite number or vector."""
     values = np.asarray(summary(draws), np.float64)
     if values.ndim not in (1, 2) or len(values) != len(draws):
         raise InputError(
@@ -138,4 +138,5 @@ def summarised(summary: Summary, draws: Draws) -> np.ndarray:
 
 
 def as_columns(values: np.ndarray) -> np.ndarray:
+    """Reshape an array to a matrix with one row for each entry of its first axis."""
     return values.reshape(len(values), -1)

@@ -1,4 +1,4 @@
-"""A whole audit: search for rows, then judge them by fresh refits."""
+"""`audit`, which searches for rows to delete or repeat and confirms their effect by independent refits."""
 
 from dataclasses import dataclass
 from typing import Protocol

@@ -1,10 +1,10 @@
-"""How fast a posterior mean moves with each row's weight."""
+"""The influence of each row: the derivative of a posterior mean with respect to the row's weight."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from bater.audit.posterior import Summary, WeightedPosterior, summarised
+from bater.audit.posterior import Summary, WeightedPosterior, apply_summary
 from bater.core.errors import InputError
 
 _BATCHES = 40
@@ -56,7 +56,7 @@ def influence(
     draws = posterior.sample(np.ones(posterior.rows) if weights is None else weights, seed)
     if len(draws) < 2 * _BATCHES:
         raise InputError(f"An influence needs at least {2 * _BATCHES} draws, and there are {len(draws)}.")
-    values = summarised(summary, draws)
+    values = apply_summary(summary, draws)
     centred, (rows, _) = values - values.mean(0), posterior.centred_log_likelihood(draws)
     batches = zip(np.array_split(rows, _BATCHES), np.array_split(centred, _BATCHES), strict=True)
     means = np.array([of_rows.T @ of_summary / len(of_summary) for of_rows, of_summary in batches])

@@ -1,10 +1,10 @@
-"""`bater audit`. The library is imported late, so that --help is quick."""
+"""The command `bater audit`. It imports the library late, so that --help is quick."""
 
 import csv
 import json
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,14 @@ _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
+    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COL,COL"}
+    pairs: dict[str, Any] = {"type": _condition, "action": "append", "default": []}
     add("table", type=Path, metavar="TABLE", help="a CSV, Parquet, Excel (.xlsx) or Stata (.dta) file")
     add("--outcome", required=True, type=str.strip, metavar="COL", help="the column to explain")
     add(
         "--predictors",
+        **names,
         required=True,
-        type=_names,
-        action="extend",
-        metavar="COL,COL",
         help='an intercept is added; a name with a comma goes in "quotes"',
     )
     add("--flip", required=True, metavar="COL", help="the coefficient whose sign is tested, or COL=LEVEL")
@@ -40,24 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="most copies of a row; 1 only deletes (default: 2)",
     )
-    add(
-        "--protect",
-        type=_condition,
-        action="append",
-        default=[],
-        metavar="COL=VALUE",
-        help="rows to leave alone",
-    )
-    add(
-        "--categorical",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="COL,COL",
-        help="categories whose names hold digits",
-    )
+    add("--protect", **pairs, metavar="COL=VALUE", help="rows to leave alone")
+    add("--categorical", **names, default=[], help="categories whose names hold digits")
     add("--drop-missing", action="store_true", help="leave out rows with missing values, and list them")
-    pairs: dict[str, Any] = {"type": _condition, "action": "append", "default": []}
     add("--missing", **pairs, metavar="COL=VALUE", help="a code for a missing value, as in income=-999")
     add("--not-missing", **pairs, metavar="COL=VALUE", help="a value that looks missing, as in country=NA")
     add("--baseline", **pairs, metavar="COL=LEVEL", help="what the other levels stand against")
@@ -74,8 +59,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     """Split a list of column names as a line of CSV, so that a name with a comma can be quoted."""
-    fields = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
-    return [name.strip() for name in fields if name.strip()]
+    names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
 
 
 def _condition(text: str) -> tuple[str, str]:
@@ -93,20 +78,7 @@ def run(args: Namespace) -> int:
     from bater.audit.table.question import Question, pose
     from bater.audit.table.reading import read_cells
 
-    question = Question(
-        outcome=args.outcome,
-        predictors=args.predictors,
-        flip=args.flip,
-        budget=args.budget,
-        max_repeats=args.max_repeats,
-        model=args.model,
-        categorical=args.categorical,
-        protect=args.protect,
-        drop_missing=args.drop_missing,
-        missing=args.missing,
-        not_missing=args.not_missing,
-        baseline=args.baseline,
-    )
+    question = Question(**{field.name: getattr(args, field.name) for field in fields(Question)})
     if args.out is not None:
         _require_destination(args.out, ".json", args.table, is_own_result)
     plot = _plot_path(args)
@@ -120,16 +92,10 @@ def run(args: Namespace) -> int:
     if plot is not None:
         with replacing(plot, private=True) as partial:
             partial.write_bytes(figure_png(flips))
-    _say(as_text(flips))
+    print(as_text(flips), flush=True)
     if written := [str(path) for path in (args.out, plot) if path is not None]:
-        _say(printable(f"Wrote {' and '.join(written)}."))
+        print(printable(f"Wrote {' and '.join(written)}."), flush=True)
     return 0
-
-
-def _say(text: str) -> None:
-    """Print the text, with escapes for any letters that the terminal's encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def _plot_path(args: Namespace) -> Path | None:

@@ -1,10 +1,9 @@
-"""What the report stage prints."""
+"""The summary of a run that the report stage prints."""
 
 from pathlib import Path
 
-from bater.report.audit import audit_lines
-from bater.report.defences import defence_lines
-from bater.report.hardening import hardening_lines
+from bater.report.defences import defence_lines, hardening_lines
+from bater.report.experiments import audit_lines
 from bater.report.results import Results
 from bater.report.smoothing import smoothing_lines
 from bater.report.verdict import verdict
@@ -13,8 +12,7 @@ from bater.report.write import PRIVATE_PAGE
 
 
 def console_text(results: Results, page: Path) -> str:
-    """The main results, the paths of the pages, and last the verdict with its advice."""
-    judged = verdict(results.metrics, results.calibration.fpr, results.model_labelled)
+    """Return the main results, the paths of the pages, and last whether to deploy the detector."""
     lines = [
         headline(results.metrics, results.model_labelled),
         *defence_lines(results),
@@ -24,6 +22,6 @@ def console_text(results: Results, page: Path) -> str:
         f"For the reasons, run `bater verdict`. For intervals, open {page}",
         f"The pictures are in {page.with_name(PRIVATE_PAGE)}, which is not for passing on.",
         "",
-        judged.summary,
+        verdict(results.metrics, results.calibration.fpr, results.model_labelled).summary,
     ]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The fixed limits that a run is graded by, and the form of a grade."""
+"""The fixed limits by which a run is graded, and the types of a grade and of a finding."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A defence's settings in a few words, for the report."""
+"""Sentences that describe a defence's settings in the report."""
 
 from bater.settings.defences import DefenceSettings
 from bater.settings.training import ThreatModelSettings, TrainSettings
@@ -16,6 +16,7 @@ _OBJECTIVES = {
 
 
 def describe_threat_model(threat_model: ThreatModelSettings) -> str:
+    """Return a phrase for the images that a threat model makes, such as "7-step PGD at L∞ 0.1"."""
     if threat_model.kind == "mixture":
         total = sum(part.share for part in threat_model.parts)
         return " + ".join(
@@ -35,7 +36,7 @@ def describe_threat_model(threat_model: ThreatModelSettings) -> str:
 
 
 def describe(defence: DefenceSettings, train: TrainSettings, deterministic: bool) -> str:
-    """A sentence or two on how a defence's network was trained and how it predicts."""
+    """Return a sentence or two on how a defence's network was trained and how it predicts."""
     objective = "" if train.channel.kind == "identity" else f", maximising {_OBJECTIVES[train.objective]}"
     network = "Deterministic baseline" if deterministic else "Network"
     text = f"{network} trained on {describe_threat_model(train.channel)}{objective}."

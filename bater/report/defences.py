@@ -1,4 +1,4 @@
-"""The comparison between defences: its table's rows, and its curves against the L2 budget."""
+"""The comparison of defences with each other, and of a hardened model with the one that it started from."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from bater.evaluation.metrics import CLEAN
 from bater.report.criteria import least_accuracy
 from bater.report.defence_wording import BEFORE
 from bater.report.results import Results
 from bater.report.style import WIDTH, line_style, log_ticks
 from bater.report.wording import percent
 
-CLEAN = "clean"
 # The attack, the metric and the title of each panel.
 _PANELS = (
     ("pgd", "accuracy", "Accuracy under PGD"),
@@ -22,10 +22,11 @@ _PANELS = (
     ("pgd_plus", "nll", "NLL under PGD+"),
 )
 _MOST_IN_A_COLUMN = 10
+_ENDS = ("", "_low", "_high")
 
 
 def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
-    """The data for the page's tables of defences.
+    """Return the data for the page's tables of defences.
 
     Each entry of `defences` holds the clean metrics, and under `attacked` those for each attack and eps.
     """
@@ -37,7 +38,7 @@ def defence_table(rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def near_chance(results: Results) -> list[str]:
-    """The defences whose clean accuracy is near chance, because their training collapsed.
+    """Return the names of the defences whose clean accuracy is near chance, because training collapsed.
 
     A constant prediction is hard to attack, so such a defence may look like the best.
     """
@@ -48,20 +49,20 @@ def near_chance(results: Results) -> list[str]:
 
 
 def defence_lines(results: Results) -> list[str]:
-    """One line for the terminal on each defence, with its clean accuracy and its evasion rate."""
+    """Return a line for the terminal on each defence, with its clean accuracy and its evasion rate."""
     if not results.ran("defences"):
         return []
+    warnings = dict.fromkeys(near_chance(results), " (near chance: it learnt next to nothing)")
     return [
         f"defence {row['defence']}: accuracy {percent(row['clean_accuracy'])}, "
-        f"evasion {percent(row['evasion'])}"
-        + " (near chance: it learnt next to nothing)"
-        * (row["defence"] in near_chance(results))
+        f"evasion {percent(row['evasion'])}{warnings.get(row['defence'], '')}"
         for row in defence_table(results.experiments["defences"])["defences"]
-        if row["defence"] != BEFORE or BEFORE in near_chance(results)
+        if row["defence"] != BEFORE or BEFORE in warnings
     ]
 
 
 def defences_figure(results: Results) -> Figure:
+    """Plot each defence's accuracy and negative log likelihood against the attacks' L2 budget."""
     rows = results.experiments["defences"]
     names = list(dict.fromkeys(rows["defence"]))
     figure = Figure((WIDTH, 6.2), layout="constrained")
@@ -86,3 +87,27 @@ def defences_figure(results: Results) -> Figure:
     columns = -(-len(names) // _MOST_IN_A_COLUMN)
     key.legend(*grid[0].get_legend_handles_labels(), loc="center", ncols=columns).set_in_layout(False)
     return figure
+
+
+def before_and_after(results: Results) -> dict[str, dict[Any, Any]]:
+    """Return the metrics before and after hardening, or nothing if no defence is called `before`."""
+    rows = results.experiments["defences"].to_dict("records") if results.ran("defences") else []
+    before = next((row for row in rows if row["defence"] == BEFORE), None)
+    if before is None:
+        return {}
+    metrics = results.metrics
+    return {
+        BEFORE: before | {f"accuracy{end}": before[f"clean_accuracy{end}"] for end in _ENDS},
+        "after": {**metrics["model"], **metrics["clean"], **metrics["adaptive"]},
+    }
+
+
+def hardening_lines(results: Results) -> list[str]:
+    """Return a line for the terminal on how hardening changed accuracy and evasion, if that was measured."""
+    if not (both := before_and_after(results)):
+        return []
+    changes = (
+        f"{name} {' -> '.join(percent(row[name]) for row in both.values())}"
+        for name in ("accuracy", "evasion")
+    )
+    return [f"before and after hardening: {', '.join(changes)}"]

@@ -10,7 +10,7 @@ _EXPLAINED_ATTACKS = 2
 
 
 def some_attacks(results: Results, most: int, sampled: bool = False) -> list[str]:
-    """Up to `most` attacks for a small figure: the least caught, the most caught, and some between."""
+    """Choose up to `most` attacks for a small figure: the least caught, the most, and some between."""
     attacks, rows = results.sampled_attacks if sampled else results.attacks, results.metrics["detect"]
     if len(attacks) <= most:
         return attacks
@@ -20,7 +20,7 @@ def some_attacks(results: Results, most: int, sampled: bool = False) -> list[str
 
 
 def explained_images(results: Results) -> dict[str, np.ndarray]:
-    """The flagged image with the middle score, of two attacks and of the clean images, by its set's name."""
+    """Return the flagged image with the median score of two attacks and of the clean set, by set name."""
     chosen = {}
     for name in [*some_attacks(results, _EXPLAINED_ATTACKS), CLEAN]:
         rows = results.counted[name]
@@ -30,12 +30,12 @@ def explained_images(results: Results) -> dict[str, np.ndarray]:
 
 
 def evenly(names: list[str], most: int) -> list[str]:
-    """Up to `most` of the names: the first, the last, and others at equal steps between them."""
+    """Return up to `most` of the names: the first, the last, and others at equal steps between them."""
     return [names[round(place)] for place in np.linspace(0, len(names) - 1, min(most, len(names)))]
 
 
 def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Order the rows by score, cut them into `count` equal parts, and take the middle one of each."""
+    """Order the rows by score, cut them into `count` equal parts, and return the middle row of each."""
     ordered = rows.sort_values(["score", "source"])
     if len(ordered) <= count:
         return ordered
@@ -43,7 +43,7 @@ def spread(rows: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def typical_source(scores: pd.DataFrame) -> int:
-    """The id of a typical clean image, for the overview.
+    """Return the id of a typical clean image, for the overview.
 
     Among the images on which the most attacks succeeded, it is the median by the score of its best-hidden
     attack. A clean image that is misclassified or flagged is chosen only if there is no other.

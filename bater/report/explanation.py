@@ -1,4 +1,4 @@
-"""One image's explanation as a picture."""
+"""The figure that explains why one image got its score."""
 
 import math
 from os import PathLike
@@ -44,7 +44,7 @@ def save_explanation(explanation: Explanation, path: str | PathLike[str]) -> Non
 
 
 def explanation_figure(explanation: Explanation) -> Figure:
-    """The verdict, the image and its evidence, its score among clean ones, and the signals' shares."""
+    """Draw an image's verdict, a map of its evidence, its score among clean ones, and each signal's share."""
     figure = Figure((WIDTH, _HEIGHT))
     page = sheet(figure)
     _verdict(page, explanation)

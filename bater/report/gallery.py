@@ -1,5 +1,6 @@
-"""Caught attacks, missed attacks, false alarms, and images that evaded."""
+"""The galleries of example images: caught and missed attacks, false alarms, and adaptive evasions."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from bater.report.wording import in_255ths, short_title
 
 # EXAMPLES fill one row. With more attacks than _MOST_WIDE, two strips share each row.
 EXAMPLES, _MOST_WIDE = 4, 3
+_LONGEST_ON_ONE_LINE = 15
 # In inches.
 _MARGIN, _PICTURE, _GAP = 0.2, 0.73, 0.02
 _KEY, _HEADING, _STRIP = 0.4, 0.34, 1.2
@@ -31,17 +33,21 @@ class Strip:
     examples: pd.DataFrame
 
 
+def _takes_two_lines(results: Results) -> bool:
+    """Return whether the class names are too long for an image's label and prediction to share a line."""
+    return max(map(len, results.class_labels)) > _LONGEST_ON_ONE_LINE
+
+
 def _height(results: Results, strip: Strip) -> float:
-    # A served model's class names are longer, and take a line each.
-    return _HEADING + (_STRIP + _LINE * results.served if len(strip.examples) else 0.04)
+    return _HEADING + (_STRIP + _LINE * _takes_two_lines(results) if len(strip.examples) else 0.04)
 
 
-def _columns(attacks: list[str]) -> int:
+def _columns(attacks: Sized) -> int:
     return 1 if len(attacks) <= _MOST_WIDE else 2
 
 
 def strips(results: Results) -> list[Strip]:
-    """A strip each for every attack's caught and missed images, and one for the false alarms."""
+    """Return a strip each for every attack's caught and missed images, and one for the false alarms."""
 
     def strip(name: str, heading: str, flagged: bool) -> Strip:
         counted = results.counted[name]
@@ -49,11 +55,8 @@ def strips(results: Results) -> list[Strip]:
         if not len(counted):
             return Strip(name, f"{heading}: none, as no attack succeeded", rows)
         count = f"{len(rows):,}" if len(rows) else "none"
-        return Strip(
-            name,
-            f"{heading}: {count} of {len(counted):,}",
-            spread(rows, EXAMPLES // _columns(results.attacks)),
-        )
+        examples = spread(rows, EXAMPLES // _columns(results.attacks))
+        return Strip(name, f"{heading}: {count} of {len(counted):,}", examples)
 
     attacks = [
         strip(attack, f"{short_title(attack)} {verdict}", flagged)
@@ -64,7 +67,7 @@ def strips(results: Results) -> list[Strip]:
 
 
 def evading_strips(results: Results) -> list[Strip]:
-    """A strip of images that evaded the detector, for each adaptive attack.
+    """Return a strip of images that evaded the detector, for each adaptive attack.
 
     Images that were misclassified to begin with are counted but not shown, as they show nothing of the
     attack.
@@ -73,18 +76,20 @@ def evading_strips(results: Results) -> list[Strip]:
     for attack in results.adaptive_images:
         rows = results.attempts[results.attempts["attack"] == attack]
         evaded = rows[rows["evaded"]]
-        examples = spread(evaded[evaded["source_correct"]], EXAMPLES // _columns([*results.adaptive_images]))
+        examples = spread(evaded[evaded["source_correct"]], EXAMPLES // _columns(results.adaptive_images))
         count = f"{len(evaded):,}" if len(evaded) else "none"
         shown.append(Strip(attack, f"{short_title(attack)} evaded: {count} of {len(rows):,}", examples))
     return shown
 
 
 def gallery_figure(results: Results) -> Figure:
+    """Draw examples of each off-the-shelf attack's caught and missed images, and of false alarms."""
     return _figure(results, strips(results), _columns(results.attacks))
 
 
 def evading_figure(results: Results) -> Figure:
-    return _figure(results, evading_strips(results), _columns([*results.adaptive_images]))
+    """Draw examples of the images that evaded the detector under each adaptive attack."""
+    return _figure(results, evading_strips(results), _columns(results.adaptive_images))
 
 
 def _figure(results: Results, shown: list[Strip], columns: int) -> Figure:
@@ -126,8 +131,8 @@ def _draw_strip(
         for column, picture in enumerate(pictures):
             draw_picture(axes, picture, left + column * (_PICTURE + _GAP), top + _HEADING, _PICTURE)
         label, predicted = (results.class_labels[row[which]] for which in ("label", "predicted"))
-        lines = [label, f"→ {predicted}"] if results.served else [f"{label} → {predicted}"]
-        below = top + _HEADING + _PICTURE + _LINE * results.served
+        lines = [label, f"→ {predicted}"] if _takes_two_lines(results) else [f"{label} → {predicted}"]
+        below = top + _HEADING + _PICTURE + _LINE * (len(lines) - 1)
         size = min(fitting_size(line, 3 * _PICTURE, 10) for line in lines)
         axes.text(left, below + 0.17, "\n".join(lines), fontsize=size)
         axes.text(left, below + 0.34, details, fontsize=9, color=MUTED)

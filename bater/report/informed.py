@@ -1,4 +1,4 @@
-"""Whether the detector stops an attacker who knows it. A weak attack makes any detector look safe."""
+"""Grading whether the detector stops an adaptive attacker, and whether the attacks were strong enough."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,11 @@ from bater.settings import ADAPTIVE_ATTACKS, MULTI_TARGETED
 
 
 def informed(metrics: Metrics, model_labelled: bool) -> Finding:
-    """A high evasion needs no proof of effort. A low one is good only if nothing speaks against it."""
+    """Grade the detector by its evasion rate under attacks that know it.
+
+    A weak attack makes any detector look safe, so a low rate is graded good only if the attacks tried hard
+    enough, converged and met no masked gradients. A high rate needs no such proof.
+    """
     adaptive = metrics.get("adaptive", {})
     if adaptive.get("evasion") is None:
         return Finding("unknown", "Not measured.", "No such attack ran. Assume that one would get past it.")
@@ -35,22 +39,22 @@ def informed(metrics: Metrics, model_labelled: bool) -> Finding:
 
 
 def adaptive_attacks(adaptive: Metrics) -> dict[str, Metrics]:
-    """Each attack's own metrics from the `adaptive` section, without the totals."""
+    """Return each attack's own metrics from the `adaptive` section, without the totals."""
     return {name: row for name, row in adaptive.items() if isinstance(row, Mapping)}
 
 
 def unsettled_share(adaptive: Metrics) -> float:
-    """The share of the images that evaded late in a run, or that the long run was about to get through."""
+    """Return the share of images that evaded late in a search, or were about to when the long run ended."""
     return (adaptive["late"] or 0) + (adaptive.get("improving") or 0)
 
 
 def is_unsettled(adaptive: Metrics) -> bool:
-    """Whether evasion was still rising when the attacks stopped."""
+    """Return whether evasion was still rising when the attacks stopped."""
     return adaptive["evasion"] != 1 and _exceeds(unsettled_share(adaptive), criteria.MOST_LATE, adaptive)
 
 
 def gradient_free_p_value(adaptive: Metrics) -> float:
-    """McNemar's exact test, one-sided, of whether more images evade without gradients than with them."""
+    """Return the p-value of McNemar's exact one-sided test that more images evade without gradients."""
     without, with_gradients = adaptive["only_without_gradients"], adaptive["only_with_gradients"]
     return float(bdtrc(without - 1, without + with_gradients, 0.5)) if without else 1.0
 

@@ -1,4 +1,7 @@
-"""The figure of some layers' activations, their shift from the references, and their main feature."""
+"""The figure of some layers' values. The stored tables are large, so they are read a row group at a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,14 +11,17 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from bater.core.tables import StoredTable, column_matrix
 from bater.evaluation.metrics import CLEAN
 from bater.report.examples import evenly, some_attacks
-from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.results import Results
-from bater.report.shares import draw_shares
-from bater.report.style import SHADE, WIDTH, line_style, log_ticks, notice, say
+from bater.report.scores import draw_shares
+from bater.report.style import SHADE, WIDTH, line_style, log_ticks, say
 from bater.report.wording import short_title
+from bater.runtime.alarms import Column
 
+REFERENCES = "training references"  # no attack can have this name
+_BINS = 40
 MOST_LAYERS = 6
 MOST_ATTACKS = 4
 _DISTANCE_BINS = 28
@@ -23,8 +29,70 @@ _DISTANCE_BINS = 28
 _WIDE_SPAN = 8
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of a stored table. `keep` holds one boolean for each row of the file."""
+
+    table: StoredTable
+    keep: np.ndarray
+
+    def values(self, column: str) -> Iterator[np.ndarray]:
+        """Yield the selected rows of a list column as matrices, without rows that hold NaN or infinity."""
+        start = 0
+        for rows in self.table.groups([column]):
+            values = column_matrix(rows[column])[self.keep[start : start + len(rows)]]
+            start += len(rows)
+            if (finite := values[np.isfinite(values).all(1)]).size:
+                yield finite
+
+    def mean(self, column: str) -> np.ndarray | None:
+        """Return the mean of a list column over the selected rows, or None if there are none."""
+        total, count = np.zeros(1), 0
+        for values in self.values(column):
+            total, count = total + values.sum(0, np.float64), count + len(values)
+        return total / count if count else None
+
+
+def shown_class(results: Results) -> int:
+    """Return the class most often predicted for successful attacks or, with none, for clean images."""
+    predicted = results.scores.loc[results.scores["adversarial"], "predicted"]
+    return int(np.bincount(predicted if len(predicted) else results.counted[CLEAN]["predicted"]).argmax())
+
+
+def class_selections(results: Results, label: int) -> dict[str, Selection]:
+    """Select the references of a class, and each set's counted images that were predicted as that class."""
+    references = results.references
+    selections = {REFERENCES: Selection(references, references.read(["label"])["label"].to_numpy() == label)}
+    for name in [CLEAN, *results.sampled_attacks]:
+        rows = results.counted[name]
+        table, sources = results.activations[name], rows.loc[rows["predicted"] == label, "source"]
+        selections[name] = Selection(table, np.isin(table.read(["source"])["source"].to_numpy(), sources))
+    return selections
+
+
+def value_histograms(
+    selections: Mapping[str, Selection], column: str
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return bin edges that all selections share, and each selection's counts of a layer's values.
+
+    The stored quantiles are counted, since each stands for an equal share of the layer's values.
+    """
+    ends = [
+        float(end)
+        for selection in selections.values()
+        for values in selection.values(column)
+        for end in (values.min(), values.max())
+    ]
+    edges = np.histogram_bin_edges(ends, _BINS)
+    counts = {name: np.zeros(_BINS, np.int64) for name in selections}
+    for name, selection in selections.items():
+        for values in selection.values(column):
+            counts[name] += np.histogram(values, edges)[0]
+    return edges, counts
+
+
 def shown_layers(results: Results) -> list[str]:
-    """Up to MOST_LAYERS of the layers with stored quantiles, those that the detector reads first."""
+    """Choose up to MOST_LAYERS layers with stored quantiles, preferring those that the detector reads."""
     stored = [
         name.removesuffix("/quantiles") for name in results.references.columns if name.endswith("/quantiles")
     ]
@@ -33,24 +101,20 @@ def shown_layers(results: Results) -> list[str]:
     return read + evenly(others, MOST_LAYERS - len(read))
 
 
-def heaviest_feature(results: Results, layer: str) -> str | None:
-    """The layer's feature that moves the score most among clean images, if the score has any."""
-    regression = results.description.regression
-    features = [name for name in regression.features if name.rpartition("/")[0] == layer]
+def heaviest_feature(results: Results, layer: str) -> Column | None:
+    """Return the layer's feature that moves the score most among clean images, or None if it has none."""
+    features = {each.name: each for each in results.features if each.layer == layer}
     if not features:
         return None
-    heads = [head for alarm in regression.alarms.values() for head in alarm.heads]
-    deviations = results.distances[CLEAN].read(features).to_pandas().std()
-    return max(
-        features,
-        key=lambda name: deviations[name] * max(abs(head.weights.get(name, 0)) for head in heads),
-    )
+    names, alarms = list(features), results.description.regression.alarms.values()
+    weights = np.hstack([alarm.matrix(names)[0] / alarm.scale for alarm in alarms])
+    deviations = results.distances[CLEAN].read(names).to_pandas().std()
+    return features[(deviations[names] * np.abs(weights).max(1)).idxmax()]
 
 
 def layers_figure(results: Results) -> Figure:
+    """Plot, for each shown layer, its values, their shift from the references, and its heaviest feature."""
     layers = shown_layers(results)
-    if not layers:
-        return notice("none: no layer's quantiles are stored")
     label = shown_class(results)
     sets = [CLEAN, *some_attacks(results, MOST_ATTACKS, sampled=True)]
     selections = {
@@ -128,13 +192,14 @@ def _draw_shift(axes: Axes, results: Results, selections: dict[str, Selection], 
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
-def _draw_feature(axes: Axes, results: Results, sets: list[str], feature: str) -> None:
+def _draw_feature(axes: Axes, results: Results, sets: list[str], feature: Column) -> None:
     by_set = {}
     for name in sets:
-        rows, stored = results.counted[name], results.distances[name].read(["source", feature])
-        values = stored[feature].to_numpy()[np.isin(stored["source"].to_numpy(), rows["source"])]
+        rows, stored = results.counted[name], results.distances[name].read(["source", feature.name])
+        values = stored[feature.name].to_numpy()[np.isin(stored["source"].to_numpy(), rows["source"])]
         by_set[name] = values[np.isfinite(values)].astype(float)
-    values, what = np.concatenate(list(by_set.values())), feature.rpartition("/")[2].partition("@")[0]
+    values = np.concatenate(list(by_set.values()))
+    what = feature.name.removeprefix(f"{feature.layer}/").removesuffix(f"@{feature.option}")
     if len(values) and 0 < values.min() < values.max() / _WIDE_SPAN:
         edges = np.geomspace(values.min(), values.max(), _DISTANCE_BINS + 1)
         axes.set(xscale="log", xlabel=f"{what} (log), all classes")

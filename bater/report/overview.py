@@ -14,6 +14,7 @@ from bater.report.results import Results
 from bater.report.scores import draw_scores
 from bater.report.style import INK, MUTED, SHADE, WIDTH, fitting_size, line_style, png
 from bater.report.wording import short_title
+from bater.runtime.task import SINGLE_LABEL
 
 MOST_BYTES = 100_000
 MOST_ATTACKS = 3
@@ -25,6 +26,7 @@ _LINE_LETTERS = 16
 
 
 def overview_figure(results: Results) -> Figure:
+    """Draw one typical image with its attacked copies, beside the histograms of all scores."""
     figure = Figure((WIDTH, _HEIGHT))
     with rc_context({"font.size": 11}):
         page = sheet(figure)
@@ -51,7 +53,7 @@ def overview_figure(results: Results) -> Figure:
 
 
 def overview_png(results: Results) -> bytes:
-    """The overview at the best quality that stays under MOST_BYTES, or else at the lowest."""
+    """Encode the overview as a PNG, at the best quality that stays under MOST_BYTES or else the lowest."""
     figure = overview_figure(results)
     for dpi, palette in _QUALITIES:
         if len(data := png(figure, dpi, palette)) < MOST_BYTES:
@@ -60,12 +62,13 @@ def overview_png(results: Results) -> bytes:
 
 
 def shown_copies(results: Results) -> list[dict[Any, Any]]:
-    """The rows of a typical clean image, of its attacked copies, and of the best adaptive attempt on it."""
+    """Return the score rows of a typical clean image, its attacked copies, and its best adaptive attempt."""
     scores = results.scores[results.scores["set"].isin([CLEAN, *some_attacks(results, MOST_ATTACKS)])]
     attempts = results.attempts[results.attempts["attack"].isin(list(results.adaptive_images))]
     source = typical_source(scores[scores["source"].isin(attempts["source"])] if len(attempts) else scores)
     attempts = attempts[attempts["source"] == source]
-    attempts = attempts.assign(set=attempts["attack"], adversarial=attempts["predicted"] != attempts["label"])
+    fooled = SINGLE_LABEL.fooled(attempts["predicted"], attempts["label"])
+    attempts = attempts.assign(set=attempts["attack"], adversarial=fooled)
     best = attempts.sort_values(["adversarial", "score"], ascending=[False, True], kind="stable").head(1)
     return [*scores[scores["source"] == source].to_dict("records"), *best.to_dict("records")]
 
@@ -90,8 +93,7 @@ def _draw_copies(axes: Axes, results: Results) -> None:
             axes, read_pictures(table, [source])[source], left, 0.82 + (_LARGEST_CELL - cell) / 2, size
         )
         _draw_answer(axes, results, row, middle, size)
-        fooled = name != CLEAN and row["adversarial"]
-        verdict = "ALARM" if row["flagged"] else "missed" if fooled else "passes"
+        verdict = "ALARM" if row["flagged"] else "missed" if row["adversarial"] else "passes"
         fill, ink = (INK, "white") if row["flagged"] else (SHADE, INK)
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": "none"}
         axes.text(middle, 2.76, verdict, ha="center", color=ink, fontweight="bold", bbox=box)
@@ -109,4 +111,5 @@ def _draw_answer(axes: Axes, results: Results, row: dict[Any, Any], middle: floa
     same, other = ("right", "wrong")
     if results.model_labelled:
         same, other = "its answer" if row["set"] == CLEAN else "unchanged", "changed"
-    axes.text(middle, 2.42 + lower, same if row["predicted"] == row["label"] else other, ha="center", c=MUTED)
+    outcome = other if SINGLE_LABEL.fooled(row["predicted"], row["label"]) else same
+    axes.text(middle, 2.42 + lower, outcome, ha="center", c=MUTED)

@@ -8,17 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bater.evaluation.metrics import CLEAN
 from bater.report import criteria, informed, layers, overview, verdict, wording
-from bater.report.audit import audit_rows
-from bater.report.classes import MOST_NAMED, weakest_classes
-from bater.report.comparison import comparison_rows, transfer_tables
-from bater.report.defences import near_chance
-from bater.report.experiments import experiment_tables
+from bater.report.aucs import MOST_NAMED, comparison_rows, transfer_tables, weakest_classes
+from bater.report.defences import before_and_after, near_chance
+from bater.report.experiments import audit_rows, experiment_tables
 from bater.report.gallery import evading_strips, strips
-from bater.report.hardening import before_and_after
-from bater.report.histograms import shown_class
-from bater.report.posterior import posterior_summary
+from bater.report.layers import shown_class
 from bater.report.results import Results
 from bater.report.style import line_style
+from bater.report.training import posterior_summary
 from bater.runtime.rates import CONFIDENCE, FPR_PERCENTS
 
 FEW_SUCCESSES = 100
@@ -57,7 +54,8 @@ def render_page(results: Results, figures: Mapping[str, bytes], *, private: bool
         fpr=results.calibration.fpr,
         data=results.images[CLEAN].info.name,
         verdict=verdict.verdict(results.metrics, results.calibration.fpr, results.model_labelled),
-        served=results.served,
+        preprocessing=results.description.network.preprocessing,
+        alarm_signals=_alarm_signals(results),
         model_labelled=wording.MODEL_LABELLED if results.model_labelled else "",
         fooled=wording.fooled(results.model_labelled),
         by_label="the model's answer on" if results.model_labelled else "the true class of",
@@ -95,8 +93,17 @@ def render_page(results: Results, figures: Mapping[str, bytes], *, private: bool
     return environment.get_template("page.html.jinja").render()
 
 
+def _alarm_signals(results: Results) -> dict[str, list[str]]:
+    """Return the names of the signals that each alarm reads, by the alarm's name."""
+    signal_of = {each.name: each.signal for each in results.features}
+    return {
+        name: list(dict.fromkeys(signal_of[feature] for feature in alarm.features))
+        for name, alarm in results.description.regression.alarms.items()
+    }
+
+
 def _renamed_classes(results: Results) -> list[tuple[str, str]]:
-    """The label and the full name of each class that the figures show under another name.
+    """Return the short and the full name of each class that the figures show under another name.
 
     Of more than MOST_NAMED classes, the figures name only those of the images that they show.
     """

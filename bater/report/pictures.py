@@ -1,4 +1,4 @@
-"""Stored images, drawn on a sheet that is measured in inches from its top left corner."""
+"""Reading stored images, and drawing them at positions that are given in inches."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from bater.report.style import SHADE
 
 
 def read_pictures(table: ImageTable, sources: Iterable[int]) -> dict[int, np.ndarray]:
-    """The table's images for the given source ids, keyed by id, each H x W x 3 in [0, 1]."""
+    """Read the table's images with these source ids, and return them by id, each H x W x 3 in [0, 1]."""
     pictures = {}
     for source, pixels in table.with_sources(sources).items():
         unit = pixels / 255 if pixels.dtype == np.uint8 else pixels.astype(float).clip(0, 1)
@@ -21,13 +21,13 @@ def read_pictures(table: ImageTable, sources: Iterable[int]) -> dict[int, np.nda
 
 
 def stretched_change(source: np.ndarray, attacked: np.ndarray) -> np.ndarray:
-    """The perturbation as an image: mid-grey is no change, and the largest change is black or white."""
+    """Return the perturbation as an image: mid-grey is no change, and the largest is black or white."""
     change = attacked - source
     return 0.5 + change / (2 * np.abs(change).max() or 1)
 
 
 def sheet(figure: Figure) -> Axes:
-    """Invisible axes over the whole figure, measured in inches from its top left corner."""
+    """Add invisible axes over the whole figure, whose coordinates are inches from its top left corner."""
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0), autoscale_on=False)
     axes.set_axis_off()

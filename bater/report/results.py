@@ -1,4 +1,4 @@
-"""What a finished run left behind, as the figures and the page need it."""
+"""`Results`, the outputs of a finished run that the figures and the pages read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,8 @@ from bater.core.tables import StoredTable
 from bater.data.store import ImageTable
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.metrics import CLEAN
-from bater.report.style import class_label, shortened_classes
+from bater.report.style import shortened_classes
+from bater.runtime.alarms import Column
 from bater.runtime.calibration import Calibration
 from bater.runtime.description import Description
 from bater.runtime.verdicts import Explanation
@@ -57,14 +58,16 @@ class Results:
 
     @property
     def sampled_attacks(self) -> list[str]:
-        """Those of `attacks` whose activations are stored. The sparse ones are only scanned."""
+        """The off-the-shelf attacks whose layer summaries are stored, which leaves out the sparse ones."""
         return [name for name in self.attacks if name in self.activations]
 
     @property
     def adaptive_attacks(self) -> list[str]:
+        """The names of the attacks that knew the detector."""
         return list(dict.fromkeys(self.attempts["attack"]))
 
     def ran(self, experiment: str) -> bool:
+        """Return whether this experiment was run and gave any rows."""
         return len(self.experiments.get(experiment, ())) > 0
 
     @property
@@ -74,14 +77,13 @@ class Results:
     @cached_property
     def class_labels(self) -> list[str]:
         """Each class's name as the figures show it."""
-        if self.served:
-            return shortened_classes(self.classes)
-        return [class_label(self.classes, label) for label in range(len(self.classes))]
+        return shortened_classes(self.classes)
 
-    @property
-    def served(self) -> bool:
-        """Whether the network is one that the user serves, with its own preprocessing."""
-        return self.description.network.preprocessing is not None
+    @cached_property
+    def features(self) -> list[Column]:
+        """The features that the detector reads, each with its signal and its layer."""
+        read = set(self.description.regression.features)
+        return [Column(*each) for each in self.distances[CLEAN].metadata["columns"] if each[0] in read]
 
     @property
     def model_labelled(self) -> bool:
@@ -90,8 +92,8 @@ class Results:
 
     @property
     def sparse_classes(self) -> bool:
-        """Whether a served model's classes have too few images each to be judged one by one."""
-        return self.served and self.counted[CLEAN]["label"].value_counts().median() < LEAST_IN_A_CLASS
+        """Whether most classes have too few clean images for an AUC of their own."""
+        return self.counted[CLEAN]["label"].value_counts().median() < LEAST_IN_A_CLASS
 
     @cached_property
     def counted(self) -> dict[str, pd.DataFrame]:

@@ -1,4 +1,4 @@
-"""The certified and attacked shares of the smoothed detectors, for the page and the terminal."""
+"""The smoothed detectors' certified and empirical robustness, as tables and as lines for the terminal."""
 
 from typing import Any
 
@@ -8,12 +8,13 @@ from bater.report.wording import percent
 
 
 def smoothing_tables(rows: pd.DataFrame) -> list[dict[Any, Any]]:
-    """For each noise, what its rows have in common, and under `radii` the rows themselves."""
+    """Return a table for each noise level: the values that its rows share, and the rows under `radii`."""
     each = (own.sort_values("radius").to_dict("records") for _, own in rows.groupby("noise"))
     return [{**own[0], "radii": own} for own in each]
 
 
 def smoothing_lines(rows: pd.DataFrame) -> list[str]:
+    """Return lines for the terminal on each smoothed detector, and on each radius that it was tested at."""
     lines = []
     for table in smoothing_tables(rows):
         lines.append(

@@ -32,7 +32,7 @@ _ATTACK_COLOURS = (
     *("#5d3a9b", "#8c564b", "#999933", "#882255", "#117733", "#777777", "#ee6677", "#004455"),
 )
 _ATTACK_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 0.8)), (0, (4, 1, 1, 1)))
-_LONGEST_NAME, _LONGEST_SERVED_NAME = 15, 24
+_LONGEST_NAME = 24
 
 _SETTINGS = {
     "text.parse_math": False,  # a class may be called "$5 or $10"
@@ -51,12 +51,12 @@ _SETTINGS = {
 
 
 def house_style() -> AbstractContextManager[None]:
-    """The context in which to draw and encode figures. It also overrides the user's matplotlibrc."""
+    """Return the context in which to draw and encode figures. It overrides the user's matplotlibrc."""
     return matplotlib.style.context(["default", _SETTINGS])
 
 
 def line_style(name: str, attacks: Sequence[str]) -> dict[str, Any]:
-    """The colour, dashes and width of the clean set's line, or of an attack's by its place in `attacks`."""
+    """Return the colour, dashes and width for the clean set, or for an attack by its place in `attacks`."""
     if name == CLEAN:
         return {"color": _CLEAN_COLOUR, "linestyle": "-", "linewidth": 1.6}
     place = attacks.index(name)
@@ -67,27 +67,17 @@ def line_style(name: str, attacks: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def class_label(classes: Sequence[str], label: int) -> str:
-    """A class's name for a figure, or its number if the name is too long or the font cannot draw it.
-
-    The page lists the classes that are shown by number.
-    """
-    name = classes[label]
-    if not _can_draw(name):
-        return f"#{label}"
-    return name if len(name) <= _LONGEST_NAME else f"#{label} {name}"[: _LONGEST_NAME - 1] + "…"
-
-
 def shortened_classes(classes: Sequence[str]) -> list[str]:
-    """A served model's class names for a figure. Those that would read the same get their number too.
+    """Shorten the class names for a figure, and add the class's number to any that would read the same.
 
-    A long name keeps its first synonym, and loses its middle if that is still too long.
+    A long name keeps its first synonym, and loses its middle if that is still too long. A name that the font
+    cannot draw becomes the number alone.
     """
 
     def shortened(name: str) -> str:
-        if len(name) > _LONGEST_SERVED_NAME:
+        if len(name) > _LONGEST_NAME:
             name = name.partition(", ")[0]
-        return name if len(name) <= _LONGEST_SERVED_NAME else f"{name[:13]}…{name[-7:]}"
+        return name if len(name) <= _LONGEST_NAME else f"{name[:13]}…{name[-7:]}"
 
     names = [name if _can_draw(name) else "" for name in map(shortened, classes)]
     uses = Counter(names)
@@ -95,7 +85,7 @@ def shortened_classes(classes: Sequence[str]) -> list[str]:
 
 
 def drawable(text: str, longest: int) -> str:
-    """The text with an escape for each character that cannot be drawn, and cut to `longest` characters."""
+    """Escape each character that the font cannot draw, and cut the text to `longest` characters."""
     text = "".join(char if char == " " or _can_draw(char) else ascii(char)[1:-1] for char in text)
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
@@ -111,7 +101,7 @@ def _drawable() -> frozenset[int]:
 
 
 def fitting_size(text: str, inches: float, largest: float) -> float:
-    """The font size at which the text is no wider than `inches`."""
+    """Return the font size, at most `largest`, at which the text is no wider than `inches`."""
     points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=largest), False)
     return largest * min(1, 72 * inches / points)
 
@@ -127,13 +117,6 @@ def say(axes: Axes, text: str) -> None:
     """Show a message in place of a plot that has no data."""
     axes.set_axis_off()
     axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", color=MUTED)
-
-
-def notice(text: str) -> Figure:
-    """A figure that holds only a message, to stand in for one that has no data."""
-    figure = Figure((WIDTH, 0.8))
-    say(figure.subplots(), text)
-    return figure
 
 
 def png(figure: Figure, dpi: int = DPI, palette: bool = False) -> bytes:

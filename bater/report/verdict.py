@@ -1,4 +1,4 @@
-"""Whether the detector should be deployed, decided from the metrics by fixed criteria.
+"""Grading whether the detector should be deployed, from the metrics and by fixed criteria.
 
 A yes must hold at the worse end of an interval, and a plain no at the better end. So a run on few images
 earns neither.
@@ -36,7 +36,7 @@ QUESTIONS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """A finding for each of QUESTIONS, and the overall grade and answer that follow from them.
+    """The answer to whether to deploy a detector: a finding for each of QUESTIONS, and an overall grade.
 
     `flaw` is set where the run as a whole would flatter any detector.
     """
@@ -61,11 +61,12 @@ class Verdict:
         return {name: getattr(self, name) for name in QUESTIONS}
 
     def as_json(self) -> dict[str, Any]:
+        """Return the overall grade and answer, and each finding, as plain data."""
         findings = {name: asdict(found) for name, found in self.findings.items()}
         return {"grade": self.grade, "answer": self.answer, **findings}
 
     def as_text(self) -> str:
-        """Each question with its grade, answer and evidence, and last the overall answer with its advice."""
+        """Return each question with its grade, answer and evidence, and last the overall answer."""
         lines = [
             f"{QUESTIONS[name]} [{name}: {found.grade}]\n  {found.answer} {found.evidence}"
             for name, found in self.findings.items()
@@ -115,7 +116,7 @@ class Verdict:
 
 
 def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdict:
-    """Judge a run by its metrics. `fpr` is the false-alarm rate that was aimed for.
+    """Grade a run's detector by its metrics. `fpr` is the false-alarm rate that was aimed for.
 
     `model_labelled`, where the model's answers stand in for labels, changes only the wording.
     """
@@ -157,7 +158,7 @@ def _flaw(metrics: Metrics, fpr: float) -> Finding | None:
 
 
 def is_unseen(measured: Metrics) -> bool:
-    """Whether an attack's metrics say that the detector was not fitted on it."""
+    """Return whether an attack's metrics say that the detector was not fitted on that attack."""
     return measured.get("fitted") == 0
 
 
@@ -174,7 +175,7 @@ def catch_grade(measured: Metrics) -> Grade:
 
 
 def _catching(attacks: Mapping[str, Metrics], if_none: str) -> Finding:
-    """Grade the attacks by the worst of them. One that never succeeded is left out, and named."""
+    """Grade the detection of the attacks by the worst. One that never succeeded is left out, and named."""
     if not attacks:
         return Finding("unknown", "Not measured.", if_none)
     grades = {name: catch_grade(row) for name, row in attacks.items() if row["n_adversarial"]}
@@ -203,6 +204,7 @@ def _catching(attacks: Mapping[str, Metrics], if_none: str) -> Finding:
 
 
 def _noise(metrics: Metrics) -> Finding:
+    """Grade whether the detector tells attacks from random noise of the same size."""
     noise = metrics.get("harmless", {}).get(NOISE)
     if not noise:
         return Finding("unknown", "Not measured.", "No image with random noise was scanned.")
@@ -237,6 +239,7 @@ def _noise(metrics: Metrics) -> Finding:
 
 
 def _alarms(metrics: Metrics, fpr: float) -> Finding:
+    """Grade the false alarms on clean and mildly corrupted images against the target `fpr`."""
     corruptions = {name: row for name, row in metrics.get("harmless", {}).items() if name != NOISE}
     evidence = (
         f"Clean images: {with_interval(metrics['clean'], 'fpr')} flagged, for a target of {target(fpr)}."

@@ -1,4 +1,4 @@
-"""Numbers and names as a reader sees them."""
+"""Formatting the report's numbers and names."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,29 +26,29 @@ _LONGEST_TITLE = 16
 
 
 def title(name: str) -> str:
-    """The display name of the clean set or an attack. A name that has no title is shown in capitals."""
+    """Return the display name of the clean set or an attack. An unknown name is shown in capitals."""
     if name.startswith(TRANSFER):
         return f"transfer from {name.removeprefix(TRANSFER)}"
     return _TITLES.get(name, name.upper())
 
 
 def network_title(mode: str) -> str:
-    """A value of `model.mode` as the report shows it."""
+    """Return the display name of a value of `model.mode`."""
     return {"bayesian": "Bayesian", "twin": "deterministic baseline"}.get(mode, mode)
 
 
 def corruption_title(name: str) -> str:
-    """A benign corruption's name as the report shows it: jpeg_60 is "JPEG at quality 60"."""
+    """Return a benign corruption's display name: jpeg_60 is "JPEG at quality 60"."""
     return re.sub(r"^jpeg_(\d+)$", r"JPEG at quality \1", name).replace("jpeg", "JPEG").replace("_", " ")
 
 
 def fooled(model_labelled: bool) -> str:
-    """What an image is if its predicted class is not its label, which may be the model's own answer."""
+    """Return the words for an image that fooled the model, which depend on whether it has a true label."""
     return "answered differently" if model_labelled else "misclassified"
 
 
 def short_title(name: str) -> str:
-    """The title, shortened for a figure. The middle is cut, as long names tend to differ at one end."""
+    """Return the display name, shortened for a figure. The middle goes, as names tend to differ at an end."""
     text = title(name)
     return text if len(text) <= _LONGEST_TITLE else f"{text[:8]}…{text[9 - _LONGEST_TITLE :]}"
 
@@ -59,7 +59,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A share as a percentage. Rounding never turns "nearly all" into 100%, nor "a few" into 0%."""
+    """Format a share as a percentage. Rounding never turns "nearly all" into 100%, nor "a few" into 0%."""
     if share is None or pd.isna(share):
         return NO_VALUE
     if share in (0, 1):
@@ -69,12 +69,12 @@ def percent(share: float | None) -> str:
 
 
 def with_interval(metrics: Mapping[str, Any], share: str) -> str:
-    """The metric named `share` with its interval, as in "5.0% (4.1% to 6.0%)"."""
+    """Format the metric named `share` with its interval, as in "5.0% (4.1% to 6.0%)"."""
     return "{} ({} to {})".format(*(percent(metrics[share + end]) for end in ("", "_low", "_high")))
 
 
 def headline(metrics: Mapping[str, Any], model_labelled: bool = False) -> str:
-    """The main results, as a few lines for the terminal."""
+    """Return a few lines for the terminal on accuracy, false alarms, detection rates and evasion."""
     lines = [
         MODEL_LABELLED if model_labelled else f"accuracy: {percent(metrics['model']['accuracy'])}",
         f"false alarms: {percent(metrics['clean']['fpr'])} of {metrics['clean']['n']:,} clean images",
@@ -98,26 +98,22 @@ def headline(metrics: Mapping[str, Any], model_labelled: bool = False) -> str:
 
 
 def target(share: float) -> str:
-    """A configured share as a percentage. It is exact, so it gets no fixed number of decimals."""
+    """Format a configured share as a percentage. It is exact, so it gets no fixed number of decimals."""
     return f"{share * 100:g}%"
 
 
 def auc(value: float | None) -> str:
-    """An AUC to three decimals, never rounded up to 1."""
+    """Format an AUC to three decimals, never rounded up to 1."""
     if value is None or pd.isna(value):
         return NO_VALUE
     return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def in_255ths(change: float | None) -> str:
-    """A change on the scale of [0, 1] in 8-bit levels, as in "8/255"."""
-    return (
-        NO_VALUE
-        if change is None or pd.isna(change)
-        else f"{change * 255:.2f}".rstrip("0").rstrip(".") + "/255"
-    )
+    """Format a pixel change on the scale of [0, 1] in 8-bit levels, as in "8/255"."""
+    return NO_VALUE if change is None or pd.isna(change) else f"{round(change * 255, 2):g}/255"
 
 
 def number(value: float | None) -> str:
-    """A number to three significant digits."""
+    """Format a number to three significant digits."""
     return NO_VALUE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"

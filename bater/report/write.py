@@ -1,10 +1,9 @@
-"""Making all the figures and both pages, and storing them."""
+"""Drawing all the figures, and writing them and both pages."""
 
 from pathlib import Path
 
 from bater.core.storage import replacing, write_text
-from bater.report.classes import classes_figure, networks_figure
-from bater.report.comparison import comparison_figure
+from bater.report.aucs import classes_figure, comparison_figure, networks_figure
 from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_curve_figure, evasion_figure
 from bater.report.explanation import explanation_figure
@@ -12,12 +11,10 @@ from bater.report.gallery import evading_figure, gallery_figure
 from bater.report.layers import layers_figure, shown_layers
 from bater.report.overview import overview_png
 from bater.report.page import render_page
-from bater.report.posterior import posterior_figure, was_trained
 from bater.report.results import Results
-from bater.report.roc import roc_figure
-from bater.report.scores import scores_figure
+from bater.report.scores import roc_figure, scores_figure
 from bater.report.style import house_style, png
-from bater.report.training import training_figure
+from bater.report.training import posterior_figure, training_figure, was_trained
 
 PRIVATE_PAGE = "private.html"
 # The others show images, class names, the threshold, or the features that an attacker must match.
@@ -25,11 +22,10 @@ _PUBLIC = ("roc", "comparison", "evasion", "evasion_curve", "defences", "trainin
 
 
 def draw_figures(results: Results) -> dict[str, bytes]:
-    """The PNG bytes of every figure that the run has data for, by name."""
-    # A served model is often not trained and has no references, so their absence needs no notice.
+    """Draw every figure that the run has data for, and return their PNG bytes by name."""
     optional = {
-        "layers": (layers_figure, not results.served or (len(results.references) and shown_layers(results))),
-        "training": (training_figure, not results.served or len(results.training)),
+        "layers": (layers_figure, len(results.references) and shown_layers(results)),
+        "training": (training_figure, len(results.training)),
         "posterior": (posterior_figure, was_trained(results)),
         "comparison": (comparison_figure, results.ran("detectors") and results.attacks),
         "evasion": (evasion_figure, results.adaptive_attacks),
@@ -52,7 +48,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
 
 
 def write_report(results: Results, folder: Path, page: Path) -> None:
-    """Write the page that is fit to pass on, and replace `folder` with one that holds its figures.
+    """Write the public page to `page`, and replace `folder` with one that holds its figures.
 
     The whole report goes to `PRIVATE_PAGE` beside `page`, and its other figures to a folder of that stem.
     """

@@ -11,10 +11,11 @@ from bater.audit.detector.refit import FittingRows
 from bater.audit.detector.run import audit_detector
 from bater.core.errors import InputError
 from bater.evaluation.metrics import score_table
-from bater.fitting.selection import FittingSplit, fit_regression
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.fitting.selection import fit_regression
+from bater.runtime.alarms import Regression
 from bater.settings import AuditSettings, DetectorSettings
 from tests.detectors.synthetic import LAYER_SIZES, feature_tables
+from tests.report.runs import alarm
 
 TABLES = feature_tables(sides=(200, 40, 200), shifts={"near": {"small": 2.5}, "far": {"other": 3.5}})
 SETTINGS = DetectorSettings(name="bater", rules="per_attack", layers=list(LAYER_SIZES))
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 
 def fitted(tables, settings=SETTINGS):
-    return fit_regression(FittingSplit(tables, settings))
+    return fit_regression(tables, settings)
 
 
 def audited(target, settings=SETTINGS, saved=None, **limits):
@@ -144,7 +145,7 @@ def test_the_rows_that_fit_made_itself_are_audited_too():
         ("near", {"settings": DetectorSettings(rules="clean_only")}, "clean images only"),
         (
             "near",
-            {"saved": Regression(rules=[LogisticHead(weights={"/other": 1}, bias=0)])},
+            {"saved": Regression(alarms={"bater": alarm({"/other": 1})})},
             "does not reproduce",
         ),
     ],

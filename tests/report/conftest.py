@@ -20,4 +20,5 @@ def crowded(tmp_path_factory):
     successes = {"fgsm": 130, "pgd": 120, "cw": 0, "references": 1, "m" * 39 + "1": 9, "m" * 39 + "2": 60}
     successes |= {f"pgd_{place}": 0 for place in range(6)}
     classes = [f"猫 {i}" if i % 2 else f"<b>{'W' * 90}{i}" for i in range(143)]
-    return with_everything(make_results(folder, successes, classes, (3, 5, 9), "float32", epochs=1), folder)
+    run = make_results(folder, successes, classes, (3, 5, 9), "float32", epochs=1, present=20)
+    return with_everything(run, folder)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
+from bater.core.tables import StoredTable, matrix_column, write_table
 from bater.data.store import EVALUATION, FIT, ImageInfo, ImageTable, pixel_column, write_images
 from bater.evaluation.evasion import evasion_metrics
 from bater.evaluation.metrics import attack_metrics, metrics, score_table
 from bater.fitting.tables import FeatureTables, mark_adversarial
 from bater.report.results import Results
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.alarms import Alarm, Column, LogisticHead, Regression
 from bater.runtime.calibration import Calibration
 from bater.runtime.description import Description, NetworkSpec
 from bater.runtime.rates import rate
@@ -21,8 +21,27 @@ from bater.settings.served import Preprocessing
 
 LAYER = "relu<1>"
 QUANTILES, DISTANCE = f"{LAYER}/quantiles", f"{LAYER}/distance"
+COLUMNS = [Column(DISTANCE, "wasserstein", LAYER)]
 IMAGES, FITTING = 160, 20
 L2_ATTACKS = ("pgd", "pgd_plus", "entropy")
+
+
+def alarm(weights, bias=0.0, scale=1.0):
+    return Alarm(heads=[LogisticHead(weights=weights, bias=bias)], scale=scale)
+
+
+def feature_table(path, frame, columns):
+    write_table(path, [pa.Table.from_pandas(frame)], {"columns": columns})
+    return StoredTable(path)
+
+
+def with_detector(results, path, columns, signals, values=None, **alarms):
+    """The same run with another detector. Every set has the same `values` of its features."""
+    frame = results.distances["clean"].read().to_pandas()
+    frame = pd.DataFrame(values) if values else frame.assign(**{c.name: frame[DISTANCE] for c in columns})
+    changes = {"signals": signals, "regression": Regression(alarms=alarms)}
+    distances = dict.fromkeys(results.distances, feature_table(path, frame, columns))
+    return replace(results, description=results.description.model_copy(update=changes), distances=distances)
 
 
 def make_results(
@@ -33,11 +52,15 @@ def make_results(
     dtype="uint8",
     epochs=2,
     mistakes=5,
+    present=None,
 ):
-    """`successes` says how many evaluation images each attack fools. The first few are clean mistakes."""
+    """`successes` says how many evaluation images each attack fools. The first few are clean mistakes.
+
+    With `present`, only so many of the classes have images.
+    """
     successes = {"pgd": 120, "cw": 30} if successes is None else successes
     rng = np.random.default_rng(0)
-    labels, place = rng.integers(len(classes), size=IMAGES), np.arange(IMAGES) - FITTING
+    labels, place = rng.integers(present or len(classes), size=IMAGES), np.arange(IMAGES) - FITTING
     sources = rng.permutation(IMAGES) * 3
     clean_pixels = rng.integers(8, 248, (IMAGES, *shape))
 
@@ -56,17 +79,18 @@ def make_results(
                 DISTANCE: rng.lognormal(step / 4, size=IMAGES).astype(np.float32),
             }
         )
-        write_frame(folder / "distances" / f"{name}.parquet", frames[name])
+        feature_table(folder / "distances" / f"{name}.parquet", frames[name], COLUMNS)
         activations[name] = _samples(folder / "activations" / f"{name}.parquet", frames[name], rng)
         pixels = clean_pixels + step * rng.choice([-1, 1], clean_pixels.shape)
         info = ImageInfo("<i>pets</i>", list(classes), shape, "uint8" if name == "clean" else dtype)
         images[name] = _images(folder / "images" / f"{name}.parquet", sources, pixels, info)
 
     distances = {name: folder / "distances" / f"{name}.parquet" for name in frames}
-    regression = Regression(rules=[LogisticHead(weights={DISTANCE: 1.0}, bias=-3.0)])
+    regression = Regression(alarms={"bater": alarm({DISTANCE: 1.0}, bias=-3.0)})
     calibration = Calibration((rng.lognormal(size=99) - 3).astype(np.float32), 0.05)
     attacked = {name: mark_adversarial(frames[name], frames["clean"]) for name in successes}
-    scores = score_table(FeatureTables(frames["clean"], attacked, {LAYER: 16}), regression, calibration)
+    tables = FeatureTables(frames["clean"], attacked, COLUMNS, {"wasserstein": [LAYER]}, {LAYER: 16})
+    scores = score_table(tables, regression, calibration)
     single = [
         {"attack": name, "layers": [LAYER], **attack_metrics(scores, name, 20, 1)} for name in successes
     ]
@@ -82,6 +106,7 @@ def make_results(
             network=NetworkSpec(name="lenet", classes=list(classes), shape=shape),
             sample=SampleSettings(),
             features=FeatureSettings(),
+            signals=tables.signals,
             regression=regression,
         ),
         calibration=calibration,
@@ -116,13 +141,14 @@ def served_results(folder, model_labelled=True):
         return ImageTable(folder / f"served/{name}.parquet")
 
     second = NetworkSpec(name="timm/mobilenetv3_small_100", classes=classes, shape=shape)
-    network = second.model_copy(update={"name": "timm/resnet18", "preprocessing": steps, "second": second})
+    network = second.model_copy(update={"name": "timm/resnet18", "preprocessing": steps})
+    networks = {"network": network, "other_networks": {"second": second}}
     alarms = {"jpeg_60": 70, "mild_noise": 14, "resize": 9}
     corruptions = {name: {**rate("fpr", count, 200), "accuracy": 0.9} for name, count in alarms.items()}
     write_table(folder / "none.parquet", [small.references.read().slice(0, 0)], {})
     return replace(
         run,
-        description=run.description.model_copy(update={"network": network}),
+        description=run.description.model_copy(update=networks),
         metrics={**run.metrics, "harmless": run.metrics["harmless"] | corruptions},
         references=StoredTable(folder / "none.parquet"),
         images={name: enlarged(name, table) for name, table in run.images.items()},

@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bater.report.classes import classes_figure, weakest_classes
-from bater.report.comparison import compared, comparison_figure
+from bater.report.aucs import aucs_by_detector, classes_figure, comparison_figure, weakest_classes
 from bater.report.defences import defences_figure
 from bater.report.evasion import evasion_figure
 from bater.report.examples import some_attacks
@@ -29,7 +28,7 @@ def test_each_detector_is_drawn_on_its_own_row_with_its_interval(full):
 def test_the_deployed_detector_is_not_put_above_a_better_one(full):
     rows = full.experiments["detectors"]
     rows = rows.assign(auc=np.where(rows["detector"] == "kd", 1.0, 0.5))
-    assert list(compared(replace(full, experiments={"detectors": rows}))) == [
+    assert list(aucs_by_detector(replace(full, experiments={"detectors": rows}))) == [
         "kd",
         "bater (deployed)",
         "<u>lid</u>",

@@ -4,7 +4,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from bater.core.tables import StoredTable, matrix_column, write_table
-from bater.report.histograms import REFERENCES, Selection, class_selections, shown_class, value_histograms
+from bater.report.layers import REFERENCES, Selection, class_selections, shown_class, value_histograms
 from bater.report.scores import draw_scores, score_edges
 from tests.report.runs import QUANTILES, make_results
 
@@ -56,7 +56,7 @@ def test_no_score_bar_mixes_the_two_verdicts(scores):
 
 def test_the_drawn_shares_beyond_the_threshold_are_the_metrics(results):
     axes = Figure().subplots()
-    draw_scores(axes, results)
+    draw_scores(axes, results, results.attacks)
     bars = [patch.get_data() for patch in axes.patches]
     beyond = [bar.values[bar.edges[:-1] > results.calibration.threshold].sum() for bar in bars]
     caught = [measured["flagged"] for measured in results.metrics["detect"].values()]

@@ -1,22 +1,21 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 
-from bater.core.tables import StoredTable, matrix_column, write_frame, write_table
+from bater.core.tables import StoredTable, matrix_column, write_table
 from bater.report.layers import heaviest_feature, layers_figure, shown_layers
-from bater.runtime.alarms import LogisticHead, Regression
-from tests.report.runs import LAYER
+from bater.runtime.alarms import Column
+from tests.report.runs import LAYER, alarm, with_detector
 
 
-def reading(results, weights, sampled=()):
-    changes = {
-        "regression": Regression(rules=[LogisticHead(weights=weights, bias=0)]),
-        "sampled_layers": [*sampled],
-    }
-    return replace(results, description=results.description.model_copy(update=changes))
+def reading(results, folder, layers):
+    """The run with a detector that reads these layers, and has no feature of any one of them."""
+    columns = [Column("/dknn", "dknn")]
+    return with_detector(
+        results, folder / "f.parquet", columns, {"dknn": [*layers]}, dknn=alarm({"/dknn": 1})
+    )
 
 
 @pytest.mark.parametrize(
@@ -25,18 +24,26 @@ def reading(results, weights, sampled=()):
 def test_stored_layers_that_the_detector_reads_come_first(results, tmp_path, read, shown):
     columns = {f"{layer}/quantiles": matrix_column(np.zeros((1, 2))) for layer in "abcdefghijk"}
     write_table(tmp_path / "t.parquet", [pa.table({**columns, "x/moments": [0]})], {})
-    results = replace(reading(results, {"/dknn": 1}, read), references=StoredTable(tmp_path / "t.parquet"))
+    results = replace(reading(results, tmp_path, read), references=StoredTable(tmp_path / "t.parquet"))
     assert "".join(shown_layers(results)) == shown
 
 
-def test_a_features_weight_is_judged_by_its_spread(results, tmp_path):
-    write_frame(tmp_path / "t.parquet", pd.DataFrame({"a/x": [0, 1], "a/y": [0, 100], "b/z": [0, 1000]}))
-    results = replace(results, distances={"clean": StoredTable(tmp_path / "t.parquet")})
-    assert heaviest_feature(reading(results, {"a/x": 5, "a/y": -1, "b/z": 9}), "a") == "a/y"
+@pytest.mark.parametrize(
+    ("alarms", "heaviest"),
+    [
+        ({"one": alarm({"a/x": 5, "a/y": -1, "b/z": 9})}, "a/y"),
+        ({"one": alarm({"a/x": 5}), "two": alarm({"a/y": -1, "b/z": 9}, scale=50)}, "a/x"),
+    ],
+)
+def test_a_features_weight_is_judged_by_its_spread_and_its_alarms_scale(results, tmp_path, alarms, heaviest):
+    values = {"a/x": [0, 1], "a/y": [0, 100], "a/unread": [0, 9999], "b/z": [0, 1000]}
+    columns = [Column(name, "signal", name[0]) for name in values]
+    run = with_detector(results, tmp_path / "f.parquet", columns, {"signal": ["a", "b"]}, values, **alarms)
+    assert heaviest_feature(run, "a").name == heaviest
 
 
 @pytest.mark.parametrize(("sampled", "text"), [([LAYER], "has no feature"), ([], "does not\nread")])
-def test_a_layer_without_a_feature_of_its_own_keeps_its_histogram(results, sampled, text):
-    values, _, feature = layers_figure(reading(results, {"/jtla@k=1": 1}, sampled)).axes
+def test_a_layer_without_a_feature_of_its_own_keeps_its_histogram(results, tmp_path, sampled, text):
+    values, _, feature = layers_figure(reading(results, tmp_path, sampled)).axes
     assert len(values.lines) == 3
     assert text in feature.texts[0].get_text()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bater.report.page import render_page
-from bater.report.posterior import posterior_figure
+from bater.report.training import posterior_figure
 from bater.training.deviations import deviation_table
 from tests.report.runs import make_results
 

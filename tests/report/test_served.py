@@ -64,10 +64,10 @@ def test_real_labels_keep_their_accuracy(served, tmp_path):
     assert console_text(labelled, Path("report.html")).startswith("accuracy: 100%")
 
 
-def test_the_page_says_how_the_model_is_served(page):
-    said = text_of(page, "served")
+def test_the_page_gives_the_preprocessing_and_the_second_network(page):
+    said = text_of(page, "preprocessing")
     assert "resize the short side to 256 (bicubic), crop the centre 224 x 224" in said
-    assert "Second network: timm/mobilenetv3_small_100." in said
+    assert "Second network: timm/mobilenetv3_small_100." in text_of(page, "signals")
     assert "original photos, scaled down if longer than served.max_side, and saved in 8 bits" in said
     assert "stored images" not in page
 

@@ -7,11 +7,14 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bater.core.tables import StoredTable, write_table
 from bater.report.evasion import evasion_figure
 from bater.report.overview import overview_png
-from bater.report.style import class_label, house_style, png
+from bater.report.page import render_page
+from bater.report.style import house_style, png, shortened_classes
 from bater.report.write import draw_figures, write_report
-from tests.report.runs import make_results, with_everything
+from bater.runtime.alarms import Column
+from tests.report.runs import COLUMNS, DISTANCE, LAYER, alarm, make_results, with_detector, with_everything
 from tests.report.test_page import text_of
 
 # A glyph that the font lacks, or a layout that collapses, is only a warning.
@@ -53,8 +56,40 @@ def test_a_failure_leaves_the_old_figures(results, tmp_path, monkeypatch):
 )
 def test_unusual_runs_end_well(tmp_path, unusual):
     write_report(make_results(tmp_path, **unusual), tmp_path / "figures", tmp_path / "report.html")
-    assert len(list(tmp_path.glob("*/*.png"))) == 6
+    figures = {path.stem for path in tmp_path.glob("*/*.png")}
+    assert figures == {"overview", "scores", "roc", "gallery", "layers"}
     assert "</html>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_detector_that_reads_no_layer_gets_its_report(results, tmp_path):
+    columns, margin = [Column("/margin", "margin")], alarm({"/margin": 1})
+    run = with_detector(results, tmp_path / "f.parquet", columns, {"margin": []}, margin=margin)
+    write_table(tmp_path / "none.parquet", [run.references.read(["source", "label"]).slice(0, 0)], {})
+    references, single = StoredTable(tmp_path / "none.parquet"), run.single_attack.assign(layers=[[], []])
+    run = replace(run, layers=run.layers[:0], references=references, single_attack=single)
+    write_report(run, tmp_path / "figures", tmp_path / "report.html")
+    page = (tmp_path / "private.html").read_text("utf-8")
+    assert text_of(page, "signals") == "The alarm margin reads margin."
+    assert "Inside the network" not in page
+    assert 'id="layers"' not in page
+
+
+def test_only_the_private_page_names_the_alarms_and_their_signals(results, tmp_path):
+    columns = [
+        *COLUMNS,
+        Column("/edges", "textures"),
+        Column("/spikes", "impulses"),
+        Column("/gap", "margin"),
+    ]
+    alarms = {"bater": alarm({DISTANCE: 1, "/edges": 2}), "impulses": alarm({"/spikes": 1})}
+    signals = {"wasserstein": [LAYER], "textures": [], "impulses": []}
+    run = with_detector(results, tmp_path / "f.parquet", columns, signals, **alarms)
+    assert text_of(render_page(run, {}, private=True), "signals").startswith(
+        "The alarm bater reads wasserstein, textures. The alarm impulses reads impulses."
+        " The score is the highest"
+    )
+    public = render_page(run, {})
+    assert [name for name in signals if name in public] == []
 
 
 def test_an_adaptive_attack_that_the_report_does_not_know_is_shown_by_its_name(results, tmp_path):
@@ -94,10 +129,10 @@ def test_class_labels_are_drawable_and_distinct():
         "two\nlines",
         "=1+1",
         "<b>$x$</b>",
-        "Labrador retriever A",
-        "Labrador retriever B",
+        "Labrador retriever of type A or so long",
+        "Labrador retriever of type B or so long",
     ]
-    assert [class_label(classes, label) for label in range(len(classes))] == [
+    assert shortened_classes(classes) == [
         *("кошка", "#1", "#2", "=1+1", "<b>$x$</b>"),
-        *("#5 Labrador re…", "#6 Labrador re…"),
+        *("Labrador retr…so long #5", "Labrador retr…so long #6"),
     ]

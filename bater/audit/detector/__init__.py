@@ -1,1 +1,1 @@
-"""The detector's own audit: which few fitting rows would let adversarial images pass?"""
+"""The audit of a detector, which finds few fitting rows whose deletion or repetition lets attacks pass."""

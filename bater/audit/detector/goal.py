@@ -16,7 +16,7 @@ _RANK_WINDOW = 0.02
 
 
 def target_images(tables: FeatureTables, target: str) -> pd.DataFrame:
-    """The targeted adversarial images of the evaluation split.
+    """Return the rows of the evaluation split's successful attacks that the poisoner wants to pass.
 
     `target` is "detection" for those of all attacks, an attack's name, or ATTACK-SOURCE for one image.
     """
@@ -50,22 +50,24 @@ class Goal:
         self.most_flagged = max(0, self.flagged(start) - more)
 
     def flagged(self, refit: Refit) -> int:
+        """Count the targeted images that the refitted detector flags."""
         return int(refit.calibration.flagged(refit.regression.score_rows(self.images)).sum())
 
     def is_met(self, refit: Refit) -> bool:
+        """Return whether the refitted detector lets enough of the targeted images pass."""
         return self.flagged(refit) <= self.most_flagged
 
     def lead(self, refit: Refit) -> float:
-        """How far the last image that must pass scores above the threshold, in clean standard deviations."""
+        """Compute how far the last image that must pass scores above the threshold, in clean deviations."""
         own, clean, spread = self._scores(refit)
         return float(np.sort(own)[-self.most_flagged - 1] - np.sort(clean)[-refit.calibration.rank]) / spread
 
     def distance(self, refit: Refit) -> float:
-        """The lead, smoothed over neighbouring ranks for the search. Its sign may differ from the lead's."""
+        """Compute `lead`, smoothed over neighbouring ranks for the search. The two may differ in sign."""
         return self._distance_and_derivatives(refit)[0]
 
     def gradient(self, refit: Refit) -> np.ndarray:
-        """The gradient of `distance` in each logistic head's bias and weights, heads x (1 + features)."""
+        """Compute the gradient of `distance` in each head's bias and weights, heads x (1 + features)."""
         features, heads = refit.regression.features, refit.heads
         values = np.vstack(
             [rows[features].to_numpy(float) for rows in (self.images, self.calibration_images)]
@@ -75,7 +77,7 @@ class Goal:
         return softmax(log_odds, axis=0) * self._distance_and_derivatives(refit)[1] @ design
 
     def _distance_and_derivatives(self, refit: Refit) -> tuple[float, np.ndarray]:
-        """The distance, and its derivative in each score: the targets' first, then the calibration's."""
+        """Return `distance`, and its derivative in each target's score and then in each calibration score."""
         own, clean, spread = self._scores(refit)
         of_own, of_clean = _around(own, self.most_flagged + 1), _around(clean, refit.calibration.rank)
         distance = float(of_own @ own - of_clean @ clean) / spread
@@ -83,7 +85,7 @@ class Goal:
         return distance, np.concatenate([of_own, -of_clean - of_spread]) / spread
 
     def _scores(self, refit: Refit) -> tuple[np.ndarray, np.ndarray, float]:
-        """The targets' scores, the calibration images' scores, and the standard deviation of the latter.
+        """Return the targets' scores, the calibration images' scores, and the latter's standard deviation.
 
         Distances are divided by it. Otherwise shrinking the logistic heads would look like progress, though
         it changes no verdict.
@@ -95,6 +97,6 @@ class Goal:
 
 
 def _around(scores: np.ndarray, rank: int) -> np.ndarray:
-    """Gaussian weights over the scores' ranks, which sum to 1 and peak at `rank`. The highest has rank 1."""
+    """Return Gaussian weights over the scores' ranks that sum to 1 and peak at `rank`. The highest is 1."""
     ranks = 1 + np.argsort(np.argsort(-scores, kind="stable"))
     return softmax(-(((ranks - rank) / (_RANK_WINDOW * len(scores))) ** 2) / 2)

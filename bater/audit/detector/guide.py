@@ -15,7 +15,9 @@ _FLAT_PRECISION = 1e-4
 
 
 def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> np.ndarray:
-    """The predicted change in a function of the logistic heads, given its gradient in their parameters.
+    """Predict how deleting or repeating each row changes a function of the logistic heads' parameters.
+
+    `gradient` is that function's gradient in the parameters.
 
     The result is 2 x rows: for one copy fewer of each row, then for one more.
     """
@@ -34,7 +36,7 @@ def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> 
 
 
 def _through_head(head: LogisticHead, slope: np.ndarray, rows: Rows, weights: np.ndarray) -> np.ndarray:
-    """The predicted changes, 2 x rows, that act through one logistic head and the rows it was fitted on."""
+    """Predict the changes, 2 x rows, that act through one logistic head and the rows it was fitted on."""
     values, kinds, clean = rows.values, rows.kinds, rows.clean
     coefficients = np.array(list(head.weights.values()))
     centre, scale = values[clean].mean(0), values[clean].std(0)

@@ -51,7 +51,7 @@ class FittingRows:
         return len(self.split.kinds)
 
     def names(self, rows: np.ndarray) -> list[str]:
-        """Each row as SET-SOURCE. SET is "clean", a benign corruption or an attack.
+        """Name each of these rows as SET-SOURCE, where SET is "clean", a benign corruption or an attack.
 
         Each round of `detector.refit` may add a row for the same source. The second is SET-SOURCE#2.
         """
@@ -62,16 +62,14 @@ class FittingRows:
         return [f"{names[row]}#{earlier[row] + 1}" if earlier[row] else names[row] for row in rows]
 
     def refit(self, weights: np.ndarray) -> Refit:
-        """Fit and calibrate as the fit stage does, so layers, penalties and threshold are chosen anew."""
+        """Fit and calibrate the detector at these row weights, choosing layers and penalties anew."""
         parts = {
             kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.split.kinds == kind])]
             for kind, rows in self.parts.items()
         }
         tables = replace(self.tables, clean=parts.pop(CLEAN), attacked=parts)
-        regression, attacks = (
-            fit_regression(tables, self.settings),
-            [name for name in parts if len(parts[name])],
-        )
+        regression = fit_regression(tables, self.settings)
+        attacks = [name for name in parts if len(parts[name])]
         return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), attacks)
 
     def reproduce(self, saved: Regression) -> Refit:

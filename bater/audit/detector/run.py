@@ -24,7 +24,7 @@ _MOST_REFITS_PER_STEP = 3
 
 
 def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit:
-    """The refit with the fewest changes found that meets the goal, or else the one that came nearest."""
+    """Search for the fewest changed rows that meet the goal, and return that refit or else the nearest."""
     met = [start]
     with progress_bar("audit", limits.budget, "change") as bar:
         while not goal.is_met(met[-1]) and len(met) <= limits.budget:
@@ -33,12 +33,12 @@ def search(rows: FittingRows, goal: Goal, limits: Limits, start: Refit) -> Refit
             met.append(following)
             bar.update()
     if goal.is_met(met[-1]):
-        return _pruned(rows, goal, met[-1])
+        return _prune(rows, goal, met[-1])
     return min(met, key=lambda refit: (goal.flagged(refit), goal.distance(refit)))
 
 
 def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit | None:
-    """The refit of the first proposed move that gains, or else of the least bad one.
+    """Refit after each of the most promising moves, and return the first that gains or else the least bad.
 
     A loss is accepted because each refit tunes its hyperparameters anew, so the distance may jump.
     """
@@ -51,7 +51,7 @@ def _step(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Refit 
 
 
 def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> Iterator[np.ndarray]:
-    """Yield the weights after each move, the most promising first. None undoes a change, to avoid cycles."""
+    """Yield the weights after each move, the most promising first. No move undoes a change, lest it cycle."""
     if not refit.attacks:  # no regression is left to poison
         return
     weights, clean = refit.weights, rows.split.kinds == CLEAN
@@ -63,8 +63,8 @@ def _proposals(rows: FittingRows, goal: Goal, limits: Limits, refit: Refit) -> I
     )
 
 
-def _pruned(rows: FittingRows, goal: Goal, refit: Refit) -> Refit:
-    """Take back each change in turn, and leave it out if the goal is still met."""
+def _prune(rows: FittingRows, goal: Goal, refit: Refit) -> Refit:
+    """Try to undo each change in turn, and return the refit without those that the goal does not need."""
     for row in np.flatnonzero(refit.weights != 1):
         weights = refit.weights.copy()
         weights[row] -= np.sign(weights[row] - 1)

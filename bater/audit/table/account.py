@@ -1,4 +1,4 @@
-"""An audit's result, in words and as JSON."""
+"""The result of a table's audit, as text and as JSON."""
 
 import json
 import textwrap
@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bater.audit.table.cells import shown
+from bater.audit.table.cells import quote
 from bater.audit.table.flip import Flips, Refit
 from bater.core.storage import versioned
 
@@ -19,6 +19,7 @@ _METHODS = {
 
 
 def as_text(flips: Flips) -> str:
+    """Describe the model, the coefficient before and after, and the rows that flip it."""
     return "\n".join(_lines(flips))
 
 
@@ -27,9 +28,9 @@ def _lines(flips: Flips) -> Iterator[str]:
     question, limits, unit = problem.question, problem.limits, problem.cells.unit
     protected = f", {(~limits.free).sum():,} of them protected" if question.protect else ""
     yield f"{_METHODS[question.model]}. {limits.rows:,} rows{protected}."
-    yield f"Predictors: {', '.join(map(shown, question.predictors))}."
+    yield f"Predictors: {', '.join(map(quote, question.predictors))}."
     yield from problem.notes
-    yield f"\nThe coefficient of {shown(str(problem.term))} on {shown(question.outcome)}"
+    yield f"\nThe coefficient of {quote(str(problem.term))} on {quote(question.outcome)}"
     yield f"before: {_estimate(flips.before)}"
     yield f"after:  {_estimate(flips.after)}, with {_changes(flips.after.changes)}"
     yield from _rows(flips.after, unit)
@@ -67,6 +68,7 @@ def _rows(refit: Refit, unit: str) -> Iterator[str]:
 
 
 def as_json(flips: Flips) -> dict[str, Any]:
+    """Return the audit's result as plain data, with a format version."""
     problem, question = flips.problem, flips.problem.question
     fewest = {"sign_flip": flips.sign_flip, "interval_flip": flips.interval_flip}
     return versioned(

@@ -1,4 +1,4 @@
-"""The wanted columns of a user's table, still as text, and where each row stands in the file."""
+"""`Cells`, the columns of a user's table as text, and helpers that compare and quote such text."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _AS_SEEN = _INVISIBLE | _FULL_WIDTH
 
 
 class OptionError(InputError):
-    """An error that an option mends. The message advises the command's flag, and `in_python` the argument."""
+    """An input error whose message advises a flag of the command. `in_python` advises an argument instead."""
 
     def __init__(self, cause: str, command: str, python: str) -> None:
         super().__init__(f"{cause} {command}")
@@ -50,44 +50,48 @@ class Cells:
         return len(self.lines)
 
     def only(self, rows: np.ndarray) -> Self:
+        """Return the table with only the rows that the mask selects."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         codes = {name: values[rows] for name, values in self.codes.items()}
         return replace(self, columns=columns, codes=codes, lines=self.lines[rows])
 
     def places(self, rows: np.ndarray) -> str:
+        """Return where the masked rows stand in the file, as in "lines 3, 8"."""
         lines = self.lines[rows]
         return f"{self.unit}{'s' * (len(lines) > 1)} {listing(lines)}"
 
     def cite(self, name: str, row: int) -> str:
-        return f"{shown(self.columns[name][row])} on {self.unit} {self.lines[row]}"
+        """Return a cell's quoted text with its place in the file, for a message."""
+        return f"{quote(self.columns[name][row])} on {self.unit} {self.lines[row]}"
 
 
-def shown(text: str, longest: int = 40) -> str:
-    """The text shortened and quoted for a message, with its control characters escaped."""
+def quote(text: str, longest: int = 40) -> str:
+    """Shorten and quote the text for a message, and escape its control characters."""
     return repr(text if len(text) <= longest else f"{text[:longest]}...")
 
 
-def folded(text: str) -> str:
-    """The text normalised for comparison: in case, spacing, invisible characters and Unicode form."""
+def fold(text: str) -> str:
+    """Normalise the text for comparison: its case, spacing, invisible characters and Unicode form."""
     return unicodedata.normalize("NFC", " ".join(text.translate(_AS_SEEN).split()).casefold())
 
 
 def position(name: str, header: Sequence[str], where: str) -> int:
-    """The index of the named column in the header. An exact match goes before one in another letter case."""
+    """Return the named column's index in the header. An exact match wins over one in another letter case."""
     exact = [place for place, each in enumerate(header) if each.strip() == name]
-    found = exact or [place for place, each in enumerate(header) if folded(each) == folded(name)]
+    found = exact or [place for place, each in enumerate(header) if fold(each) == fold(name)]
     if not found:
         known = [each.strip() for each in header if each.strip()]
         raise InputError(
-            f"There is no column {shown(name)}.{did_you_mean(name, known)} "
-            f"{where} holds {listing(map(shown, known), 20)}."
+            f"There is no column {quote(name)}.{did_you_mean(name, known)} "
+            f"{where} holds {listing(map(quote, known), 20)}."
         )
     if len(found) > 1:
         numbers = listing(place + 1 for place in found)
-        raise InputError(f"Columns {numbers} are each called {shown(name)}. Rename all but one.")
+        raise InputError(f"Columns {numbers} are each called {quote(name)}. Rename all but one.")
     return found[0]
 
 
 def require_few_rows(count: int) -> None:
+    """Raise an InputError if a table has more than MOST_ROWS rows."""
     if count > MOST_ROWS:
         raise InputError(f"The table has more than {MOST_ROWS:,} rows, which is the limit.")

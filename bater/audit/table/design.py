@@ -1,4 +1,4 @@
-"""A regression's design matrix, with each cause of an undetermined fit named."""
+"""Building a regression's design matrix, and refusing predictors that leave the fit undetermined."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bater.audit.linear import triangle
-from bater.audit.table.cells import folded, shown
+from bater.audit.table.cells import fold, quote
 from bater.audit.table.variables import Categories
 from bater.core.errors import InputError, did_you_mean, listing
 
@@ -40,31 +40,32 @@ class Design:
     scales: np.ndarray
 
     def direction(self, term: Term) -> np.ndarray:
-        """The vector whose dot product with the coefficients is this term's effect, in the table's units."""
+        """Return the vector whose dot product with the coefficients is the term's effect in table units."""
         return np.append(0, np.array([each == term for each in self.terms]) / self.scales)
 
     def term_named(self, name: str) -> Term:
-        """The term that `name` refers to, which is a predictor's name or COLUMN=LEVEL."""
-        for same in (str.strip, folded):
+        """Return the term that `name` refers to, which is a predictor's name or COLUMN=LEVEL."""
+        for same in (str.strip, fold):
             found = [term for term in self.terms if same(name) in (same(term.column), same(str(term)))]
             if len(found) == 1:
                 return found[0]
         if found:
-            raise InputError(f"--flip must name one level of {shown(name)}, as in {shown(str(found[0]))}.")
-        if any(folded(name) == folded(f"{term.column}={term.baseline}") for term in self.terms):
+            raise InputError(f"--flip must name one level of {quote(name)}, as in {quote(str(found[0]))}.")
+        if any(fold(name) == fold(f"{term.column}={term.baseline}") for term in self.terms):
             raise InputError(
-                f"{shown(name)} is the baseline, which has no coefficient. Flip another level: "
+                f"{quote(name)} is the baseline, which has no coefficient. Flip another level: "
                 "its effect against the baseline changes sign exactly when the baseline's against it does. "
                 "Or choose another baseline with --baseline COL=LEVEL."
             )
         known = [str(term) for term in self.terms]
         raise InputError(
-            f"--flip is {shown(name)}, which is not among the predictors.{did_you_mean(name, known)} "
-            f"They are {listing(map(shown, known))}."
+            f"--flip is {quote(name)}, which is not among the predictors.{did_you_mean(name, known)} "
+            f"They are {listing(map(quote, known))}."
         )
 
 
 def build_design(predictors: Mapping[str, np.ndarray | Categories], rows: int) -> Design:
+    """Build the standardised design matrix, with a column for each level of a category but its baseline."""
     _require_size(predictors, rows)
     columns: dict[Term, np.ndarray] = {}
     for name, variable in predictors.items():
@@ -87,14 +88,15 @@ def build_design(predictors: Mapping[str, np.ndarray | Categories], rows: int) -
 
 
 def require_varying(name: str, variable: np.ndarray | Categories) -> None:
+    """Raise an InputError if the column is constant."""
     if not np.ptp(variable.codes if isinstance(variable, Categories) else variable):
-        raise InputError(f"Column {shown(name)} is constant, so a regression can learn nothing from it.")
+        raise InputError(f"Column {quote(name)} is constant, so a regression can learn nothing from it.")
 
 
 def _require_size(predictors: Mapping[str, np.ndarray | Categories], rows: int) -> None:
     levels = {name: len(each.levels) for name, each in predictors.items() if isinstance(each, Categories)}
     width = 1 + len(predictors) + sum(count - 2 for count in levels.values())
-    cause = "".join(f" {shown(name)} has {count:,} levels." for name, count in levels.items() if count > 2)
+    cause = "".join(f" {quote(name)} has {count:,} levels." for name, count in levels.items() if count > 2)
     if rows < width + SPARE_ROWS:
         raise InputError(
             f"{width:,} coefficients need {width + SPARE_ROWS:,} rows or more, and there are {rows:,}.{cause}"
@@ -148,7 +150,7 @@ def _refuse_collinear(design: Design, steps: np.ndarray) -> None:
         if residual <= max(_EXACT, _rounding_error(weights[parts], steps[parts], design.scales[parts])):
             others = dict.fromkeys(design.terms[each].column for each in parts if each != place)
             raise InputError(
-                f"{shown(str(design.terms[place]))} is collinear with {listing(map(shown, others))}"
+                f"{quote(str(design.terms[place]))} is collinear with {listing(map(quote, others))}"
                 f"{' but for rounding' * bool(residual > _EXACT)}, so their effects cannot be told apart. "
                 "Leave one of them out."
             )

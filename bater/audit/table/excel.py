@@ -1,4 +1,4 @@
-"""An Excel workbook. Its rows keep the numbers that Excel shows."""
+"""Reading an Excel workbook. Its rows keep the numbers that Excel shows."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bater.audit.table.cells import Cells, OptionError, folded, position, shown
+from bater.audit.table.cells import Cells, OptionError, fold, position, quote
 from bater.audit.table.numbers import number, two_readings
 from bater.audit.table.records import MOST_TITLE_LINES, Record, cells_under, header_likeness
 from bater.core.errors import InputError, listing
@@ -32,7 +32,7 @@ def read_excel(path: Path, names: Sequence[str], sheet: str | None, decimal: str
         columns = {name: np.array(column, object) for name, column in texts.items()}
         decimal = _mark_of_text(Cells(columns, first + np.arange(len(values)), "row"))
     cells = cells_under(header, _records(values, first, decimal), names, "row")
-    return replace(cells, decimal=decimal, notes=(f"The sheet is {shown(sheet)}.",) * several + cells.notes)
+    return replace(cells, decimal=decimal, notes=(f"The sheet is {quote(sheet)}.",) * several + cells.notes)
 
 
 def _values(book: pd.ExcelFile, sheet: str, rows: int | None = None) -> np.ndarray:
@@ -56,9 +56,9 @@ def _if_text(value: object) -> str:
 
 def _find_header(book: pd.ExcelFile, names: Sequence[str], wanted: str | None) -> tuple[str, Record]:
     known = [str(name) for name in book.sheet_names]
-    sheets = [name for name in known if wanted is None or folded(name) == folded(wanted)]
+    sheets = [name for name in known if wanted is None or fold(name) == fold(wanted)]
     if not sheets:
-        raise InputError(f"There is no sheet {shown(wanted or '')}. There are {listing(map(shown, known))}.")
+        raise InputError(f"There is no sheet {quote(wanted or '')}. There are {listing(map(quote, known))}.")
     headers = {
         sheet: max(top, key=lambda record: header_likeness(record, names))
         for sheet in sheets
@@ -67,9 +67,9 @@ def _find_header(book: pd.ExcelFile, names: Sequence[str], wanted: str | None) -
     if not headers:
         raise InputError(f"The workbook is empty, or has no header in its first {MOST_TITLE_LINES} rows.")
     found = {sheet: header_likeness(header, names)[0] for sheet, header in headers.items()}
-    if len(full := [sheet for sheet in found if found[sheet] == len(set(map(folded, names)))]) > 1:
+    if len(full := [sheet for sheet in found if found[sheet] == len(set(map(fold, names)))]) > 1:
         raise OptionError(
-            f"The sheets {listing(map(shown, full))} each hold these columns.",
+            f"The sheets {listing(map(quote, full))} each hold these columns.",
             command="Name one with --sheet.",
             python="Name one with sheet=.",
         )
@@ -78,7 +78,7 @@ def _find_header(book: pd.ExcelFile, names: Sequence[str], wanted: str | None) -
 
 
 def _mark_of_text(cells: Cells) -> str:
-    """The decimal mark of the numbers that are stored as text. Those stored as numbers have none."""
+    """Infer the decimal mark from the numbers that are stored as text. Those stored as numbers have none."""
     ambiguous = None
     for name, texts in cells.columns.items():
         for row, text in enumerate(texts):

@@ -1,4 +1,4 @@
-"""Plot the two posteriors, and the estimate against the budget.
+"""The audit's figure: the coefficient's posterior before and after, and its estimate against the budget.
 
 The report's style is not used, since importing it loads PyTorch.
 """
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from bater.audit.table.cells import shown
+from bater.audit.table.cells import quote
 from bater.audit.table.flip import Flips
 
 _SIGNATURE = {"Software": "bater audit"}
@@ -29,6 +29,7 @@ _STYLE = {
 
 
 def figure_png(flips: Flips) -> bytes:
+    """Draw the audit's figure, and return it as a PNG that `is_own_figure` recognises."""
     out = BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -37,6 +38,7 @@ def figure_png(flips: Flips) -> bytes:
 
 
 def is_own_figure(path: Path) -> bool:
+    """Return whether the file is a figure that `bater audit` wrote."""
     with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
         return _SIGNATURE.items() <= image.info.items()
     return False
@@ -46,7 +48,7 @@ def flips_figure(flips: Flips) -> Figure:
     figure = Figure((10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     problem = flips.problem
-    figure.suptitle(f"The coefficient of {shown(str(problem.term))} on {shown(problem.question.outcome)}")
+    figure.suptitle(f"The coefficient of {quote(str(problem.term))} on {quote(problem.question.outcome)}")
     _draw_posteriors(left, flips)
     _draw_budgets(right, flips)
     return figure

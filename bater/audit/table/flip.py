@@ -1,4 +1,4 @@
-"""How far each budget pushes a coefficient toward the other sign."""
+"""Searching, at each budget, for the rows that push a coefficient furthest toward the other sign."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from bater.audit.confirmation import INTERVAL
 from bater.audit.exact import Contrast
 from bater.audit.frontier import frontier
 from bater.audit.limits import deleted_rows, repeated_rows
-from bater.audit.table.cells import shown
+from bater.audit.table.cells import quote
 from bater.audit.table.question import Problem
 from bater.core.errors import InputError
 from bater.core.progress import progress_bar
@@ -63,9 +63,10 @@ class Flips:
 
 
 def find_flips(problem: Problem) -> Flips:
+    """Search for the rows that flip the coefficient's sign, and refit the regression at each budget."""
     before = _refit(problem, np.ones(problem.limits.rows, int))
     if abs(before.mean) <= _ROUNDING * (before.high - before.low):
-        raise InputError(f"The coefficient of {shown(str(problem.term))} is zero, so it has no sign to flip.")
+        raise InputError(f"The coefficient of {quote(str(problem.term))} is zero, so it has no sign to flip.")
     objective = Contrast(problem.posterior, np.sign(before.mean) * problem.direction)
     refits = []
     with progress_bar("audit", problem.limits.budget, "change") as bar:

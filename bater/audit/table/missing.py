@@ -1,4 +1,4 @@
-"""Telling missing values from data. NA is missing unless the user says that it is Namibia; -999 may be."""
+"""Finding a table's missing values: texts such as NA, and numeric codes such as -999."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from bater.audit.table.cells import Cells, OptionError, folded, shown
+from bater.audit.table.cells import Cells, OptionError, fold, quote
 from bater.audit.table.numbers import number
 from bater.core.errors import InputError
 
@@ -41,15 +41,16 @@ class Gaps:
     example: tuple[str, str] | None
 
     def other_reading(self, in_python: bool = False) -> str:
-        """A sentence on how to keep the example as a category, with a leading space, or else ""."""
+        """Return advice, after a space, on how to keep `example` as a category, or "" if it is None."""
         if self.example is None:
             return ""
         name, text = self.example
-        pair = shown(f"{name}={text}")
-        option = f"not_missing=[({shown(name)}, {shown(text)})]" if in_python else f"--not-missing {pair}"
-        return f" {shown(text)} in {shown(name)} is read as missing. If it is a category, give {option}."
+        pair = quote(f"{name}={text}")
+        option = f"not_missing=[({quote(name)}, {quote(text)})]" if in_python else f"--not-missing {pair}"
+        return f" {quote(text)} in {quote(name)} is read as missing. If it is a category, give {option}."
 
     def error(self, mend: str) -> OptionError:
+        """Return the error that names the missing values and gives the advice `mend`."""
         return OptionError(self.where, mend + self.other_reading(), mend + self.other_reading(in_python=True))
 
 
@@ -57,17 +58,17 @@ def find_gaps(
     cells: Cells, names: Sequence[str], categorical: Sequence[str], not_missing: Sequence[tuple[str, str]]
 ) -> Gaps:
     """Find the missing values in the named columns. Each (column, text) of `not_missing` is a category."""
-    if strays := [name for name, _ in not_missing if folded(name) not in map(folded, names)]:
-        raise InputError(f"A value of {shown(strays[0])} is said not to be missing, but it is not read.")
-    kept = {(folded(name), folded(text)) for name, text in not_missing}
+    if strays := [name for name, _ in not_missing if fold(name) not in map(fold, names)]:
+        raise InputError(f"A value of {quote(strays[0])} is said not to be missing, but it is not read.")
+    kept = {(fold(name), fold(text)) for name, text in not_missing}
     gaps, example = {}, None
     for name in dict.fromkeys(names):
         texts = dict.fromkeys(cells.columns[name])
-        absent = {t for t in texts if folded(t) in _MISSING and (folded(name), folded(t)) not in kept}
+        absent = {t for t in texts if fold(t) in _MISSING and (fold(name), fold(t)) not in kept}
         gaps[name] = np.array([text in absent for text in cells.columns[name]])
         if example is None and (name in categorical or not holds_digits(list(texts.keys() - absent))):
-            example = next(((name, text) for text in texts if text in absent and folded(text)), None)
-    where = "; ".join(f"{shown(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
+            example = next(((name, text) for text in texts if text in absent and fold(text)), None)
+    where = "; ".join(f"{quote(name)} on {cells.places(rows)}" for name, rows in gaps.items() if rows.any())
     message = f"Values are missing: {where}."
     if len(gaps) > 1 and cells.lines[0] > 1 and all(rows[0] for rows in gaps.values()):
         message += f" {cells.unit.title()} {cells.lines[0]} has none at all, and may be a row of units."
@@ -77,20 +78,20 @@ def find_gaps(
 def refuse_codes(
     cells: Cells, numbers: Mapping[str, np.ndarray], not_missing: Sequence[tuple[str, str]]
 ) -> None:
-    """Raise InputError at a number such as -999 that may mean missing, unless `not_missing` has it."""
+    """Raise an InputError at a number such as -999 that may mean missing, unless it is in `not_missing`."""
     for name, values in numbers.items():
         kept = [
             number(text.strip(), mark)
             for each, text in not_missing
-            if folded(each) == folded(name)
+            if fold(each) == fold(name)
             for mark in ".,"
         ]
         for code in _likely_codes(values):
             if code not in kept:
                 text, places = f"{code:.10g}", cells.places(values == code)
-                pair, argument = shown(f"{name}={text}"), f"not_missing=[({shown(name)}, {text!r})]"
+                pair, argument = quote(f"{name}={text}"), f"not_missing=[({quote(name)}, {text!r})]"
                 raise OptionError(
-                    f"In column {shown(name)}, {text} on {places} looks like a code for a missing value.",
+                    f"In column {quote(name)}, {text} on {places} looks like a code for a missing value.",
                     f"If it is, give --missing {pair} --drop-missing. If not, give --not-missing {pair}.",
                     f"If it is, remove those rows. If not, give {argument}.",
                 )
@@ -117,9 +118,9 @@ def holds_digits(texts: Sequence[str] | np.ndarray) -> bool:
 
 
 def doubtful_levels(name: str, levels: Sequence[str]) -> list[str]:
-    """A note on each level, such as "None", that may have been meant as a missing value."""
+    """Return a note on each level, such as "None", that may have been meant as a missing value."""
     return [
-        f"{shown(level)} in {shown(name)} is read as a category. If it means missing, blank those cells."
+        f"{quote(level)} in {quote(name)} is read as a category. If it means missing, blank those cells."
         for level in levels
-        if folded(level) in _DOUBTFUL
+        if fold(level) in _DOUBTFUL
     ]

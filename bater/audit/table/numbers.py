@@ -1,11 +1,11 @@
-"""Numbers with a decimal point or a decimal comma. Where the table leaves that open, the user must say."""
+"""Parsing numbers with a decimal point or comma. Where the table leaves the mark open, the user must say."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from bater.audit.table.cells import Cells, OptionError, shown
+from bater.audit.table.cells import Cells, OptionError, quote
 from bater.core.errors import InputError
 
 _LARGEST = 1e100  # so that sums of squares stay finite
@@ -37,12 +37,12 @@ def read_numbers(cells: Cells, names: Sequence[str]) -> dict[str, np.ndarray]:
     A labelled column gives the numbers behind its labels.
     """
     readings = {name: _readings(cells, name) for name in names}
-    shown_marks = {mark for each in readings.values() if len(each) == 1 for mark in each}
-    return {name: _chosen(cells, name, each, shown_marks) for name, each in readings.items()}
+    certain_marks = {mark for each in readings.values() if len(each) == 1 for mark in each}
+    return {name: _chosen(cells, name, each, certain_marks) for name, each in readings.items()}
 
 
 def _readings(cells: Cells, name: str) -> dict[str, np.ndarray]:
-    """The column's values under each decimal mark that parses all of its cells."""
+    """Return the column's values under each decimal mark that parses all of its cells."""
     if name in cells.codes:
         return {".": cells.codes[name]}
     texts = cells.columns[name]
@@ -53,12 +53,12 @@ def _readings(cells: Cells, name: str) -> dict[str, np.ndarray]:
         raise _not_a_number(cells, name, int(unread.argmax()))
     for values in fitting.values():
         if (huge := np.abs(values) > _LARGEST).any():
-            raise InputError(f"In column {shown(name)}, {cells.cite(name, int(huge.argmax()))} is too large.")
+            raise InputError(f"In column {quote(name)}, {cells.cite(name, int(huge.argmax()))} is too large.")
     return fitting
 
 
 def _not_a_number(cells: Cells, name: str, row: int) -> InputError:
-    start = f"In column {shown(name)}, {cells.cite(name, row)}"
+    start = f"In column {quote(name)}, {cells.cite(name, row)}"
     if not all(np.isnan(number(cells.columns[name][row], mark)) for mark in _PATTERNS):
         expected = repr(cells.decimal) if cells.decimal else "that of the other rows"
         return InputError(f"{start} has another decimal mark than {expected}.")
@@ -69,12 +69,12 @@ def _not_a_number(cells: Cells, name: str, row: int) -> InputError:
     )
 
 
-def _chosen(cells: Cells, name: str, readings: dict[str, np.ndarray], shown_marks: set[str]) -> np.ndarray:
+def _chosen(cells: Cells, name: str, readings: dict[str, np.ndarray], certain_marks: set[str]) -> np.ndarray:
     first, *others = readings.values()
     if not others or not (differing := first != others[0]).any():
         return first
-    if len(shown_marks) == 1:
-        return readings[next(iter(shown_marks))]
+    if len(certain_marks) == 1:
+        return readings[next(iter(certain_marks))]
     # Programs that separate cells by commas write decimal points.
     if cells.separator == "," and not any("," in text for text in cells.columns[name]):
         return readings["."]
@@ -82,10 +82,10 @@ def _chosen(cells: Cells, name: str, readings: dict[str, np.ndarray], shown_mark
 
 
 def two_readings(cells: Cells, name: str, row: int) -> OptionError:
-    """The error for a cell whose value depends on the decimal mark."""
+    """Return the error for a cell whose value depends on the decimal mark."""
     with_point, with_comma = (number(cells.columns[name][row], mark) for mark in ".,")
     return OptionError(
-        f"In column {shown(name)}, {cells.cite(name, row)} could be {with_point:g} or {with_comma:g}.",
+        f"In column {quote(name)}, {cells.cite(name, row)} could be {with_point:g} or {with_comma:g}.",
         command="Give --decimal point or --decimal comma.",
         python='Give decimal="." or decimal=",".',
     )

@@ -1,4 +1,4 @@
-"""What the user asks of a table, and the regression that answers it."""
+"""Turning the arguments of `bater audit` and a table into a regression with limits on its row weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from bater.audit.conjugate import ConjugateRegression
 from bater.audit.laplace import LaplaceLogistic
 from bater.audit.limits import Limits
 from bater.audit.linear import LinearPosterior
-from bater.audit.table.cells import Cells, folded, shown
+from bater.audit.table.cells import Cells, fold, quote
 from bater.audit.table.design import SPARE_ROWS, Design, Term, build_design, require_varying
 from bater.audit.table.missing import doubtful_levels, find_gaps, refuse_codes
 from bater.audit.table.variables import Categories, read_variables, rows_with
@@ -43,19 +43,19 @@ class Question:
     def __post_init__(self) -> None:
         if not self.predictors:
             raise InputError("--predictors names no column.")
-        names = [folded(name) for name in self.variables]
-        if twice := [name for name in self.variables if names.count(folded(name)) > 1]:
-            raise InputError(f"{shown(twice[0])} is named twice among the outcome and the predictors.")
-        if strays := [name for name in self.categorical if folded(name) not in names[1:]]:
-            raise InputError(f"--categorical names {shown(strays[0])}, which is not among the predictors.")
+        names = [fold(name) for name in self.variables]
+        if twice := [name for name in self.variables if names.count(fold(name)) > 1]:
+            raise InputError(f"{quote(twice[0])} is named twice among the outcome and the predictors.")
+        if strays := [name for name in self.categorical if fold(name) not in names[1:]]:
+            raise InputError(f"--categorical names {quote(strays[0])}, which is not among the predictors.")
         for flag, pairs in (
             ("--missing", self.missing),
             ("--not-missing", self.not_missing),
             ("--baseline", self.baseline),
         ):
-            if strays := [name for name, _ in pairs if folded(name) not in names]:
-                raise InputError(f"{flag} names {shown(strays[0])}, which is not a column of the model.")
-        if len({folded(name) for name, _ in self.baseline}) < len(self.baseline):
+            if strays := [name for name, _ in pairs if fold(name) not in names]:
+                raise InputError(f"{flag} names {quote(strays[0])}, which is not a column of the model.")
+        if len({fold(name) for name, _ in self.baseline}) < len(self.baseline):
             raise InputError("--baseline names a column twice.")
         if self.budget > MOST_BUDGET:
             raise InputError(f"A budget of {self.budget:,} is past the limit of {MOST_BUDGET:,}.")
@@ -87,9 +87,10 @@ class Problem:
 
 
 def pose(question: Question, table: Cells) -> Problem:
-    declared = set(map(folded, question.categorical))
-    categorical = [name for name in question.predictors if folded(name) in declared]
-    table = _blanked(table, question.missing)
+    """Check the table, and build the regression and the limits that the question asks for."""
+    declared = set(map(fold, question.categorical))
+    categorical = [name for name in question.predictors if fold(name) in declared]
+    table = _blank_missing(table, question.missing)
     gaps = find_gaps(table, question.variables, categorical, question.not_missing)
     if not (complete := gaps.complete).any():
         raise gaps.error("No row is complete.")
@@ -99,17 +100,13 @@ def pose(question: Question, table: Cells) -> Problem:
     variables = _variables(question, cells, categorical)
     numbers = {name: each for name, each in variables.items() if not isinstance(each, Categories)}
     refuse_codes(cells, numbers, question.not_missing)
-    notes = [
-        *table.notes,
-        *(_coding(name, each) for name, each in variables.items() if isinstance(each, Categories)),
-    ]
-    for name, each in variables.items():
-        if not isinstance(each, Categories):
-            continue
+    categories = {name: each for name, each in variables.items() if isinstance(each, Categories)}
+    notes = [*table.notes, *(_coding(name, each) for name, each in categories.items())]
+    for name, each in categories.items():
         notes += doubtful_levels(name, each.levels)
         if name != question.outcome and each.alone.any():
             notes.append(
-                f"A level of {shown(name)} that has one row fits it exactly, so that row informs no other "
+                f"A level of {quote(name)} that has one row fits it exactly, so that row informs no other "
                 f"predictor. Check the spelling on {cells.places(each.alone)}."
             )
     if not complete.all():
@@ -122,11 +119,11 @@ def pose(question: Question, table: Cells) -> Problem:
     return Problem(question, posterior, term, design.direction(term), limits, cells, left_out, notes)
 
 
-def _blanked(cells: Cells, missing: Sequence[tuple[str, str]]) -> Cells:
+def _blank_missing(cells: Cells, missing: Sequence[tuple[str, str]]) -> Cells:
     """Return the table with a blank in place of each (column, value) of `missing`."""
     columns = dict(cells.columns)
     for column, value in missing:
-        name = next(name for name in columns if folded(name) == folded(column))
+        name = next(name for name in columns if fold(name) == fold(column))
         columns[name] = np.where(rows_with(cells, name, value), "", columns[name])
     return replace(cells, columns=columns)
 
@@ -138,10 +135,10 @@ def _variables(
     if len(np.unique(scale := cells.codes.get(question.outcome, np.empty(0)))) > 2:
         variables[question.outcome] = scale  # a labelled scale, such as from "poor" to "excellent"
     for column, level in question.baseline:
-        name = next(name for name in variables if folded(name) == folded(column))
+        name = next(name for name in variables if fold(name) == fold(column))
         if not isinstance(variable := variables[name], Categories):
             raise InputError(
-                f"--baseline names {shown(name)}, which holds numbers. "
+                f"--baseline names {quote(name)}, which holds numbers. "
                 "If it is a predictor that holds categories, name it in --categorical."
             )
         variables[name] = variable.against(int(rows_with(cells, name, level).argmax()))
@@ -149,8 +146,8 @@ def _variables(
 
 
 def _coding(name: str, variable: Categories) -> str:
-    baseline, *others = map(shown, variable.levels)
-    return f"Column {shown(name)} holds categories: {listing(others, 4)} against {baseline}."
+    baseline, *others = map(quote, variable.levels)
+    return f"Column {quote(name)} holds categories: {listing(others, 4)} against {baseline}."
 
 
 def _regression(
@@ -161,15 +158,15 @@ def _regression(
     if isinstance(outcome, Categories):
         if len(outcome.levels) > 2:
             raise InputError(
-                f"The outcome {shown(name)} must hold numbers or two categories, "
-                f"but it holds {listing(map(shown, outcome.levels))}."
+                f"The outcome {quote(name)} must hold numbers or two categories, "
+                f"but it holds {listing(map(quote, outcome.levels))}."
             )
         outcome = outcome.codes
     if question.model == "linear":
         return ConjugateRegression(design.matrix, outcome - outcome.mean())
     if (other := ~np.isin(outcome, (0, 1))).any():
         raise InputError(
-            f"A logistic outcome is 0 or 1, but {shown(name)} has {cells.cite(name, int(other.argmax()))}."
+            f"A logistic outcome is 0 or 1, but {quote(name)} has {cells.cite(name, int(other.argmax()))}."
         )
     return LaplaceLogistic(
         design.matrix, outcome, np.array([_INTERCEPT_STD] + [_SLOPE_STD] * len(design.terms))

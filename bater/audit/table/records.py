@@ -1,4 +1,4 @@
-"""From a CSV file as people save it, or from the rows of a sheet, to cells."""
+"""Reading a CSV file as people save it, and finding the named columns in its lines or a sheet's rows."""
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from bater.audit.table.cells import Cells, folded, position, require_few_rows, shown
+from bater.audit.table.cells import Cells, fold, position, quote, require_few_rows
 from bater.audit.table.totals import summary_label, summary_notes
 from bater.core.errors import InputError
 
@@ -21,14 +21,17 @@ _SEPARATORS = ",;\t|"
 
 
 def header_likeness(record: Record, names: Sequence[str]) -> tuple[int, int, int]:
-    """A key that is largest for the first row with the most of the names. It starts with their number."""
+    """Rank a row as a candidate for the header. The key's first entry counts the names that it holds.
+
+    The key is largest for the first row with the most of the names.
+    """
     line, fields = record
-    found = len(set(map(folded, names)) & set(map(folded, fields)))
+    found = len(set(map(fold, names)) & set(map(fold, fields)))
     return found, 0 if found else sum(map(bool, fields)), -line
 
 
 def cells_under(header: Record, records: Iterable[Record], names: Sequence[str], unit: str) -> Cells:
-    """The named columns of the records. `unit` is the word for a record in messages: line or row."""
+    """Collect the named columns of the records. `unit` is the word for a record in messages: line or row."""
     places = [position(name, header[1], f"{unit.title()} {header[0]}") for name in names]
     lines, rows, labels = [], [], {}
     for line, fields in records:
@@ -44,12 +47,13 @@ def cells_under(header: Record, records: Iterable[Record], names: Sequence[str],
 
 
 def read_delimited(text: str, names: Sequence[str]) -> Cells:
+    """Read the named columns of CSV text, and find its separator and its header line."""
     separator, header = _find_header(text, names)
     return replace(cells_under(header, _body(text, separator, header), names, "line"), separator=separator)
 
 
 def _body(text: str, separator: str, header: Record) -> Iterator[Record]:
-    """Yield the records below the header, each checked to be as wide."""
+    """Yield the records below the header, and raise an InputError at one of another width."""
     header_line, titles = header
     width = max(place for place, name in enumerate(titles, 1) if name.strip())
     for line, fields in _records(text, separator):
@@ -77,7 +81,7 @@ def _records(text: str, separator: str) -> Iterator[Record]:
 
 
 def _find_header(text: str, names: Sequence[str]) -> tuple[str, Record]:
-    """The separator and the header: the first line with the most of the wanted names.
+    """Return the separator and the header, which is the first line with the most of the wanted names.
 
     A line that lacks some is returned too, so that the error message can say which.
     """
@@ -98,5 +102,5 @@ def _other_width(line: int, fields: list[str], width: int, separator: str) -> st
         advice = "Complete it, or remove it if it is a note."
     else:
         advice = f"A cell that holds {separator!r}, such as a decimal comma, must be in quotes."
-    start = shown(separator.join(fields))
+    start = quote(separator.join(fields))
     return f"The header has {width} cells, but line {line} has {len(fields)}: {start}. {advice}"

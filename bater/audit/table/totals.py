@@ -1,4 +1,4 @@
-"""Find rows that sum up the others. Read as data, they would be the most influential of all."""
+"""Finding rows that total the others. Read as data, they would be the most influential of all."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bater.audit.table.cells import Cells, folded
+from bater.audit.table.cells import Cells, fold
 from bater.core.errors import InputError, listing
 
 _LABEL = re.compile(r"((grand |sub-? ?)?totals?|sum|mean|average|median):?")
@@ -15,8 +15,8 @@ _FEWEST_TO_TOTAL = 5
 
 
 def summary_label(fields: Sequence[str]) -> str | None:
-    """The row's first cell that holds a word, if it is a label such as "total" or "mean", or else None."""
-    first = folded(next(filter(_WORD.search, fields), ""))
+    """Return the row's first cell that holds a word, if that is a label such as "total" or "mean"."""
+    first = fold(next(filter(_WORD.search, fields), ""))
     return first if _LABEL.fullmatch(first) else None
 
 

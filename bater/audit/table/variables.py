@@ -1,4 +1,4 @@
-"""From cells to numbers and categories."""
+"""Turning a table's text into numeric and categorical variables."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bater.audit.table.cells import Cells, folded, shown
+from bater.audit.table.cells import Cells, fold, quote
 from bater.audit.table.missing import holds_digits
 from bater.audit.table.numbers import number, read_numbers
 from bater.audit.table.totals import refuse_total
@@ -24,13 +24,13 @@ class Categories:
 
     @classmethod
     def of(cls, texts: np.ndarray, order: np.ndarray | None = None) -> "Categories":
-        """The levels are sorted by each row's value in `order`, or else by their text, so no < yes."""
-        keys = np.array([folded(text) for text in texts], object) if order is None else order
+        """Encode a column, with its levels sorted by each row's value in `order`, or else by their text."""
+        keys = np.array([fold(text) for text in texts], object) if order is None else order
         codes, _ = pd.factorize(keys, sort=True)
         return cls(codes, texts[np.unique(codes, return_index=True)[1]].tolist())
 
     def against(self, row: int) -> "Categories":
-        """The same column with this row's level as the baseline."""
+        """Return the same column with this row's level as the baseline."""
         order = sorted(range(len(self.levels)), key=lambda code: code != self.codes[row])
         return Categories(np.argsort(order)[self.codes], [self.levels[code] for code in order])
 
@@ -66,18 +66,18 @@ def _refuse_near_duplicates(cells: Cells, name: str, variable: Categories) -> No
     """Refuse levels that differ only in punctuation. A slip such as "yes." would get its own coefficient."""
     seen: dict[str, int] = {}
     for code, level in enumerate(variable.levels):
-        if (earlier := seen.setdefault(folded(level).strip(_STRAY_MARKS), code)) != code:
+        if (earlier := seen.setdefault(fold(level).strip(_STRAY_MARKS), code)) != code:
             one, other = (
                 cells.cite(name, int((variable.codes == each).argmax())) for each in (earlier, code)
             )
             raise InputError(
-                f"In column {shown(name)}, {one} and {other} differ only in punctuation. Spell them "
+                f"In column {quote(name)}, {one} and {other} differ only in punctuation. Spell them "
                 "alike. If they are two categories of a predictor, name it in --categorical."
             )
 
 
 def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:
-    """The mask of the rows with this value in the column. Any letter case matches, and 1 matches 1.0.
+    """Return the mask of the rows with this value in the column. Any case matches, and 1 matches 1.0.
 
     A labelled column also matches by the numbers behind its labels.
     """
@@ -87,13 +87,13 @@ def rows_with(cells: Cells, name: str, value: str) -> np.ndarray:
 
     def matches(text: str) -> bool:
         readings = (number(text, mark) for mark in marks)
-        return folded(text) == folded(value) or wanted == next((x for x in readings if not np.isnan(x)), None)
+        return fold(text) == fold(value) or wanted == next((x for x in readings if not np.isnan(x)), None)
 
     found = {text for text in set(texts) if matches(text)}
     if not found and name in cells.codes:
         found = set(texts[cells.codes[name] == wanted])
     if not found:
         raise InputError(
-            f"No row has {shown(value)} in column {shown(name)}.{did_you_mean(value, set(texts))}"
+            f"No row has {quote(value)} in column {quote(name)}.{did_you_mean(value, set(texts))}"
         )
     return np.array([text in found for text in texts])

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pandas as pd
 
 from bater.core.tables import StoredTable, write_frame
-from bater.report.audit import audit_lines
+from bater.report.experiments import audit_lines
 from bater.report.page import render_page
 from tests.audit.test_detector import audited
 from tests.report.runs import make_results
