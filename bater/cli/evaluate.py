@@ -1,4 +1,4 @@
-"""`bater evaluate`. The library is imported late, as in `scan`."""
+"""`bater evaluate`, which measures a saved detector on the user's own clean and attacked images."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -55,7 +55,7 @@ def run(args: Namespace) -> int:
 
 
 def _counts(metrics: Mapping[str, Any]) -> Iterator[str]:
-    """Sentences on which attacked images the metrics are about."""
+    """Yield sentences that say how many images there are, and which attacked ones count as attacks."""
     attacked, paired, successes = (metrics[f"n_{name}"] for name in ("attacked", "paired", "successful"))
     yield f"{metrics['n_clean']:,} clean and {attacked:,} attacked images. Brackets hold 95% intervals."
     if paired:
@@ -73,6 +73,7 @@ def _counts(metrics: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _table(metrics: Mapping[str, Any]) -> list[str]:
+    """Return the metrics with their intervals, as aligned lines for the console."""
     from bater.report.wording import auc, target, with_interval
     from bater.runtime.rates import FPR_PERCENTS
 

@@ -1,4 +1,4 @@
-"""`bater explain`. The library is imported late, as in `scan`."""
+"""`bater explain`, which prints and draws why one image got its score."""
 
 import sys
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""`bater export`. The library is imported late, as in `scan`."""
+"""`bater export`, which writes a detector as one ONNX file."""
 
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec

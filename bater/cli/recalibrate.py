@@ -1,4 +1,4 @@
-"""`bater recalibrate`. The library is imported late, as in `scan`."""
+"""`bater recalibrate`, which sets a detector's threshold on the user's own clean images."""
 
 import sys
 from argparse import ArgumentParser, Namespace

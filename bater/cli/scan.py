@@ -1,4 +1,7 @@
-"""`bater scan`. The library is imported late, so that a broken install cannot exit with EXIT_FLAGGED."""
+"""`bater scan`, and the arguments and exit codes that other commands share with it.
+
+The library is imported late, so that a broken install cannot exit with EXIT_FLAGGED.
+"""
 
 import os
 import sys
@@ -64,7 +67,7 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
 
 
 def named_detector(args: Namespace, device: str) -> "Detector":
-    """Open the detector that `add_detector_arguments` names, unless its project has changed since."""
+    """Open the detector that --detector names. Raise an InputError if its project changed after the fit."""
     from bater.detectors.opening import open_detector
     from bater.workflow.staleness import require_fresh_detector
 
@@ -78,7 +81,7 @@ def add_monitor_arguments(parser: ArgumentParser) -> None:
         "--duplicate-distance",
         type=float,
         metavar="X",
-        help="the share of bits in which near duplicates' fingerprints differ (default: 0.25; grey: 0.1)",
+        help="the share of bits in which near duplicates' hashes differ (default: 0.25; grey: 0.1)",
     )
 
 
@@ -110,6 +113,7 @@ def _complain(message: str) -> None:
 
 
 def _abandon_output() -> None:
+    """Point standard output and error at the null device if their pipes are closed."""
     # Python flushes these once more as it exits, and would report the closed pipe then.
     for stream in (sys.stdout, sys.stderr):
         try:

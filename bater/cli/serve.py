@@ -1,4 +1,4 @@
-"""`bater serve`."""
+"""`bater serve`, which puts a detector behind an HTTP server."""
 
 import logging
 import math
@@ -122,7 +122,7 @@ def _options(args: Namespace) -> Options:
 
 
 def _token(file: Path | None, variable: str) -> bytes | None:
-    """The token, which is never an argument: other users can list a process's arguments."""
+    """Read a token from the file, or else the environment. An argument would be visible to other users."""
     if file is None and variable not in os.environ:
         return None
     token = (os.fsencode(os.environ[variable]) if file is None else file.read_bytes()).strip()

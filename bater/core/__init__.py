@@ -1,1 +1,1 @@
-"""What every other package builds on: errors, stored files, seeds, devices, progress and clusters."""
+"""The base of every other package: errors, stored files, seeds, progress bars and clusters."""

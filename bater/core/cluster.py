@@ -1,4 +1,4 @@
-"""Running work in order, on a Ray cluster if there is one, and packing it for the workers.
+"""An ordered map that runs on a Ray cluster if there is one, and the packing of work for its workers.
 
 The cluster is named in the environment and not in params.yaml: it changes no result, so DVC must not see it.
 """
@@ -32,12 +32,12 @@ Result = TypeVar("Result")
 
 
 def send_modules_in(*folders: Path) -> None:
-    """Have the code of the modules that are imported from these folders sent along with any work."""
+    """Register folders of the user's code, whose imported modules are then sent to the cluster's workers."""
     _USERS_FOLDERS.update(folder.resolve() for folder in folders)
 
 
 def _users_modules() -> Iterator[ModuleType]:
-    """The imported modules and packages that lie directly in those folders. bater is sent as files."""
+    """Yield the imported top-level modules from the registered folders, but bater, which is sent as files."""
     for name, module in list(sys.modules.items()):
         spec = getattr(module, "__spec__", None)
         if spec is None or "." in name or name in ("bater", "__main__"):
@@ -48,7 +48,7 @@ def _users_modules() -> Iterator[ModuleType]:
 
 
 class OnWorkersGpu:
-    """A wrapper that arrives at a worker as `value`, with every GPU in it replaced by the worker's own."""
+    """A wrapper that unpickles as `value`, with its GPU tensors and devices moved to the worker's own GPU."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

@@ -1,4 +1,4 @@
-"""The error that users can act on, and helpers for its messages."""
+"""`InputError`, the error that users can act on, and helpers that build its messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -20,24 +20,24 @@ class InputError(ValueError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the closest known name, with a leading space, or "" if none is close."""
+    """Return a sentence, after a space, that suggests the closest known name, or "" if none is close."""
     by_lower_case = {name.lower(): name for name in known}
     close = get_close_matches(word.lower(), list(by_lower_case), n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first `most` items joined by commas, and a count of the rest."""
+    """Join the first `most` items with commas, and add a count of the rest."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def what_went_wrong(error: BaseException) -> str:
-    """A sentence that quotes an error which the user's code or a library raised, in place of a traceback."""
+    """Return a sentence that quotes an exception's type and message, to show in place of a traceback."""
     return f"It raised {type(error).__name__}: {error}"
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether a GPU ran out of memory. It goes by the error's name, as some callers never import PyTorch."""
+    """Return whether the error is a GPU's lack of memory. It checks the name, so as not to import PyTorch."""
     return type(error).__name__ == "OutOfMemoryError"

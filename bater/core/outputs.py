@@ -1,4 +1,4 @@
-"""Telling whether a path belongs to a DVC stage, which erases its outputs each time that it runs."""
+"""Checks, made before the slow work, that an output can be written, harms no file and will not be erased."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from bater.core.errors import InputError
 
 
 def require_writable(out: Path) -> None:
-    """Raise InputError unless the folder above `out` is writable: output is written there, then renamed."""
+    """Raise an InputError unless the folder above `out`, where output is first written, is writable."""
     target = Path(os.path.realpath(out))
     if target.is_symlink():
         raise InputError(f"{out} cannot be written: it is a link that leads back to itself.")
@@ -23,7 +23,7 @@ def require_writable(out: Path) -> None:
 def require_results_file(
     out: Path, inputs: Iterable[Path], is_own: Callable[[Path], bool], flag: str = "--out"
 ) -> None:
-    """Raise InputError unless `out` is writable, is no input, and is new, empty or an earlier result.
+    """Raise an InputError unless `out` is writable, is not an input, and is new, empty or an earlier result.
 
     `is_own` tells whether the same command wrote an existing file.
     """
@@ -43,7 +43,7 @@ def require_results_file(
 
 
 def require_outside_dvc_outputs(path: Path) -> None:
-    """Refuse a path that overlaps the output of a DVC stage, unless that stage is the caller."""
+    """Raise an InputError if the path overlaps an output of another DVC stage, which a rerun would erase."""
     target = Path(os.path.realpath(path))
     # Both spellings, since a link may lead into a project or out of one.
     above = dict.fromkeys([*path.absolute().parents, *target.parents])

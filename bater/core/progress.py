@@ -1,4 +1,4 @@
-"""Progress on standard error."""
+"""Progress bars on standard error."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sized
@@ -10,6 +10,7 @@ Piece = TypeVar("Piece", bound=Sized)
 
 
 def progress_bar(description: str, total: int | None, unit: str = "image", hidden: bool = False) -> tqdm:
+    """Return a tqdm progress bar, which redraws rarely when standard error is not a terminal."""
     # A log file keeps every redraw, so it gets few.
     interval = 0.2 if sys.stderr.isatty() else 15.0
     return tqdm(

@@ -1,4 +1,4 @@
-"""Choosing one module of a package by a name in params.yaml."""
+"""`Registry`, which finds a plug-in module of a package by the name that params.yaml gives."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from bater.core.errors import InputError, did_you_mean, listing
 
 @dataclass(frozen=True)
 class Registry:
-    """The modules of `package`, each of which defines `attribute`. A module's file name is its name.
+    """A lookup of the modules in `package` that define `attribute`, by their file names.
 
     Only a module that is asked for is imported, so a stage's fingerprint can leave out the others.
     """

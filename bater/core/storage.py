@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, with the right permissions, and that state their format.
+"""Atomic writing of files and folders, their permissions, and the version of their format.
 
 Each writer prepares its output in a private, hidden staging folder beside the destination. That holds a
 `lock`, the `new` file or folder and, between the two renames that replace a folder, the `previous` one.
@@ -34,7 +34,7 @@ _CANNOT_FLUSH = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)
 
 
 def _make_private(path: Path) -> None:
-    """Take all rights to a file, or to a folder and its contents, from everyone but the owner."""
+    """Remove all permissions but the owner's from a file, or from a folder and its contents."""
     for entry in (path, *path.rglob("*")):
         if not entry.is_symlink():
             with suppress(PermissionError):  # some file systems have no modes to set
@@ -63,7 +63,7 @@ def _hide_from_git(path: Path) -> None:
 
 
 def copy_permissions(old: Path, new: Path) -> None:
-    """Copy the mode, the access list, the group and, where allowed, the owner.
+    """Copy the mode, the access list, the group and, where allowed, the owner from `old` to `new`.
 
     In a folder, each entry also takes those of the old entry with its name.
     """
@@ -87,7 +87,7 @@ def copy_permissions(old: Path, new: Path) -> None:
 
 @contextmanager
 def _staging_folder(path: Path) -> Iterator[Path]:
-    """Yield a new staging folder for `path`, and remove it after. Those of killed writers go first."""
+    """Yield a new staging folder for `path`, and remove it afterwards, as well as those of killed writers."""
     put_back(path)
     _clear_abandoned(path)
     folder = path.with_name(f"{_prefix(path)}{secrets.token_hex(_TOKEN_BYTES)}.partial")
@@ -104,7 +104,7 @@ def _staging_folder(path: Path) -> Iterator[Path]:
 
 
 def put_back(path: Path) -> bool:
-    """If `path` is missing because a writer has set it aside, restore it. Returns whether it exists now.
+    """Restore `path` if a writer has moved it aside and not yet replaced it. Return whether it now exists.
 
     A writer that is still running finds the place taken, and sets it aside again.
     """
@@ -123,11 +123,12 @@ def put_back(path: Path) -> bool:
 
 
 def _is_staged(file: Path, path: Path) -> bool:
-    """Whether the file is a staging folder of `path`, or lies in one."""
+    """Return whether the file is a staging folder of `path`, or lies in one."""
     return any(each.parent == path.parent and each.match(_pattern(path)) for each in (file, *file.parents))
 
 
 def _set_aside(path: Path) -> list[Path]:
+    """Return the old versions of `path` that writers have moved into their staging folders."""
     # Once `new` has moved into place, the old folder is being deleted. Another user's is closed to us.
     return [
         folder / _PREVIOUS / path.name
@@ -137,6 +138,7 @@ def _set_aside(path: Path) -> list[Path]:
 
 
 def _clear_abandoned(path: Path) -> None:
+    """Delete the staging folders of `path` that no running writer has locked."""
     for folder in _staging_folders(path):
         with suppress(OSError):  # it is in use, or gone, or another user's
             # One that holds nothing else may belong to a writer that is about to lock it.
@@ -159,7 +161,7 @@ def _prefix(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """Yield a hidden path to write a file or a folder at. It takes the place of `path` once complete.
+    """Yield a temporary path to write a file or a folder at, and then move it to `path` atomically.
 
     It gets the permissions of what it replaces. A link is followed, and stays. Of several writers at once,
     the last to finish wins. It is on the disk before it gets its name, so a power cut leaves it whole.
@@ -207,13 +209,14 @@ def _flush(path: Path) -> None:
 
 
 def _inherit(old: Path, new: Path, private: bool) -> None:
+    """Give `new` the permissions of `old`, except that a private output is never open to everyone."""
     copy_permissions(old, new)
     if private and new.stat().st_mode & stat.S_IRWXO:
         _make_private(new)
 
 
 def _replace_folder(path: Path, staging: Path, private: bool) -> None:
-    """A rename cannot overwrite a folder, so the old one is set aside first. Another writer may cut in."""
+    """Put the staged folder at `path`, moving the old one aside first, as a rename cannot overwrite it."""
     new, aside = staging / _NEW, staging / _PREVIOUS / path.name
     for attempt in count():
         with suppress(FileNotFoundError):
@@ -233,21 +236,23 @@ def _replace_folder(path: Path, staging: Path, private: bool) -> None:
 
 
 def write_text(path: Path, text: str, *, private: bool = False) -> None:
+    """Write a UTF-8 text file atomically. `replacing` explains `private`."""
     with replacing(path, private=private) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, private: bool = False) -> None:
+    """Write a JSON file atomically. NaN and infinity raise a ValueError."""
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n", private=private)
 
 
 def versioned(content: Mapping[str, Any], version: int = FORMAT_VERSION) -> dict[str, Any]:
-    """The content with this bater's `format_version` added."""
+    """Return the content with the key `format_version` added."""
     return {"format_version": version, **content}
 
 
 def parse_versioned(text: str | bytes, path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
-    """Parse the JSON of `versioned` content, and check and drop its version. `path` is for messages."""
+    """Parse a JSON object, check its `format_version`, and return the other keys. `path` is for messages."""
     try:
         content = json.loads(text)
     except ValueError as error:

@@ -20,7 +20,7 @@ _MOST_ROWS_IN_GROUP = 4096
 
 
 def write_table(path: Path, pieces: Iterable[pa.Table], metadata: Mapping[str, Any]) -> None:
-    """Write one or more tables of the same columns as one file."""
+    """Write one or more Arrow tables with the same columns as one Parquet file, with JSON metadata."""
     pieces = iter(pieces)
     first = next(pieces, None)
     if first is None:
@@ -40,6 +40,7 @@ def write_table(path: Path, pieces: Iterable[pa.Table], metadata: Mapping[str, A
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """Write a data frame, without its index, as a Parquet file that states its format version."""
     write_table(path, [pa.Table.from_pandas(frame, preserve_index=False)], {})
 
 
@@ -56,6 +57,7 @@ def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:
+    """Open any Parquet file for streaming, or raise an InputError."""
     try:
         # Buffered, so that a file with one huge row group streams too.
         return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
@@ -87,10 +89,10 @@ class StoredTable:
 
 
 def matrix_column(rows: np.ndarray) -> pa.Array:
-    """An N x K matrix as a column of typed lists, which pandas reads as arrays."""
+    """Convert an N x K matrix to a column of lists of length K, which pandas reads as arrays."""
     return pa.FixedSizeListArray.from_arrays(pa.array(np.ascontiguousarray(rows).reshape(-1)), rows.shape[1])
 
 
 def column_matrix(column: pa.ChunkedArray) -> np.ndarray:
-    """The N x K matrix in a column that `matrix_column` made."""
+    """Convert a column that `matrix_column` made back to an N x K matrix."""
     return np.array(column.combine_chunks().flatten()).reshape(len(column), column.type.list_size)

@@ -1,4 +1,4 @@
-"""Text as users type it and as a console shows it."""
+"""Parsing of the numbers that users type, and escaping of text for consoles, tables and spreadsheets."""
 
 import io
 import re
@@ -11,12 +11,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def storable(text: str) -> str:
-    """The text as valid Unicode: a byte of a file name that is not UTF-8 is spelt out, as in \\xff."""
+    """Return the text as valid Unicode. A file name's byte that is not UTF-8 becomes an escape, as \\xff."""
     return _SURROGATE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", text)
 
 
 def printable(text: str) -> str:
-    """The text with escapes for any character that could move the cursor, start a line or reverse text."""
+    """Escape every character that could move a terminal's cursor, start a line or reverse the text."""
     if text.isprintable():
         return text
     return "".join(
@@ -26,12 +26,12 @@ def printable(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """The text behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    """Prefix the text with an apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
 def number(text: str) -> float:
-    """The value of a number or of a fraction such as "8/255". Anything else raises ValueError."""
+    """Parse a number or a fraction such as "8/255". Anything else raises a ValueError."""
     numerator, slash, denominator = text.partition("/")
     try:
         return float(numerator) / float(denominator if slash else 1)
@@ -40,7 +40,7 @@ def number(text: str) -> float:
 
 
 def set_up_console() -> None:
-    """Escape what the console cannot encode, and drop Pillow's warnings of odd tags, which name no file."""
+    """Make standard output escape what it cannot encode, and hide Pillow's warnings, which name no file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")

@@ -1,1 +1,1 @@
-"""Images as the network sees them: decoding, checking and storing."""
+"""Reading, checking, splitting and storing of the user's data sets."""

@@ -1,4 +1,4 @@
-"""The classes and the splits that a data set has: checking them, and saying what was found."""
+"""Checks of a data set's classes, and descriptions of its classes and splits for the console."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,7 +15,7 @@ _MOST_LISTED = 20
 
 
 def chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
-    """The classes to train on: those `wanted` in data.classes, or else all that are `present`."""
+    """Check and return the classes to train on: those `wanted` in data.classes, or else all `present`."""
     if missing := [name for name in wanted if name not in present]:
         raise InputError(
             f"data.classes names {listing(map(repr, missing))}, which the data does not have."
@@ -33,13 +33,13 @@ def chosen_classes(present: list[str], wanted: list[str]) -> list[str]:
 
 
 def label_numbers(source: Source, classes: list[str]) -> np.ndarray:
-    """The place of each image's class in `classes`, or -1 if it is not there."""
+    """Return the index in `classes` of each image's class, or -1 if it is not there."""
     number = {name: label for label, name in enumerate(classes)}
     return np.array([number.get(label, -1) for part in source.parts for label in part.labels], np.int64)
 
 
 def require_own_names(declared: Sequence[str], used: Collection[str]) -> None:
-    """Refuse a class in use whose name the data set declares for several labels."""
+    """Raise an InputError if the data set gives the name of a class in use to several labels."""
     counts = Counter(declared)
     if name := next((name for name in used if counts[name] > 1), None):
         labels = [label for label, each in enumerate(declared) if each == name]
@@ -50,7 +50,7 @@ def require_own_names(declared: Sequence[str], used: Collection[str]) -> None:
 
 
 def require_no_missing_value(names: Sequence[str], mend: str) -> None:
-    """Refuse a class whose name stands for a missing value. `mend` says how to keep it as a class."""
+    """Raise an InputError for a class named like a missing value, as "n/a". `mend` says how to keep it."""
     if found := [name for name in names if name.strip().lower() in _MISSING]:
         raise InputError(
             f"The label {found[0]!r} may be a missing value or a class. If it is missing, leave those images "
@@ -59,7 +59,7 @@ def require_no_missing_value(names: Sequence[str], mend: str) -> None:
 
 
 def describe_classes(classes: list[str]) -> list[str]:
-    """Lines for the console on the classes, which are in the order of the network's outputs."""
+    """Return lines for the console that list the classes, in the order of the network's outputs."""
     lines = [f"Classes ({len(classes):,}): {printable(listing(classes, _MOST_LISTED))}."]
     if all(name.isdecimal() for name in classes) and classes != sorted(classes, key=int):
         lines.append(
@@ -70,7 +70,7 @@ def describe_classes(classes: list[str]) -> list[str]:
 
 
 def describe_splits(source: Source) -> list[str]:
-    """Lines for the console on the splits that the data came with, and whatever else its reader noted."""
+    """Return lines for the console on the splits that the data came with, and any notes of its reader."""
     sizes = Counter[tuple[bool, str]]()
     for part in source.parts:
         sizes[part.held_out, part.split or "no name"] += len(part.labels)

@@ -1,4 +1,4 @@
-"""Exact and near copies of an image, which must not lie in two splits."""
+"""Groups of duplicate and near-duplicate images, and the rule that keeps each group in one split."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ _EXAMPLES, _SMALL_CLASS = 3, 5
 
 @dataclass(frozen=True)
 class Copies:
-    """The copies among a source's images.
+    """The groups of exact and near copies among a source's images.
 
     `originals` holds, for each image in the source, the position of the first in its group of copies.
     `uniform` counts the images that were left out of such groups because most of their class looks alike.
@@ -30,7 +30,7 @@ class Copies:
     def find(
         cls, digests: np.ndarray, thumbnails: np.ndarray, positions: np.ndarray, labels: np.ndarray
     ) -> "Copies":
-        """Group the images at `positions` by their digests and thumbnails. `labels` covers the source."""
+        """Group the images at `positions` by digest and thumbnail. `labels` is for the whole source."""
         order, originals = np.argsort(positions), np.arange(len(labels))
         positions = positions[order]
         exact = _firsts(digests[order])
@@ -43,9 +43,10 @@ class Copies:
         return cls(originals, int((uniform & (exact != near)).sum()))
 
     def regroup(self, split: Split, users_split: bool, settings: DataSettings) -> Split:
-        """The split with every copy where its original is. A split without copies stays as it is.
+        """Return a split in which each duplicate image is in the same part as its original.
 
-        In a `users_split` the training images stay as they are, and their held-out copies are left out.
+        A split without copies is unchanged. If the user made the split (`users_split`), the training images
+        stay as they are, and their held-out copies are left out.
         """
         if (self.originals == np.arange(len(self.originals))).all():
             return split
@@ -61,7 +62,7 @@ class Copies:
         return Split(train, *self._assign_held_out(test[: settings.test_limit or None], settings))
 
     def _assign_held_out(self, test: np.ndarray, settings: DataSettings) -> tuple[np.ndarray, np.ndarray]:
-        """The held-out images in order of their splits, and those splits. Whole groups fill each in turn."""
+        """Return the held-out images, sorted by split, and their splits. Whole groups fill each in turn."""
         by_position = np.argsort(test)
         groups, first, sizes = np.unique(
             self.originals[test[by_position]], return_index=True, return_counts=True
@@ -84,7 +85,7 @@ class Copies:
         return test[order], np.array([CALIBRATION, FIT, EVALUATION])[sides[order]]
 
     def warnings(self, source: Source, before: Split, users_split: bool) -> list[str]:
-        """Warnings, with examples, of the copies that `regroup` finds in the split `before`."""
+        """Return warnings, with examples, about the copies in `before`, the split that `regroup` is given."""
         concerned = before.test if users_split else np.concatenate([before.train, before.test])
         copies = np.sort(concerned[self.originals[concerned] != concerned])
         left_out = np.isin(self.originals[copies], self.originals[before.train]) & users_split
@@ -116,4 +117,5 @@ def _firsts(values: np.ndarray) -> np.ndarray:
 
 
 def _sizes(groups: np.ndarray) -> np.ndarray:
+    """Return, for each element, the number of elements in its group."""
     return np.bincount(groups)[groups]

@@ -1,4 +1,4 @@
-"""Benign corruptions: changes that an honest image may go through. Each maps C x H x W uint8 to the same."""
+"""Benign corruptions, such as JPEG and blur. Each takes and returns a C x H x W uint8 image."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,23 +13,24 @@ from bater.runtime.preprocess import as_array, as_image
 
 @dataclass(frozen=True)
 class Corruption:
-    """`apply(image, strength, rng)` corrupts an image. Fitting draws strengths between `low` and `high`."""
+    """A corruption `apply(image, strength, rng)`, with the range of strengths that fitting draws from."""
 
     apply: Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
     low: float
     high: float
 
     def at_random(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Corrupt the image at a strength drawn uniformly between `low` and `high`."""
         return self.apply(image, rng.uniform(self.low, self.high), rng)
 
 
 def noise(image: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
-    """Gaussian noise, with the deviation in grey levels."""
+    """Add Gaussian noise, whose standard deviation is in grey levels."""
     return _to_bytes(image + deviation * rng.standard_normal(image.shape, np.float32))
 
 
 def sign_noise(image: np.ndarray, levels: float, rng: np.random.Generator) -> np.ndarray:
-    """Each value moves up or down by `levels`, as far as under an L-inf attack."""
+    """Move each value up or down at random by `levels` grey levels, as far as an L-inf attack would."""
     signs = np.where(rng.random(image.shape, np.float32) < 0.5, np.float32(-1), np.float32(1))
     return _to_bytes(image + signs * round(levels))
 
@@ -41,7 +42,7 @@ def jpeg(image: np.ndarray, quality: float, rng: np.random.Generator) -> np.ndar
 
 
 def blur(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    """A Gaussian blur, with sigma in pixels."""
+    """Apply a Gaussian blur, with sigma in pixels."""
     return _to_bytes(ndimage.gaussian_filter(image.astype(np.float32), sigma, axes=(1, 2)))
 
 
@@ -54,23 +55,23 @@ def contrast(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.n
 
 
 def gamma(image: np.ndarray, exponent: float, rng: np.random.Generator) -> np.ndarray:
-    """A power of the values in [0, 1]. An exponent above 1 darkens the greys."""
+    """Raise the values, scaled to [0, 1], to a power. An exponent above 1 darkens the greys."""
     return _to_bytes(255 * (image / 255) ** exponent)
 
 
 def sharpen(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-    """Pillow's sharpness enhancement. A factor below 1 softens."""
+    """Apply Pillow's sharpness enhancement. A factor below 1 softens."""
     return as_array(ImageEnhance.Sharpness(as_image(image)).enhance(factor))
 
 
 def rotate(image: np.ndarray, degrees: float, rng: np.random.Generator) -> np.ndarray:
-    """A bilinear rotation about the centre. The edge fills the corners."""
+    """Rotate about the centre with bilinear interpolation. The nearest edge pixels fill the corners."""
     turned = ndimage.rotate(image.astype(np.float32), degrees, (1, 2), reshape=False, order=1, mode="nearest")
     return _to_bytes(turned)
 
 
 def resize(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-    """A bicubic resize. It is the one corruption that changes the height and the width."""
+    """Scale both sides by `factor`, bicubically. No other corruption changes the height and the width."""
     height, width = (max(1, round(side * factor)) for side in image.shape[1:])
     return as_array(as_image(image).resize((width, height), Image.Resampling.BICUBIC))
 

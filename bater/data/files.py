@@ -1,4 +1,4 @@
-"""Listing a user's folders, without the files that systems and tools leave in them."""
+"""Listing of a user's folders, without the files that operating systems and tools leave in them."""
 
 import os
 import re
@@ -34,18 +34,18 @@ def entries(folder: Path, everything: bool = False) -> list[Path]:
 
 
 def is_system_entry(path: Path) -> bool:
-    """Whether the name is one that a system or a tool leaves, or that of a hidden folder."""
+    """Return whether the path is a hidden folder, or a file that a system or tool leaves, as .DS_Store."""
     name = path.name.lower()
     return name in _SYSTEM_NAMES or bool(_SYSTEM_PATTERN.search(name)) or (name[0] == "." and path.is_dir())
 
 
 def is_text(path: Path) -> bool:
-    """Whether the file is notes or labels, by its suffix. Any other is tried, so that no image is missed."""
+    """Return whether the suffix is that of notes or labels. All others are tried, so no image is missed."""
     return path.suffix.lower() in _TEXT_SUFFIXES
 
 
 def walk(folder: Path, everything: bool = False, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every file below the folder. Links are followed. A folder that cannot be listed is yielded itself."""
+    """Yield every file below the folder, following links. A folder that cannot be listed is yielded too."""
     if folder.resolve() in _above:
         return
     try:

@@ -1,4 +1,4 @@
-"""Matching a user's labels to a served model's classes, and checking them against its answers."""
+"""Matching of a user's labels to a model's classes, and checks of those labels against its predictions."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _COUNT_FROM_0 = "The model's classes count from 0, so subtract 1 from each label
 
 @dataclass(frozen=True)
 class Labels:
-    """Each photo's class number, or None where the model's answers must stand in, and the class names.
+    """Each photo's class number and the class names. `numbers` is None if the model's answers stand in.
 
     `note` says why the answers stand in, or that the labels named the classes. It is otherwise empty.
     `by_number` says that every label was a class number. `labels_file` is the name of the CSV that the labels
@@ -41,16 +41,17 @@ class Labels:
 def match_labels(
     source: Source, classes: Sequence[str], aliases: Sequence[Sequence[str]], named: bool
 ) -> Labels:
-    """The source's labels as classes of the model. `class_numbers` describes the arguments."""
+    """Match a source's labels to the model's classes. `class_numbers` describes the arguments."""
     given, file = [label for part in source.parts for label in part.labels], source.labels_file
     labels = class_numbers(given, classes, aliases, named, file is not None, source.classes)
     return replace(labels, labels_file=file.name if file else "")
 
 
 def confirm_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -> tuple[Labels, list[str]]:
-    """The labels to go on with, given the model's answers at `positions`, and lines for the console.
+    """Check labels against the model's answers at `positions`. Return the labels to use, and console lines.
 
-    Labels that the model does not bear out raise an InputError, unless they may be numbered batches.
+    Labels that the model disagrees with raise an InputError. But if they may be the numbers of batch folders,
+    they are dropped, and the model's answers stand in.
     """
     if labels.numbers is not None and _are_batches(labels, labels.numbers[positions], answers):
         labels = Labels(
@@ -66,7 +67,7 @@ def confirm_labels(labels: Labels, positions: np.ndarray, answers: np.ndarray) -
 
 
 def _are_batches(labels: Labels, given: np.ndarray, answers: np.ndarray) -> bool:
-    """Whether the labels are folders such as 1, 2, 3 that only happen to be class numbers."""
+    """Return whether the labels are folders such as 1, 2, 3 that only happen to be class numbers."""
     assert labels.numbers is not None
     if labels.labels_file or not labels.by_number or len(np.unique(labels.numbers)) == len(labels.classes):
         return False
@@ -177,7 +178,7 @@ def plausible_accuracy(classes: int, given: np.ndarray, answers: np.ndarray) -> 
 
 
 def _require_numbering(labels: Labels, given: np.ndarray, answers: np.ndarray) -> None:
-    """Refuse numbers that count from 1, or that the model learnt as folder names, sorted as 0, 1, 10, 2."""
+    """Raise an InputError if the answers show that labels count from 1, or were sorted as 0, 1, 10, 2."""
     assert labels.numbers is not None
     accuracy, shifted = np.mean(answers == given), np.mean(answers == given - 1)
     as_text = sorted(np.unique(labels.numbers).tolist(), key=str)
@@ -203,7 +204,7 @@ def _require_numbering(labels: Labels, given: np.ndarray, answers: np.ndarray) -
 def _fitting_classes(
     labels: list[str], classes: list[str], aliases: Sequence[Sequence[str]]
 ) -> dict[str, list[int]]:
-    """For each label, the classes that it fits by the first kind of match that gives any."""
+    """Return the classes that each label matches: by exact name, else loose name, else alias, else number."""
     exact, plain, alias = (defaultdict[str, set[int]](set) for _ in range(3))
     for number, name in enumerate(classes):
         exact[name].add(number)
@@ -234,6 +235,7 @@ def _count_from_1(labels: list[str], classes: int) -> bool:
 
 
 def _unknown_labels(unknown: list[str], distinct: int, classes: list[str], named: bool) -> str:
+    """Return the error message for labels that match no class of the model."""
     problem = f"Some labels are no class of the model: {listing(map(repr, unknown))}."
     numbers = f"numbers from 0 to {len(classes) - 1}"
     if named:

@@ -1,4 +1,4 @@
-"""The photos behind a served model's inputs: the column `file` of an image table, one encoded image a row."""
+"""The images before preprocessing, which an image table keeps as PNG files in its column `file`."""
 
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -13,7 +13,7 @@ from bater.settings.served import Preprocessing
 
 
 def encode(image: Image.Image) -> bytes:
-    """The image as a PNG file."""
+    """Return the bytes of the image as a PNG file."""
     file = BytesIO()
     # Without its tags, or a reader might turn it a second time.
     as_image(as_array(image)).save(file, "PNG", compress_level=1)
@@ -21,17 +21,17 @@ def encode(image: Image.Image) -> bytes:
 
 
 def file_column(originals: Sequence[np.ndarray] | np.ndarray) -> pa.Array:
-    """Images, each C x H x W uint8, as the column `file`."""
+    """Encode images, each C x H x W uint8, as PNG files for the column `file`."""
     return pa.array([encode(as_image(pixels)) for pixels in originals], pa.large_binary())
 
 
 def originals(rows: pa.Table) -> Iterator[np.ndarray]:
-    """Each row's photo, C x H x W uint8."""
+    """Yield each row's photo from the column `file`, as C x H x W uint8."""
     return (as_array(Image.open(BytesIO(file), formats=["PNG"])) for file in rows[FILE].to_pylist())
 
 
 def served_pixels(photos: Sequence[np.ndarray] | np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
-    """The model's input for photos of any size, each C x H x W uint8, as one batch."""
+    """Resize and crop photos of any size, each C x H x W uint8, into one batch of the model's inputs."""
     return np.stack([resize_and_crop(as_image(pixels), preprocessing) for pixels in photos])
 
 

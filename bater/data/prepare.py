@@ -1,4 +1,4 @@
-"""From a source to the two tables that the workflow starts from, without holding the images in memory."""
+"""Preparation of the training and held-out image tables from a data set, in bounded memory."""
 
 import sys
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from bater.settings import DataSettings
 
 
 def prepare(source: Source, name: str, settings: DataSettings, seed: int, train: Path, test: Path) -> Split:
-    """Split and decode the images, write the training and held-out tables, and say what was found."""
+    """Split and decode the images, write the training and held-out tables, and print what was found."""
     classes = chosen_classes(source.classes, settings.classes)
     print(*describe_classes(classes), *describe_splits(source), sep="\n", flush=True)
     labels, held_out = label_numbers(source, classes), held_out_mask(source)
@@ -68,5 +68,5 @@ def _with_readings(
 
 
 def held_out_mask(source: Source) -> np.ndarray:
-    """For each of the source's images, whether the user keeps it among the test or val images."""
+    """Return, for each of the source's images, whether the user put it among the test or val images."""
     return np.repeat([part.held_out for part in source.parts], [len(part.labels) for part in source.parts])

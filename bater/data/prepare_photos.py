@@ -1,4 +1,4 @@
-"""From a served model's photos to the two image tables, without holding the photos in memory."""
+"""Preparation of the two image tables for a model that has its own preprocessing, in bounded memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -91,12 +91,12 @@ def prepare_photos(
 
 
 def describe_photos(source: Source) -> list[str]:
-    """Lines for the console on the classes, if there are any, and the splits that the photos came with."""
+    """Return lines for the console on the classes, if there are any, and the splits of the photos."""
     return [*describe_classes(source.classes)[: 1 if source.classes else 0], *describe_splits(source)]
 
 
 class _Originals:
-    """The values of the column `file`, which wait in a scratch file until their rows are written."""
+    """The PNG files of the photos to be attacked, kept in a temporary file until their rows are written."""
 
     def __init__(self, scratch: IO[bytes], info: ImageInfo, max_side: int, split: Split) -> None:
         self.scratch, self.info, self.max_side = scratch, info, max_side
@@ -115,7 +115,7 @@ class _Originals:
         self.spans[position] = self.scratch.tell(), self.scratch.write(encode(image))
 
     def follow(self, split: Split, source: Source) -> None:
-        """Add the photos that are to be attacked since the copies were gathered, which gave this split."""
+        """Switch to the split that `Copies.regroup` made, and add the photos that it newly has attacked."""
         self.attacked = _attacked(split)
         for position, _, picture in source.pictures_at(self.attacked - self.spans.keys()):
             self.add(position, decode_for(picture, self.info.preprocessing, self.info.white_level))
@@ -137,6 +137,7 @@ class _Originals:
 
 
 def _attacked(split: Split) -> set[int]:
+    """Return the positions of the photos to be attacked: those held out, but not for calibration."""
     return set(split.test[split.test_splits != CALIBRATION].tolist())
 
 
@@ -147,7 +148,7 @@ def _calibration_last(split: Split) -> Split:
 
 
 def _answers(scratch: Scratch, positions: np.ndarray, predict: Predict) -> np.ndarray:
-    """The model's class numbers for the photos at these positions."""
+    """Return the class that the model predicts for each photo at these positions."""
     if not len(positions):
         return positions
     batches = (

@@ -1,4 +1,4 @@
-"""Decoded pixels that wait on disk, since a source is read in its own order and stored shuffled."""
+"""A temporary store of decoded pixels, needed as a source is read in its own order and stored shuffled."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _MOST_FAILURES_SHOWN = 20
 
 
 class Scratch:
-    """The network's input for some of a source's images, in a temporary file.
+    """The decoded and preprocessed pixels of some of a source's images, in a temporary file.
 
     Attributes:
         copies: Which of them are copies or near copies of each other.
@@ -80,7 +80,7 @@ class Scratch:
         self.copies = Copies.find(digests, thumbnails, positions, labels)
 
     def pixels(self, positions: np.ndarray) -> np.ndarray:
-        """The images at these positions in the source, N x C x H x W uint8."""
+        """Return the images at these positions in the source, N x C x H x W uint8."""
         content = bytearray()
         places = self._places[positions]
         for run in np.split(places, np.flatnonzero(np.diff(places) != 1) + 1) if len(places) else []:
@@ -91,7 +91,7 @@ class Scratch:
     def rows(
         self, positions: np.ndarray, splits: np.ndarray, labels: np.ndarray, extra_bytes: int = 0
     ) -> Iterator[pa.Table]:
-        """The images at these positions as pieces of an image table, or one empty piece if there are none.
+        """Yield the images at these positions as pieces of an image table, or one empty piece for none.
 
         The pieces leave room for the caller to add `extra_bytes` to each row.
         """

@@ -1,4 +1,4 @@
-"""Finding near copies among many images, such as a burst, a video's frames or a second encoding."""
+"""A search for near copies among many images, such as a burst, a video's frames or a second encoding."""
 
 import numpy as np
 from PIL import Image

@@ -1,4 +1,4 @@
-"""Assigning images to the splits: train, calibration, fit and evaluation."""
+"""The assignment of images to the splits: train, calibration, fit and evaluation."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Split:
 
 
 def stratified_order(positions: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Shuffle so that each class is spread evenly from the first place to the last."""
+    """Shuffle the positions so that each class is spread evenly from the first place to the last."""
     labels = labels[positions]
     place = np.empty(len(positions))
     # Drawn class by class, so that the order does not depend on how a layout interleaves the classes.
@@ -57,7 +57,7 @@ def split_images(
 
 
 def split_photos(held_out: np.ndarray, data: DataSettings, seed: int) -> Split:
-    """Assign a served model's photos to the splits at random, whatever their labels.
+    """Assign photos to the splits at random, whatever their labels, for a model that is already trained.
 
     `held_out` marks the user's own test and val photos. With a `data.holdout` of 1 no photo is for training.
     """
@@ -73,7 +73,7 @@ def split_photos(held_out: np.ndarray, data: DataSettings, seed: int) -> Split:
 
 
 def is_users_split(held_out: np.ndarray) -> bool:
-    """Whether the user supplied both training images and test or val images."""
+    """Return whether the user supplied both training images and test or val images."""
     return bool(held_out.any() and not held_out.all())
 
 
@@ -109,6 +109,7 @@ def _require_enough_photos(count: int, held_out: np.ndarray, data: DataSettings)
 
 
 def _hold_out(labels: np.ndarray, classes: list[str], share: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a mask that holds out a random `share` of each class, with at least one image on each side."""
     held_out = np.zeros(len(labels), bool)
     for label, name in enumerate(classes):
         members = rng.permutation(np.flatnonzero(labels == label))
@@ -122,7 +123,7 @@ def _hold_out(labels: np.ndarray, classes: list[str], share: float, rng: np.rand
 
 
 def require_every_class(labels: np.ndarray, classes: list[str], problem: str) -> None:
-    """Refuse training labels that lack a class. `problem` says, after the class's name, how it is lacking."""
+    """Raise an InputError if a class has no training label. `problem` follows its name in the message."""
     missing = [repr(classes[label]) for label in np.setdiff1d(np.arange(len(classes)), labels)]
     if missing:
         raise InputError(
@@ -138,6 +139,7 @@ def _fit_and_evaluation_sizes(count: int, settings: DataSettings) -> tuple[int, 
 
 
 def _held_out_splits(count: int, settings: DataSettings) -> np.ndarray:
+    """Return the name of the split for each of `count` held-out images: calibration, fit, evaluation."""
     fitting, evaluating = _fit_and_evaluation_sizes(count, settings)
     if min(fitting, evaluating) < FEWEST_IN_A_SPLIT:
         raise InputError(

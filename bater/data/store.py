@@ -1,7 +1,7 @@
-"""Prepared and attacked images in Parquet, one row for each image.
+"""Image tables: prepared and attacked images in Parquet, one row for each image.
 
-The columns are `source` (the image's position in the data set), `side` (its split), `label` and `pixels`.
-For a served model, `file` holds the photo that the pixels were made from.
+The columns are `source` (the image's position in the data set), `side` (its split), `label` and `pixels`. If
+the model has its own preprocessing, `file` holds the photo that the pixels were made from.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,8 +26,8 @@ SHUFFLE_BYTES = PHOTO_BYTES = 256 << 20
 class ImageInfo:
     """The metadata of an image table: the data set's name, its classes, and the pixels' shape and dtype.
 
-    A served model's tables have its `preprocessing`, and `model_labelled` if its answers stand in for labels.
-    `white_level` is the data.white_level with which the images were read.
+    `preprocessing` is the model's own, if it has one. `model_labelled` says that its answers stand in for
+    labels. `white_level` is the data.white_level with which the images were read.
     """
 
     name: str
@@ -44,13 +44,13 @@ class ImageInfo:
         return self.preprocessing is not None
 
     def pixels(self, rows: pa.Table, dtype: str = "") -> np.ndarray:
-        """The rows' pixels, N x C x H x W. `dtype` is for attacked copies that are stored as another type."""
+        """Return the rows' pixels, N x C x H x W. `dtype` is for attacked images stored as another type."""
         flat = np.frombuffer(bytearray().join(rows["pixels"].to_pylist()), dtype or self.dtype)
         return flat.reshape(len(rows), *self.shape)
 
 
 def without_images(rows: pa.Table) -> pa.Table:
-    """The rows without the columns `pixels`, `file` and `readings`."""
+    """Return the rows without the columns `pixels`, `file` and `readings`."""
     return rows.drop_columns([name for name in rows.column_names if name in ("pixels", FILE, READINGS)])
 
 
@@ -61,6 +61,7 @@ def pixel_column(images: np.ndarray) -> pa.Array:
 
 
 def write_images(path: Path, pieces: Iterable[pa.Table], info: ImageInfo) -> None:
+    """Write the pieces as one image table, with `info` as its metadata."""
     metadata = asdict(info) | {"preprocessing": info.preprocessing and info.preprocessing.model_dump()}
     write_table(path, pieces, metadata)
 
@@ -87,7 +88,7 @@ class ImageTable(StoredTable):
         return self.read([name])[name].to_numpy()
 
     def first(self, split: str, count: int = 0) -> np.ndarray:
-        """A boolean mask over all rows that marks the first `count` of a split, or with 0 the whole split."""
+        """Return a mask over all rows that marks the first `count` of a split, or with 0 the whole split."""
         in_split = self.column("side") == split
         return in_split & (in_split.cumsum() <= (count or len(self)))
 
@@ -112,7 +113,7 @@ class ImageTable(StoredTable):
             start = end
 
     def with_sources(self, sources: Iterable[int]) -> dict[int, np.ndarray]:
-        """The pixels of a few images, by their `source`."""
+        """Return the pixels of the images with these `source` numbers, as a dictionary by that number."""
         found: dict[int, np.ndarray] = {}
         for rows in self.batches(256, np.isin(self.column("source"), list(sources))):
             found.update(zip(rows["source"].to_pylist(), self.pixels(rows), strict=True))

@@ -1,1 +1,1 @@
-"""Running a detector on files, in memory that does not grow with their number."""
+"""Scanning, serving and monitoring with a saved detector, in memory that does not grow with the input."""

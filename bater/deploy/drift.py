@@ -1,4 +1,4 @@
-"""A test of whether recent scores still look like the calibration scores.
+"""A statistical test of whether recent scores still follow the distribution of the calibration scores.
 
 It counts the window's p-values in each of a few tails, and warns when a count reaches its limit. All p-values
 share one calibration set, so a tail's true probability is not its nominal one: it is a Beta variable, and the
@@ -22,7 +22,7 @@ _QUADRATURE_CELLS = 1000
 
 
 class DriftTest:
-    """A sliding window over a stream of scores. `drifting` lasts until a window passes within limits."""
+    """The drift test over a sliding window of scores. `drifting` ends after WINDOW scores within limits."""
 
     def __init__(self, calibration_scores: np.ndarray, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -56,13 +56,13 @@ class DriftTest:
         return drifting
 
     def _break_ties(self, scores: np.ndarray) -> np.ndarray:
-        """The scores with a random imaginary part, by which NumPy orders equal ones. NaN is the highest."""
+        """Add a random imaginary part, by which NumPy orders equal scores. NaN becomes the highest score."""
         return np.where(np.isfinite(scores), scores, np.inf) + 1j * self._rng.random(len(scores))
 
 
 @cache
 def tail_limits(calibration_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each tail's end as a rank among the calibration scores, and the count in it that gives a warning."""
+    """Return each tail's size as a rank among the calibration scores, and the count at which it warns."""
     ranks = sorted({max(1, round(tail * (calibration_size + 1))) for tail in _TAILS})
     allowed = FALSE_WARNINGS / (2 * len(ranks))
 
@@ -76,7 +76,7 @@ def tail_limits(calibration_size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _chance(count: int, rank: int, calibration_size: int) -> float:
-    """A bound on the chance that some window of a clean stream has `count` scores in a tail.
+    """Return an upper bound on the chance that some window of a clean stream has `count` scores in a tail.
 
     Given the tail's probability, either the first window has that many, or a later one rises to it: its new
     score is in the tail, the one that left was not, and `count` - 1 of the others are.

@@ -1,4 +1,4 @@
-"""Judging a saved detector on the user's own clean and attacked images, whatever tool made them."""
+"""The metrics of a saved detector on the user's own clean and attacked images, whatever tool made them."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ _LEAST_REUSED = 5
 
 
 def is_evaluation(path: Path) -> bool:
-    """Whether an earlier `bater evaluate` wrote this file."""
+    """Return whether an earlier `bater evaluate` wrote this file."""
     try:
         return {"format_version", "n_paired"} <= json.loads(path.read_bytes()).keys()
     except (ValueError, AttributeError):
@@ -45,7 +45,7 @@ def is_evaluation(path: Path) -> bool:
 
 
 def require_separate(clean: Path, attacked: Path, skipped: list[Path]) -> None:
-    """Raise InputError unless both paths exist and hold images, and no file belongs to both.
+    """Raise an InputError unless both paths exist and hold images, and no file belongs to both.
 
     The files that hold no image are added to `skipped`.
     """
@@ -62,7 +62,7 @@ def require_separate(clean: Path, attacked: Path, skipped: list[Path]) -> None:
 
 
 def scan_both(detector: DetectorLike, clean: Path, attacked: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A table for each path, with a row for each image. Raises InputError, naming them, on unreadable inputs.
+    """Scan both paths, and return a table for each, with a row an image. Unreadable inputs are refused.
 
     The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
     and `hash` (exact and perceptual, of the pixels that the network takes), `labels` (the set of those of
@@ -96,7 +96,7 @@ def _scan_path(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd
 
 
 def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
-    """Each image's source as a scan gives it, its name for pairing, and whether its content is a JPEG."""
+    """Yield each image's `source` in a scan, its name for pairing, and whether its content is a JPEG."""
     folder = path if path.is_dir() else path.parent
     for file in find_files([path]):
         for source, picture in pictures(file):
@@ -109,7 +109,7 @@ def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The metrics, which are all numbers or None, what else was found, and what may make them mislead."""
+    """The result of `evaluate`: the metrics, other findings, and warnings that the metrics may mislead."""
 
     metrics: Metrics
     findings: list[str]
@@ -117,7 +117,10 @@ class Evaluation:
 
 
 def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Evaluation:
-    """Judge the tables of `scan_both`. An attacked image counts unless it has its clean source's label."""
+    """Compute detection and false-alarm metrics from the two tables of `scan_both`.
+
+    An attacked image counts as adversarial unless it has the label of the clean image that it pairs with.
+    """
     attacked, given = _with_sources(clean, attacked), len(clean)
     clean = clean.drop_duplicates("digest")  # repeats would narrow the intervals
     paired, attacks = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
@@ -148,7 +151,10 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
 
 
 def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
-    """Add `source`, which numbers the distinct clean images and then the unpaired ones, and what follows."""
+    """Pair the attacked images with clean ones, and add columns for the pairing and the attack's success.
+
+    The column `source` numbers the distinct clean images, and then the attacked images that have no pair.
+    """
     named = pair_names(clean["name"].tolist(), attacked["name"].tolist())
     named = without_unrelated(named, np.stack(clean["hash"].tolist()), np.stack(attacked["hash"].tolist()))
     by_digest = {digest: index for index, digest in enumerate(clean["digest"])}
@@ -170,7 +176,7 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
-    """The share of rows where `column` holds. Its interval counts all copies of a source as one image."""
+    """Return the share of rows where `column` is true. The interval counts each source image only once."""
     hits, sources = int(rows[column].sum()), rows["source"].nunique()
     scaled = hits * sources / max(len(rows), 1)
     return {
@@ -181,7 +187,7 @@ def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
 
 
 def _compression(paired: pd.DataFrame) -> Iterator[str]:
-    """Say whether the attacks that were saved as JPEG still fool the model."""
+    """Yield sentences that say whether the attacks that were saved as JPEG still fool the model."""
     jpegs = paired[paired["jpeg"]]
     survivors = jpegs[jpegs["success"]]
     if len(survivors):
@@ -197,6 +203,7 @@ def _compression(paired: pd.DataFrame) -> Iterator[str]:
 
 
 def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Iterator[str]:
+    """Yield a sentence for each property of the two sets of images that may make the metrics mislead."""
     if identical := attacked["identical"].sum():
         yield (
             f"{identical:,} of {len(attacked):,} attacked images are identical to clean ones as the network "

@@ -1,4 +1,4 @@
-"""Reading the image that `bater explain` explains, and the clean ones that it compares with."""
+"""The inputs of `bater explain`: the image to explain, and the clean images to compare it with."""
 
 import re
 from contextlib import suppress
@@ -16,19 +16,19 @@ from bater.runtime.interface import DetectorLike
 
 
 def file_of(source: Path) -> Path:
-    """The file that a source of `bater scan` lies in: itself, or for `TABLE#ROW` the table."""
+    """Return the file that holds a source: the path itself, or the table if it is `TABLE#ROW`."""
     return source if source.exists() else Path(re.sub(r"#\d+$", "", str(source)))
 
 
 def is_explanation(path: Path) -> bool:
-    """Whether `save_explanation` drew this picture."""
+    """Return whether `save_explanation` wrote this PNG file."""
     with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
         return image.info.get("Software") == "bater"
     return False
 
 
 def read_one(source: Path, detector: DetectorLike) -> tuple[np.ndarray, str | None]:
-    """Return the pixels that `bater scan` judges for this source, as a batch of one, and any warning."""
+    """Return the pixels that `bater scan` would scan for this source, as a batch of one, and any warning."""
     file = file_of(source)
     wanted, whole = storable(str(source)), storable(str(file))
     for batch in read_batches([file], detector):
@@ -41,7 +41,7 @@ def read_one(source: Path, detector: DetectorLike) -> tuple[np.ndarray, str | No
 
 
 def read_clean(path: Path, detector: DetectorLike) -> np.ndarray:
-    """As many of the images under the path as an explanation uses, evenly spread. All must be readable."""
+    """Read as many images as an explanation uses, evenly spread under the path. All must be readable."""
     kept, seen, images = kept_for_explanations(count_pictures([path])), 0, []
     for batch in read_batches(find_files([path]), detector):
         for source, error in zip(batch.sources, batch.errors, strict=True):

@@ -1,4 +1,4 @@
-"""Finding the files that a list of paths stands for, and the pictures in each."""
+"""The inputs of a scan: the files under the paths that the user names, and the pictures in each file."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -35,6 +35,7 @@ def find_files(paths: Sequence[Path], skipped: list[Path] | None = None) -> Iter
 
 
 def _is_skipped(file: Path, top: Path) -> bool:
+    """Return whether a file in the folder `top` is a note, a system file or a result, and holds no image."""
     below = [file, *file.parents][: len(file.parts) - len(top.parts)]
     system = _holds(lambda: any(map(is_system_entry, below)))
     if _is_table(file):
@@ -56,7 +57,7 @@ def describe_skipped(skipped: Sequence[Path]) -> str:
 
 
 def _holds(test: Callable[[], bool]) -> bool:
-    """The result of a test on a path, or False on OSError.
+    """Return the result of a test on a path, or False if the test raises an OSError.
 
     An inaccessible path must not end the scan: the image reader reports it in a row of its own.
     """
@@ -67,7 +68,7 @@ def _holds(test: Callable[[], bool]) -> bool:
 
 
 def count_pictures(paths: Sequence[Path], skipped: list[Path] | None = None) -> int:
-    """Count the rows that a scan will give, without decoding any. Raises InputError if there are none."""
+    """Count the rows that a scan will give, without decoding any. Raise an InputError if there are none."""
     rows = (_rows(file) if _is_table(file) else None for file in find_files(paths, skipped))
     if not (count := sum(1 if each is None else each for each in rows)):
         raise InputError(f"No images were found in {listing(paths)}.")
@@ -75,6 +76,7 @@ def count_pictures(paths: Sequence[Path], skipped: list[Path] | None = None) -> 
 
 
 def _rows(table: Path) -> int | None:
+    """Return the number of rows in a Parquet file, or None if it cannot be opened."""
     try:
         return open_parquet(table).metadata.num_rows
     except ValueError:
@@ -96,7 +98,7 @@ def _is_table(file: Path) -> bool:
 
 
 def pictures(file: Path) -> Iterator[Found]:
-    """Yield each picture in an image file or Parquet table, or the error that stopped it, with its source."""
+    """Yield the name and the picture of an image file or of each row of a table. An error may stand in."""
     if not _is_table(file):
         yield str(file), file.absolute()  # a cluster's worker has another working folder
         return

@@ -1,4 +1,4 @@
-"""`Monitor`, which watches a stream of images for what no single verdict shows."""
+"""`Monitor`, which watches a stream of images for drift and for query attacks."""
 
 import secrets
 import threading
@@ -12,8 +12,8 @@ from bater.deploy.duplicates import (
     COLOUR_DISTANCE,
     EARLIER_MATCHES,
     GREY_DISTANCE,
-    Fingerprinter,
-    RecentFingerprints,
+    RecentHashes,
+    SimHash,
 )
 from bater.runtime.arrays import Tensor, as_floats, check_layout
 from bater.runtime.interface import DetectorLike
@@ -44,10 +44,10 @@ class Monitor:
 
     Args:
         detector: The detector whose verdicts will be observed. After `recalibrate`, make a new monitor.
-        history: How many images' fingerprints are remembered, at 64 bytes each.
-        distance: The largest share of bits in which the fingerprints of near duplicates differ. Unrelated
+        history: How many images' perceptual hashes are remembered, at 64 bytes each.
+        distance: The largest share of bits in which the hashes of near duplicates differ. Unrelated
             images differ in about 0.5. By default 0.25 for colour images, and 0.1 for grey ones.
-        salt: The secret that the fingerprints depend on. By default it is random, and is stored nowhere.
+        salt: The secret that the hashes depend on. By default it is random, and is stored nowhere.
 
     Attributes:
         images: How many images have been observed.
@@ -84,8 +84,8 @@ class Monitor:
         self.images = self.near_duplicates = self.drift_warnings = 0
         self.first_drift: int | None = None
         self._shape, self._distance = detector.shape, distance
-        self._fingerprinter = Fingerprinter(secrets.token_bytes(32) if salt is None else salt)
-        self._recent = RecentFingerprints(history)
+        self._simhash = SimHash(secrets.token_bytes(32) if salt is None else salt)
+        self._recent = RecentHashes(history)
         self._drift = DriftTest(detector.calibration.scores, np.random.default_rng(0))
         self._lock = threading.Lock()
 
@@ -115,9 +115,9 @@ class Monitor:
         check_layout(images, self._shape)
         if len(images) != len(verdicts):
             raise InputError(f"There are {len(images)} images and {len(verdicts)} verdicts.")
-        fingerprints = self._fingerprinter(as_floats(images).reshape(-1, *self._shape))
+        hashes = self._simhash(as_floats(images).reshape(-1, *self._shape))
         with self._lock:
-            near = np.array([self._recent.add(each) for each in fingerprints]) <= self._distance
+            near = np.array([self._recent.add(each) for each in hashes]) <= self._distance
             states = np.append(self.drifting, self._drift.update(verdicts.score))
             starts = np.flatnonzero(states[1:] & ~states[:-1])
             if len(starts) and self.first_drift is None:

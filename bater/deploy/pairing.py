@@ -1,4 +1,4 @@
-"""Finding the clean image that an attacked one was made from: by its name, and then by its look."""
+"""Pairing of each attacked image with the clean image that it was made from, by name and by appearance."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -16,7 +16,7 @@ _ALIKE, _LEAST_ALIKE = 0.9, 0.2
 
 
 def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
-    """For each attacked file, the index of its clean source, or UNPAIRED, or AMBIGUOUS if several fit.
+    """Return the index of each attacked file's clean source, or UNPAIRED, or AMBIGUOUS if several fit.
 
     The names are relative paths. The same path fits best, then the one that shares the longest ending once
     the suffixes are dropped: pgd/cat/1.png goes with cat/1.jpg and not with dog/1.jpg.
@@ -43,20 +43,20 @@ def pair_names(clean: Sequence[str], attacked: Sequence[str]) -> np.ndarray:
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """Every ending of a path without its suffix, as parts, the longest first."""
+    """Return every ending of a path without its suffix, as tuples of parts, the longest first."""
     parts = (*PurePath(name).parent.parts, PurePath(name).stem)
     return [parts[start:] for start in range(len(parts))]
 
 
 def difference_hashes(images: np.ndarray) -> np.ndarray:
-    """A perceptual hash of each image, N x C x H x W in [0, 1]: the signs of a grey thumbnail's gradients."""
+    """Hash each image, N x C x H x W in [0, 1], to the signs of the gradients of its grey thumbnail."""
     size = min(images.shape[2], _HASH_SIDE), min(images.shape[3], _HASH_SIDE)
     small = np.rint(255 * grey_thumbnails(images, *size))
     return np.sign(gradients(small)).astype(np.int8)
 
 
 def without_unrelated(sources: np.ndarray, clean: np.ndarray, attacked: np.ndarray) -> np.ndarray:
-    """The result of `pair_names`, with UNRELATED where an attacked image does not look like its namesake.
+    """Return the result of `pair_names` with UNRELATED where an image does not look like its named source.
 
     `clean` and `attacked` are `difference_hashes`. A source must be the most alike of the clean images.
     """

@@ -1,4 +1,4 @@
-"""Recalibrating a detector on a stream of the user's clean images."""
+"""Recalibration of a detector on a stream of the user's clean images."""
 
 from array import array
 from collections.abc import Iterable
@@ -20,9 +20,9 @@ _CHANCE = 1e-3
 def recalibrate(
     detector: DetectorLike, batches: Iterable[Batch], total: int, fpr: float, known_clean: bool
 ) -> list[str]:
-    """Do what `Detector.recalibrate` does for `total` images in batches, and return warnings about them.
+    """Set the detector's threshold from `total` clean images in batches, and return warnings about them.
 
-    Raises InputError, naming the inputs, if any cannot be read.
+    It is `Detector.recalibrate` in bounded memory. If any input cannot be read, an InputError names it.
     """
     scores, unreadable, seen = array("f"), Unreadable(), set[bytes]()
     kept, features = kept_for_explanations(total), [detector.features(np.empty((0, *detector.shape)))]

@@ -1,4 +1,4 @@
-"""The table of results: its columns, and writing it a piece at a time."""
+"""The columns of a scan's results, and writers that stream them to CSV, Parquet or the console."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -37,7 +37,7 @@ Writer = Callable[[Path, Iterable[pa.Table]], None]
 
 
 def writer_for(out: Path) -> Writer:
-    """The function that writes results in the format of `out`, chosen by its suffix."""
+    """Return the function that writes results in the format that the suffix of `out` names."""
     writer = {".csv": write_csv, ".parquet": write_parquet}.get(out.suffix.lower())
     if writer is None:
         raise InputError(f"The file for the results must end in .csv or .parquet, but it is {out}.")
@@ -45,6 +45,7 @@ def writer_for(out: Path) -> Writer:
 
 
 def write_csv(path: Path, pieces: Iterable[pa.Table]) -> None:
+    """Write results as CSV, with text escaped so that no spreadsheet runs it as a formula."""
     # Arrow quotes all text, so a spreadsheet that splits at semicolons finds no formula either.
     options = pyarrow.csv.WriteOptions(include_header=False)
     with path.open("wb") as file:
@@ -63,7 +64,7 @@ def write_parquet(path: Path, pieces: Iterable[pa.Table]) -> None:
 
 
 def is_results_table(path: Path) -> bool:
-    """Whether an earlier scan wrote this Parquet file. Its columns have no room for an image."""
+    """Return whether this Parquet file has the columns of a scan's results, and so holds no images."""
     try:
         return open_parquet(path).schema_arrow in _SCHEMAS
     except ValueError:
@@ -71,7 +72,7 @@ def is_results_table(path: Path) -> bool:
 
 
 def is_results(path: Path) -> bool:
-    """Whether an earlier scan wrote this file, as CSV or as Parquet."""
+    """Return whether an earlier scan wrote this file, as CSV or as Parquet."""
     with path.open("rb") as file:
         return file.readline(len(_header(SCHEMA))) in map(_header, _SCHEMAS) or is_results_table(path)
 

@@ -1,4 +1,4 @@
-"""Scanning a stream of files in batches, and counting the results."""
+"""Decoding and scanning of files in batches, and the running totals of the results."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -48,10 +48,12 @@ class Batch:
 
 
 def read_batches(files: Iterable[Path], detector: DetectorLike) -> Iterator[Batch]:
+    """Yield the pictures in the files as batches, decoded and preprocessed for the detector."""
     return (decode_batch(shard, detector.description.network) for shard in _shards(files, detector.shape))
 
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
+    """Yield the files' pictures, not yet decoded, in lists that are small enough to be one batch."""
     size = max(1, min(_MOST_IMAGES, _BATCH_BYTES // (4 * math.prod(shape))))
     found = chain.from_iterable(map(pictures, files))
     while shard := list(islice(found, size)):
@@ -59,7 +61,7 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
 
 
 def decode_batch(shard: list[Found], spec: NetworkSpec) -> Batch:
-    """Decode and preprocess pictures. One that cannot be read gets an error, and stops no other."""
+    """Decode and preprocess pictures for a network. An unreadable one gets an error, and stops no other."""
     images = []
     errors: list[str | None] = []
     warnings: list[str | None] = []
@@ -94,7 +96,7 @@ def _pixels(picture: Picture, spec: NetworkSpec) -> tuple[np.ndarray, str | None
 def scan_files(
     detector: DetectorLike, files: Iterable[Path], monitor: Monitor | None = None
 ) -> Iterator[pa.Table]:
-    """Tables of results, with a row for each image and each unreadable input, in order.
+    """Scan the files, and yield tables with a row for each image and each unreadable input, in order.
 
     A monitor observes the images in that order, and its near duplicates get a warning.
     """
@@ -116,7 +118,7 @@ def _shard_results(detector: DetectorLike, shard: list[Found]) -> pa.Table:
 
 
 def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
-    """Show a batch to the monitor, and return it with NEAR_DUPLICATE in each near duplicate's warning."""
+    """Pass a batch to the monitor, and return it with NEAR_DUPLICATE in each near duplicate's warning."""
     readable = np.flatnonzero([error is None for error in batch.errors])
     warnings = list(batch.warnings)
     for place in readable[monitor.observe(batch.images, verdicts).near_duplicate]:
@@ -125,7 +127,7 @@ def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch
 
 
 def results_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
-    """A row for each input of a batch, given the verdicts on its readable ones. The others are flagged."""
+    """Return a row of results for each input of a batch. An unreadable one is flagged, and has no score."""
     read = np.array([error is None for error in batch.errors])
     # Taking a null index gives a null, so an unreadable input has no label and no score.
     places = pa.array(read.cumsum() - 1, mask=~read)

@@ -1,1 +1,1 @@
-"""What a scan needs beside the networks: decoding, preprocessing, the saved files, alarms and calibration."""
+"""The parts of a detector that need no PyTorch: decoding, preprocessing, saved files and calibration."""

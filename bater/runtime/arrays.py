@@ -35,7 +35,7 @@ def as_floats(images: Any) -> np.ndarray:
 
 
 def check_layout(images: Any, shape: tuple[int, int, int]) -> None:
-    """Refuse anything but N x C x H x W of the given C x H x W, as uint8 or floats."""
+    """Raise an InputError unless the images are N x C x H x W, with C x H x W `shape`, of uint8 or floats."""
     if not isinstance(images, np.ndarray | Tensor):
         raise InputError(
             f"Images must be one tensor or array, N x C x H x W, not a {type(images).__name__}. "
@@ -55,6 +55,7 @@ def _text(shape: tuple[int, ...]) -> str:
 
 
 def _why(given: tuple[int, ...], shape: tuple[int, int, int]) -> str:
+    """Return the likely reason that a batch has the shape `given`, and how to mend it."""
     channels, height, width = shape
     if given == shape:
         return "the batch axis is missing. Use images[None]."
@@ -70,6 +71,7 @@ def _why(given: tuple[int, ...], shape: tuple[int, int, int]) -> str:
 
 
 def check_range(low: float, high: float) -> None:
+    """Raise an InputError unless the lowest and the highest pixel value are finite and within [0, 1]."""
     if not np.isfinite([low, high]).all():
         raise InputError("The images hold NaN or infinite values.")
     found = f"Float images must lie in [0, 1], but these span [{low:.4g}, {high:.4g}]"

@@ -1,4 +1,4 @@
-"""Decoding a picture in any common form. Nothing here changes a setting of Pillow or of Python."""
+"""Decoding of files, bytes, Pillow images and arrays to 8-bit pixels. It changes no global setting."""
 
 import io
 import math
@@ -37,7 +37,7 @@ Picture = Path | bytes | Image.Image | np.ndarray | InputError
 
 @dataclass(frozen=True)
 class Decoded:
-    """A picture's 8-bit pixels as they are stored, and how to show them.
+    """A picture's 8-bit pixels as they are stored, with the orientation and background to apply to them.
 
     They are turned and converted only on demand, so that a large photo need not be in memory twice.
 
@@ -60,16 +60,16 @@ class Decoded:
         return (height, width) if self.orientation in _SIDEWAYS else (width, height)
 
     def image(self, mode: str) -> Image.Image:
-        """The whole picture, turned, in the mode "L" or "RGB"."""
+        """Return the whole picture, turned upright, in the Pillow mode "L" or "RGB"."""
         return self._turn_and_convert(self.stored, mode)
 
     def strips(self, mode: str) -> Iterator[tuple[int, Image.Image]]:
-        """What `image` returns, a few rows at a time, each strip after the number of its first row."""
+        """Yield the result of `image` in horizontal strips, each with the number of its first row."""
         for top, strip in self._stored_strips():
             yield top, self._turn_and_convert(strip, mode)
 
     def warning(self) -> str | None:
-        """Say how many pixels are hidden by transparency, or return None if none is."""
+        """Return a message that counts the pixels which transparency hides, or None if there are none."""
         if not self.stored.has_transparency_data:
             return None
         alphas = (_with_alpha(strip).getchannel("A") for _, strip in self._stored_strips())
@@ -141,7 +141,7 @@ def _open(picture: Path | bytes) -> IO[bytes]:
 
 
 def _loadable(image: Image.Image) -> Image.Image:
-    """The caller's image, or one that is opened again from its file if that has not been read yet.
+    """Return the caller's image, or open its file again if its pixels have not been read yet.
 
     Loading the caller's would forget its depth, and scrambles an uncompressed TIFF that lies on its side.
     """
@@ -153,6 +153,7 @@ def _loadable(image: Image.Image) -> Image.Image:
 
 
 def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
+    """Check an open image's size, frames and format, and read its pixels as 8 bits."""
     if 0 in image.size:
         raise InputError("has no pixels")
     if image.width * image.height > MAX_PIXELS:

@@ -1,4 +1,4 @@
-"""Images of more than 8 bits. Pillow's own conversion clips them at 255, which turns them white."""
+"""Scaling of deeper images to 8 bits. Pillow's own conversion clips at 255, which turns them white."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ class Peak:
         return 0 < self.highest <= _MOST_12_BITS
 
     def describe(self) -> str:
+        """Return a message that fewer than 16 bits may be in use, with advice on the white level."""
         likely = (1 << max(8, self.highest.bit_length())) - 1
         return (
             f"the values reach only {self.highest} of {_MOST_16_BITS}, so fewer than 16 bits may be in use. "
@@ -35,7 +36,7 @@ class Peak:
 
 
 def dark_warnings(peaks: Iterable[Peak]) -> list[str]:
-    """Return a line for the console if `prepare` will refuse a data set whose images have these peaks."""
+    """Return a list of one message if 16-bit images with these peaks need a white level, or else none."""
     values = [peak.highest for peak in peaks if peak.highest]
     # One dim image in 14 bits may be just that, but a whole set of them is not.
     if not values or (min(values) > _MOST_12_BITS and max(values) > _MOST_14_BITS):
@@ -45,7 +46,7 @@ def dark_warnings(peaks: Iterable[Peak]) -> list[str]:
 
 
 def white_of(image: Image.Image, white_level: int) -> int | None:
-    """The value of white, or None for an image of up to 8 bits. Ask before the pixels are loaded.
+    """Return the pixel value of white, or None for an image of up to 8 bits. Call it before the pixels load.
 
     `white_level` is the user's, or 0 for the highest value that the format holds.
     """
@@ -74,12 +75,12 @@ def white_of(image: Image.Image, white_level: int) -> int | None:
 
 
 def is_assumed(image: Image.Image, white: int | None, white_level: int) -> bool:
-    """Whether `white`, from `white_of`, is only the most that 16 bits hold. Ask before the pixels load."""
+    """Return whether `white` is 65535 only because nothing states it. Call it before the pixels load."""
     return white == _MOST_16_BITS and not white_level and not _is_scaled_on_load(image)
 
 
 def _is_scaled_on_load(image: Image.Image) -> bool:
-    """Whether the file states its white, which its decoder scales to 16 bits."""
+    """Return whether the file states its white level, which its decoder scales to 16 bits."""
     return image.format == "HEIF" or _ppm_maximum(image) not in (None, _MOST_16_BITS)
 
 
@@ -92,13 +93,13 @@ def _is_16_bit_colour(image: Image.Image) -> bool:
 
 
 def _ppm_maximum(image: Image.Image) -> int | None:
-    """The white that a PPM or PGM states, where Pillow scales by it."""
+    """Return the maximum value in a PPM's or PGM's header if Pillow scales by it, or else None."""
     tiles = getattr(image, "tile", None)
     return tiles[0].args[-1] if image.format == "PPM" and tiles and tiles[0].codec_name != "raw" else None
 
 
 def to_8_bits(image: Image.Image, white: int) -> tuple[Image.Image, Peak]:
-    """A loaded image, for which `white_of` gave `white`, in 8 bits. Values past white raise InputError."""
+    """Scale a loaded image from [0, white] to 8 bits, and return it with its peak. Refuse values outside."""
     if len(image.getbands()) > 1:  # Pillow has kept the top 8 bits
         return image, Peak(256 * int(np.max(image.getextrema()[:3])) + 255)
     transparent = image.info.get("transparency")

@@ -1,4 +1,4 @@
-"""Opening an image file with the plugin for its format.
+"""The supported image formats, and the opening of a file with Pillow's plugin for its format.
 
 `Image.open` applies Pillow's pixel limit, which lies below today's photos and can only be lifted for the
 whole process. The plugins' classes do not.
@@ -39,7 +39,7 @@ def open_image(file: IO[bytes]) -> ImageFile.ImageFile:
 
 
 def holds_image(file: IO[bytes]) -> bool:
-    """Whether the content is an image in any format that is known here, even one that cannot be decoded."""
+    """Return whether the file starts as an image in any known format, even one that cannot be decoded."""
     start = file.read(16)
     # Ordinary text can start as a BMP or a PPM does, so those need a whole header.
     if any(_plugin(name)[1](start) for name in (*_PLUGINS, "Heic") if name not in ("Bmp", "Ppm")):
@@ -53,7 +53,7 @@ def holds_image(file: IO[bytes]) -> bool:
 
 @cache
 def _plugin(name: str) -> tuple[Callable[[IO[bytes]], ImageFile.ImageFile], Callable[[bytes], object]]:
-    """The format's class of images, and the function that knows the format by a file's first bytes."""
+    """Return a format's image class, and the function that recognises the format by a file's first bytes."""
     if name == "Heic":
         import pillow_heif  # not registered with Pillow, which would change the host's `Image.open`
 

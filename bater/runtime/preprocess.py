@@ -1,4 +1,4 @@
-"""From a picture to the pixels that the network takes. Every way in, stage or scan, goes through here."""
+"""The resizing and cropping that turn a picture into the network's input, for all stages and scans."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def prepare_image(
     preprocessing: Preprocessing | None = None,
     white_level: int = 0,
 ) -> np.ndarray:
-    """The picture as C x H x W uint8, by a served model's preprocessing if one is given.
+    """Decode a picture, and resize and crop it to C x H x W uint8 by the model's preprocessing.
 
     Without one it is turned upright, laid on white, scaled to cover `shape` and cropped at the centre.
     """
@@ -50,7 +50,7 @@ def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_leve
 def network_input(
     decoded: Decoded, shape: tuple[int, int, int], preprocessing: Preprocessing | None = None
 ) -> np.ndarray:
-    """What `decode_for` returned, resized and cropped to C x H x W uint8."""
+    """Resize and crop a decoded picture to C x H x W uint8, by the preprocessing or else to cover `shape`."""
     channels, height, width = shape
     if preprocessing is None:
         box = _centre_box(decoded.size, width, height)
@@ -72,7 +72,7 @@ def network_input(
 
 
 def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """A served model's input for a grey or RGB image, C x H x W uint8, exactly as its library makes it."""
+    """Apply a model's preprocessing to a grey or RGB Pillow image, and return C x H x W uint8."""
     height, width = preprocessing.crop
     return network_input(
         Decoded(image, on_white=False), (len(image.getbands()), height, width), preprocessing
@@ -82,7 +82,7 @@ def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndar
 def resized(
     decoded: Decoded, channels: int, size: tuple[int, int], method: Image.Resampling, box: Box | None = None
 ) -> Image.Image:
-    """The picture, or the part of it in `box`, resized by Pillow to a width and a height."""
+    """Resize the picture, or the part of it in `box`, with Pillow. `size` is the width and the height."""
     if decoded.size == size:
         return decoded.image(_MODES[channels])
     if not _is_large(decoded):
@@ -102,7 +102,7 @@ def _is_large(decoded: Decoded) -> bool:
 def _resize_rows(
     decoded: Decoded, channels: int, width: int, narrow: Callable[[Image.Image], Image.Image]
 ) -> Image.Image:
-    """The picture at its full height and this width, to which `narrow` resizes one strip at a time.
+    """Resize a large picture to `width`, at its full height, by calling `narrow` on one strip at a time.
 
     Pillow and torch resize each row, round, and then resize each column. So strips change no pixel.
     """
@@ -113,7 +113,7 @@ def _resize_rows(
 
 
 def _centre_box(size: tuple[int, int], width: int, height: int) -> Box:
-    """The largest box at the centre with the proportions of width x height, as `ImageOps.fit` takes it."""
+    """Return the largest centred box with the proportions of width x height, as `ImageOps.fit` does."""
     ratio, wanted = size[0] / size[1], width / height
     kept_width = wanted * size[1] if ratio > wanted else size[0]
     kept_height = size[0] / wanted if ratio < wanted else size[1]
@@ -122,7 +122,10 @@ def _centre_box(size: tuple[int, int], width: int, height: int) -> Box:
 
 
 def resized_size(height: int, width: int, preprocessing: Preprocessing) -> tuple[int, int]:
-    """The height and width after the resize. The long side is rounded down, as all three libraries do."""
+    """Return the height and the width that the preprocessing resizes an image to, before the crop.
+
+    The long side is rounded down, as torchvision, timm and transformers do.
+    """
     if len(preprocessing.resize) == 2:
         return preprocessing.resize[0], preprocessing.resize[1]
     short = preprocessing.resize[0]
@@ -133,7 +136,7 @@ def resized_size(height: int, width: int, preprocessing: Preprocessing) -> tuple
 
 
 def crop_window(height: int, width: int, preprocessing: Preprocessing) -> tuple[slice, slice]:
-    """The rows and the columns that are kept of a resized image."""
+    """Return the rows and the columns that the preprocessing's centre crop keeps of a resized image."""
 
     def span(side: int, kept: int) -> slice:
         start = (side - kept) // 2 if preprocessing.crop_rounding == "down" else round((side - kept) / 2)
@@ -143,16 +146,17 @@ def crop_window(height: int, width: int, preprocessing: Preprocessing) -> tuple[
 
 
 def resampling(preprocessing: Preprocessing) -> Image.Resampling:
+    """Return the Pillow filter that the preprocessing resizes with."""
     return Image.Resampling[preprocessing.interpolation.upper()]
 
 
 def as_array(image: Image.Image) -> np.ndarray:
-    """A grey or RGB image as C x H x W uint8."""
+    """Convert a grey or RGB Pillow image to C x H x W uint8."""
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
 def as_image(pixels: np.ndarray) -> Image.Image:
-    """C x H x W uint8 as a grey or RGB image."""
+    """Convert C x H x W uint8 to a grey or RGB Pillow image."""
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 

@@ -19,7 +19,7 @@ Metrics = dict[str, float | int | None]
 def weighted_metrics(
     clean: np.ndarray, attacked: np.ndarray, clean_weights: np.ndarray, attacked_weights: np.ndarray
 ) -> np.ndarray:
-    """DETECTION_METRICS under each row of image weights, as rows x metrics.
+    """Compute the AUC and the detection rates for each row of image weights, as rows x DETECTION_METRICS.
 
     An attacked image is detected at a false-alarm rate if at most that share of the clean images scores
     as high. In the AUC a tie counts half.
@@ -46,7 +46,7 @@ def detection_metrics(
     rng: np.random.Generator,
     copies: float = 1.0,
 ) -> Metrics:
-    """DETECTION_METRICS from the scores, each with the `_low` and `_high` ends of its interval.
+    """Compute the AUC and the detection rates, each with the `_low` and `_high` ends of its 95% interval.
 
     `sources[i]` is the index in `clean` of the source of attacked image i. An index past the end of `clean`
     stands for a source that is not among them. `copies` is the mean number of attacked images of a source.
@@ -83,7 +83,7 @@ def detection_metrics(
 
 
 def rate(name: str, hits: int, count: int) -> Metrics:
-    """The share hits / count under `name`, with its Clopper-Pearson interval under `_low` and `_high`."""
+    """Return hits / count under the key `name`, and its Clopper-Pearson interval under `_low` and `_high`."""
     if not count:
         return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
     tail = (1 - CONFIDENCE) / 2
@@ -93,12 +93,12 @@ def rate(name: str, hits: int, count: int) -> Metrics:
 
 
 def rounded(value: float) -> float | None:
-    """The value to six decimals, or None where it is not finite, since JSON has no NaN."""
+    """Round a value to six decimals, or return None if it is not finite, since JSON has no NaN."""
     return round(float(value), 6) if np.isfinite(value) else None
 
 
 def false_alarm_rate(scores: np.ndarray, calibration: Calibration) -> Metrics:
-    """The share of these scores that is flagged, as `fpr`, with `fpr_low` and `fpr_high`.
+    """Compute the share of clean scores that is flagged, as `fpr`, with its interval `fpr_low` to `fpr_high`.
 
     Two errors add up: that of these images as a sample, and that of the threshold, which another calibration
     set would put elsewhere. The first is Clopper and Pearson's. The second is the change in the share between

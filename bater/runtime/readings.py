@@ -1,6 +1,7 @@
-"""Files that loaders read differently, since some apply the EXIF orientation or the transparency.
+"""The readings of an image file: the different pixels that image loaders may get from it.
 
-An attack can lie in any one reading, so all are scanned and the most suspect one gives the score.
+Only some loaders apply the EXIF orientation or the transparency. An attack can lie in any one reading, so all
+are scanned, and the most suspect one gives the score.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,10 +19,10 @@ from bater.settings.served import Preprocessing
 def readings(
     decoded: Decoded, shape: tuple[int, int, int], preprocessing: Preprocessing | None
 ) -> np.ndarray:
-    """Return the distinct inputs that loaders make of a picture, K x C x H x W uint8.
+    """Return the distinct network inputs that loaders may make of a picture, K x C x H x W uint8.
 
-    The first is the one that the detector was fitted for. A served model's preprocessing says what its loader
-    does, so it has no other. Raises InputError if the picture's white level is unknown.
+    The first is the one that the detector was fitted for. With a preprocessing, which says what the model's
+    loader does, there is no other. Raises an InputError if the picture's white level is unknown.
     """
     if decoded.peak is not None and decoded.peak.is_dark:
         raise InputError(decoded.peak.describe())
@@ -37,7 +38,7 @@ def readings(
 
 
 class FileBatch(np.ndarray):
-    """The first reading of each of N files, N x C x H x W, which carries their other readings along.
+    """An N x C x H x W array of the first reading of N files, which keeps their other readings in `others`.
 
     Selecting images, copying and `np.concatenate` keep them. An array that is computed from it has none.
     """
@@ -90,7 +91,7 @@ def readings_in(images: np.ndarray) -> list[np.ndarray]:
 def highest_scores(
     images: object, scores: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """Raise each image's score to the highest that `score` gives any of its other readings."""
+    """Return each image's highest score over its readings. `scores` are those of the first readings."""
     if not isinstance(images, FileBatch) or images.others is None or not len(images):
         return scores
     owners = np.repeat(np.arange(len(images)), [len(each) for each in images.others])

@@ -1,4 +1,4 @@
-"""TIFF files, some kinds of which Pillow opens without complaint and reads wrongly."""
+"""Checks of TIFF files, some kinds of which Pillow opens without complaint and reads wrongly."""
 
 import sys
 from typing import Any
@@ -19,7 +19,7 @@ def bits_per_sample(image: Tiff.TiffImageFile) -> int:
 
 
 def is_white_zero(image: Image.Image) -> bool:
-    """Whether it is a TIFF in which 0 is white. Pillow inverts those only at up to 8 bits."""
+    """Return whether the image is a TIFF in which 0 is white. Pillow inverts those only at up to 8 bits."""
     return (
         isinstance(image, Tiff.TiffImageFile)
         and _first(image, Tiff.PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO
@@ -27,7 +27,7 @@ def is_white_zero(image: Image.Image) -> bool:
 
 
 def require_readable(image: Tiff.TiffImageFile) -> None:
-    """Raise InputError for a kind of TIFF whose pixels Pillow gets wrong."""
+    """Raise an InputError for a kind of TIFF whose pixels Pillow reads wrongly."""
     if _first(image, _NEW_SUBFILE_TYPE, 0) & 1:
         raise InputError("starts with a preview, as a camera's raw file does; export it as JPEG or PNG")
     bits, colours = bits_per_sample(image), _first(image, Tiff.PHOTOMETRIC_INTERPRETATION, _WHITE_IS_ZERO)
@@ -53,7 +53,7 @@ def require_readable(image: Tiff.TiffImageFile) -> None:
 
 
 def allocate(image: Tiff.TiffImageFile) -> None:
-    """Give a TIFF the memory for its pixels. When Pillow does that itself, it applies its own pixel limit."""
+    """Allocate the memory for a TIFF's pixels. If Pillow did that itself, it would apply its pixel limit."""
     stored_size = image.tag_v2[Tiff.IMAGEWIDTH], image.tag_v2[Tiff.IMAGELENGTH]
     image.im = Image.new(image.mode, stored_size, None).im
 

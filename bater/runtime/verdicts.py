@@ -1,4 +1,4 @@
-"""The results that a detector returns: verdicts on a batch, and the explanation of one."""
+"""The results that a detector returns: `Verdicts` for a batch, and an `Explanation` for one image."""
 
 from dataclasses import dataclass
 

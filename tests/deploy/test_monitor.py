@@ -12,7 +12,7 @@ import bater
 from bater.cli.main import main
 from bater.deploy import stream
 from bater.deploy.drift import FALSE_WARNINGS, HORIZON, WINDOW, DriftTest
-from bater.deploy.duplicates import COLOUR_DISTANCE, Fingerprinter, RecentFingerprints
+from bater.deploy.duplicates import COLOUR_DISTANCE, RecentHashes, SimHash
 from bater.deploy.monitor import Monitor
 from bater.deploy.thumbnails import grey_thumbnails
 from benchmarks.serving.drift import at_limit
@@ -60,23 +60,23 @@ def test_a_fifth_of_odd_images_warns_within_a_window(detector):
     assert (monitor.drift_warnings, monitor.near_duplicates, monitor.images) == (1, 0, 600)
 
 
-def test_noise_moves_a_fingerprint_little_and_another_image_or_salt_moves_it_far():
+def test_noise_moves_a_hash_little_and_another_image_or_salt_moves_it_far():
     rng = np.random.default_rng(0)
     images = zoom(rng.random((20, 3, 16, 16), np.float32), (1, 1, 6, 6), order=1)
     noisy = images + 0.05 * rng.choice([-1, 1], (20, 3, 1, 96))
-    own = Fingerprinter(b"salt")(images)
+    own = SimHash(b"salt")(images)
 
     def distances(others):
         return np.unpackbits((own ^ others).view(np.uint8), 1).mean(1)
 
-    assert distances(Fingerprinter(b"salt")(noisy)).max() < COLOUR_DISTANCE
+    assert distances(SimHash(b"salt")(noisy)).max() < COLOUR_DISTANCE
     assert distances(np.roll(own, 1, 0)).min() > COLOUR_DISTANCE
-    assert distances(Fingerprinter(b"pepper")(images)).mean() == pytest.approx(0.5, abs=0.02)
+    assert distances(SimHash(b"pepper")(images)).mean() == pytest.approx(0.5, abs=0.02)
 
 
 def test_the_ring_gives_the_second_nearest_of_the_last_few():
     bits = np.random.default_rng(0).integers(0, 2, (40, 512), np.uint8)
-    recent = RecentFingerprints(7)
+    recent = RecentHashes(7)
     for place, row in enumerate(bits):
         distances = sorted((bits[max(0, place - 7) : place] != row).mean(1))
         assert recent.add(np.packbits(row).view(np.uint64)) == [*distances, np.inf, np.inf][1]

@@ -1,4 +1,4 @@
-"""The folder that torchvision downloads CIFAR-10 to.
+"""A reader for the folder that torchvision downloads CIFAR-10 to.
 
 Its batches are pickles. They are decoded as plain data: nothing that they name is imported or called.
 """
@@ -20,7 +20,7 @@ _NUMPY_NAMES = ("_reconstruct", "_frombuffer", "ndarray", "dtype")
 
 
 class _Inert:
-    """Stands in for NumPy's array and dtype, and only keeps the bytes that it is given."""
+    """A stand-in for NumPy's array and dtype in a pickle, which only keeps the bytes that it is given."""
 
     def __init__(self, *arguments: Any) -> None:
         # Protocol 5 passes (bytes, dtype, shape, order) here.
@@ -59,6 +59,7 @@ def _text(value: bytes | str) -> str:
 
 
 def _field(path: Path, name: str, kind: type) -> Any:
+    """Return one entry of a CIFAR-10 pickle. Raise an InputError unless it has the type `kind`."""
     try:
         with path.open("rb") as file:
             content = {_text(key): value for key, value in _DataOnly(file, encoding="bytes").load().items()}

@@ -1,4 +1,4 @@
-"""One folder of images a class, with or without train, val and test folders above or below."""
+"""A reader for one folder of images a class, with or without train, val and test folders above or below."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _NAME_THE_CLASSES = "list them in data.classes (`bater init --preset NAME` write
 
 
 def read_folders(root: Path, known_classes: Collection[str] = ()) -> Source:
-    """Read class folders. `known_classes` settles a layout that could be read in two ways."""
+    """Read a data set of class folders. `known_classes` settles a layout that could be read in two ways."""
     folders = _subfolders(root)
     names = [folder.name for folder in folders]
     if len(folders) == 1 and not is_split_name(names[0]) and _holds_classes(folders[0]):
@@ -37,7 +37,7 @@ def read_folders(root: Path, known_classes: Collection[str] = ()) -> Source:
 
 
 def _below_splits(splits: list[Path]) -> list[tuple[str, str, Path]]:
-    """The name of the split, the name of the class and the folder, for each class folder in the splits."""
+    """Return the split's name, the class's name and the path of each class folder in the split folders."""
     inner = {split: _inner_folder(split) for split in splits}
     sorted_splits = [split for split in splits if not holds_images(inner[split])]
     if sorted_splits and (flat := [split for split in splits if split not in sorted_splits]):
@@ -51,14 +51,14 @@ def _below_splits(splits: list[Path]) -> list[tuple[str, str, Path]]:
 
 
 def _inner_folder(split: Path) -> Path:
-    """The split's folder, or the one folder in it if that is no class: train/train/, val/images/."""
+    """Return the folder with a split's classes: its own, or a wrapper such as train/train/ or val/images/."""
     inner = [path for path in entries(split) if path.is_dir()]
     wraps = len(inner) == 1 and inner[0].name.lower() in (split.name.lower(), "images", "data")
     return inner[0] if wraps and not holds_images(split) else split
 
 
 def _require_one_reading(root: Path, folders: list[Path]) -> None:
-    """Refuse folders that would be taken for classes, if they look like splits too."""
+    """Raise an InputError if the folders could be either classes or splits."""
     nested = list(filter(_holds_classes, folders))
     # Among class folders, a `train` that holds images is a vehicle.
     if splits := [folder.name for folder in nested if split_in(folder.name)]:
@@ -79,12 +79,12 @@ def _require_one_reading(root: Path, folders: list[Path]) -> None:
 
 
 def is_image(path: Path) -> bool:
-    """Whether the path is a file with the suffix of an image."""
+    """Return whether the path is a file with the suffix of an image."""
     return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 def holds_images(path: Path) -> bool:
-    """Whether the path is a folder with images directly in it, outside any subfolder."""
+    """Return whether the path is a folder with images directly in it, outside any subfolder."""
     return path.is_dir() and any(map(is_image, entries(path)))
 
 
@@ -108,7 +108,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def folder_part(folder: Path, held_out: bool) -> Part:
-    """Every file below a class's folder, except text files, labelled with the folder's name."""
+    """Return all files below a folder, except text files, as a Part labelled with the folder's name."""
     return _part(folder, held_out, folder.name, "")
 
 

@@ -1,4 +1,4 @@
-"""Parquet in the Hugging Face layout: a column of encoded images, and a column of labels."""
+"""A reader for Parquet in the Hugging Face layout: a column of encoded images, and a column of labels."""
 
 import json
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def read_parquet(files: list[Path], root: Path) -> Source:
 
 
 def _labels(file: pq.ParquetFile, path: Path) -> tuple[list[str], list[str]]:
-    """The class names that the file declares, and each row's class."""
+    """Return the class names that the file declares, and each row's class."""
     columns = file.schema_arrow.names
     column = next(
         (name for wanted in _LABEL_NAMES for name in columns if name.strip().lower() == wanted), None
@@ -112,7 +112,7 @@ def _picture(cell: bytes | dict[str, Any] | None) -> bytes | InputError:
 
 
 def parquet_pictures(path: Path, rows_at_once: int = 64) -> Iterator[bytes | InputError]:
-    """Each row's encoded image, or why it has none."""
+    """Yield the bytes of each row's image file, or an InputError that says why the row has none."""
     file = open_parquet(path)
     column = _image_column(file, path)
     try:

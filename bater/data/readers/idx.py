@@ -1,4 +1,4 @@
-"""IDX files, the format of MNIST: pairs such as train-images-idx3-ubyte and train-labels-idx1-ubyte."""
+"""A reader for MNIST's IDX format: pairs such as train-images-idx3-ubyte and train-labels-idx1-ubyte."""
 
 import gzip
 import math
@@ -44,6 +44,7 @@ def _pictures(path: Path, count: int) -> Iterator[tuple[str, Picture]]:
 
 
 def _items(path: Path, axes: int, count: int | None = None) -> Iterator[np.ndarray]:
+    """Yield the images or labels of an IDX file one by one. `count` is the number that it must hold."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             if file.read(4) != _UNSIGNED_BYTES + bytes([axes]):

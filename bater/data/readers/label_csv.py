@@ -1,4 +1,4 @@
-"""A CSV that gives each photo in a folder its label."""
+"""A reader for a CSV file that gives each photo in a folder its label."""
 
 import re
 import unicodedata
@@ -31,7 +31,7 @@ class _Names:
                 self.endings[ending].append(place)
 
     def photos(self, cells: list[str]) -> list[list[int]]:
-        """For each cell of a column, the places of the photos that it fits."""
+        """Return, for each cell of a column, the indices of the photos that it may name."""
         endings = [_endings(cell) for cell in cells]
         found = [
             self.exact.get(cell.replace("\\", "/").removeprefix("./")) or self.endings.get(each[0], [])
@@ -44,14 +44,14 @@ class _Names:
 
 
 def _endings(path: str) -> list[str]:
-    """The path, then the path without each leading folder in turn, in one spelling."""
+    """Return the path, and the path without each leading folder in turn, in lower case and with slashes."""
     steps = unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/")
     steps = [step for step in steps if step not in ("", ".")] or [""]
     return ["/".join(steps[start:]) for start in range(len(steps))]
 
 
 def read_labels(path: Path, root: Path, listed: list[Path]) -> tuple[list[str], list[str]]:
-    """The label of each photo `listed` below `root`, and the names in the CSV that fit no photo."""
+    """Return the label of each photo `listed` below `root`, and the names in the CSV that fit no photo."""
     names = _Names(root, listed)
     table, files, photos = _file_column(path, names)
     cells = table[_label_column(path, table, files, photos)]
@@ -86,12 +86,12 @@ def read_labels(path: Path, root: Path, listed: list[Path]) -> tuple[list[str], 
 
 
 def _is_file_name(cell: str, names: _Names) -> bool:
-    """Whether a cell above the first photo's row names a file, and is no title or header."""
+    """Return whether a cell above the first photo's row names a file, and is not a title or a header."""
     return cell.lower().endswith(names.suffixes) or re.fullmatch(r"\S*\d\S*", cell) is not None
 
 
 def _file_column(path: Path, names: _Names) -> tuple[pd.DataFrame, int, list[list[int]]]:
-    """The table, its column of file names, and the photos that each row fits."""
+    """Parse the CSV, and return its table, the column that names files, and the photos that each row fits."""
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
@@ -125,7 +125,7 @@ def _file_column(path: Path, names: _Names) -> tuple[pd.DataFrame, int, list[lis
 
 
 def _table(text: str, separator: str) -> pd.DataFrame:
-    """All cells as text, in numbered columns. A title, a header and empty cells stay in."""
+    """Parse a CSV into numbered columns of text. A title, a header and empty cells are kept."""
     width = 1 + max(len(re.findall(separator, line)) for line in text.split("\n"))
     table = pd.read_csv(
         StringIO(text),
@@ -139,7 +139,7 @@ def _table(text: str, separator: str) -> pd.DataFrame:
 
 
 def _header(table: pd.DataFrame, photos: list[list[int]]) -> dict[int, str]:
-    """The columns' names, from the row above all photos that has most of the known ones."""
+    """Return the columns' names, from the row above the first photo that has the most known header names."""
     first = next(row for row, places in enumerate(photos) if places)
     rows = [[re.sub("[^a-z]", "", cell.lower()) for cell in row] for row in table.iloc[:first].to_numpy()]
     known = {*_FILE_HEADERS, *_LABEL_HEADERS}
@@ -148,6 +148,7 @@ def _header(table: pd.DataFrame, photos: list[list[int]]) -> dict[int, str]:
 
 
 def _label_column(path: Path, table: pd.DataFrame, files: int, photos: list[list[int]]) -> int:
+    """Return the column of labels: the one with a known header, or else the only other one in use."""
     header = _header(table, photos)
     rows = table[[bool(places) for places in photos]]
     others = [column for column in range(table.shape[1]) if column != files]

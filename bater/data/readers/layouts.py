@@ -1,4 +1,4 @@
-"""Telling from a path which reader it needs."""
+"""The opening of a data set by its name or path, with the reader that its layout needs."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -17,7 +17,7 @@ _LAYOUTS = ", ".join(["class folders of images", *(reader.description for reader
 
 
 def require_available(name: str, path: Path | None) -> None:
-    """Check, without reading any data, that the path exists or that bater can fetch the named data set."""
+    """Raise an InputError unless the path exists, or bater can fetch the named data set. No data is read."""
     if path is not None and not path.exists():
         raise InputError(f"data.path is {path}, which does not exist. Set it to {_LAYOUTS}.")
     known = [named.BUILT_IN, *named.DOWNLOADS]
@@ -42,7 +42,7 @@ def open_source(name: str, path: Path | None, classes: Collection[str] = ()) -> 
 
 
 def source_classes(name: str, path: Path | None, classes: Collection[str] = ()) -> list[str]:
-    """The class names of the data that `open_source` would open. Nothing is downloaded."""
+    """Return the class names of the data that `open_source` would open. Nothing is downloaded."""
     require_available(name, path)
     if name in named.DOWNLOADS and (path is None or (path.is_dir() and not entries(path))):
         return named.DOWNLOADS[name].classes
@@ -50,7 +50,7 @@ def source_classes(name: str, path: Path | None, classes: Collection[str] = ()) 
 
 
 def _with_names(source: Source, names: list[str]) -> Source:
-    """Give names to classes that are only numbered, as those of IDX files are."""
+    """Return the source with `names` for its classes if they are only numbered, as those of IDX files are."""
     name_of = {str(number): name for number, name in enumerate(names)}
     if not set(source.classes) <= set(name_of):
         return source
@@ -87,7 +87,7 @@ def _read_layout(path: Path, classes: Collection[str]) -> Source:
 
 
 def _require_one_layout(root: Path, claims: dict[str, list[Path]]) -> None:
-    """Refuse a folder that holds several layouts. `claims` has the files of each one that a reader found."""
+    """Raise an InputError if a folder holds several layouts. `claims` has each reader's files."""
     folders: list[Path] = []
     for file in walk(root):
         if file.parent not in (root, *folders) and is_image(file):
@@ -107,7 +107,7 @@ def _require_one_layout(root: Path, claims: dict[str, list[Path]]) -> None:
 
 
 def _files_near_top(folder: Path, depth: int = 2) -> list[Path]:
-    """The files that any reader claims. Downloads nest them a little, as in MNIST/raw/ and data/train/."""
+    """Return the files that any reader claims, down to `depth` folders, as in MNIST/raw/ or data/train/."""
     files = []
     for path in entries(folder):
         if any(reader.claims(path) for reader in READERS):

@@ -1,4 +1,4 @@
-"""NumPy archives: images and labels, as x and y or x_train, y_train, x_test and y_test."""
+"""A reader for NumPy archives of images and labels, as x and y or x_train, y_train, x_test and y_test."""
 
 import math
 import re
@@ -67,7 +67,7 @@ def _text(value: object) -> str:
 
 
 def _pairs(keys: list[str]) -> dict[str, tuple[str, str]]:
-    """For each split, the keys of its images and of its labels."""
+    """Return, for each split, the key of its images and the key of its labels."""
     arrays = [key for key in keys if key.lower() not in _NAME_KEYS]
     label_keys = [key for key in arrays if _LABEL_WORDS & set(_words(key))]
     images = [key for key in arrays if _IMAGE_WORDS & set(_words(key)) and key not in label_keys]
@@ -127,6 +127,7 @@ def _pictures(path: Path, key: str, count: int) -> Iterator[np.ndarray]:
 
 
 def _as_picture(values: np.ndarray) -> np.ndarray:
+    """Convert one image, with its channels first or last, to uint8 with its channels last."""
     if values.ndim == 3:
         first, _, last = values.shape
         if first in (1, 3, 4) and (last not in (1, 3, 4) or first < last == 4):

@@ -1,4 +1,4 @@
-"""A served model's photos: a folder with no labels, a folder with a CSV of labels, or any other layout."""
+"""A reader for a trained model's photos: a folder with no labels or a CSV of labels, or any other layout."""
 
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from bater.data.readers.split_names import are_splits, is_held_out, split_in
 
 
 def find_labels_file(path: Path) -> Path | None:
-    """The file labels.csv at the top of the folder, in any letter case, if there is one."""
+    """Return the file labels.csv at the top of the folder, in any letter case, or None."""
     content = entries(path) if path.is_dir() else []
     return next((file for file in content if file.name.lower() == "labels.csv" and file.is_file()), None)
 

@@ -1,4 +1,4 @@
-"""What every reader returns: labels at once, pictures one by one."""
+"""`Source`, which every reader returns: a data set with its labels in memory and its pictures on demand."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -39,18 +39,18 @@ class Source:
         return sum(len(part.labels) for part in self.parts)
 
     def pictures(self) -> Iterator[tuple[str, Picture]]:
-        """Every image, after its name. An image's position in the source is its place in this order."""
+        """Yield the name and the picture of every image. An image's position is its index in this order."""
         return (picture for part in self.parts for picture in part.pictures())
 
     def pictures_at(self, positions: Collection[int]) -> Iterator[tuple[int, str, Picture]]:
-        """The position, the name and the picture of some images, in order of position."""
+        """Yield the position, the name and the picture of the images at `positions`, in rising order."""
         leading = enumerate(islice(self.pictures(), max(positions, default=-1) + 1))
         return ((position, name, picture) for position, (name, picture) in leading if position in positions)
 
 
 @dataclass(frozen=True)
 class Reader:
-    """A layout of data sets, which `description` names in messages.
+    """The reader of one layout of data sets, which `description` names in messages.
 
     `claims(file)` tells by a file's name whether it belongs to the layout. `read(files, root)` gets the
     claimed files in the folder `root`, and raises an InputError for a bad one. With `single_file`,
@@ -64,7 +64,7 @@ class Reader:
 
 
 def common_folder(files: list[Path]) -> Path:
-    """The one folder that holds all the files. Files in several folders raise an InputError."""
+    """Return the one folder that holds all the files, or raise an InputError if they lie in several."""
     folders = sorted({file.parent for file in files})
     if len(folders) > 1:
         raise InputError(f"data.path holds several data sets: {listing(folders)}. Set it to one of them.")
@@ -77,6 +77,6 @@ def numbered(name: object, pictures: Iterable[Picture]) -> Iterator[tuple[str, P
 
 
 def numbered_classes(parts: Iterable[Part]) -> list[str]:
-    """The distinct labels of the parts, sorted: in numeric order if they are all numbers."""
+    """Return the distinct labels of the parts, sorted: in numeric order if they are all numbers."""
     names = sorted({label for part in parts for label in part.labels})
     return sorted(names, key=int) if all(name.isdecimal() for name in names) else names

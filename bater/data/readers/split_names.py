@@ -1,4 +1,4 @@
-"""Telling from the name of a file, a folder or an array which split it holds."""
+"""Rules that tell from the name of a file, a folder or an array which split it holds."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,23 +18,23 @@ def _words(name: str) -> list[str]:
 
 
 def is_split_name(name: str) -> bool:
-    """Whether the whole name is that of a split, such as "val", "training_set" or "Test2017"."""
+    """Return whether the whole name is that of a split, such as "val", "training_set" or "Test2017"."""
     return _SPLIT.fullmatch("".join(_words(name))) is not None
 
 
 def split_in(name: str) -> str:
-    """The last word of the name that names a split, as "train" does in "cars_train", or else ""."""
+    """Return the last word of the name that names a split, as "train" does in "cars_train", or else ""."""
     return next((word for word in reversed(_words(name)) if _SPLIT.fullmatch(word)), "")
 
 
 def is_held_out(name: str) -> bool:
-    """Whether a file or folder with this name, such as "test" or "val", holds images not to train on."""
+    """Return whether the name, such as "test" or "val", marks images that are not for training."""
     match = _SPLIT.fullmatch(split_in(name))
     return match is not None and match["held_out"] is not None
 
 
 def are_splits(names: Iterable[str]) -> bool:
-    """Whether folders with these names are splits. One word, as in "freight_train", does not make one."""
+    """Return whether folders with these names are splits. One word, as in "freight_train", is not enough."""
     names = set(names)
     if all(map(is_split_name, names)):
         return bool(names)
@@ -42,7 +42,10 @@ def are_splits(names: Iterable[str]) -> bool:
 
 
 def require_known_splits(splits: Mapping[str, str]) -> None:
-    """Refuse files of an unknown split beside training files. `splits` gives each file's `split_in`."""
+    """Raise an InputError for files of an unknown split beside training files, or beside other such shards.
+
+    `splits` maps each file's name to the result of `split_in`.
+    """
     unknown = [name for name, split in splits.items() if not split]
     training = [name for name, split in splits.items() if split and not is_held_out(split)]
     # Hugging Face names a shard SPLIT-00000-of-00003.

@@ -1,1 +1,1 @@
-"""The HTTP server behind `bater serve`. Only `options` can be imported without the extra `serve`."""
+"""The HTTP server behind `bater serve`. All but `options` need the extra `serve`."""

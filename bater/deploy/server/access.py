@@ -1,4 +1,4 @@
-"""Who may ask: the bearers of a token, or without one, programs on this machine."""
+"""Access control: a request needs the bearer token or, if none is set, must come from this machine."""
 
 import hashlib
 import hmac
@@ -13,7 +13,7 @@ _LOOPBACK = re.compile(r"(https?://)?(localhost\.?|127(\.\d+){3}|\[::1\])(:\d+)?
 
 
 class RequireAccess:
-    """Refuses a request before its body is read. `open_paths` need no token."""
+    """Middleware that refuses unauthorised requests before reading a body. `open_paths` need no token."""
 
     def __init__(self, app: ASGIApp, token: bytes | None, open_paths: set[str]) -> None:
         self._app, self._token, self._open_paths = app, token, open_paths
@@ -41,7 +41,7 @@ def require_token(headers: Headers, token: bytes, name: str) -> None:
 
 
 def _require_local(headers: Headers) -> None:
-    """Raise a 403 for a web page's request. It shows in Origin, or after DNS rebinding in Host."""
+    """Raise a 403 if Origin or Host is not loopback, as in a web page's request or after DNS rebinding."""
     for name in ("Host", "Origin"):
         if not all(map(_LOOPBACK.fullmatch, headers.getlist(name))):
             message = f"Without a token, {name} must be localhost or a loopback address. Set BATER_TOKEN."

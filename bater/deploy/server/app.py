@@ -24,7 +24,7 @@ _LARGE_JSON = 8 << 20
 
 
 def create_app(service: Service) -> FastAPI:
-    """The ASGI application. Each of its errors is a JSON object with the cause under `error`."""
+    """Build the ASGI application. Each of its errors is a JSON object with the cause under `error`."""
     options = service.options
     outputs = [name for name in OUTPUTS if name in service.columns]
     model = Model(options.name, service.detector.shape, outputs, options.max_files)
@@ -53,6 +53,7 @@ def _model_paths(model: Model) -> list[str]:
 
 
 def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
+    """Add the routes that scan images: /v1/scan for files, and the model's /infer for tensors."""
     # One, since parsed JSON takes many times the memory of its text.
     parser = ThreadPoolExecutor(1, "parse")
 
@@ -93,6 +94,8 @@ def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
 
 
 def _add_descriptions(app: FastAPI, service: Service, model: Model) -> None:
+    """Add the routes for health, metadata and metrics."""
+
     def add_constant(name: str, path: str, answer: Any) -> None:
         async def endpoint(request: Request) -> Response:
             return JSONResponse(answer)

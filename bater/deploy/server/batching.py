@@ -1,4 +1,4 @@
-"""Scanning the images of concurrent requests together."""
+"""Dynamic batching, which scans the images of concurrent requests together."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ class _Job:
 
 
 class Batcher:
-    """Runs `scan` in `thread`, on all that arrived during its last call. So a lone request never waits.
+    """A queue that runs `scan` in `thread` on all that arrived during its last call, with no other delay.
 
     A batch holds whole requests: up to `max_batch` images, or one request that has more.
     """
@@ -43,7 +43,7 @@ class Batcher:
         self._worker: asyncio.Task[None] | None = None
 
     async def submit(self, parts: list[Batch], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
-        """The rows for one request's images. They are not scanned if it is abandoned before their turn."""
+        """Queue a request's images, and return their rows of results. An abandoned request is not scanned."""
         job = _Job(parts, abandoned, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if self._worker is None or self._worker.done():

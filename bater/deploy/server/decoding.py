@@ -1,4 +1,4 @@
-"""Decoding requests' pictures within a budget of pixels."""
+"""Decoding of the pictures in requests, within a budget of pixels."""
 
 import asyncio
 import io
@@ -17,7 +17,7 @@ _SMALL, _LARGE = 1 << 21, 1 << 24
 
 
 class Decoder:
-    """Decodes small, medium and large files apart, so that none waits for a much larger one.
+    """A decoder with separate queues for small, medium and large files, so none waits for a far larger one.
 
     Small and medium ones have two threads each, and large ones take turns in the worker. That bounds the
     pixels in memory: those of one file at `max_pixels`, and 38 million more.
@@ -43,7 +43,7 @@ class Decoder:
         return await asyncio.wrap_future(pool.submit(decode_batch, [(source, picture)], self._spec))
 
     def _count_pixels(self, file: bytes) -> int:
-        """Return the most pixels that the file has, as stored or resized. Only its header is read."""
+        """Return the file's pixel count, as stored or as resized if that is more. Only its header is read."""
         steps, limit = self._spec.preprocessing, f"the limit of {self._max_pixels:,} pixels (--max-pixels)"
         try:
             width, height = open_image(io.BytesIO(file)).size

@@ -15,7 +15,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class Admission:
-    """The bytes and the images of all unanswered requests. Only the event loop's thread may use it."""
+    """The count and limit of unanswered requests' bytes and images. For the event loop's thread only."""
 
     def __init__(self, options: Options, shape: tuple[int, int, int]) -> None:
         self._options = options
@@ -24,7 +24,7 @@ class Admission:
 
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
-        """The request's body, decompressed. It counts as held until the block ends."""
+        """Read and decompress a request's body, and count its bytes as held until the `with` block ends."""
         options, chunks, size = self._options, [], 0
         if self.queued_images >= options.max_queue:
             raise _busy()
@@ -48,7 +48,10 @@ class Admission:
 
     @contextmanager
     def places(self, images: int) -> Iterator[None]:
-        """Hold places in the queue. An empty queue takes any request, or a large one would never be run."""
+        """Reserve a place in the queue for each image, or raise a 429.
+
+        An empty queue takes any request, or a large one would never be run.
+        """
         if self.queued_images and self.queued_images + images > self._options.max_queue:
             raise _busy()
         self.queued_images += images
@@ -59,7 +62,7 @@ class Admission:
 
 
 def _default_max_bytes(values: int) -> int:
-    """Return room for a large photo, and for a tensor of so many values. As JSON it gets up to 256 MiB."""
+    """Return a body limit that fits a large photo and a tensor of `values` numbers, as JSON up to 256 MiB."""
     as_binary, as_json = 8 * values + (1 << 16), 24 * values
     return max(64 << 20, as_binary, min(as_json, 256 << 20))
 
@@ -69,7 +72,7 @@ def _busy() -> HTTPException:
 
 
 async def _chunks(request: Request, most: int) -> AsyncIterator[bytes]:
-    """The body's pieces, decompressed. Neither what is sent nor what it expands to may pass `most` bytes."""
+    """Yield the body's pieces, decompressed. Raise a 413 if it passes `most` bytes, as sent or expanded."""
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise HTTPException(415, "Content-Encoding must be gzip or deflate, or be left out.")
@@ -97,5 +100,6 @@ def _require_bytes(size: int, most: int) -> None:
 
 
 def require_count(images: int, most: int) -> None:
+    """Raise a 413 if a request holds more than `most` images."""
     if images > most:
         raise HTTPException(413, f"A request may hold at most {most:,} images (--max-files).")

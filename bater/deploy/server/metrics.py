@@ -50,7 +50,7 @@ class _MonitorCollector(Collector):
 
 
 class Measure:
-    """Counts and times requests by the name of their route, and lets a dropped connection end quietly."""
+    """Middleware that counts and times requests by route, and lets a dropped connection end quietly."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics

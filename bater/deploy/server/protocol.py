@@ -59,7 +59,7 @@ class _Request(BaseModel):
 
 @dataclass(frozen=True)
 class Inference:
-    """A request: its id, its N x C x H x W images, and whether each wanted output is to be sent in binary."""
+    """A parsed request: its id, its N x C x H x W images, and whether each output is wanted in binary."""
 
     id: str | None
     images: np.ndarray
@@ -68,7 +68,7 @@ class Inference:
 
 @dataclass(frozen=True)
 class Model:
-    """A detector as the protocol sees it. `outputs` names those of OUTPUTS that clients may have."""
+    """The protocol's model, which parses requests and builds responses. Clients get only the `outputs`."""
 
     name: str
     shape: Shape
@@ -76,6 +76,7 @@ class Model:
     max_images: int
 
     def metadata(self) -> dict[str, Any]:
+        """Return the model's name, version, input and outputs, as the protocol's metadata response."""
         return {
             "name": self.name,
             "versions": [VERSION],
@@ -85,7 +86,7 @@ class Model:
         }
 
     def config(self) -> dict[str, Any]:
-        """Triton's form of the metadata, whose `dims` leave out the batch axis."""
+        """Return the metadata as Triton's model configuration, whose `dims` leave out the batch axis."""
         types = {name: OUTPUTS[name].replace("BYTES", "STRING") for name in self.outputs}
         return {
             "name": self.name,
@@ -100,7 +101,7 @@ class Model:
         }
 
     def read(self, body: bytes, header_length: str | None) -> Inference:
-        """Parse a request. `header_length` is the value of HEADER_LENGTH."""
+        """Parse an inference request. `header_length` is the value of the header HEADER_LENGTH, if any."""
         split = json_length(body, header_length)
         request = self._parse(body[:split])
         default = bool(request.parameters and request.parameters.binary_data_output)
@@ -151,7 +152,7 @@ class Model:
         return values.reshape(tensor.shape)
 
     def answer(self, inference: Inference, rows: list[dict[str, Any]]) -> tuple[bytes, bytes]:
-        """The JSON of the response to a request, and the binary tensors that follow it."""
+        """Return the JSON of the response to a request, and the binary tensors that follow it."""
         outputs, tensors = [], []
         for name, binary in inference.binary.items():
             values = [row[name] for row in rows]
@@ -177,7 +178,7 @@ def json_length(body: bytes, header_length: str | None) -> int:
 
 
 def for_json(value: Any) -> Any:
-    """The value, or None for NaN and infinity, which JSON lacks."""
+    """Return the value, or None for NaN and infinity, which JSON lacks."""
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

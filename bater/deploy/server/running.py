@@ -1,4 +1,4 @@
-"""Listening on a port under uvicorn, until a signal stops it."""
+"""The server's socket and its uvicorn process, which runs until a signal stops it."""
 
 import asyncio
 import signal
@@ -22,7 +22,7 @@ _KEEP_ALIVE_SECONDS = 620
 
 
 def bind(host: str, port: int, has_token: bool = False) -> socket.socket:
-    """Return a socket that holds the address, and refuses connections until `run` is called."""
+    """Return a socket bound to the address, not yet listening. Any but a loopback address needs a token."""
     listener = None
     try:
         # With the protocol's number, without which asyncio leaves Nagle's algorithm and its 40 ms on.
@@ -69,7 +69,7 @@ def http_server(app: ASGIApp, options: Options, on_stop: Callable[[], None]) -> 
 
 
 def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Serve until Ctrl-C, or the delay after SIGTERM. Then answer the requests that have begun."""
+    """Serve until Ctrl-C, or the shutdown delay after SIGTERM. Requests that have begun are answered."""
     # uvicorn raises the signal again once it has stopped, which would kill the process.
     stops = (signal.SIGINT, signal.SIGTERM)
     earlier = [signal.signal(each, server.handle_exit) for each in stops]
@@ -85,7 +85,7 @@ def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], 
 def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
     # h11 and not httptools, which puts no limit on the size of headers.
     class Protocol(H11Protocol):
-        """Drops a client that is slow to send its headers or to read its answer. uvicorn would wait."""
+        """A connection that drops a client slow to send headers or read the answer. uvicorn would wait."""
 
         _timer: asyncio.TimerHandle | None = None
 

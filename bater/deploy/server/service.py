@@ -1,4 +1,4 @@
-"""From a request's pictures to its rows of results, by the functions that `bater scan` uses."""
+"""`Service`, which turns a request's pictures into rows of results by the same code as `bater scan`."""
 
 import logging
 import math
@@ -53,11 +53,11 @@ class Service:
         return not (self._broken or self._stopping)
 
     def stop(self) -> None:
-        """Report unready from now on. Requests are still answered."""
+        """Make the readiness check fail from now on. Requests are still answered."""
         self._stopping = True
 
     async def scan(self, pictures: list[Found], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
-        """A row for each picture. Raises ClientDisconnect if `abandoned` turns true before the scan."""
+        """Return a row for each picture. Raise ClientDisconnect if `abandoned` turns true before the scan."""
         with self.admission.places(len(pictures)):
             parts: list[Batch] = []
             for found in pictures:  # one at a time, so that a large request takes turns with the others
@@ -67,7 +67,7 @@ class Service:
             return await self._batcher.submit(parts, abandoned)
 
     def _test_detector(self) -> None:
-        """Scan an image of the server's own, so that no client's image can make it unready."""
+        """Record whether the detector works on a grey image, so that no client's image decides readiness."""
         try:
             self.detector.scan(self._grey)
         except Exception:

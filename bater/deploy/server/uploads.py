@@ -1,4 +1,4 @@
-"""Reading the multipart form of POST /v1/scan."""
+"""A parser for the multipart form of POST /v1/scan."""
 
 import io
 import re
@@ -19,7 +19,7 @@ _ENCODED_WORDS = re.compile(r"(=\?[\w-]+\?[BbQq]\?[^?\s]*\?=\s*)+", re.ASCII)
 
 
 def read_uploads(content_type: str, body: bytes, max_files: int) -> list[Found]:
-    """The name and the bytes of each file. Any other part is refused, so that nothing passes unscanned."""
+    """Return the name and bytes of each file in a form. Other parts are refused, so none passes unscanned."""
     kind, parameters = parse_options_header(content_type)
     if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise InputError(f"The body is not a multipart form. {_USAGE}")

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 async def run_in_worker(function: Callable[..., T], *arguments: Any) -> T:
-    """Return the function's result. If the process dies, raise BrokenExecutor; the next call restarts it."""
+    """Call a function in the worker process. If that dies, raise BrokenExecutor, and restart it next time."""
 
     def call() -> T:
         worker = get_reusable_executor(1, timeout=_IDLE_SECONDS, initializer=_ignore_signals)
