@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from bater.settings import MULTI_TARGETED, STANDARD_ATTACKS
-
-ATTACKS = STANDARD_ATTACKS
+from bater.settings import MULTI_TARGETED
 
 CHECKED = Path("data/checked.json")
 NETWORK = Path("models/network")

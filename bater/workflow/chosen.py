@@ -23,23 +23,9 @@ def stage_arguments(script: str, settings: Settings) -> list[str]:
 
 def chosen_modules(package: str, script: str, argument: str, settings: Settings) -> list[str] | None:
     """Return the names that a stage loads from the registry in `package`, or None if they are unknown."""
-    in_use = signals_in_use(settings.detector)
     match package, script:
-        case "bater.signals", "passes" | "compare_twin" | "compare":
-            compared = argument or "bater"
-            return in_use if compared == settings.detector.name else list(recipe_named(compared).signals)
-        case "bater.signals", "check":
-            compared_ones = [
-                *settings.experiments.detectors,
-                *(["bater"] if settings.experiments.passes else []),
-            ]
-            return [*in_use, *(name for each in compared_ones for name in recipe_named(each).signals)]
-        case "bater.signals", "features":
-            return [*in_use, "wasserstein"]
-        case "bater.signals", "smooth" | "certify" | "defence":
-            return []
         case "bater.signals", _:
-            return in_use
+            return _chosen_signals(script, argument, settings)
 
         case "bater.attacks.standard.methods", "check":
             return [extra.method for extra in settings.attack.extra.values()]
@@ -63,6 +49,22 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
             defence = settings.defences.compare[argument]
             return list(defence.training(settings.train).channel.kinds | defence.channel.kinds)
     return None
+
+
+def _chosen_signals(script: str, argument: str, settings: Settings) -> list[str]:
+    own, experiments = signals_in_use(settings.detector), settings.experiments
+    match script:
+        case "smooth" | "certify" | "defence":
+            return []
+        case "passes" | "compare_twin" | "compare":
+            compared = argument or "bater"
+            return own if compared == settings.detector.name else list(recipe_named(compared).signals)
+        case "check":
+            others = [*experiments.detectors, *(["bater"] if experiments.passes else [])]
+            return [*own, *(name for each in others for name in recipe_named(each).signals)]
+        case "features":
+            return [*own, "wasserstein"]
+    return own
 
 
 def training_budgets(script: str, argument: str, settings: Settings) -> list[float]:

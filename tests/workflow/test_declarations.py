@@ -52,7 +52,7 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
         loaded.add(next(file for each in folders if (ROOT / (file := f"{each}/{name}.py")).is_file()))
         return found
 
-    loaded, ever_loaded = set(), set()
+    loaded, ever_loaded, undeclared = set(), set(), {}
     monkeypatch.setattr(Section, "__getattribute__", recording)
     monkeypatch.setattr(Registry, "load", loading)
     first, *others = project.stages()
@@ -72,7 +72,7 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
         (fingerprint,) = (dep for dep in file_deps(stage) if dep.startswith("data/fingerprints/"))
         script, *arguments = stage.cmd.removeprefix("python -m stages.").split()
         assert Path(fingerprint).name in (script, "-".join([script, *arguments])), stage.name
-        assert loaded <= set((alone / fingerprint).read_text().split()), stage.name
+        undeclared[stage.name] = sorted(loaded - set((alone / fingerprint).read_text().split()))
         ever_loaded |= loaded
         written = [path.relative_to(alone) for path in set(alone.rglob("*")) - before if path.is_file()]
         outs = [out.def_path for out in stage.outs]
@@ -83,10 +83,11 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
             for entries in ("attack.extra", "defences.compare"):  # its own entry is enough
                 if any(within(key, [entries], ".") for key in declared):
                     read.discard(entries)
-            assert [key for key in read if not within(key, declared, ".")] == [], stage.name
-        assert [path for path in written if not within(path.as_posix(), outs, "/")] == [], stage.name
+            undeclared[stage.name] += [key for key in read if not within(key, declared, ".")]
+        undeclared[stage.name] += [path for path in written if not within(path.as_posix(), outs, "/")]
         for out in map(Path, outs):
             (project.root / out).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(alone / out, project.root / out)
+    assert {name: found for name, found in undeclared.items() if found} == {}
     assert len({Path(name).parent for name in ever_loaded}) == 5
     assert project.metrics["detect"]["pgd"]["n_adversarial"] > 0
