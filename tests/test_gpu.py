@@ -6,6 +6,8 @@ import torch
 
 import bater
 from bater.data.store import ImageTable
+from bater.signals import signal_names
+from bater.signals.recipes import RECIPES
 from tests.detectors.tiny import floats, pictures
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -23,7 +25,7 @@ def test_scores_and_their_gradients_are_the_cpus(detector_folder):
     assert torch.cosine_similarity(found["cuda"][1], found["cpu"][1], 0) > 0.99
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", [*RECIPES, *signal_names()])
 def test_a_detector_fitted_on_the_gpu_opens_on_the_cpu_with_the_same_scores(method, tmp_path):
     from tests.workflow.project import TINY, Project
 

@@ -12,6 +12,8 @@ from bater.data.store import EVALUATION, FIT, ImageTable
 from bater.models.devices import seeded
 from bater.models.model import Model
 from bater.settings import AttackSettings, TrainSettings
+from bater.signals import signal_names
+from bater.signals.recipes import RECIPES
 from bater.training.elbo import train
 from stages.runner import run
 from tests.detectors.tiny import floats, pictures
@@ -64,7 +66,8 @@ def test_every_stage_runs_on_the_device_and_its_detector_opens_on_the_cpu(tmp_pa
     np.testing.assert_allclose(on_cpu.score, on_gpu.score, rtol=1e-3, atol=1e-3)
 
     stages = {stage.name: stage for stage in project.stages()}
-    for method in sorted(set(method_names()) - {project.settings.detector.name}):
+    others = set(signal_names()).difference(*(recipe.signals for recipe in RECIPES.values()))
+    for method in sorted({*RECIPES, *others} - {project.settings.detector.name}):
         project.set({"detector.name": method, "detector.refit.rounds": 0, "detector.rules": "one"})
         with pretend_gpu():
             for name in ("references", "sample@clean", "features@clean"):

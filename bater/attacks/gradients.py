@@ -1,4 +1,4 @@
-"""Gradients with respect to a batch of images, and an attack's state for each image of that batch."""
+"""Helpers for attacks on a batch: gradients with respect to the pixels, and state with a row an image."""
 
 import copy
 from collections.abc import Callable
@@ -11,10 +11,10 @@ Objective = Callable[[torch.Tensor], torch.Tensor]
 
 
 class PerImage:
-    """An object in which every tensor attribute, and every PerImage attribute, has one row an image."""
+    """A base class for state in which each tensor or PerImage attribute has one row for each image."""
 
     def only(self, rows: torch.Tensor) -> Self:
-        """A copy that holds just these rows."""
+        """Return a copy that holds only the given rows of the batch."""
         kept = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, torch.Tensor):
@@ -25,17 +25,17 @@ class PerImage:
 
 
 def per_image(values: torch.Tensor) -> torch.Tensor:
-    """N values as N x 1 x 1 x 1, so that they broadcast over a batch."""
+    """Reshape N values to N x 1 x 1 x 1, so that they broadcast over a batch of images."""
     return values.view(-1, 1, 1, 1)
 
 
 def dot(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    """The inner product of each pair of images, N x 1 x 1 x 1."""
+    """Compute the inner product of each pair of images, as N x 1 x 1 x 1."""
     return per_image((first * second).flatten(1).sum(1))
 
 
 def unit(gradients: torch.Tensor) -> torch.Tensor:
-    """Each image's gradient scaled to L2 length 1. A zero gradient stays zero."""
+    """Scale each image's gradient to an L2 length of 1. A zero gradient stays zero."""
     # By the largest entry first, since the squares of a faint gradient would underflow.
     largest = per_image(gradients.flatten(1).abs().amax(1))
     scaled = gradients / torch.where(largest > 0, largest, 1)
@@ -43,7 +43,7 @@ def unit(gradients: torch.Tensor) -> torch.Tensor:
 
 
 def gradient(loss: torch.Tensor, images: torch.Tensor, retain_graph: bool = False) -> torch.Tensor:
-    """The gradient of each image's loss with respect to its pixels.
+    """Compute the gradient of each image's loss with respect to its pixels.
 
     It is zero for a loss that has none, such as a count, and in place of NaN or infinite entries.
     """
@@ -54,7 +54,7 @@ def gradient(loss: torch.Tensor, images: torch.Tensor, retain_graph: bool = Fals
 
 
 def gradient_at(objective: Objective, images: torch.Tensor) -> torch.Tensor:
-    """The gradient of `objective` at these images, also where the caller has switched gradients off."""
+    """Compute the gradient of `objective` at the images, even if the caller has switched gradients off."""
     with torch.enable_grad():
         images = images.detach().requires_grad_().view_as(images)  # the FLOP counter cannot follow a leaf
         return gradient(objective(images), images)

@@ -21,7 +21,7 @@ _REACH, _CONFIDENCE = (0.4, 1.0), (1.0, 21.0)
 def jsma(
     model: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, labels: torch.Tensor
 ) -> torch.Tensor:
-    """Attacked copies, in 8 bits. Each step moves the few values that promise to lower the label most."""
+    """Return 8-bit attacked copies. Each step changes the few values that most lower the label's odds."""
     clean = images.flatten(1)
     attacked, waiting = clean.clone(), torch.arange(len(images), device=images.device)
     reach, confidence = (clean.new_empty(len(clean)).uniform_(*ends) for ends in (_REACH, _CONFIDENCE))

@@ -19,14 +19,14 @@ _TINY = 1e-12
 
 
 def steepest_step(ball: Ball, point: torch.Tensor, gradients: torch.Tensor, length: float) -> torch.Tensor:
-    """The point after one uphill step of `length` in the ball's norm, projected into the ball."""
+    """Take one uphill step of `length` in the ball's norm, and project the result into the ball."""
     if ball.norm == "l2":  # under linf, a blocked pixel takes no length from the others
         gradients = ball.unblocked(point, gradients)
     return ball.project(point + length * ball.steepest(gradients))
 
 
 def ascend(objective: Objective, ball: Ball, start: torch.Tensor, steps: int) -> torch.Tensor:
-    """The last iterate of PGD that raises `objective`. The step length falls linearly."""
+    """Maximise `objective` by PGD, with linearly shrinking steps, and return the last iterate."""
     point = start
     for step in range(steps):
         share = PATH_LENGTH * 2 * (steps - step) / (steps * (steps + 1))
@@ -35,7 +35,7 @@ def ascend(objective: Objective, ball: Ball, start: torch.Tensor, steps: int) ->
 
 
 class AdamSteps(PerImage):
-    """Projected Adam on gradients of unit length, with a cosine schedule.
+    """Takes projected Adam steps on gradients scaled to unit length, with a cosine schedule.
 
     At unit length neither of two losses can drown the other, and the momentum blends them when they
     alternate. `first_step` is in units of eps.
@@ -48,7 +48,7 @@ class AdamSteps(PerImage):
         self.square = torch.zeros_like(ball.clean)
 
     def __call__(self, point: torch.Tensor, gradients: torch.Tensor, progress: float) -> torch.Tensor:
-        """The point after one uphill step. `progress` runs from 0 to 1 over the attack."""
+        """Return the point after one uphill step. `progress` runs from 0 to 1 over the attack."""
         direction = unit(self.ball.unblocked(point, gradients))
         self.steps += 1
         self.mean = self.mean.lerp(direction, max(1 - self.momentum, 1 / self.steps))

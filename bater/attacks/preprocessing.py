@@ -1,4 +1,4 @@
-"""A served model's preprocessing with a gradient, so that an attack can work on the original photo."""
+"""A differentiable copy of a model's resize and crop, so that an attack can work on the original image."""
 
 import math
 from functools import lru_cache
@@ -18,18 +18,20 @@ _BLOCK = 256
 
 
 class DifferentiablePreprocessing(nn.Module):
-    """Maps photos of one size, N x C x H x W in [0, 1], to the model's input, on their own device.
+    """Resizes and crops photos of one size, N x C x H x W in [0, 1], to the model's input.
 
-    It repeats the library's weights and rounding, so the value is what the model gets when the photos are
-    saved in 8 bits and served. The gradient leaves out the rounding.
+    It repeats the library's weights and rounding, so the result is what the model gets from the photos' 8-bit
+    files. The gradient leaves out the rounding. With no `preprocessing` it is the identity.
     """
 
-    def __init__(self, preprocessing: Preprocessing) -> None:
+    def __init__(self, preprocessing: Preprocessing | None) -> None:
         super().__init__()
         self.preprocessing = preprocessing
 
     def forward(self, photos: torch.Tensor) -> torch.Tensor:
-        steps, old = self.preprocessing, (photos.shape[2], photos.shape[3])
+        if (steps := self.preprocessing) is None:
+            return photos
+        old = photos.shape[2], photos.shape[3]
         new = resized_size(*old, steps)
         window = crop_window(*new, steps)
         levels = photos
@@ -53,7 +55,7 @@ class DifferentiablePreprocessing(nn.Module):
 def _filters(
     old: tuple[int, int], new: tuple[int, int], method: Image.Resampling, backend: str, device: torch.device
 ) -> list[tuple[int, torch.Tensor, torch.Tensor]]:
-    """Return the axes in the order of resizing, with the places and weights that each pixel sums."""
+    """Return each axis, in the order of resizing, with the input places and weights of each output pixel."""
     filters = []
     for axis in (1, 0) if backend == "torch" or _width_comes_first(old, new, method) else (0, 1):
         weights = _resize_matrix(old[axis], new[axis], method, backend)
@@ -69,7 +71,7 @@ def _width_comes_first(old: tuple[int, int], new: tuple[int, int], method: Image
 
 
 def _resize_matrix(before: int, after: int, method: Image.Resampling, backend: str) -> torch.Tensor:
-    """Return the after x before matrix that resizes one axis: what the library makes of the identity."""
+    """Return the after x before matrix that resizes one axis, found by resizing an identity matrix."""
 
     def with_bits(bits: int) -> torch.Tensor:
         # A block of columns at a time, since a panorama's whole identity matrix takes gigabytes.
@@ -87,14 +89,12 @@ def _resize_matrix(before: int, after: int, method: Image.Resampling, backend: s
 
 
 def behind_preprocessing(model: nn.Module, preprocessing: Preprocessing | None) -> nn.Module:
-    """The model as an attacker meets it: a served one takes original photos."""
-    if preprocessing is None:
-        return model
+    """Return the model with its differentiable preprocessing in front, so that it takes original images."""
     return nn.Sequential(DifferentiablePreprocessing(preprocessing), model).eval()
 
 
 def resized_like(images: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """Images at the height and width of `like`, for an attack that starts from another image."""
+    """Resize images to the height and width of `like`, for an attack that starts from another image."""
     if images.shape[2:] == like.shape[2:]:
         return images
     return interpolate(images, like.shape[2:], mode="bilinear", antialias=True).clamp(0, 1)

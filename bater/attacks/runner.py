@@ -15,8 +15,8 @@ import torch
 
 from bater.attacks.ball import as_stored, stored_dtype
 from bater.core.cluster import in_order
-from bater.data.originals import file_column, originals, served_pixels
-from bater.data.store import FILE, ImageInfo, ImageTable, pixel_column, without_images, write_images
+from bater.data.originals import image_columns, original_images
+from bater.data.store import ImageInfo, ImageTable, without_images, write_images
 from bater.models.devices import seeded
 from bater.models.tensors import to_unit_range
 from bater.settings import AttackSettings
@@ -31,12 +31,12 @@ Model = Callable[[torch.Tensor], object]
 # From clean images in [0, 1] and their labels, to the attacked images and any further columns about them.
 BatchAttack = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, Mapping[str, Any]]]
 
-# A served model's photos are grouped by size among this many.
+# Photos of various sizes are grouped by size among this many.
 _SHARD_PHOTOS = 128
 
 
 def fitting_images(most: int, graph: int, shape: tuple[int, ...]) -> int:
-    """Return how many images of this shape fit a batch, from 1 to `most`, if each has `graph` bytes saved."""
+    """Return a batch size from 1 to `most` that fits in memory, if autograd saves `graph` bytes an image."""
     return max(1, min(most, BATCH_BYTES // (graph + 4 * _COPIES * math.prod(shape))))
 
 
@@ -57,10 +57,10 @@ def graph_bytes(model: Model, shape: tuple[int, ...], device: torch.device) -> i
 
 @dataclass(frozen=True)
 class AttackRunner:
-    """Attacks the images of `clean` on `device`, with the rounding of `settings`.
+    """Runs an attack on the images of the table `clean`, batch by batch, and stores the results.
 
-    For a served model, an attack is given the original photos. Its results are saved as files, and go
-    through the exact preprocessing.
+    The attack is given the original images. Its results are rounded as `settings` says, and then go through
+    the model's exact preprocessing.
     """
 
     clean: ImageTable
@@ -71,7 +71,7 @@ class AttackRunner:
     def batches(
         self, attack: BatchAttack, model: Model, chosen: np.ndarray, seed_name: str, on_cluster: bool = False
     ) -> Iterator[pa.Table]:
-        """Yield the rows that `chosen` marks, in order, with attacked `pixels`, `linf`, `l2` and more.
+        """Attack the rows that `chosen` marks, and yield them in order with new `pixels`, `linf` and `l2`.
 
         A batch has images of one size, and at most `settings.batch_size`. It has fewer where their pixels
         and their graphs through `model` would not fit in memory. Each shard of rows is seeded by `seed_name`
@@ -88,25 +88,23 @@ class AttackRunner:
                 parts = [_attack_rows(attack, rows.take(each), info, rounded, device) for each in batches]
             return pa.concat_tables(parts).take(np.concatenate(batches).argsort())
 
-        size = batch_size(info.shape) if info.preprocessing is None else _SHARD_PHOTOS
+        size = _SHARD_PHOTOS if info.sizes_vary else batch_size(info.shape)
         shards = enumerate(self.clean.batches(size, chosen))
         return in_order(attacked, shards, device.type == "cuda") if on_cluster else map(attacked, shards)
 
     def write(self, out: Path, batches: Iterator[pa.Table]) -> None:
         """Store what `batches` yields as a table of images."""
-        write_images(
-            out, batches, replace(self.clean.info, dtype=stored_dtype(self.settings.round_to_8_bits))
-        )
+        dtype = stored_dtype(self.settings.round_to_8_bits)
+        write_images(out, batches, replace(self.clean.info, dtype=dtype))
 
 
 def _of_one_size(
     rows: pa.Table, info: ImageInfo, batch_size: Callable[[tuple[int, ...]], int]
 ) -> list[np.ndarray]:
-    """Return the places of the rows in each batch. `batch_size` gives its limit from the images' shape."""
-    shapes = [info.shape] * len(rows) if info.preprocessing is None else map(np.shape, originals(rows))
+    """Group the rows' indices into batches of one image size. `batch_size` maps a shape to the limit."""
     groups = defaultdict(list)
-    for place, shape in enumerate(shapes):
-        groups[shape].append(place)
+    for place, image in enumerate(original_images(rows, info)):
+        groups[image.shape].append(place)
     return [
         batch
         for shape, places in groups.items()
@@ -117,20 +115,15 @@ def _of_one_size(
 def _attack_rows(
     attack: BatchAttack, rows: pa.Table, info: ImageInfo, rounded: bool, device: torch.device
 ) -> pa.Table:
-    pixels = info.pixels(rows) if info.preprocessing is None else np.stack(list(originals(rows)))
-    clean = to_unit_range(pixels, device)
+    clean = to_unit_range(np.stack(list(original_images(rows, info))), device)
     images, columns = attack(clean, torch.tensor(rows["label"].to_numpy(), dtype=torch.int64, device=device))
-    change, stored, files = (images - clean).flatten(1), as_stored(images, rounded), {}
-    if info.preprocessing is not None:
-        files, stored = {FILE: file_column(stored)}, served_pixels(stored, info.preprocessing)
-    kept = without_images(rows)
+    change, kept = (images - clean).flatten(1), without_images(rows)
     return pa.table(
         {
             **{name: kept[name] for name in kept.column_names},
             "linf": change.abs().amax(1).cpu().numpy(),
             "l2": change.norm(dim=1).cpu().numpy(),
             **columns,
-            **files,
-            "pixels": pixel_column(stored),
+            **image_columns(as_stored(images, rounded), info),
         }
     )

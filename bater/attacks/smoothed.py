@@ -16,7 +16,7 @@ _SHARPNESS = 4.0
 def attack_smoothed(
     classifier: Model, noise: float, ball: Ball, labels: torch.Tensor, steps: int, draws: int
 ) -> torch.Tensor:
-    """Images within the ball that raise the share of votes of the likeliest wrong class, whichever it is."""
+    """Return images within the ball that PGD has moved to win more votes for the likeliest wrong class."""
 
     def wrong_lead(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         copies = images + noise * torch.randn(draws, *images.shape, device=images.device)
@@ -24,10 +24,8 @@ def attack_smoothed(
         shares = log_predictive(_SHARPNESS * answers)
         return log_odds(shares, shares.scatter(1, labels[:, None], -torch.inf).argmax(1))
 
-    found = []
-    for rows in torch.arange(len(labels), device=labels.device).split(
-        max(1, classifier.batch_size([]) // draws)
-    ):
+    found, size = [], max(1, classifier.batch_size([]) // draws)
+    for rows in torch.arange(len(labels), device=labels.device).split(size):
         part = ball.only(rows)
         found.append(ascend(partial(wrong_lead, labels=labels[rows]), part, part.clean, steps))
     return torch.cat(found)

@@ -37,11 +37,10 @@ _BATCH_SIZE, _PHOTOS_AT_ONCE = 256, 16
 def corruption_table(
     detector: Detector, clean: ImageTable, eps: float, round_to_8_bits: bool, seed: int
 ) -> pd.DataFrame:
-    """A verdict for each corruption of each of the first evaluation images."""
+    """Scan corrupted copies of the first evaluation images, and return a row for each copy's verdict."""
     size, rng = usable_budget(eps, round_to_8_bits), step_rng(seed, "harmless/noise")
-    preprocessing, frames = clean.info.preprocessing, []
-    most, at_once = (MOST_PHOTOS, _PHOTOS_AT_ONCE) if preprocessing else (_MOST_IMAGES, _BATCH_SIZE)
-    chosen = clean.first(EVALUATION, most)
+    most, at_once = (MOST_PHOTOS, _PHOTOS_AT_ONCE) if clean.info.sizes_vary else (_MOST_IMAGES, _BATCH_SIZE)
+    chosen, frames = clean.first(EVALUATION, most), []
     for rows in counted(clean.batches(at_once, chosen), "benign corruptions", int(chosen.sum())):
         for name, copies in corrupted_copies(list(original_images(rows, clean.info)), size, rng):
             verdicts = detector.scan(network_inputs(copies, clean.info))
@@ -60,7 +59,7 @@ def corruption_table(
 def corruption_metrics(
     table: pd.DataFrame, calibration: Calibration, fitted: Sequence[str]
 ) -> dict[str, Metrics]:
-    """For each corruption, its false alarms, its accuracy, and whether its kind is among the `fitted`."""
+    """Return each corruption's false-alarm rate and accuracy, and whether the fit saw its kind."""
     return {
         str(name): {
             **false_alarm_rate(rows["score"].to_numpy(), calibration),
@@ -74,7 +73,7 @@ def corruption_metrics(
 def corrupted_copies(
     images: Sequence[np.ndarray], eps: float, rng: np.random.Generator
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """Each corruption's name, with its copy of each image. `noise` has the size `eps`, as the attacks do."""
+    """Yield each corruption's name and its copy of each image. `noise` moves each pixel by `eps`."""
     yield "noise", [sign_noise(image, 255 * eps, rng) for image in images]
     for name, (kind, strength) in MEASURED.items():
         yield name, [CORRUPTIONS[kind].apply(image, strength, rng) for image in images]

@@ -1,4 +1,4 @@
-"""How often an attacker who has the detector gets a misclassified image past it."""
+"""Evasion metrics: how often an attacker who has the detector gets a misclassified image past it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +10,8 @@ import pandas as pd
 from bater.core.seeds import step_rng
 from bater.core.tables import StoredTable
 from bater.data.store import FILE
-from bater.evaluation.metrics import CLEAN
-from bater.runtime.rates import Metrics, detection_metrics, rate, rounded
+from bater.evaluation.metrics import CLEAN, fooled_rows, paired_detection
+from bater.runtime.rates import Metrics, rate, rounded
 from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings
 
 ALL = "all"
@@ -40,39 +40,41 @@ _OPTIONAL = {"late": False, "improving": False, "gradient_agreement": np.nan}
 
 
 def read_attempts(paths: Mapping[str, Path]) -> pd.DataFrame:
-    """One row for each attack and image, without the pixels. `step` is NaN where the image never evaded."""
+    """Read the attacks' tables into one, without the pixels. `step` is NaN where an image never evaded."""
     frames = []
     for attack, path in paths.items():
         table = StoredTable(path)
         rows = table.read([column for column in table.columns if column not in ("pixels", FILE)])
         if len(rows):
-            frames.append(_completed(rows.to_pandas().astype({"step": "float64"}).assign(attack=attack)))
+            frames.append(_with_defaults(rows.to_pandas().astype({"step": "float64"}).assign(attack=attack)))
     if not frames:
-        return _completed(pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()}))
+        return _with_defaults(
+            pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()})
+        )
     return pd.concat(frames, ignore_index=True)
 
 
-def _completed(attempts: pd.DataFrame) -> pd.DataFrame:
+def _with_defaults(attempts: pd.DataFrame) -> pd.DataFrame:
     return attempts.assign(**{name: value for name, value in _OPTIONAL.items() if name not in attempts})
 
 
 def within_budget(scores: pd.DataFrame, eps: float) -> pd.DataFrame:
-    """The rows of the score table that an attacker may send: clean images, and attacks within L-inf eps."""
+    """Return the score table's rows that an attacker may send: clean, or attacked within L-inf `eps`."""
     return scores[scores["linf"] <= eps + _LINF_SLACK]
 
 
 def evasion_metrics(
     attempts: pd.DataFrame, scores: pd.DataFrame, eps: float, resamples: int, seed: int
 ) -> dict[str, Any]:
-    """Evasion under the worst attack for each image, and each attack's own metrics.
+    """Compute the share of images on which any attack evades, and each attack's own metrics.
 
     An attacker may also send the clean image, or the result of any other attack that stays within eps.
     Where AutoAttack or transfer attacks ran, `missed` is the share that they alone got past.
     """
-    attempts = _completed(attempts)
+    attempts = _with_defaults(attempts)
     sources, evaded = set(attempts["source"]), attempts[attempts["evaded"]]
     others = within_budget(scores, eps)
-    otherwise = sources & set(others["source"][(others["predicted"] != others["label"]) & ~others["flagged"]])
+    otherwise = sources & set(others["source"][fooled_rows(others) & ~others["flagged"]])
     by_ours = otherwise | set(evaded["source"][evaded["budget"] > 0])
     by_any = by_ours | set(evaded["source"])
     gradient_free = evaded["attack"].isin(WITHOUT_GRADIENTS)
@@ -101,7 +103,7 @@ def evasion_metrics(
 
 
 def _late(attempts: pd.DataFrame) -> set[int]:
-    """The images that evaded only in the last half of a run.
+    """Return the source images that evaded only in the last half of a run.
 
     After long runs on the survivors, only the last counts: they went on where the short ones stopped.
     """
@@ -112,7 +114,7 @@ def _late(attempts: pd.DataFrame) -> set[int]:
 
 
 def effort_metrics(settings: AdaptiveSettings, classes: int) -> Metrics:
-    """The settings that say how hard the adaptive attacks tried, and the number of classes."""
+    """Return the settings that say how hard the adaptive attacks tried, and the number of classes."""
     names = {"steps", "restarts", "queries", "targets", "long_steps"}
     if settings.outside:
         names |= {"outside_steps", "outside_queries", "outside_targets"}
@@ -122,12 +124,8 @@ def effort_metrics(settings: AdaptiveSettings, classes: int) -> Metrics:
 def _attack_metrics(
     rows: pd.DataFrame, clean: pd.DataFrame, resamples: int, rng: np.random.Generator
 ) -> Metrics:
-    wrong = rows["predicted"] != rows["label"]
-    adversarial = rows[wrong & rows["source_correct"]]
-    sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
-    detection = detection_metrics(
-        clean["score"].to_numpy(), adversarial["score"].to_numpy(), sources, resamples, rng
-    )
+    wrong = fooled_rows(rows)
+    detection = paired_detection(clean, rows[wrong & rows["source_correct"]], resamples, rng)
     return {
         **rate("evasion", int(rows["evaded"].sum()), len(rows)),
         "n": len(rows),
@@ -138,12 +136,12 @@ def _attack_metrics(
 
 
 def _first_shares(attempts: pd.DataFrame) -> pd.Series:
-    """For each source image, the least share of its steps after which any attack had evaded, or NaN."""
+    """Return for each source image the least share of its steps that an attack needed to evade, or NaN."""
     return (attempts["step"].astype(float) / attempts["budget"]).groupby(attempts["source"]).min()
 
 
 def evasion_curves(attempts: pd.DataFrame) -> pd.DataFrame:
-    """Evasion as the budget is spent, for each attack, and for the adaptive attacks together as "all"."""
+    """Compute the evasion rate against the steps spent, for each attack and for all together ("all")."""
     attempts = attempts[attempts["budget"] > 0]  # AutoAttack and transfer attacks record no steps
     images = attempts["source"].nunique()
     points: list[tuple[str, float, int | None, float]] = []

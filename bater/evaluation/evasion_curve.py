@@ -18,6 +18,7 @@ from bater.attacks.ball import usable_budget
 from bater.data.store import ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.evaluation.evasion import within_budget
+from bater.evaluation.metrics import fooled_rows
 from bater.runtime.calibration import Calibration
 from bater.runtime.rates import rate
 from bater.settings import Settings
@@ -34,7 +35,7 @@ def evasion_by_fpr(
     settings: Settings,
     strictest: float,
 ) -> pd.DataFrame:
-    """A row for each of evenly spaced rates from 0 to `strictest`, and for the detector's own.
+    """Compute the evasion rate at false-alarm rates from 0 to `strictest`, and at the detector's own.
 
     `earlier` holds the run's adaptive attempts, and `scores` its other attacks. Only images that one of them
     got misclassified are attacked again: the alarm has no part in what kept the others safe.
@@ -61,5 +62,5 @@ def evasion_by_fpr(
 
 
 def _best_p_values(tried: pd.DataFrame) -> pd.Series:
-    """For each source that was ever misclassified, the highest p-value of those attempts."""
-    return tried[tried["predicted"] != tried["label"]].groupby("source")["p_value"].max()
+    """Return for each source image the highest p-value among its misclassified attempts, if it has any."""
+    return tried[fooled_rows(tried)].groupby("source")["p_value"].max()

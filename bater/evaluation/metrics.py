@@ -15,36 +15,32 @@ from bater.fitting.tables import FeatureTables, mark_adversarial
 from bater.runtime.alarms import Regression
 from bater.runtime.calibration import Calibration
 from bater.runtime.rates import Metrics, detection_metrics, false_alarm_rate, rate, rounded
+from bater.runtime.task import SINGLE_LABEL
 from bater.settings import DetectorSettings
 
 CLEAN = "clean"
 _SCANNED_AT_ONCE = 256
 _MOST_ROC_POINTS = 200
 _BINS = 50
+_KEPT = ["set", "source", "label", "predicted", "confidence", "linf", "l2", "source_correct", "adversarial"]
 
 Points = list[dict[str, Any]]
 
 
+def fooled_rows(rows: pd.DataFrame) -> pd.Series:
+    """Return whether the classifier was fooled on each row, from the columns `predicted` and `label`."""
+    return SINGLE_LABEL.fooled(rows["predicted"], rows["label"])
+
+
 def score_table(tables: FeatureTables, regression: Regression, calibration: Calibration) -> pd.DataFrame:
-    """Every image of the evaluation split with its verdict. `set` is "clean" or the attack's name."""
+    """Return a row with the verdict on each evaluation image. `set` is "clean" or the attack's name."""
     split = tables.split(EVALUATION)
-    correct = split.clean["predicted"] == split.clean["label"]
+    correct = ~fooled_rows(split.clean)
     clean = split.clean.assign(linf=0.0, l2=0.0, source_correct=correct, adversarial=False)
     rows = pd.concat([part.assign(set=name) for name, part in {CLEAN: clean, **split.attacked}.items()])
     scores = regression.score_rows(rows)
-    kept = [
-        "set",
-        "source",
-        "label",
-        "predicted",
-        "confidence",
-        "linf",
-        "l2",
-        "source_correct",
-        "adversarial",
-    ]
     return (
-        rows[kept]
+        rows[_KEPT]
         .assign(score=scores, p_value=calibration.p_values(scores), flagged=calibration.flagged(scores))
         .reset_index(drop=True)
     )
@@ -53,21 +49,19 @@ def score_table(tables: FeatureTables, regression: Regression, calibration: Cali
 def with_scanned(
     scores: pd.DataFrame, detector: DefendedClassifier, name: str, table: ImageTable
 ) -> pd.DataFrame:
-    """The rows of `score_table`, and those of an attack that has no feature table."""
+    """Scan the images of an attack that has no feature table, and append their rows to the score table."""
     frames = []
     for rows in table.batches(_SCANNED_AT_ONCE):
-        verdicts = pd.DataFrame(vars(detector.scan(table.pixels(rows)))).rename(
-            columns={"label": "predicted"}
-        )
-        frames.append(without_images(rows).to_pandas().join(verdicts).assign(set=name))
-    scanned = mark_adversarial(pd.concat(frames), scores[scores["set"] == CLEAN])
+        verdicts = pd.DataFrame(vars(detector.scan(table.pixels(rows))))
+        frames.append(without_images(rows).to_pandas().join(verdicts.rename(columns={"label": "predicted"})))
+    scanned = mark_adversarial(pd.concat(frames).assign(set=name), scores[scores["set"] == CLEAN])
     return pd.concat([scores, scanned[scores.columns]], ignore_index=True)
 
 
 def metrics(
     scores: pd.DataFrame, attacks: list[str], calibration: Calibration, resamples: int, seed: int
 ) -> dict[str, Any]:
-    """The `model`, `clean` and `detect` sections of metrics.json, from the rows of `score_table`."""
+    """Compute the `model`, `clean` and `detect` sections of metrics.json from the rows of `score_table`."""
     clean = scores[scores["set"] == CLEAN]
     return {
         "model": rate("accuracy", int(clean["source_correct"].sum()), len(clean)),
@@ -81,16 +75,21 @@ def metrics(
     }
 
 
+def paired_detection(
+    clean: pd.DataFrame, adversarial: pd.DataFrame, resamples: int, rng: np.random.Generator
+) -> Metrics:
+    """Compute the detection metrics. The bootstrap draws each adversarial row along with its clean source."""
+    sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
+    scores = clean["score"].to_numpy(), adversarial["score"].to_numpy()
+    return detection_metrics(*scores, sources, resamples, rng)
+
+
 def attack_metrics(scores: pd.DataFrame, attack: str, resamples: int, seed: int) -> Metrics:
-    """One attack's success rate and size, and how well its successes are detected."""
+    """Compute one attack's success rate and perturbation size, and how well its successes are detected."""
     clean, attacked = scores[scores["set"] == CLEAN], scores[scores["set"] == attack]
     tried, adversarial = attacked[attacked["source_correct"]], attacked[attacked["adversarial"]]
-    sources = pd.Index(clean["source"]).get_indexer(pd.Index(adversarial["source"]))
-    rng = step_rng(seed, f"evaluate/{attack}")
     return {
-        **detection_metrics(
-            clean["score"].to_numpy(), adversarial["score"].to_numpy(), sources, resamples, rng
-        ),
+        **paired_detection(clean, adversarial, resamples, step_rng(seed, f"evaluate/{attack}")),
         **rate("flagged", int(adversarial["flagged"].sum()), len(adversarial)),
         **rate("attack_success", len(adversarial), len(tried)),
         "n_adversarial": len(adversarial),
@@ -101,7 +100,7 @@ def attack_metrics(scores: pd.DataFrame, attack: str, resamples: int, seed: int)
 
 
 def class_table(scores: pd.DataFrame, attacks: list[str], resamples: int, seed: int) -> pd.DataFrame:
-    """The metrics of each attack among the images of each true class."""
+    """Compute each attack's metrics separately for the images of each true class."""
     return pd.DataFrame(
         {"attack": attack, "label": label, **attack_metrics(rows, attack, resamples, seed)}
         for label, rows in scores.groupby("label")
@@ -128,7 +127,7 @@ def single_attack_metrics(
 
 
 def as_published(settings: DetectorSettings) -> DetectorSettings:
-    """Return the paper's way to fit BATer: on the three layers that rank best alone."""
+    """Return the settings that fit BATer as its paper does: on the three layers that rank best alone."""
     return DetectorSettings(name="bater", selection="ranked", max_layers=3, max_share=1.0, fpr=settings.fpr)
 
 
@@ -147,13 +146,13 @@ def bater_metrics(
 
 
 def counted_scores(scores: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The scores of the clean images, and of each attack's successes if it has any."""
+    """Return the finite scores by set: of the clean images, and of each attack's successes if it has any."""
     counted = scores[((scores["set"] == CLEAN) | scores["adversarial"]) & np.isfinite(scores["score"])]
     return {str(name): rows["score"].to_numpy() for name, rows in counted.groupby("set", sort=False)}
 
 
 def roc_points(scores: pd.DataFrame) -> Points:
-    """Points on the ROC curve of each attack that succeeded at least once."""
+    """Compute points on the ROC curve of each attack that succeeded at least once."""
     by_set = counted_scores(scores)
     clean = by_set.pop(CLEAN)
     points = []
@@ -167,7 +166,7 @@ def roc_points(scores: pd.DataFrame) -> Points:
 
 
 def histogram_points(scores: pd.DataFrame) -> Points:
-    """Each set's histogram of asinh(score), since blatant attacks score far above the threshold."""
+    """Compute each set's histogram of asinh(score). Blatant attacks would stretch a linear scale."""
     by_set = {name: np.arcsinh(values.astype(float)) for name, values in counted_scores(scores).items()}
     edges = np.histogram_bin_edges(np.concatenate(list(by_set.values())), _BINS)
     return [

@@ -14,7 +14,7 @@ _MOST_IMAGES = 500
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray) -> pd.DataFrame:
-    """The count, mean confidence and accuracy in each occupied tenth of the confidence."""
+    """Bin the confidences into tenths, and return each occupied bin's count, mean confidence and accuracy."""
     rows = pd.DataFrame({"confidence": confidence, "correct": correct})
     return rows.groupby(np.minimum(confidence * _BINS, _BINS - 1).astype(int)).agg(
         n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean")
@@ -22,24 +22,23 @@ def reliability(confidence: np.ndarray, correct: np.ndarray) -> pd.DataFrame:
 
 
 def calibration_error(bins: pd.DataFrame) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, over `reliability`."""
+    """Compute the expected calibration error from the bins that `reliability` returns."""
     return float(np.average((bins["confidence"] - bins["accuracy"]).abs(), weights=bins["n"]))
 
 
 @torch.no_grad()
-def predictive_spread(ensemble: Model, clean: ImageTable) -> dict[str, float]:
-    """On the first evaluation images: both parts of the entropy, and the share on which the draws disagree.
+def predictive_spread(model: Model, clean: ImageTable) -> dict[str, float]:
+    """Measure how much the weight draws disagree on the first evaluation images.
 
-    It is empty where only one network predicts.
+    The result has the expected entropy, the mutual information, and the share of images on which the draws
+    predict different classes. It is empty where only one network predicts.
     """
-    if len(ensemble.predictors) < 2:
+    if len(model.predictors) < 2:
         return {}
-    batches = clean.batches(ensemble.batch_size([]), clean.first(EVALUATION, _MOST_IMAGES))
-    logits = torch.cat(
-        [ensemble.logits(to_unit_range(clean.pixels(rows), ensemble.device)) for rows in batches], 1
-    )
+    batches = clean.batches(model.batch_size([]), clean.first(EVALUATION, _MOST_IMAGES))
+    logits = torch.cat([model.logits(to_unit_range(clean.pixels(rows), model.device)) for rows in batches], 1)
     expected, information = entropy_parts(logits).mean(0).tolist()
-    answers = logits.argmax(2)
+    answers = model.task.decide(logits)
     return {
         "n": logits.shape[1],
         "draws": len(logits),

@@ -27,14 +27,14 @@ _MOST_CLEAN = 1000
 
 
 def passing_chance(fewest_votes: int, votes: int, classes: int, alpha: float) -> float:
-    """The highest p_c under which the chance is at most `alpha` that any wrong class gets `fewest_votes`."""
+    """Return the highest p_c at which a wrong class gets `fewest_votes` with a chance of at most `alpha`."""
     return float(betaincinv(fewest_votes, votes - fewest_votes + 1, alpha / (classes - 1)))
 
 
 def certified_radii(
     counts: np.ndarray, labels: np.ndarray, noise: float, passing: float, alpha: float
 ) -> np.ndarray:
-    """Each image's radius, from its copies' counts by class, N x classes. It is negative if there is none.
+    """Compute each image's certified L2 radius from its votes, N x classes. A negative one means none.
 
     With a chance of at most `alpha`, an image's copies mislead, and its radius is too large. Half of that is
     spent on a bound for all wrong classes together, which is tight where they get few votes. The other half
@@ -48,14 +48,14 @@ def certified_radii(
 
 
 def _upper_bound(hits: np.ndarray, draws: np.ndarray, alpha: float) -> np.ndarray:
-    """Clopper and Pearson's one-sided bound on a chance."""
+    """Compute the one-sided Clopper-Pearson upper bound on a probability."""
     return np.where(hits < draws, betaincinv(hits + 1, np.maximum(draws - hits, 1), 1 - alpha), 1.0)
 
 
 def smoothing_table(
     detector: SmoothedDetector, clean: ImageTable, settings: CertifySettings, seed: int
 ) -> pd.DataFrame:
-    """A row for the radius 0 and for each of `settings.radii`, on the first evaluation images.
+    """Certify and attack the first evaluation images, and return a row for radius 0 and each of the radii.
 
     `certified` is the share of images on which no attack within the radius evades, and `held` the share on
     which ours did not. `broken` counts certified images that evaded, which chance alone allows for about
@@ -70,7 +70,7 @@ def smoothing_table(
             images, labels = to_unit_range(clean.pixels(rows), detector.device), rows["label"].to_numpy()
             counts = detector.votes(images, settings.draws).cpu().numpy()
             proven.append(certified_radii(counts, labels, smoothing.noise, passing, settings.alpha))
-            evaded.append(_evaded(detector, images, labels, radii, settings))
+            evaded.append(_evasions(detector, images, labels, radii, settings))
             bar.update(len(rows))
     certified, lost = np.concatenate(proven)[:, None] >= radii, np.concatenate(evaded)
     unanimous = settings.draws * np.eye(1, len(detector.classes), dtype=int)
@@ -97,27 +97,26 @@ def smoothing_table(
     )
 
 
-def _evaded(
+def _evasions(
     detector: SmoothedDetector,
     images: torch.Tensor,
     labels: np.ndarray,
     radii: list[float],
     settings: CertifySettings,
 ) -> np.ndarray:
-    """Whether each image has evaded at each radius or a smaller one, N x radii. An attempt gets one scan."""
+    """Return whether each image evades at each radius or a smaller one, N x radii, with one scan a try."""
     evaded = np.zeros((len(images), len(radii)), bool)
     for place, radius in enumerate(radii):
         waiting = np.flatnonzero(~evaded[:, place])
         sent = images[waiting]
         if radius and len(waiting):
-            ball, own = (
-                Ball(sent, radius, norm="l2"),
-                torch.tensor(labels[waiting], device=images.device).long(),
-            )
+            ball = Ball(sent, radius, norm="l2")
+            own = torch.tensor(labels[waiting], device=images.device).long()
             effort = settings.attack_steps, settings.attack_draws
             sent = attack_smoothed(detector.classifier, detector.smoothing.noise, ball, own, *effort)
         verdicts = detector.scan(sent)
-        evaded[waiting[(verdicts.label != labels[waiting]) & ~verdicts.flagged], place:] = True
+        fooled = detector.task.fooled(verdicts.label, labels[waiting])
+        evaded[waiting[fooled & ~verdicts.flagged], place:] = True
     return evaded
 
 

@@ -1,1 +1,1 @@
-"""Ordinary networks, Gaussian posteriors over their weights, and ensembles of fixed draws."""
+"""Classifiers: their architectures, loaders and weight noise, and `Model`, the form that detectors run."""

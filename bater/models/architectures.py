@@ -34,7 +34,7 @@ class Block(nn.Module):
 
 
 def resnet(shape: tuple[int, int, int], classes: int, width: float) -> nn.Module:
-    """A network for a CPU. It shrinks the image early, since what survives an attack is coarse anyway."""
+    """Build a small ResNet for a CPU. It shrinks the image early, since robust features are coarse anyway."""
     first, second, third = (max(1, round(units * width)) for units in (48, 128, 256))
     return _with_head(
         third,
@@ -48,7 +48,7 @@ def resnet(shape: tuple[int, int, int], classes: int, width: float) -> nn.Module
 
 
 def wide_resnet(shape: tuple[int, int, int], classes: int, width: float) -> nn.Module:
-    """WRN-28-10 at width 1 (Zagoruyko and Komodakis 2016), the usual network of robustness benchmarks."""
+    """Build WRN-28-10 at width 1 (Zagoruyko and Komodakis 2016), the usual one in robustness benchmarks."""
     channels = 16
     layers: dict[str, nn.Module] = {"conv": nn.Conv2d(shape[0], channels, 3, padding=1, bias=False)}
     for group, units in enumerate((160, 320, 640), 1):

@@ -1,7 +1,7 @@
 """A mean-field Gaussian posterior over the weights of any network."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import accumulate, islice
 from pathlib import Path
 
@@ -25,7 +25,7 @@ _SMALLEST_SCALE = 1e-8
 
 
 def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
-    """The weights and biases of every linear, convolution and attention layer."""
+    """Return by name the weights and biases of every linear, convolution and attention layer."""
     chosen = {
         id(p) for layer in body.modules() if isinstance(layer, _GAUSSIAN_LAYERS) for p in layer.parameters()
     }
@@ -33,7 +33,7 @@ def gaussian_parameters(body: nn.Module) -> dict[str, nn.Parameter]:
 
 
 def noisy_parameters(classifier: Classifier) -> dict[str, nn.Parameter]:
-    """The Gaussian parameters that the classifier's spec puts noise on: all, or the first up to a limit."""
+    """Return the `gaussian_parameters` that get noise: all, or the first `spec.noisy_weights` values."""
     parameters, limit = gaussian_parameters(classifier.body), classifier.spec.noisy_weights
     totals = accumulate(parameter.numel() for parameter in parameters.values())
     count = max(1, sum(total <= limit for total in totals)) if limit else len(parameters)
@@ -66,8 +66,8 @@ class BayesianNetwork(nn.Module):
     """A classifier with Gaussian weights: each w ~ N(m, exp(s)^2), where m is the classifier's own weight.
 
     The network's code is left as it is, and a draw is swapped in for the length of a call. `log_stds` holds s
-    by the weight's name. With none, this is the deterministic baseline. `second` is the small network that
-    goes with a served model.
+    by the weight's name. With none, this is the deterministic baseline. `second` is an optional small network
+    with which a detector compares the prediction.
     """
 
     def __init__(self, classifier: Classifier, log_stds: Weights, second: Classifier | None = None) -> None:
@@ -91,35 +91,29 @@ class BayesianNetwork(nn.Module):
 
     def draw(self, generator: torch.Generator | None = None) -> dict[str, torch.Tensor]:
         """Draw one value for each weight, differentiable in m and s. `generator` must be a CPU one."""
-        return next(self.draws(generator))
-
-    def draws(self, generator: torch.Generator | None = None) -> Iterator[dict[str, torch.Tensor]]:
-        """Yield draws without end from the posterior as it is now. Its deviations are computed only once."""
-        means, stds = self.means(), [log_std.exp() for log_std in self.log_stds]
-        while True:
-            yield {
-                name: _gaussian(mean, std, generator)
-                for name, mean, std in zip(self.names, means, stds, strict=True)
-            }
+        return {
+            name: _gaussian(mean, log_std.exp(), generator)
+            for name, mean, log_std in zip(self.names, self.means(), self.log_stds, strict=True)
+        }
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        """Logits under a fresh draw, which the whole batch shares."""
+        """Compute the logits under a fresh weight draw, which the whole batch shares."""
         return self.under(self.draw(), images)
 
     def under(self, drawn: Weights, images: torch.Tensor) -> torch.Tensor:
-        """The images' logits under the given draw of the weights."""
+        """Compute the images' logits under the given draw of the weights."""
         swapped = {attribute: drawn[name] for attribute, name in self._weight_paths.items()}
         # PyTorch's own tying swaps a layer that has two names twice, and leaves the draw in it for good.
         return functional_call(self.classifier, swapped, (images,), tie_weights=False)
 
     def fixed(self, weights: Weights) -> Classifier:
-        """An ordinary network in eval mode that holds these weights, and the means for the rest."""
+        """Return an ordinary network in eval mode that holds these weights, and the means for the rest."""
         member = copy_network(self.classifier).eval().requires_grad_(False)
         set_weights(member.body, weights)
         return member
 
     def kl(self, prior_means: Weights, prior_std: float) -> torch.Tensor:
-        """KL(posterior || N(prior_means, prior_std^2)). A mean that is not given is zero.
+        """Compute KL(posterior || N(prior_means, prior_std^2)). A mean that is not given is zero.
 
         For the deterministic baseline only the term in m is left, which is weight decay.
         """
@@ -142,7 +136,7 @@ class BayesianNetwork(nn.Module):
 
 
 def make_bayesian(classifier: Classifier, relative_std: float) -> BayesianNetwork:
-    """Keep the weights as the means, with noise in proportion to each filter's own size.
+    """Return a Bayesian network centred on the classifier's weights, with noise scaled to each filter's size.
 
     A layer's average size would swamp its nearly dead filters, and batch norm magnifies just those.
     """
@@ -169,11 +163,9 @@ def load_network(folder: Path, device: torch.device, custom: nn.Module | None = 
     """Load a saved network, frozen and in eval mode. A custom network needs an instance as `custom`."""
     spec = read_spec(folder)
     classifier = load_classifier(spec, read_tensors(folder / "means.safetensors"), folder, custom)
-    second = (
-        load_classifier(spec.second, read_tensors(folder / "second.safetensors"), folder)
-        if spec.second
-        else None
-    )
+    second = None
+    if spec.second:
+        second = load_classifier(spec.second, read_tensors(folder / "second.safetensors"), folder)
     log_stds = read_tensors(folder / "log_stds.safetensors")
     noisy = {} if spec.mode == "twin" else noisy_parameters(classifier)
     if _shapes(log_stds) != _shapes(noisy):

@@ -1,4 +1,4 @@
-"""Networks by name. A name is only ever looked up in a fixed list, so a stored one cannot run code."""
+"""Building networks by name. Names are looked up in fixed lists, so a stored name cannot run code."""
 
 import inspect
 import sys
@@ -22,12 +22,12 @@ Size = tuple[int, int]
 
 
 def is_published(name: str) -> bool:
-    """Whether the name is that of a timm or torchvision model."""
+    """Return whether the name is that of a timm or torchvision model."""
     return name.startswith(("timm/", "torchvision/"))
 
 
 def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
-    """The bare network, with untrained weights. A custom one is a copy of the caller's."""
+    """Build the bare network with untrained weights, or for a custom one return a copy of `custom`."""
     if spec.name == CUSTOM:
         if callable(custom) and not isinstance(custom, nn.Module):
             raise InputError(
@@ -55,7 +55,7 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
 def build_published(
     name: str, classes: int, size: Size | None = None, auxiliary_heads: bool = False
 ) -> nn.Module:
-    """A timm or torchvision network with untrained weights. One of a fixed input size is built for `size`."""
+    """Build an untrained timm or torchvision network. One with a fixed input size is built for `size`."""
     try:
         if name.startswith("timm/"):
             return _timm(name.removeprefix("timm/"), size, num_classes=classes)
@@ -107,7 +107,7 @@ def _architecture(name: str) -> str:
 
 
 def _torchvision_arguments(name: str) -> set[str]:
-    """The names of the arguments that the class of a torchvision network takes."""
+    """Return the names of the arguments that the class of a torchvision network takes."""
     from torchvision import models
 
     _require_listed(name, _architecture(name), models.list_models(models))
@@ -116,7 +116,7 @@ def _torchvision_arguments(name: str) -> set[str]:
 
 
 def torchvision_weights(name: str) -> Any:
-    """torchvision's record of the weights called torchvision/NAME[.WEIGHTS_NAME]. Nothing is downloaded."""
+    """Return torchvision's record of the weights torchvision/NAME[.WEIGHTS_NAME], with no download."""
     from torchvision import models
 
     architecture, dot, tag = name.removeprefix("torchvision/").partition(".")
@@ -131,12 +131,12 @@ def torchvision_weights(name: str) -> Any:
 
 
 def transforms_input(name: str) -> bool:
-    """Whether torchvision has `transform_input` for this network, as it has for GoogLeNet and Inception."""
+    """Return whether torchvision has `transform_input` for this network, as for GoogLeNet and Inception."""
     return name.startswith("torchvision/") and "transform_input" in _torchvision_arguments(name)
 
 
 def require_plain_normalisation(model: ModelSettings) -> None:
-    """Refuse `model.mean` for an unchanged network that may or may not have normalised its input again."""
+    """Raise an InputError if `model.mean` is set for an unchanged network that may normalise twice."""
     if model.mean and model.mode == "unchanged" and transforms_input(model.name):
         raise InputError(
             f"model.mean is set, and {model.name} normalises its input a second time if it was built with "
@@ -196,7 +196,7 @@ def fine_tuned_licence(published: str) -> str:
 
 
 def usual_normalisation(name: str, body: nn.Module) -> tuple[list[float], list[float]]:
-    """The mean and deviation that the network's publisher trained it with."""
+    """Return the mean and standard deviation of the input that the network's publisher trained it with."""
     if name.startswith("timm/"):
         published: Any = body.pretrained_cfg
         return list(published["mean"]), list(published["std"])

@@ -1,4 +1,4 @@
-"""An ordinary network behind its normalisation, so that attacks and users both deal in pixels."""
+"""`Classifier`, a network with its input normalisation, and the loading of its weights and logits."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from bater.runtime.task import SINGLE_LABEL
 
 
 def read_logits(output: Any, images: int, classes: int) -> torch.Tensor:
-    """The network's logits as images x outputs, from a tensor, a `.logits`, a dictionary or a tuple.
+    """Extract the logits, images x outputs, from a network's tensor, `.logits`, dictionary or tuple.
 
     Of several unnamed matrices the first is taken. If their sizes differ, it must have `classes` columns.
     """
@@ -36,7 +36,7 @@ def read_logits(output: Any, images: int, classes: int) -> torch.Tensor:
 
 
 def for_each_class(logits: torch.Tensor) -> torch.Tensor:
-    """The logits, with a single one z widened to (0, z), whose softmax gives class 1 the sigmoid of z."""
+    """Return a logit for each class. A single z becomes (0, z), which gives class 1 the sigmoid of z."""
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
 
@@ -59,7 +59,7 @@ def _describe(output: Any) -> str:
 
 
 class Classifier(nn.Module):
-    """A network (`body`) behind its normalisation. It maps images in [0, 1], N x C x H x W, to logits."""
+    """Normalises images in [0, 1], N x C x H x W, and maps them to logits with the network `body`."""
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -78,7 +78,7 @@ class Classifier(nn.Module):
         return for_each_class(self.own_logits(images))
 
     def own_logits(self, images: torch.Tensor) -> torch.Tensor:
-        """The logits as the network gives them, N x outputs. For two classes there may be just one."""
+        """Compute the logits as the network gives them, N x outputs. Two classes may have just one."""
         # Three means spread a grey image over the three channels that published networks take.
         inputs = (images - self.mean) / self.std
         output = self.body(row_major(inputs) if self.spec.name == CUSTOM else inputs)
@@ -89,15 +89,16 @@ class Classifier(nn.Module):
         return self.mean.device
 
     def probe_images(self, count: int = 2) -> torch.Tensor:
-        """Fixed random images, for measuring layers and for checking what a loaded network computes."""
+        """Return fixed random images, for measuring layers and checking what a loaded network computes."""
         generator = torch.Generator().manual_seed(0)
         return torch.rand(count, *self.spec.shape, generator=generator, dtype=torch.float32).to(self.device)
 
 
 def _breaks_in_channels_last(layer: nn.Module) -> bool:
-    """Whether it is a strided 1 x 1 convolution over few channels, as in FastViT's and MobileOne's stems.
+    """Return whether the layer is a strided 1 x 1 convolution over few channels.
 
-    In channels-last, PyTorch 2.14's AVX2 kernel for its weights' gradient corrupts memory.
+    FastViT and MobileOne start with one. In channels-last, PyTorch 2.14's AVX2 kernel for its weights'
+    gradient corrupts memory.
     """
     return (
         isinstance(layer, nn.Conv2d)
@@ -110,7 +111,7 @@ def _breaks_in_channels_last(layer: nn.Module) -> bool:
 def load_classifier(
     spec: NetworkSpec, weights: Mapping[str, torch.Tensor], origin: object, custom: nn.Module | None = None
 ) -> Classifier:
-    """The classifier that a spec describes, on the CPU and with these weights. `origin` is for messages."""
+    """Build on the CPU the classifier that `spec` describes, with these weights. Errors name `origin`."""
     # The initial weights are about to be replaced, so leave the caller's generator be.
     with torch.random.fork_rng([]):
         body = build_body(spec, custom).cpu().float()
@@ -119,7 +120,7 @@ def load_classifier(
 
 
 def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: object) -> None:
-    """Load every weight, or say which ones do not fit."""
+    """Load every weight into the network, or raise an InputError that lists those that do not fit."""
     # A lazy layer takes its shape from the weights.
     own = {
         name: weights.get(name, torch.empty(1)) if is_lazy(value) else value
@@ -147,7 +148,7 @@ def load_weights(body: nn.Module, weights: Mapping[str, torch.Tensor], origin: o
 
 
 def set_weights(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
-    """Overwrite these weights and keep the rest."""
+    """Overwrite the named weights of the network, and keep the rest."""
     # The network's own dictionary carries its layers' versions, without which MNASNet refuses to load.
     state = body.state_dict()
     state.update(weights)
@@ -156,7 +157,7 @@ def set_weights(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
 
 @contextmanager
 def refusing(fault: str, mend: str) -> Iterator[None]:
-    """Turn whatever the network's own code raises into an InputError that states the fault and the mend."""
+    """Turn whatever the network's own code raises into an InputError that states the fault and its remedy."""
     try:
         yield
     except InputError:
@@ -166,7 +167,7 @@ def refusing(fault: str, mend: str) -> Iterator[None]:
 
 
 def count_outputs(classifier: Classifier, size_key: str = "data.size") -> int:
-    """The number of logits that the network returns for an image, once it is seen to run.
+    """Return the number of logits for an image. Raise an InputError if the network fails or gives a softmax.
 
     `size_key` is the parameter that sets the images' size, for the message.
     """

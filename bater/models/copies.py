@@ -12,7 +12,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def copy_network(network: Network) -> Network:
-    """A deep copy, also where a layer holds a computed tensor, as under `weight_norm` or pruning."""
+    """Return a deep copy, even if a layer holds a computed tensor, as under `weight_norm` or pruning."""
     # `deepcopy` refuses a tensor that has a gradient's history, unless it finds a copy in its memo.
     memo: dict[int, Any] = {
         id(value): value.detach().clone()
@@ -24,7 +24,7 @@ def copy_network(network: Network) -> Network:
 
 
 def copy_custom(network: nn.Module) -> nn.Module:
-    """A copy of the user's network whose layers can be read. `torch.compile` is taken off it."""
+    """Copy the user's network without any `torch.compile`, or raise an InputError if that cannot be done."""
     if any(isinstance(layer, torch.jit.ScriptModule) for layer in network.modules()):
         raise InputError(
             "The network is, or holds, a TorchScript module, whose layers cannot be read. "

@@ -1,4 +1,4 @@
-"""Choosing a device, computing repeatably on it, and surviving a fork."""
+"""Choosing a device, seeding PyTorch, and keeping its threads usable after a fork."""
 
 import ctypes
 import os
@@ -17,7 +17,7 @@ _OMP_PAUSE_SOFT = 1
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
-    """The device with this name, checked to exist. "auto" is a GPU if there is one, and else the CPU."""
+    """Return the named device, or raise an InputError if it is missing. "auto" prefers a GPU to the CPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -32,7 +32,7 @@ def resolve_device(name: str | torch.device) -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device computes bfloat16 in hardware. Emulated bfloat16 is far slower than float32."""
+    """Return whether the device has bfloat16 in hardware. Emulated bfloat16 is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
@@ -52,7 +52,7 @@ def seeded(seed: int, step: str, device: torch.device | None = None, fast: bool 
 
 @cache
 def survive_forks() -> None:
-    """From now on, end OpenMP's idle threads before each fork. Both processes start new ones as needed.
+    """Make every later fork end OpenMP's idle threads first. Both processes start new ones as needed.
 
     With GNU OpenMP, which PyTorch uses on Linux, a child otherwise waits for ever for its parent's threads.
     """

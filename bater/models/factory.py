@@ -1,4 +1,4 @@
-"""Running the user's own factory function. Only a name that the user typed comes here, never a stored one."""
+"""Running the user's function that builds a network. Its name is always typed by the user, never stored."""
 
 import inspect
 import runpy
@@ -19,7 +19,7 @@ Factory = Callable[[int | None], nn.Module]
 
 
 def is_factory(name: str) -> bool:
-    """Whether a network's name is meant as FILE.py:FUNCTION, even if it is malformed."""
+    """Return whether a network's name is meant as FILE.py:FUNCTION, even if it is malformed."""
     return ":" in name or name.endswith(".py")
 
 
@@ -55,7 +55,7 @@ def users_function(file: Path, name: str, failure: str) -> Iterator[Callable[...
 
 
 def call_factory(file: Path, function: str, classes: int | None) -> nn.Module:
-    """Call a function or a class in the file, with `num_classes` if it takes that and `classes` is known."""
+    """Build the network by a function or class in the file, with `num_classes` if it is taken and known."""
     with users_function(file, function, "builds no network") as factory:
         send_modules_in(file.resolve().parent, Path.cwd())
         parameter = inspect.signature(factory).parameters.get("num_classes")

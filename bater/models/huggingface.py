@@ -29,7 +29,7 @@ class HuggingFaceBody(nn.Module):
 
 
 def is_huggingface(name: str) -> bool:
-    """Whether the name is hf/ORG/NAME, or `hf` for a local folder."""
+    """Return whether the name is hf/ORG/NAME, or `hf` for a local folder."""
     return name.partition("/")[0] == "hf"
 
 
@@ -54,7 +54,7 @@ def quiet_transformers() -> Iterator[Any]:
 
 
 def build_huggingface(config: Mapping[str, Any] | None, classes: int) -> HuggingFaceBody:
-    """The network that a configuration describes, with untrained weights. Nothing is downloaded."""
+    """Build the network that a configuration describes, with untrained weights. Nothing is downloaded."""
     with quiet_transformers():
         kind = model_class(config or {})
         try:
@@ -64,7 +64,7 @@ def build_huggingface(config: Mapping[str, Any] | None, classes: int) -> Hugging
 
 
 def model_class(config: Mapping[str, Any]) -> Any:
-    """The class of transformers itself that classifies images for this configuration."""
+    """Return the class, built into transformers, that classifies images for this configuration."""
     import transformers
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
 
@@ -86,14 +86,14 @@ def model_class(config: Mapping[str, Any]) -> Any:
 
 
 def plain_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of a configuration that describes the architecture, without the classes."""
+    """Return the part of a configuration that describes the architecture, without the classes."""
     kind = model_class(config)
     fields = _architecture_fields(config, kind.config_class)
     return {"model_type": config["model_type"], "architectures": [kind.__name__], **fields}
 
 
 def parse_config(config: Mapping[str, Any], classes: int) -> Any:
-    """transformers' configuration object for the architecture, with this number of classes."""
+    """Return transformers' configuration object for the architecture, with this number of classes."""
     kind = model_class(config).config_class
     return kind(**_architecture_fields(config, kind), num_labels=classes)
 

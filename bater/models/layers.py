@@ -14,8 +14,9 @@ from bater.core.errors import InputError, did_you_mean, listing
 from bater.models.classifier import Classifier
 
 MAX_CANDIDATES = 48
-_RELABELLING_LAYERS = (nn.Identity, nn.Flatten, nn.modules.dropout._DropoutNd)
+# The channel axis of an output.
 FIRST, LAST = 1, -1
+_RELABELLING_LAYERS = (nn.Identity, nn.Flatten, nn.modules.dropout._DropoutNd)
 _CHANNELS_FIRST = (
     nn.modules.conv._ConvNd,
     nn.modules.batchnorm._NormBase,
@@ -29,9 +30,9 @@ _CHANNELS_FIRST = (
 
 @contextmanager
 def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any], None]) -> Iterator[None]:
-    """Call `receive(layer, output)` as each layer finishes.
+    """Call `receive(layer, output)` each time that one of the layers finishes within this context.
 
-    It must copy what it keeps: an in-place ReLU or a residual `+=` overwrites the output next.
+    `receive` must copy what it keeps: an in-place ReLU or a residual `+=` overwrites the output next.
     """
     thread = threading.get_ident()
 
@@ -45,13 +46,12 @@ def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any],
         yield
 
 
-def layer_sizes(classifier: Classifier) -> dict[str, int]:
-    """The number of values for one image of each layer that can be tapped, in the order that they finish."""
-    return {layer: shape.numel() for layer, shape in layer_shapes(classifier).items()}
+def _all_layers(body: nn.Module) -> list[str]:
+    return [name for name, _ in body.named_modules() if name]
 
 
 def layer_shapes(classifier: Classifier, count: int = 2) -> dict[str, torch.Size]:
-    """The shape for one image of each layer whose output has a row for each of `count` images."""
+    """Return the output shape for one image of each layer that gives a row for each of `count` images."""
     images = classifier.probe_images(count)
     shapes: dict[str, torch.Size] = {}
 
@@ -64,16 +64,13 @@ def layer_shapes(classifier: Classifier, count: int = 2) -> dict[str, torch.Size
         ):
             shapes[layer] = output.shape[1:]
 
-    with (
-        torch.no_grad(),
-        tapped(classifier.body, [n for n, _ in classifier.body.named_modules() if n], measure),
-    ):
+    with torch.no_grad(), tapped(classifier.body, _all_layers(classifier.body), measure):
         classifier(images)
     return shapes
 
 
 def resolve_layers(classifier: Classifier, wanted: list[str]) -> list[str]:
-    """Check the wanted layers and return them. With none, return the candidates for cross-validation."""
+    """Return the wanted layers once they are checked, or with none the candidates for cross-validation."""
     # At two batch sizes, since a table of position biases, say, may happen to have as many rows as a batch.
     in_three = layer_shapes(classifier, 3)
     tappable = [layer for layer, shape in layer_shapes(classifier).items() if in_three.get(layer) == shape]
@@ -94,14 +91,12 @@ def resolve_layers(classifier: Classifier, wanted: list[str]) -> list[str]:
     ]
     if not leaves:
         raise InputError("model.name: this network has no layer to tap. Build it from torch.nn modules.")
-    return [
-        leaves[i]
-        for i in np.linspace(0, len(leaves) - 1, min(len(leaves), MAX_CANDIDATES)).round().astype(int)
-    ]
+    places = np.linspace(0, len(leaves) - 1, min(len(leaves), MAX_CANDIDATES)).round().astype(int)
+    return [leaves[place] for place in places]
 
 
 def usual_axis(dimensions: int) -> int:
-    """The channel axis that an output with so many axes is taken to have: N x C x H x W, or N x ... x C."""
+    """Return the default channel axis of an output with so many axes: N x C x H x W, or else N x ... x C."""
     return FIRST if dimensions == 4 else LAST
 
 
@@ -121,13 +116,13 @@ def record_channel_axes(classifier: Classifier) -> None:
             if axis != usual_axis(output.ndim):
                 unusual[layer] = axis
 
-    with tapped(body, [name for name, _ in body.named_modules() if name], follow):
+    with tapped(body, _all_layers(body), follow):
         classifier(images)
     classifier.spec = classifier.spec.model_copy(update={"channel_axes": unusual})
 
 
 def _defined_axis(layer: nn.Module) -> int | None:
-    """The axis that PyTorch defines for this kind of layer, if it does."""
+    """Return the channel axis that PyTorch defines for this kind of layer, or None."""
     if isinstance(layer, _CHANNELS_FIRST):
         return FIRST
     # Subclasses such as LayerNorm2d permute their input and their output.
@@ -138,7 +133,7 @@ def _defined_axis(layer: nn.Module) -> int | None:
 
 
 def _inherited_axis(output: torch.Tensor, before: torch.Tensor, axis: int) -> int:
-    """The axis that best continues the channels of the layer before, which lie along its `axis`.
+    """Guess an output's channel axis from the output `before` it, whose channels lie along `axis`.
 
     Concatenation keeps the number of positions, pooling that of the channels, and a permutation their stride.
     """

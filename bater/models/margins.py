@@ -4,25 +4,21 @@ import math
 
 import torch
 
+from bater.runtime.task import SINGLE_LABEL
+
 
 def margin(logits: torch.Tensor, classes: torch.Tensor | None = None) -> torch.Tensor:
-    """The logit of each row's class less the highest other one, shaped like `classes`.
+    """Compute the logit of each row's class less the highest other one, shaped like `classes`.
 
     It is negative where another class is predicted. With no `classes` it is that of the predicted class.
     """
-    own, others = _own_and_others(logits, logits.argmax(-1) if classes is None else classes)
-    return own - others.amax(-1)
+    return SINGLE_LABEL.margin(logits, logits.argmax(-1) if classes is None else classes)
 
 
 def log_odds(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-    """log p / (1 - p) of each row's class. Unlike log p, it keeps its gradient where p rounds to 1."""
-    own, others = _own_and_others(logits, classes)
-    return own - others.logsumexp(-1)
-
-
-def _own_and_others(logits: torch.Tensor, classes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Compute log p / (1 - p) of each row's class. Unlike log p, it has a gradient where p rounds to 1."""
     places = classes[..., None]
-    return logits.gather(-1, places)[..., 0], logits.scatter(-1, places, -torch.inf)
+    return logits.gather(-1, places)[..., 0] - logits.scatter(-1, places, -torch.inf).logsumexp(-1)
 
 
 def entropy(log_probabilities: torch.Tensor) -> torch.Tensor:

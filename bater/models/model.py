@@ -23,14 +23,14 @@ _LARGEST_BATCH = {"cpu": 128, "cuda": 1024}
 
 
 class Run(NamedTuple):
-    """The logits of some networks, networks x N x classes, and layer outputs, each N x networks x its shape."""
+    """Holds the logits, networks x N x classes, and each layer's outputs, N x networks x its shape."""
 
     logits: torch.Tensor
     outputs: dict[str, torch.Tensor]
 
 
 def log_predictive(logits: torch.Tensor) -> torch.Tensor:
-    """Compute the log of the mean softmax over the first axis. Averaging the logits would be another model."""
+    """Compute the log of the mean softmax over the first axis. A mean of logits would be another model."""
     return logits.log_softmax(-1).logsumexp(0) - math.log(len(logits))
 
 
@@ -77,7 +77,7 @@ class Model(nn.Module):
         return {layer: shape.numel() for layer, shape in self.layer_shapes.items()}
 
     def batch_size(self, layers: Sequence[str]) -> int:
-        """Return how many images' activations of these layers fit in a fixed amount of memory."""
+        """Return the batch size at which these layers' activations fit in a fixed amount of memory."""
         sizes, kind = self.layer_sizes, self.device.type
         values = len(self.passes) * sum(sizes[layer] for layer in layers) + max(sizes.values())
         return max(1, min(_LARGEST_BATCH[kind], _TAPPED_BYTES[kind] // (4 * values)))
@@ -111,7 +111,7 @@ class Model(nn.Module):
 
 
 def _stack(outputs: list[torch.Tensor]) -> torch.Tensor:
-    """Stack one layer's outputs along a new second axis, in their own memory layout, which is a plain copy."""
+    """Stack one layer's outputs along a new second axis. Keeping their layout makes it a plain copy."""
     if len(outputs) == 1:
         return outputs[0][:, None]
     if outputs[0].ndim == 4 and outputs[0].is_contiguous(memory_format=torch.channels_last):

@@ -23,7 +23,7 @@ def _set(undo: ExitStack, flags: Any, name: str, value: object) -> None:
 
 
 class _Overrides:
-    """PyTorch's flags belong to the process, so they are restored only as the last thread finishes."""
+    """Sets PyTorch's precision flags, which all threads share, and restores them as the last thread ends."""
 
     def __init__(self) -> None:
         self._lock, self._undo = threading.Lock(), ExitStack()
@@ -49,14 +49,14 @@ class _Overrides:
                 self._undo.close()
 
     def forget_other_threads(self) -> None:
-        """A forked child has only the thread that forked it, and the others will never finish there."""
+        """Drop the parent's other threads in a forked child, where they will never finish."""
         self._lock = threading.Lock()
         self._threads = [each for each in self._threads if each == threading.get_ident()]
         if not self._threads:
             self._undo.close()
 
     def _full_precision(self, on_gpu: bool) -> None:
-        """Set the flags in an order in which the older ones, which other threads may read, never raise."""
+        """Set full precision, in an order that never makes another thread's read of an older flag raise."""
         self._highest_matmul_precision()
         with suppress(RuntimeError):  # the host uses the newer ones
             if backends.cudnn.allow_tf32:

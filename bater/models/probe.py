@@ -1,4 +1,4 @@
-"""Proving, on a few made-up images, what the later stages assume of a network."""
+"""Checks, on a few random images, that a network behaves as the later stages assume."""
 
 import re
 from pathlib import Path
@@ -36,7 +36,7 @@ _SIGMOIDS = {"Sigmoid", "Hardsigmoid", "LogSigmoid", "Reciprocal"}
 
 
 def probe_network(classifier: Classifier, layers: list[str], factory: Factory | None = None) -> None:
-    """Raise an InputError, with the cause and the mend, unless every stage can use this classifier.
+    """Raise an InputError, with the cause and the remedy, unless every stage can use this classifier.
 
     `layers` are those of `detector.layers`, and `factory` builds a custom network. The classifier and
     PyTorch's random generator are left as they were.
@@ -66,7 +66,7 @@ def probe_network(classifier: Classifier, layers: list[str], factory: Factory | 
 
 
 def _fill_zero_weights(classifier: Classifier) -> None:
-    """Stand in for training, since a head or a branch that starts at zero hides all that comes before it."""
+    """Randomise all-zero weights, as training would: a layer of zeros hides all that comes before it."""
     generator = torch.Generator().manual_seed(0)
     for name, weight in classifier.named_parameters():
         if not name.endswith("bias") and not weight.any():
@@ -74,7 +74,7 @@ def _fill_zero_weights(classifier: Classifier) -> None:
 
 
 def _unlike_images(shape: tuple[int, int, int]) -> torch.Tensor:
-    """Two random images, one dark and faint, so that a batch's statistics are those of neither."""
+    """Return two random images, one dark and faint, so that the batch's statistics are those of neither."""
     images = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
     images[1] *= 0.2
     return images
@@ -155,7 +155,7 @@ def _pixel_gradient(classifier: Classifier, images: torch.Tensor) -> torch.Tenso
 
 @torch.enable_grad()
 def _training_gradient(classifier: Classifier, images: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
-    """The pixels' gradient in training mode, in which the weights take one too."""
+    """Compute the pixels' gradient in training mode, in which the weights take a gradient too."""
     images = images.clone().requires_grad_()
     mend = "Check data.size, or keep it in eval mode with model.mode: unchanged."
     with refusing("fails in training mode", mend):

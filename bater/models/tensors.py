@@ -1,4 +1,4 @@
-"""Tensors in a plain layout: in memory, and by name on disk, as safetensors."""
+"""Reading and writing safetensors files, and converting images to the tensors that networks take."""
 
 import json
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ def read_tensors(path: Path) -> dict[str, torch.Tensor]:
 
 
 def row_major(tensor: torch.Tensor) -> torch.Tensor:
-    """The same values with row-major strides, which are copied only if need be.
+    """Return the same values with row-major strides. They are copied only if need be.
 
     `contiguous` alone is not enough: it leaves an image of one channel with the strides of channels-last.
     """

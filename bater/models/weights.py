@@ -1,4 +1,4 @@
-"""Trained weights: reading the user's file, and fitting it or the published ones to a network."""
+"""Reading the user's weights file, and matching its names and shapes, or the published ones, to a network."""
 
 import re
 import sys
@@ -32,7 +32,7 @@ MERGE_THE_ADAPTER = (
 
 
 def read_weights(path: Path) -> State:
-    """The tensors of the user's safetensors file. A pickle is refused by its suffix."""
+    """Read the tensors of the user's safetensors file. A file with a pickle's suffix is refused."""
     if not path.is_file():
         raise InputError(f"model.weights is {path}, which is not a file.")
     if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
@@ -44,7 +44,7 @@ def read_weights(path: Path) -> State:
 
 
 def with_own_names(weights: State, body: nn.Module) -> State:
-    """The weights under the network's own names, as its library would load them.
+    """Return the weights under the network's own names, converted as its library would on loading.
 
     Only tensors that no prediction uses are left out: those of a loss, and of auxiliary heads.
     """
@@ -73,14 +73,14 @@ def _current_name(name: str, own: State) -> str:
 
 
 def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
-    """The weights under the network's own names, if they or the network are inside a wrapper.
+    """Return the weights with a wrapper's prefix removed or added, so that their names match the network's.
 
-    Such are DataParallel (`module.`), torch.compile (`_orig_mod.`) and a LightningModule (often `model.`).
+    Wrappers are DataParallel (`module.`), torch.compile (`_orig_mod.`) and a LightningModule (often
+    `model.`).
     """
     own = body.state_dict().keys()
-    if (lora := sorted(name for name in weights if "lora_" in name)) and not any(
-        "lora_" in name for name in own
-    ):
+    lora = sorted(name for name in weights if "lora_" in name)
+    if lora and not any("lora_" in name for name in own):
         raise InputError(f"The weights hold a LoRA adapter ({listing(lora, 2)}). {MERGE_THE_ADAPTER}")
     if not any("_orig_mod." in name for name in own):
         weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
@@ -98,9 +98,8 @@ def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
             "Save only the one that you mean."
         )
     prefix = max(sorted(matches), key=matches.__getitem__, default="")
-    if others := sorted(
-        name for name in weights if not (name.startswith(prefix) or _FOR_TRAINING.match(name))
-    ):
+    others = sorted(name for name in weights if not (name.startswith(prefix) or _FOR_TRAINING.match(name)))
+    if others:
         raise InputError(
             f"model.weights holds {listing(others, 3)} beside the network, which is under {prefix!r}. If "
             "your predictions use them, build the whole model in a FILE.py:FUNCTION. If not, save the file "
@@ -110,14 +109,14 @@ def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
 
 
 def implied_classes(body: nn.Module, weights: Mapping[str, torch.Tensor]) -> int | None:
-    """The number of classes of the weights if their head is of another size than the network's, else None."""
+    """Return the weights' number of classes if their head differs in size from the network's, else None."""
     own = body.state_dict()
     heads = [name for name in _of_another_shape(weights, own) if _differ_in_rows(own[name], weights[name])]
     return len(weights[heads[-1]]) if heads else None
 
 
 def with_new_head(weights: State, body: nn.Module, classes: int) -> State:
-    """The weights, with the network's own head where they have none, or one for other classes."""
+    """Return the weights, with the network's own head if they have none or one for other classes."""
     own = body.state_dict()
     fresh = [
         name
@@ -134,7 +133,7 @@ def _prefixes(name: str) -> list[str]:
 
 
 def _head(body: Any) -> set[str]:
-    """The names of the head's weights: as timm defines it, or else the last linear or convolution layer."""
+    """Return the names of the head's weights: as timm defines it, or else the last linear or conv layer's."""
     if hasattr(body, "pretrained_cfg") and hasattr(body, "reset_classifier"):
         headless = copy_network(body)
         headless.reset_classifier(0)
@@ -144,7 +143,7 @@ def _head(body: Any) -> set[str]:
 
 
 def _misfits(weights: State, own: State) -> set[str]:
-    """The names of the weights that the network does not have, or has in another shape."""
+    """Return the names of the weights that the network does not have, or has in another shape."""
     return {*(weights.keys() - own.keys()), *_of_another_shape(weights, own)}
 
 
@@ -161,7 +160,7 @@ def _differ_in_rows(own: torch.Tensor, given: torch.Tensor) -> bool:
 
 
 def _converted_by_library(weights: State, body: Any) -> State:
-    """What timm or torchvision makes of older names, and of position embeddings for another image size."""
+    """Let timm or torchvision convert older names, and position embeddings for another image size."""
     library = sys.modules.get(type(body).__module__)
     with suppress(Exception):  # a converter may fail in any way on weights that it was not written for
         if convert := getattr(library, "checkpoint_filter_fn", None):

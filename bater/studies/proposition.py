@@ -1,4 +1,4 @@
-"""Proposition 1 of the BATer paper, in numbers.
+"""A numerical check of Proposition 1 of the BATer paper.
 
 It says that, to first order, noise that is symmetric about the mean weights does not shrink the distance
 between a layer's outputs for an image and for its attacked copy.
@@ -22,7 +22,7 @@ PAIRS = 8
 
 @torch.no_grad()
 def mirrored_draws(network: BayesianNetwork, scale: float, seed: int) -> Model:
-    """Weight draws in pairs mirrored about the means, so that even a few are symmetric.
+    """Return a model whose weight draws are pairs mirrored about the means, so that even few are symmetric.
 
     `scale` multiplies each draw's distance from the means.
     """
@@ -39,18 +39,14 @@ def mirrored_draws(network: BayesianNetwork, scale: float, seed: int) -> Model:
 
 @torch.no_grad()
 def output_distances(
-    ensemble: Model, clean: np.ndarray, attacked: np.ndarray, layers: Sequence[str]
+    model: Model, clean: np.ndarray, attacked: np.ndarray, layers: Sequence[str]
 ) -> dict[str, np.ndarray]:
-    """For each layer and image, the mean absolute difference of the outputs under the same weights."""
+    """Compute for each layer and image the mean absolute change that the attack makes to the output."""
     found: dict[str, list[torch.Tensor]] = {layer: [] for layer in layers}
-    size = ensemble.batch_size(layers)
+    size = model.batch_size(layers)
     for start in range(0, len(clean), size):
-        before, after = (
-            ensemble.run(
-                ensemble.passes, to_unit_range(images[start : start + size], ensemble.device), layers
-            ).outputs
-            for images in (clean, attacked)
-        )
+        batches = (to_unit_range(images[start : start + size], model.device) for images in (clean, attacked))
+        before, after = (model.run(model.passes, batch, layers).outputs for batch in batches)
         for layer in layers:
             found[layer].append((after[layer] - before[layer]).abs().flatten(1).mean(1))
     return {layer: torch.cat(parts).double().cpu().numpy() for layer, parts in found.items()}
@@ -64,7 +60,7 @@ def proposition_table(
     scale: float,
     seed: int,
 ) -> pd.DataFrame:
-    """For each layer, how weight noise changes the distance between clean and attacked outputs.
+    """Measure for each layer how weight noise changes the distance between clean and attacked outputs.
 
     `ratio` is the mean distance with noise divided by that without, and its interval is over the images.
     `holds` is the share of images whose distance does not shrink.

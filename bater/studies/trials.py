@@ -1,4 +1,4 @@
-"""Fitting and judging a detector that is not deployed, by the same steps as the one that is."""
+"""Fitting and evaluating a detector for a study, by the same steps as the one that is deployed."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,10 +22,10 @@ ALL_ATTACKS, ALL_CLASSES = "all", -1
 
 
 def with_detector(settings: Settings, name: str, passes: int | None = None) -> Settings:
-    """The settings with the detection method `name`, and optionally another number of passes.
+    """Return the settings with the detector `name`, and optionally another number of passes.
 
-    A method other than the configured one chooses its own layers, and is free of `detector.max_share`, which
-    only serves speed.
+    A detector other than the configured one chooses its own layers, and is free of `detector.max_share`,
+    which only serves speed.
     """
     own: dict[str, Any] = {}
     if name != settings.detector.name:
@@ -51,7 +51,7 @@ def measure(
 
 @threadpool_limits.wrap(1)
 def best_heads(tables: FeatureTables, settings: DetectorSettings) -> DetectorSettings:
-    """The settings with one logistic head or one for each attack, whichever cross-validation prefers."""
+    """Return the settings with one logistic head or one for each attack, as cross-validation prefers."""
 
     def cross_validated(candidate: DetectorSettings) -> float:
         split = FittingSplit(tables, candidate)

@@ -46,7 +46,7 @@ class Checkpoints:
         self._last = time.monotonic()
 
     def resume(self, learners: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Curve]:
-        """Restore the weights, optimiser and random state. Returns the steps done and their curve."""
+        """Restore the weights, optimiser and random state, and return the steps done and their curve."""
         try:
             state = read_tensors(self.path)
         except InputError:  # there is none, or it is damaged

@@ -1,4 +1,4 @@
-"""Refusing a network whose training has collapsed, before a detector is built on it."""
+"""A check that training has not collapsed, made before a detector is built on the network."""
 
 import numpy as np
 import pandas as pd
@@ -30,12 +30,12 @@ def require_no_collapse(
     classes, answers, labels = len(network.spec.classes), [], []
     with seeded(seed, "train/collapse", network.device), torch.no_grad():
         for rows in data.batches(settings.batch_size, data.first(TRAIN, _IMAGES)):
-            answers += network(to_unit_range(data.pixels(rows), network.device)).argmax(1).tolist()
+            logits = network(to_unit_range(data.pixels(rows), network.device))
+            answers += network.task.decide(logits).tolist()
             labels += rows["label"].to_pylist()
     accuracy = np.equal(answers, labels).mean()
-    chance = (
-        np.bincount(answers, minlength=classes) @ np.bincount(labels, minlength=classes) / len(labels) ** 2
-    )
+    answered, labelled = (np.bincount(each, minlength=classes) for each in (answers, labels))
+    chance = answered @ labelled / len(labels) ** 2
     if accuracy - chance < _LEAST_KAPPA * (1 - chance):
         budget = " or train.channel.eps" if settings.channel.attacks else ""
         raise InputError(

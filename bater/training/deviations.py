@@ -1,4 +1,4 @@
-"""What training did to the posterior's standard deviations."""
+"""A table of how training changed the standard deviations of the weights."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ _COLUMNS = {
 
 
 def log_deviations(network: BayesianNetwork) -> dict[str, np.ndarray]:
-    """A flat copy of the log deviations of each layer's weights. Biases are left out."""
+    """Return a flat copy of the log standard deviations of each layer's weights, without the biases."""
     return {
         name.removesuffix(".weight"): values.detach().cpu().numpy().flatten()
         for name, values in zip(network.names, network.log_stds, strict=True)
@@ -22,7 +22,7 @@ def log_deviations(network: BayesianNetwork) -> dict[str, np.ndarray]:
 
 
 def deviation_table(start: dict[str, np.ndarray], end: dict[str, np.ndarray]) -> pd.DataFrame:
-    """For each layer, the median deviation at the start, and the outer deciles and the median at the end.
+    """Return each layer's median deviation at the start, and its outer deciles and median at the end.
 
     `moved` is the median factor, up or down, by which a weight's deviation has changed.
     """

@@ -33,7 +33,7 @@ class _EveryParameter(nn.Module):
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's rank among those that train one network. Without `torchrun` there is only one."""
+    """Holds this process's rank and the number that train together, which is 1 without `torchrun`."""
 
     rank: int = 0
     size: int = 1
@@ -44,13 +44,13 @@ class ProcessGroup:
         return self.rank == 0
 
     def part(self, count: int) -> tuple[slice, float]:
-        """This process's rows of a batch, and the weight that makes the group's mean that of the batch."""
+        """Return this process's rows of a batch, and the weight that makes the group's mean the batch's."""
         if count < _FEWEST_IMAGES * self.size:
             return slice(None), 1.0
         return slice(self.rank, None, self.size), len(range(self.rank, count, self.size)) * self.size / count
 
     def synchronised(self, module: nn.Module) -> nn.Module:
-        """The module, whose first output is the loss, with its gradients averaged over the group."""
+        """Wrap a module whose first output is the loss, so that the group averages its gradients."""
         return module if self.size == 1 else DistributedDataParallel(_EveryParameter(module))
 
     def mean(self, values: torch.Tensor) -> torch.Tensor:

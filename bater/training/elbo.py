@@ -1,4 +1,4 @@
-"""Training by the evidence lower bound."""
+"""The training loop, which maximises the evidence lower bound (ELBO)."""
 
 import math
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def train(
     checkpoints: Checkpoints | None = None,
     group: ProcessGroup = ALONE,
 ) -> pd.DataFrame:
-    """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch. Returns the training curve.
+    """Minimise mean NLL + kl_weight x KL / N, with one weight draw a batch, and return the training curve.
 
     The NLL is that of `settings.objective`, on images perturbed by the threat model `settings.channel`.
     The prior is centred on zero, or with `prior_at_start` on the weights that the network starts from.
@@ -118,7 +118,7 @@ def train(
 
 
 class _Learners(nn.Module):
-    """The network and the threat model as one module that outputs the loss, which is what DDP needs."""
+    """Joins the network and the threat model in one module that outputs the loss, as DDP needs."""
 
     def __init__(
         self,
@@ -136,7 +136,7 @@ class _Learners(nn.Module):
     def forward(
         self, images: torch.Tensor, labels: torch.Tensor, strength: float, weight: float
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The loss, the NLL and the accuracy. `weight` scales what depends on the images."""
+        """Compute the loss, the NLL and the accuracy. `weight` scales all but the KL term."""
         settings = self.settings
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             nll, accuracy = batch_loss(self.network, self.threat_model, images, labels, settings, strength)
@@ -152,7 +152,7 @@ def batch_loss(
     settings: TrainSettings,
     strength: float = 1.0,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The negated mean objective and the accuracy on a perturbed batch, under one weight draw."""
+    """Perturb a batch by the threat model, and return its mean loss and accuracy under one weight draw."""
     drawn = network.draw()
     images, labels = images.repeat(settings.channel_draws, 1, 1, 1), labels.repeat(settings.channel_draws)
     # The threat model attacks this same draw, in eval mode so that it leaves the batch statistics alone.
@@ -173,7 +173,7 @@ def batch_loss(
         logits = logits_of(received).float()
         log_likelihoods = -cross_entropy(logits, labels, reduction="none").view(settings.channel_draws, -1)
         loss = -OBJECTIVES[settings.objective](log_likelihoods).mean()
-    return loss, (logits.argmax(1) == labels).float().mean()
+    return loss, (network.task.decide(logits) == labels).float().mean()
 
 
 def _batches(

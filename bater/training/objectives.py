@@ -30,12 +30,17 @@ def augment(images: torch.Tensor, shift: int, flip: bool) -> torch.Tensor:
 
 
 def channel_likelihood(log_likelihoods: torch.Tensor) -> torch.Tensor:
-    """log E p(y | x'), which is a true likelihood if the threat model does not see the label."""
+    """Compute log E p(y
+
+    x'), which is a true likelihood if the threat model does not see the label.
+    """
     return log_likelihoods.logsumexp(0) - math.log(len(log_likelihoods))
 
 
 def surrogate(log_likelihoods: torch.Tensor) -> torch.Tensor:
-    """E log p(y | x'), the usual objective of adversarial training, which gives a generalised posterior.
+    """Compute E log p(y
+
+    x'), the usual adversarial objective, which gives a generalised posterior.
 
     By Jensen's inequality it is a lower bound on `channel_likelihood`.
     """
@@ -43,13 +48,13 @@ def surrogate(log_likelihoods: torch.Tensor) -> torch.Tensor:
 
 
 def trades(clean: torch.Tensor, received: torch.Tensor, labels: torch.Tensor, beta: float) -> torch.Tensor:
-    """The loss of TRADES (Zhang et al. 2019), from logits: clean NLL + beta x KL(clean || received)."""
+    """Compute the TRADES loss (Zhang et al. 2019) from logits: clean NLL + beta x KL(clean || received)."""
     divergence = kl_div(received.log_softmax(1), clean.log_softmax(1), reduction="batchmean", log_target=True)
     return cross_entropy(clean, labels) + beta * divergence
 
 
 def ccat(logits: torch.Tensor, labels: torch.Tensor, used: torch.Tensor) -> torch.Tensor:
-    """The loss of confidence-calibrated adversarial training (Stutz et al. 2020).
+    """Compute the loss of confidence-calibrated adversarial training (Stutz et al. 2020).
 
     `used` is the share of the budget by which each image was moved. The target is the label at 0, and soon
     becomes uniform, so that an attacked image can be rejected for its low confidence.

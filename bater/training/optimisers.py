@@ -1,4 +1,4 @@
-"""The optimisers of the weights' means and deviations."""
+"""The optimisers of the weights' means and standard deviations, and the learning-rate schedule."""
 
 import math
 from functools import partial
@@ -49,7 +49,7 @@ def update_deviations(
 
 
 def orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
-    """The matrix with the same singular vectors, and singular values of about 1."""
+    """Return a matrix with the same singular vectors, and singular values of about 1."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
@@ -62,7 +62,7 @@ def orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
 
 
 class Muon(torch.optim.Adam):
-    """Orthogonalised Nesterov momentum for the groups marked `orthogonal`, and Adam for the others.
+    """Takes orthogonalised Nesterov steps for the groups marked `orthogonal`, and Adam steps for the others.
 
     PyTorch's own Muon takes no filters, and computes in bfloat16, which many CPUs only emulate.
     """
@@ -90,7 +90,7 @@ class Muon(torch.optim.Adam):
 def build_optimiser(
     network: BayesianNetwork, adversary: nn.Module, settings: TrainSettings
 ) -> torch.optim.Adam:
-    """The optimiser that lowers the loss in the network's parameters, and raises it in the adversary's."""
+    """Build an optimiser that trains the network to lower the loss, and the adversary to raise it."""
     learning = [each for each in network.classifier.parameters() if each.requires_grad]
     others: list[dict[str, Any]] = [
         {"params": list(network.log_stds), "lr": settings.std_lr or settings.lr},
@@ -108,7 +108,7 @@ def build_optimiser(
 
 
 def one_cycle(optimiser: torch.optim.Optimizer, steps: int, done: int) -> OneCycleLR:
-    """The schedule after `done` steps, which peaks at the rates that the optimiser was built with.
+    """Return a one-cycle schedule that is `done` steps in, and peaks at the optimiser's initial rates.
 
     Muon needs little warming up, and then falls in a straight line.
     """

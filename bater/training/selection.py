@@ -1,7 +1,8 @@
-"""Which weights a training ends with: the last, their running average, or those of the best epoch."""
+"""Choosing the weights that training ends with: the last, their running average, or the best epoch's."""
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import nn
 
@@ -24,14 +25,14 @@ _BATCH = 128
 
 
 def held_back(data: ImageTable, count: int, seed: int) -> np.ndarray:
-    """A boolean mask over the training images that marks `count` of them, which are then not trained on."""
+    """Return a mask that marks `count` random training images for validation. They are not trained on."""
     if 2 * count > len(data):
         raise InputError(f"train.validation is {count}, over half of the {len(data)} training images.")
     return step_rng(seed, "train/validation").permutation(len(data)) < count
 
 
 class Selection(nn.Module):
-    """Follows a training, and at its end gives the network the weights to keep.
+    """Tracks the averaged weights and those of the best epoch, and loads them into the network at the end.
 
     All that it remembers is in its `state_dict`, so a checkpoint holds it. `accuracies` has a row for each
     epoch: the accuracy on the held-back images, as they are and under a many-step attack.
@@ -58,31 +59,26 @@ class Selection(nn.Module):
                 mean.copy_(averaged.where(value.isfinite(), value))
 
     def after_epoch(self, network: BayesianNetwork, epoch: int, data: ImageTable, rows: np.ndarray) -> None:
-        """Measure the mean weights on these rows, and keep them if no epoch did better."""
+        """Measure the mean weights' accuracy on these rows, and keep them if no epoch did better."""
         if self.best is None:
             return
         candidate = self.average or network
         classifier = candidate.fixed({})
-        right = [
-            self._right(
-                classifier,
-                to_unit_range(data.pixels(batch), network.device),
-                torch.tensor(batch["label"].to_numpy(), device=network.device),
-            )
-            for batch in data.batches(_BATCH, rows)
-        ]
+        right = [self._right(classifier, data, batch) for batch in data.batches(_BATCH, rows)]
         self.accuracies[epoch] = torch.cat(right).float().mean(0)
         if self.best_epoch == epoch:
             self.best.load_state_dict(candidate.state_dict())
 
-    def _right(self, classifier: Classifier, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """N x 2: whether each image is classified correctly, and whether it stays so under each attack."""
-        clean = classifier(images).argmax(1) == labels
+    def _right(self, classifier: Classifier, data: ImageTable, rows: pa.Table) -> torch.Tensor:
+        """Return whether each image is classified correctly, and whether it is under all attacks, N x 2."""
+        task, images = classifier.task, to_unit_range(data.pixels(rows), classifier.device)
+        labels = torch.tensor(rows["label"].to_numpy(), device=classifier.device)
+        clean = ~task.fooled(task.decide(classifier(images)), labels)
         robust = clean.clone()
         for attack in self.settings.channel.attacks:
             ball = Ball(images, attack.eps, norm=attack.norm)
             found = ascend(lambda x: -log_odds(classifier(x), labels), ball, ball.random(), _ATTACK_STEPS)
-            robust &= classifier(found).argmax(1) == labels
+            robust &= ~task.fooled(task.decide(classifier(found)), labels)
         return torch.stack([clean, robust], 1)
 
     @property
@@ -95,7 +91,7 @@ class Selection(nn.Module):
             network.load_state_dict(kept.state_dict())
 
     def curve(self) -> pd.DataFrame:
-        """The accuracies by epoch. The robust one is left out where the threat model has no attack."""
+        """Return the validation accuracies by epoch. The robust one is there only if training attacks."""
         curve = pd.DataFrame(self.accuracies.tolist(), columns=[CLEAN_SERIES, ATTACKED_SERIES])
         curve = curve if self.settings.channel.attacks else curve[[CLEAN_SERIES]]
         return curve.assign(epoch=curve.index + 1.0)

@@ -1,4 +1,4 @@
-"""The network that training starts from: new, published or the user's own."""
+"""Building the network that training starts from: new, published or the user's own."""
 
 from pathlib import Path
 
@@ -49,7 +49,7 @@ def build_classifier(
     custom: nn.Module | None = None,
     one_logit: bool = False,
 ) -> Classifier:
-    """The network in eval mode, checked against the images' shape, before any weights are loaded."""
+    """Build the network in eval mode, with no weights loaded, and check that it takes images of `shape`."""
     name = settings.name if custom is None else CUSTOM
     if is_huggingface(name):
         raise InputError(f"model.name is {name!r}. A Hugging Face model needs served.enabled: true.")
@@ -66,14 +66,10 @@ def build_classifier(
     )
     body = build_body(spec, custom)
     mean, std = (settings.mean, settings.std) if settings.mean else usual_normalisation(name, body)
-    licence = (
-        published_licence(name) if is_published(name) and (settings.pretrained or settings.weights) else ""
-    )
-    found = {
-        "mean": mean,
-        "std": std,
-        "licence": fine_tuned_licence(licence) if settings.weights else licence,
-    }
+    has_licence = is_published(name) and (settings.pretrained or settings.weights)
+    licence = published_licence(name) if has_licence else ""
+    licence = fine_tuned_licence(licence) if settings.weights else licence
+    found = {"mean": mean, "std": std, "licence": licence}
     classifier = Classifier(spec.model_copy(update=found), body.cpu().float()).eval()
     count_outputs(classifier)
     if settings.mode == "unchanged" and not (settings.weights or custom is not None):
@@ -82,7 +78,7 @@ def build_classifier(
 
 
 def initial_network(classifier: Classifier, settings: ModelSettings, weights: Path | None) -> BayesianNetwork:
-    """Load the starting weights, and put a Gaussian around each."""
+    """Load the starting weights into the classifier, and return it with a Gaussian around each weight."""
     body, spec = classifier.body, classifier.spec
     if weights is not None:
         _load_start(classifier, read_weights(weights), weights)
@@ -103,7 +99,7 @@ def initial_network(classifier: Classifier, settings: ModelSettings, weights: Pa
 
 
 def starts_trained(spec: NetworkSpec, settings: ModelSettings) -> bool:
-    """Whether training starts from trained weights and not from random ones."""
+    """Return whether training starts from trained weights and not from random ones."""
     # A factory may load weights by itself, so a custom network always counts as trained.
     return bool(settings.weights) or spec.name == CUSTOM or (is_published(spec.name) and settings.pretrained)
 

@@ -13,6 +13,7 @@ from bater.attacks.standard.methods import make_attack
 from bater.attacks.standard.stretch import stretch_to_hold
 from bater.models.architectures import ARCHITECTURES
 from bater.models.model import Model
+from bater.runtime.task import SINGLE_LABEL
 from bater.settings import AttackSettings
 from tests.models.small import SHAPE, Residual, assert_same, snapshot, wrap
 
@@ -132,7 +133,9 @@ def test_stretching_stops_at_the_first_factor_that_holds_and_keeps_what_never_do
     network, images = linear(1.0), grey[:3]
     needed = -network(images).diff().view(3, 1, 1, 1) * DIRECTION / 32
     attacked = images + needed / torch.tensor([0.9, 1.5, 4.0]).view(3, 1, 1, 1)
-    stretched = stretch_to_hold(network, images, attacked, ZEROS[:3], 0.75, round_to_8_bits=False)
+    stretched = stretch_to_hold(
+        network, SINGLE_LABEL, images, attacked, ZEROS[:3], 0.75, round_to_8_bits=False
+    )
     factors = ((stretched - images) / (attacked - images)).flatten(1).mean(1)
     assert_close(factors, torch.tensor([1.0, 1.04**11, 1.0]))
 

@@ -3,11 +3,13 @@ import pytest
 from sklearn.metrics import auc, roc_auc_score
 
 from bater.evaluation.metrics import histogram_points, metrics, roc_points, score_table, single_attack_metrics
-from bater.runtime.alarms import LogisticHead, Regression
+from bater.runtime.alarms import Alarm, LogisticHead, Regression
 from bater.settings import DetectorSettings
 from tests.detectors.synthetic import feature_tables
 
-REGRESSION = Regression(rules=[LogisticHead(weights={"other/distance": 2.0}, bias=-1.0)])
+REGRESSION = Regression(
+    alarms={"bater": Alarm(heads=[LogisticHead(weights={"other/distance": 2.0}, bias=-1.0)])}
+)
 
 
 def evaluate(tables):

@@ -7,7 +7,9 @@ from torch import nn
 from bater.data.store import TRAIN, ImageInfo, ImageTable, pixel_column, write_images
 from bater.models.bayesian import BayesianNetwork, gaussian_parameters
 from bater.models.classifier import Classifier
+from bater.models.model import CLASSIFIER
 from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.signals.batch import Batch
 
 CPU = torch.device("cpu")
 CLASSES = ["a", "b", "c"]
@@ -51,6 +53,12 @@ def image_table(path, pixels, labels, splits=None):
     }
     write_images(path, [pa.table(columns)], ImageInfo("small", CLASSES, tuple(pixels.shape[1:])))
     return ImageTable(path)
+
+
+def observe(model, images, layers):
+    """The prediction and the passes' layer outputs, as a signal gets them."""
+    batch = Batch(images, {CLASSIFIER: model}, layers)
+    return batch.log_probabilities, batch.passes.outputs
 
 
 def snapshot(module):

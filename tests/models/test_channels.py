@@ -8,10 +8,10 @@ from torch.testing import assert_close
 from torchvision.models import DenseNet, SwinTransformer
 from torchvision.models.convnext import CNBlockConfig, ConvNeXt
 
-from bater.audit.objectives import Moments
 from bater.models.layers import record_channel_axes
-from bater.models.model import Model
-from bater.signals.sampling import Sampler
+from bater.models.model import CLASSIFIER, Model
+from bater.signals.batch import Batch
+from bater.signals.channel_statistics import moments
 from tests.models.small import wrap
 
 
@@ -56,15 +56,14 @@ def recorded(build, side=32):
     ],
 )
 def test_a_layers_means_are_taken_by_channel(build, axes):
-    ensemble, images = recorded(build), torch.rand(2, 3, 32, 32)
-    summaries = Sampler(ensemble, [*map(Moments, axes), *map(Raw, axes)], {})(images).summaries
-    for layer, outputs in ensemble.observe(images, list(axes))[1].items():
+    model, images = recorded(build), torch.rand(2, 3, 32, 32)
+    batch = Batch(images, {CLASSIFIER: model}, list(axes))
+    for layer, outputs in model.run(model.passes, images, list(axes)).outputs.items():
         by_channel = outputs[:, 0].movedim(axes[layer], 1).flatten(2)
-        assert_close(summaries[f"{layer}/moments"].chunk(2, 1)[0], by_channel.mean(2), msg=layer)
-        assert_close(summaries[f"{layer}/raw"], outputs.flatten(1))
+        assert_close(moments(batch, layer).chunk(2, 1)[0], by_channel.mean(2), msg=layer)
 
 
 def test_a_detector_that_recorded_no_axes_is_read_as_it_was_fitted():
-    ensemble, layer = Model.draw(wrap(convnext(), shape=(3, 16, 16)), 1, 0), "features.1.0.block.2"
-    summaries = Sampler(ensemble, [Moments(layer)], {})(torch.rand(2, 3, 16, 16)).summaries
-    assert summaries[f"{layer}/moments"].shape == (2, 2 * 4)
+    model, layer = Model.draw(wrap(convnext(), shape=(3, 16, 16)), 1, 0), "features.1.0.block.2"
+    batch = Batch(torch.rand(2, 3, 16, 16), {CLASSIFIER: model}, [layer])
+    assert moments(batch, layer).shape == (2, 2 * 4)

@@ -22,8 +22,8 @@ from bater.workflow.documents import overlay
 from bater.workflow.loaders.served import served_model
 from stages.check import check
 from tests.hub import mock_hub
+from tests.models.test_loaders import publish
 from tests.project.conftest import load
-from tests.training.test_served import publish
 
 MODEL, SECOND = "test_resnet.r160_in1k", "test_efficientnet.r160_in1k"
 STEPS = shlex.split("--resize 20 --crop 16x16 --interpolation bilinear")

@@ -138,13 +138,13 @@ def test_onpure_and_offpure_match_the_exact_linear_gaussian_answer(online):
 @pytest.mark.parametrize("noise", [0.2, 0.01, 1e-4])
 def test_nothing_underflows_in_784_dimensions(noise, online):
     network = wrap(nn.Sequential(nn.Flatten(), nn.Linear(784, 3)), shape=(1, 28, 28))
-    ensemble, stored = Model.draw(network, 5, 0), torch.rand(100, 1, 28, 28).round()
-    model = Purified(ensemble.passes, NoisyThreatModel(noise), stored, torch.zeros(100), online)
+    drawn, stored = Model.draw(network, 5, 0), torch.rand(100, 1, 28, 28).round()
+    model = Purified(drawn.passes, NoisyThreatModel(noise), stored, torch.zeros(100), online)
     received = (stored[:4] - 0.45).abs().requires_grad_()
     assert norm.pdf((received - stored[:4]).detach().flatten(1), scale=noise).prod(1).max() == 0
     for surface in model.surfaces():
         output = surface(received)
-        assert_close(output, ensemble(stored[:4]), atol=1e-4, rtol=0)
+        assert_close(output, drawn(stored[:4]), atol=1e-4, rtol=0)
         assert torch.autograd.grad(output[:, 0].sum(), received)[0].isfinite().all()
 
 
@@ -184,10 +184,10 @@ def test_a_threat_model_without_noise_is_refused():
 
 @pytest.mark.parametrize("mode", ["bayesian", "twin"])
 def test_the_entropy_parts_of_a_plain_prediction_add_up(mode):
-    ensemble, images = Model.draw(wrap(Residual(), -1.0, mode), 5, 0), torch.rand(6, *SHAPE)
-    each = softmax(np.stack([draw(images).double() for draw in ensemble.passes]), 2)
-    parts = Plain(ensemble).entropy_parts(images).numpy()
+    drawn, images = Model.draw(wrap(Residual(), -1.0, mode), 5, 0), torch.rand(6, *SHAPE)
+    each = softmax(np.stack([draw(images).double() for draw in drawn.passes]), 2)
+    parts = Plain(drawn).entropy_parts(images).numpy()
     np.testing.assert_allclose(parts[:, 0], entropy(each, axis=2).mean(0), atol=1e-9)
     np.testing.assert_allclose(parts[:, 1], entropy(each, each.mean(0), axis=2).mean(0), atol=1e-9)
-    np.testing.assert_allclose(parts.sum(1), entropy(ensemble(images).exp(), axis=1), atol=1e-6)
+    np.testing.assert_allclose(parts.sum(1), entropy(drawn(images).exp(), axis=1), atol=1e-6)
     assert (parts[:, 1].min() > 1e-3) == (mode == "bayesian")

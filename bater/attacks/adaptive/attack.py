@@ -1,4 +1,4 @@
-"""What an adaptive attack is given, and what it must provide."""
+"""`Attack`, the base class of adaptive attacks, and the types of what such an attack is given."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,9 +13,9 @@ from bater.attacks.gradients import PerImage, per_image
 from bater.attacks.preprocessing import DifferentiablePreprocessing, resized_like
 from bater.data.store import FIT, ImageTable
 from bater.detectors.defended import DefendedClassifier
-from bater.models.margins import margin
 from bater.models.tensors import Images, to_unit_range
 from bater.runtime.calibration import Calibration
+from bater.runtime.task import Task
 from bater.settings import AdaptiveSettings, Preprocessing
 
 _MOST_IMAGES = 2000
@@ -24,57 +24,65 @@ _MOST_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Judgement:
-    """A batch of images, with the log probabilities and the score that the detector gives each."""
+    """Holds a batch of images, with the log probabilities and the score that the detector gives each."""
 
     images: torch.Tensor
     log_probabilities: torch.Tensor
     score: torch.Tensor
+    task: Task
+
+    @classmethod
+    def of(cls, detector: DefendedClassifier, images: torch.Tensor) -> Self:
+        """Run the detector on the images."""
+        return cls(images, *detector.judge(images), detector.task)
 
     def log_probability(self, classes: torch.Tensor) -> torch.Tensor:
         return self.log_probabilities.gather(1, classes[:, None])[:, 0]
 
-    def margin(self, classes: torch.Tensor) -> torch.Tensor:
-        """Each class's log probability less the highest other one. It is positive for the prediction."""
-        return margin(self.log_probabilities, classes)
+    def margin(self, labels: torch.Tensor) -> torch.Tensor:
+        """Compute how far each image is from fooling the classifier. It is negative once it does."""
+        return self.task.margin(self.log_probabilities, labels)
 
     @property
     def finite_score(self) -> torch.Tensor:
-        """The detached score. NaN and infinity raise the alarm, so they become the highest float."""
+        """The detached score, with NaN and infinity, which are flagged, replaced by the highest float."""
         highest = torch.finfo(self.score.dtype).max
         return self.score.detach().nan_to_num(highest, highest, highest)
 
 
 def score_unit(calibration: Calibration) -> float:
-    """The mean distance of clean scores from the threshold. Dividing by it removes a score's scale."""
+    """Return the mean distance of clean scores from the threshold, by which attacks divide a score."""
     return float(np.abs(calibration.scores - calibration.threshold).mean()) or 1.0
 
 
 @dataclass(frozen=True)
 class Guides:
+    """Holds clean images that the detector accepts, which an attack imitates or starts near."""
+
     images: torch.Tensor
     labels: torch.Tensor
 
     @classmethod
     def from_fitting_split(cls, detector: DefendedClassifier, clean: ImageTable) -> Self:
-        """Those that are classified correctly and not flagged."""
+        """Collect images of the fitting split that are classified correctly and not flagged."""
         fitting = clean.column("side") == FIT
         most = max(1, min(_MOST_IMAGES, _MOST_BYTES // (4 * math.prod(clean.info.shape))))
         rows = next(clean.batches(most, fitting, files=False), clean.file.schema_arrow.empty_table())
         pixels, labels = clean.pixels(rows), rows["label"].to_numpy().astype(np.int64)
         verdicts = detector.scan(pixels)
-        accepted, device = (verdicts.label == labels) & ~verdicts.flagged, detector.device
+        accepted, device = ~detector.task.fooled(verdicts.label, labels) & ~verdicts.flagged, detector.device
         return cls(to_unit_range(pixels[accepted], device), torch.from_numpy(labels[accepted]).to(device))
 
     def distances(self, ball: Ball) -> torch.Tensor:
-        """N x guides: how far each guide lies outside each image's ball, summed over its pixels."""
-        # A served model's guides are its inputs, which are smaller than the photos under attack.
+        """Compute the L1 distance from each image's ball to each guide, as N x guides."""
+        # The guides are preprocessed, so they may be smaller than the original images under attack.
         low, high = (resized_like(bound, self.images).flatten(1) for bound in (ball.low, ball.high))
         guides = self.images.flatten(1)
         both = torch.cdist(low, guides, p=1) + torch.cdist(high, guides, p=1)
         return (both - (high - low).sum(1, keepdim=True)) / 2
 
     def near(self, ball: Ball, classes: torch.Tensor, among: int) -> torch.Tensor:
-        """For each image, one of the `among` nearest guides of its given class. With none, a random point."""
+        """Draw for each ball one of the `among` nearest guides of its class, or a random point if none."""
         if not len(self.images):
             return ball.random()
         other = self.labels != classes[:, None]
@@ -86,10 +94,10 @@ class Guides:
 
 
 class OnOriginals(DefendedClassifier):
-    """Takes photos of any one size, and gives the verdicts that their 8-bit files would get."""
+    """Wraps a detector so that it takes original images, and judges them as it would their 8-bit files."""
 
-    def __init__(self, detector: DefendedClassifier, preprocessing: Preprocessing) -> None:
-        self.detector, self.calibration = detector, detector.calibration
+    def __init__(self, detector: DefendedClassifier, preprocessing: Preprocessing | None) -> None:
+        self.detector, self.calibration, self.task = detector, detector.calibration, detector.task
         self.preprocess = DifferentiablePreprocessing(preprocessing)
 
     @property
@@ -108,20 +116,21 @@ class OnOriginals(DefendedClassifier):
 
 
 def as_attacked(detector: DefendedClassifier, clean: ImageTable) -> DefendedClassifier:
-    """The detector for the images that the runner hands to an attack on this table."""
-    preprocessing = clean.info.preprocessing
-    return detector if preprocessing is None else OnOriginals(detector, preprocessing)
+    """Return the detector behind the table's preprocessing, so that it takes what the runner attacks."""
+    return OnOriginals(detector, clean.info.preprocessing)
 
 
 @dataclass(frozen=True)
 class Attacker:
+    """Holds what an adaptive attacker has: the detector, clean images to imitate, and the settings."""
+
     detector: DefendedClassifier
     guides: Guides
     settings: AdaptiveSettings
 
 
 class Goal(PerImage):
-    """The images to attack. `rivals` holds each one's wrong classes, the most probable first."""
+    """Holds the balls and labels under attack. `rivals` has each image's wrong classes, likeliest first."""
 
     def __init__(self, ball: Ball, labels: torch.Tensor, log_probabilities: torch.Tensor) -> None:
         self.ball = ball
@@ -131,7 +140,10 @@ class Goal(PerImage):
 
 
 class Attack(PerImage, ABC):
-    """One run on one batch. `search` projects, rounds and judges `point`, and drops the images that evade."""
+    """One run of an adaptive attack on one batch. A subclass sets the first `point` and defines `step`.
+
+    `search` projects and rounds `point`, runs the detector on it, and drops the images that evade.
+    """
 
     # Whether `step` differentiates the judgement.
     needs_gradients: ClassVar[bool] = True
@@ -145,14 +157,14 @@ class Attack(PerImage, ABC):
         self.target = goal.rivals[:, run % goal.rivals.shape[1]]
 
     def guide(self) -> torch.Tensor:
-        """A clean image of the target class. Later runs choose more widely, so as not to repeat a start."""
+        """Return a clean image of each target class. Later runs choose among more, to vary their start."""
         return self.attacker.guides.near(self.goal.ball, self.target, among=self.run + 1)
 
     @staticmethod
     def length(settings: AdaptiveSettings) -> int:
-        """How many images one run may have judged for each clean one."""
+        """Return the number of steps in one run. Each step queries the detector once for each image."""
         return settings.steps
 
     @abstractmethod
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        """The next point. `seen` is of the present one as stored, and `progress` runs from 0 to 1."""
+        """Return the next point, given the detector's output for this one. `progress` runs from 0 to 1."""

@@ -1,4 +1,4 @@
-"""Tables of an adaptive attack's best attempt at each clean image, with the deployed verdict on it."""
+"""Running an adaptive attack over a table, and storing its best attempt at each image with the verdict."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,10 +12,9 @@ import torch
 from bater.attacks.ball import Ball, as_stored
 from bater.attacks.runner import AttackRunner
 from bater.core.progress import progress_bar
-from bater.data.originals import served_pixels
-from bater.data.store import EVALUATION, ImageTable
+from bater.data.originals import network_inputs
+from bater.data.store import EVALUATION, ImageInfo, ImageTable
 from bater.detectors.defended import DefendedClassifier
-from bater.runtime.verdicts import Verdicts
 from bater.settings import AttackSettings
 
 # Called with the number of steps that are done.
@@ -24,7 +23,7 @@ OnStep = Callable[[int], object]
 
 @dataclass(frozen=True)
 class Found:
-    """The best image in each ball, the step that found it, and further columns about the search."""
+    """Holds an attack's best image for each clean one, the step that found it, and any further columns."""
 
     images: torch.Tensor
     steps: torch.Tensor
@@ -51,13 +50,8 @@ def attempts(
     chosen: np.ndarray,
     seed: int,
 ) -> Iterator[pa.Table]:
-    """Batches of the attacked rows that `chosen` marks, with the verdict on each and whether it `evaded`."""
+    """Attack the rows that `chosen` marks, and yield them with the detector's verdict and `evaded`."""
     steps = max(1, attack.budget)
-
-    def scan(images: np.ndarray) -> Verdicts:
-        # By the served model's own library, and not by the attacker's copy of it.
-        served = clean.info.preprocessing
-        return detector.scan(images if served is None else served_pixels(images, served))
 
     # By steps, since one batch often holds all the images.
     with progress_bar(f"adaptive {attack.name}", int(chosen.sum()) * steps, "step") as bar:
@@ -70,7 +64,7 @@ def attempts(
 
             found = attack.run(ball, labels, on_step)
             on_step(steps)
-            return found.images, _verdict_columns(scan, ball, labels, found, attack.budget)
+            return found.images, _verdict_columns(detector, clean.info, ball, labels, found, attack.budget)
 
         runner = AttackRunner(clean, settings, seed, detector.device)
         yield from runner.batches(attack_batch, detector.judge, chosen, f"adaptive/{attack.name}")
@@ -85,21 +79,21 @@ def evasion_table(
     seed: int,
     out: Path,
 ) -> None:
-    """Write to `out` the attempts at the first `images` of the evaluation split, or with 0 at all."""
+    """Attack the first `images` of the evaluation split, or all if 0, and write the attempts to `out`."""
     batches = attempts(attack, settings, detector, clean, clean.first(EVALUATION, images), seed)
     AttackRunner(clean, settings, seed, detector.device).write(out, batches)
 
 
 def _verdict_columns(
-    scan: Callable[[np.ndarray], Verdicts],
-    ball: Ball,
-    labels: torch.Tensor,
-    found: Found,
-    budget: int,
+    detector: DefendedClassifier, info: ImageInfo, ball: Ball, labels: torch.Tensor, found: Found, budget: int
 ) -> dict[str, Any]:
+    # Preprocessed by the model's own library, and not by the attacker's differentiable copy of it.
+    verdicts, before = (
+        detector.scan(network_inputs(as_stored(images, ball.round_to_8_bits), info))
+        for images in (found.images, ball.clean)
+    )
     true = labels.cpu().numpy()
-    verdicts = scan(as_stored(found.images, ball.round_to_8_bits))
-    evaded = (verdicts.label != true) & ~verdicts.flagged
+    evaded = detector.task.fooled(verdicts.label, true) & ~verdicts.flagged
     return {
         "predicted": verdicts.label,
         "confidence": verdicts.confidence,
@@ -107,7 +101,7 @@ def _verdict_columns(
         "p_value": verdicts.p_value,
         "flagged": verdicts.flagged,
         "evaded": evaded,
-        "source_correct": scan(as_stored(ball.clean, ball.round_to_8_bits)).label == true,
+        "source_correct": ~detector.task.fooled(before.label, true),
         "step": pa.array(found.steps.cpu().numpy(), mask=~evaded | (budget == 0)),
         "budget": np.full(len(true), budget),
         **{name: values.cpu().numpy() for name, values in found.columns.items()},

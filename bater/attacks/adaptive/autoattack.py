@@ -23,7 +23,7 @@ FEWEST_TARGETED_CLASSES = 4
 
 
 class EvasionLogits(nn.Module):
-    """For images of one class: logits that favour another exactly when the image evades.
+    """Presents a detector as a classifier that gets an image of `label` wrong exactly when it evades.
 
     AutoAttack knows only classifiers. So while an image is misclassified, its own class leads by how far
     the score is over the threshold, squashed into (-1, 1). While it is not, its class leads by 1 more
@@ -38,7 +38,7 @@ class EvasionLogits(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         images = images.clamp(0, 1)
         images = through_8_bits(images) if self.round_to_8_bits else images
-        seen = Judgement(images, *self.detector.judge(images))
+        seen = Judgement.of(self.detector, images)
         labels = torch.full((len(images),), self.label, device=images.device)
         margin, calibration = seen.margin(labels), self.detector.calibration
         over = (seen.score - calibration.threshold) / score_unit(calibration) + SAFETY
@@ -49,6 +49,7 @@ class EvasionLogits(nn.Module):
 
 
 def require_torchattacks() -> Any:
+    """Import and return torchattacks, or raise an InputError that says how to install it."""
     try:
         import torchattacks
     except ImportError:
@@ -60,7 +61,7 @@ def require_torchattacks() -> Any:
 
 
 def require_enough_classes(name: str, classes: int) -> None:
-    """Refuse a part of AutoAttack that is not defined for so few classes."""
+    """Raise an InputError if this part of AutoAttack is not defined for so few classes."""
     if name == "apgd_targeted" and classes < FEWEST_TARGETED_CLASSES:
         raise InputError(
             f"adaptive.outside: {name} needs four classes, and the data has {classes}. Use apgd instead."
@@ -68,6 +69,7 @@ def require_enough_classes(name: str, classes: int) -> None:
 
 
 def autoattack_part(name: str, settings: AdaptiveSettings, detector: DefendedClassifier) -> EvasionAttack:
+    """Build one of AutoAttack's attacks on the detector: apgd, apgd_targeted, fab or square."""
     library, classes = require_torchattacks(), len(detector.classes)
     require_enough_classes(name, classes)
     steps, among = settings.outside_steps, min(settings.outside_targets + 1, classes)

@@ -1,12 +1,14 @@
-"""The last attack, on the images that the others left. It tries every likely wrong class as a target in turn
-(Gowal et al., arXiv 1910.09338), by successive halving, and checks for masked gradients."""
+"""The multi-targeted attack (Gowal et al., arXiv 1910.09338), and a check for masked gradients.
+
+It runs last, on the images that no other attack got past the detector. It tries every likely wrong class as a
+target, and gives the most promising ones more steps by successive halving.
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch.nn.functional import cosine_similarity
 
@@ -14,13 +16,14 @@ from bater.attacks.adaptive.attack import Attacker, Goal, Judgement, score_unit
 from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep, attempts
 from bater.attacks.adaptive.methods.selective import Selective
 from bater.attacks.adaptive.search import BestIterates, attacker_of, run_once, start_search
+from bater.attacks.adaptive.survivors import find_survivors
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import gradient, per_image
 from bater.attacks.pgd import AdamSteps
 from bater.attacks.runner import AttackRunner
 from bater.data.store import ImageTable
 from bater.detectors.defended import DefendedClassifier
-from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings, AttackSettings
+from bater.settings import MULTI_TARGETED, AdaptiveSettings, AttackSettings
 
 _DIRECTIONS = 16
 _LEVEL = 1 / 255
@@ -39,17 +42,17 @@ _STILL_CORRECT = 1e4
 def gradient_agreement(
     detector: DefendedClassifier, images: torch.Tensor, labels: torch.Tensor
 ) -> torch.Tensor:
-    """For each image, the cosine between predicted and real changes under random steps of one grey level.
+    """Measure for each image how well the gradients predict the effect of random steps of one grey level.
 
-    It is the lower of the label's margin's and the score's. It is near 1 where the gradients are true, and
-    near 0 where they are missing, shattered or made up.
+    It is the cosine between predicted and real changes, for the margin or the score, whichever is lower. It
+    is near 1 where the gradients are true, and near 0 where they are missing, shattered or made up.
     """
 
     def random_step() -> torch.Tensor:
         return _LEVEL * (2 * torch.randint_like(images, 2) - 1)
 
     def outputs(points: torch.Tensor) -> torch.Tensor:
-        seen = Judgement(points, *detector.judge(points))
+        seen = Judgement.of(detector, points)
         return torch.stack([seen.margin(labels), seen.score])
 
     # An attack ends on a kink or a bound, where even a true gradient holds on one side only.
@@ -69,7 +72,7 @@ def gradient_agreement(
 
 @dataclass(frozen=True)
 class Round:
-    """A run of `steps` towards each of the best `targets`, for the nearest `share` of the waiting images."""
+    """One round: `steps` towards each of the best `targets`, for the `share` of images nearest to evading."""
 
     targets: int
     steps: int
@@ -77,14 +80,14 @@ class Round:
 
 
 def rounds(settings: AdaptiveSettings, classes: int) -> list[Round]:
-    """A short run for each target, a longer one for the most promising, and long ones for the best."""
+    """Plan a short run for each target, longer runs for the best few, and long runs for the best."""
     targets, longer = min(settings.targets, classes - 1), min(_LONGER * settings.steps, settings.long_steps)
     long = [Round(1, settings.long_steps, share) for share in _LONG_RUNS]
     return [Round(targets, settings.steps), Round(min(_PROMISING, targets), longer), *long]
 
 
 class Targeted(Selective):
-    """Selective descent from given points towards given classes."""
+    """Runs selective gradient descent from given points towards given classes."""
 
     def __init__(self, attacker: Attacker, goal: Goal, targets: torch.Tensor, points: torch.Tensor) -> None:
         super().__init__(attacker, goal, run=0)
@@ -93,7 +96,7 @@ class Targeted(Selective):
 
 
 class MultiTargeted:
-    """The search on one batch.
+    """Runs the multi-targeted attack on one batch.
 
     `targets`, `points` and `gaps` are images x targets. A gap is how far the best point towards that target
     is from evading: its score's lead over the threshold, in units of `score_unit`.
@@ -131,7 +134,7 @@ class MultiTargeted:
     def _run_towards(
         self, rows: torch.Tensor, places: torch.Tensor, steps: range, on_step: OnStep
     ) -> torch.Tensor:
-        """One run from the best point towards the targets at `places`. Returns the rows yet to evade."""
+        """Run once from the best points towards the targets at `places`. Return the rows yet to evade."""
         calibration = self.attacker.detector.calibration
         threshold, unit = calibration.threshold, score_unit(calibration)
 
@@ -152,9 +155,9 @@ class MultiTargeted:
 def multi_targeted_attack(
     settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
 ) -> EvasionAttack:
-    """`MultiTargeted`, with the columns that show whether its failures can be believed.
+    """Build the multi-targeted attack, with columns that show whether more effort would find more evasions.
 
-    `late` marks a find in the last long run, and `improving` is `still_improving`.
+    `late` marks an evasion in the last long run, and `improving` is `MultiTargeted.still_improving`.
     """
     attacker = attacker_of(detector, clean, settings)
     budget = sum(each.targets * each.steps for each in rounds(settings, len(detector.classes)))
@@ -181,20 +184,12 @@ def survivors_table(
     seed: int,
     out: Path,
 ) -> None:
-    """Write to `out` the multi-targeted attack's attempts. `earlier` has each adaptive attack's table.
-
-    What only a gradient-free attack got past is tried again, so that the two kinds are compared fairly.
-    """
-    tables, sources = {name: ImageTable(path) for name, path in earlier.items()}, clean.column("source")
-    first = next(iter(tables.values()))
-    chosen = np.isin(sources, first.column("source"))
-    for name, table in tables.items():
-        if name not in WITHOUT_GRADIENTS:
-            chosen &= ~np.isin(sources, table.column("source")[table.column("evaded")])
+    """Write to `out` the multi-targeted attack's attempts at the images that `earlier` attacks left."""
+    tables = {name: ImageTable(path) for name, path in earlier.items()}
+    chosen = find_survivors(tables, clean)
     if chosen.any():
-        batches = attempts(
-            multi_targeted_attack(settings, detector, clean), shared, detector, clean, chosen, seed
-        )
+        attack = multi_targeted_attack(settings, detector, clean)
+        batches = attempts(attack, shared, detector, clean, chosen, seed)
     else:
-        batches = iter([first.file.schema_arrow.empty_table()])
+        batches = iter([next(iter(tables.values())).file.schema_arrow.empty_table()])
     AttackRunner(clean, shared, seed, detector.device).write(out, batches)

@@ -23,7 +23,7 @@ Offer = Callable[[torch.Tensor, Judgement, int], torch.Tensor]
 
 
 class BestIterates:
-    """For each image, the misclassified iterate of the lowest score, or else the last one, and its step."""
+    """Keeps each image's misclassified iterate with the lowest score, or else its last, and the step."""
 
     def __init__(self, clean: torch.Tensor, labels: torch.Tensor, calibration: Calibration) -> None:
         self.images = clean.clone()
@@ -34,7 +34,7 @@ class BestIterates:
 
     @torch.no_grad()
     def offer(self, rows: torch.Tensor, seen: Judgement, step: int, safety: float = SAFETY) -> torch.Tensor:
-        """Keep what is better. Returns the places in `rows` of the images that have yet to evade."""
+        """Keep the iterates that beat the best so far. Return the places in `rows` that have yet to evade."""
         wrong = seen.margin(self._labels[rows]) < -safety
         scores, before = torch.where(wrong, seen.finite_score, torch.inf), self._scores[rows]
         better = (scores < before) | before.isinf()
@@ -45,14 +45,14 @@ class BestIterates:
 
 
 def attacker_of(detector: DefendedClassifier, clean: ImageTable, settings: AdaptiveSettings) -> Attacker:
-    """An attacker with guides from the fitting split of `clean`."""
+    """Return an attacker whose guides come from the fitting split of `clean`."""
     return Attacker(as_attacked(detector, clean), Guides.from_fitting_split(detector, clean), settings)
 
 
 def searching_attack(
     name: str, kind: type[Attack], settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
 ) -> EvasionAttack:
-    """`search` with attacks of this kind. The column `late` marks a find in the last half of its run."""
+    """Build the attack that runs `search` with this kind. `late` marks an evasion in a run's last half."""
     attacker = attacker_of(detector, clean, settings)
     length = kind.length(settings)
 
@@ -71,7 +71,7 @@ def search(
     labels: torch.Tensor,
     on_step: OnStep = lambda step: None,
 ) -> BestIterates:
-    """Attack one batch. A step is one judged iterate, and the clean image is step 0."""
+    """Attack one batch, with restarts, and return the best iterates. The clean image counts as step 0."""
     length = kind.length(attacker.settings)
     best, goal, rows = start_search(attacker.detector, ball, labels)
     for run in range(attacker.settings.restarts if ball.eps else 0):
@@ -86,19 +86,19 @@ def search(
 def start_search(
     detector: DefendedClassifier, ball: Ball, labels: torch.Tensor
 ) -> tuple[BestIterates, Goal, torch.Tensor]:
-    """The clean images as the best iterates, the goal, and the rows that do not evade as they are."""
+    """Judge the clean images, and return them as the best iterates, the goal, and the rows yet to evade."""
     best = BestIterates(ball.clean, labels, detector.calibration)
-    clean = Judgement(ball.clean, *detector.judge(ball.clean))
+    clean = Judgement.of(detector, ball.clean)
     rows = best.offer(torch.arange(len(labels), device=labels.device), clean, 0, safety=0)
     return best, Goal(ball, labels, clean.log_probabilities), rows
 
 
 def run_once(attack: Attack, rows: torch.Tensor, steps: range, offer: Offer, on_step: OnStep) -> torch.Tensor:
-    """Make one run on these rows of the batch, and offer each iterate. Returns the rows yet to evade."""
+    """Run the attack once on these rows, pass each iterate to `offer`, and return the rows yet to evade."""
     for done, step in enumerate(steps):
         with torch.set_grad_enabled(attack.needs_gradients):
             images = attack.goal.ball.stored(attack.point).requires_grad_(attack.needs_gradients)
-            seen = Judgement(images, *attack.attacker.detector.judge(images))
+            seen = Judgement.of(attack.attacker.detector, images)
             waiting = offer(rows, seen, step)
             if step != steps[-1] and len(waiting):
                 # The point itself is never rounded, so steps of less than 1/255 add up.
@@ -115,6 +115,7 @@ def run_once(attack: Attack, rows: torch.Tensor, steps: range, offer: Offer, on_
 def adaptive_attack(
     name: str, settings: AdaptiveSettings, detector: DefendedClassifier, clean: ImageTable
 ) -> EvasionAttack:
+    """Build the adaptive attack that `adaptive.attacks` calls `name`."""
     return searching_attack(name, attack_named(name), settings, detector, clean)
 
 

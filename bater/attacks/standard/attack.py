@@ -1,4 +1,4 @@
-"""What an attack on the classifier must provide, and the model that it differentiates."""
+"""`Attack`, the base class of attacks on the classifier, and the model that such an attack differentiates."""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from bater.attacks import runner as memory
+from bater.attacks import runner
 from bater.attacks.ball import through_8_bits, to_8_bits, usable_budget
 from bater.attacks.gradients import per_image
 from bater.attacks.preprocessing import behind_preprocessing
@@ -21,10 +21,8 @@ class AttackTarget(nn.Module):
     """Computes log predictive probabilities over `draws` fresh weight draws, and so averages gradients.
 
     Foolbox's own wrapper averages logits, which is not the prediction that is deployed. A network that is
-    deployed unchanged is attacked as it is, with no noise. A served one takes original photos.
-    With `sees_8_bits` the images are rounded first.
-
-    Where the graphs of all draws would not fit in memory, the backward pass rebuilds one at a time.
+    deployed unchanged is attacked with no noise. The input is the original images, rounded first if
+    `sees_8_bits`. Where the graphs of all draws would not fit in memory, the backward pass rebuilds each.
     """
 
     def __init__(self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False) -> None:
@@ -37,20 +35,20 @@ class AttackTarget(nn.Module):
         self.eval()
         self.graph_bytes = 0
         if self.draws > 1:
-            self.graph_bytes = self.draws * memory.graph_bytes(network.classifier, spec.shape, network.device)
+            self.graph_bytes = self.draws * runner.graph_bytes(network.classifier, spec.shape, network.device)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self.sees_8_bits:
             images = through_8_bits(images)
         predict = self.predictor.__call__
-        if images.requires_grad and len(images) * self.graph_bytes > memory.BATCH_BYTES:
+        if images.requires_grad and len(images) * self.graph_bytes > runner.BATCH_BYTES:
             # It restores the random state, so the backward pass draws the same weights again.
             predict = partial(checkpoint, self.predictor, use_reentrant=False)
         return log_predictive(torch.stack([predict(images) for _ in range(self.draws)]))
 
 
 class Attack(ABC):
-    """Returns an image for every input. Whether it fools the deployed model is decided later.
+    """An attack on the classifier. It returns an image for every input, whether or not that fools the model.
 
     `name` is fgsm, pgd, cw or a key of attack.extra, and `settings.of(name)` holds the attack's own values.
     `others` are clean images of the fitting split, for an attack that starts from one of another class.
@@ -64,7 +62,7 @@ class Attack(ABC):
         self.draws, self.round_to_8_bits = settings.of(name).draws, settings.round_to_8_bits
 
     def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """The result of `perturb`, clipped to [0, 1] and rounded as the settings ask."""
+        """Return the result of `perturb`, clipped to [0, 1] and rounded as the settings ask."""
         target = AttackTarget(network, self.draws, self.minimises and self.round_to_8_bits)
         model = foolbox.PyTorchModel(target, bounds=(0, 1), device=network.device)
         attacked = self.perturb(model, images, labels).detach().clamp(0, 1)
@@ -72,7 +70,7 @@ class Attack(ABC):
 
     @abstractmethod
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Attacked copies of `images`, N x C x H x W in [0, 1], within the attack's own budget.
+        """Return attacked copies of `images`, N x C x H x W in [0, 1], within the attack's own budget.
 
         `model(images)` gives differentiable log probabilities, averaged over fresh weight draws. With a
         Foolbox attack, use its `run`: calling it adds its own verdict, from one more random draw.
@@ -96,7 +94,7 @@ class LinfAttack(Attack):
 
 
 def keep_source_if_black(images: torch.Tensor, attacked: torch.Tensor) -> torch.Tensor:
-    """`attacked`, with the clean image in place of each all-black one.
+    """Return `attacked`, with the clean image in place of each all-black one.
 
     Where it finds nothing, Foolbox returns a black image, which the network may well misclassify.
     """

@@ -49,7 +49,7 @@ def write_attacked(
 
 
 def choose_targets(splits: np.ndarray, limit: int) -> np.ndarray:
-    """Mark `limit` images, or with 0 all, of the fitting and evaluation splits, in their proportions."""
+    """Return a mask of `limit` images to attack (0 for all), shared pro rata by fitting and evaluation."""
     fit, evaluation = np.flatnonzero(splits == FIT), np.flatnonzero(splits == EVALUATION)
     count = min(limit or len(splits), len(fit) + len(evaluation))
     share = round(count * len(fit) / (len(fit) + len(evaluation)))

@@ -15,7 +15,7 @@ _PATH_LENGTH = 2.0
 
 
 def sparse_attack(name: str, settings: AttackSettings) -> FoolboxAttack:
-    """`sparse_l1` is sparse L1 descent within `l1_eps`. `sparse_l0` seeks the fewest changed values (FMN)."""
+    """Build `sparse_l1` (sparse L1 descent within `l1_eps`) or `sparse_l0` (FMN: fewest changed values)."""
     own = settings.sparse
     if name == "sparse_l1":
         options = {"steps": own.steps, "rel_stepsize": max(_PATH_LENGTH / own.steps, 0.1)}

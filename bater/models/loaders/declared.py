@@ -15,7 +15,7 @@ from bater.core.errors import InputError
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A library's own transform from an image to a normalised C x H x W tensor, and the values it declares.
+    """Holds a library's transform from an image to a normalised C x H x W tensor, and its declared values.
 
     `resizes` holds each value that `Preprocessing.resize` may have, where the declaration leaves that open.
     """
@@ -30,7 +30,7 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class Declared:
-    """A network with its weights loaded, and whatever its library declares about it.
+    """Holds a network with its weights loaded, and whatever its library declares about it.
 
     `names` are those of the published classes, which a fine-tuned network may no longer have. `ids` are
     their identifiers, if they have any.
@@ -45,7 +45,7 @@ class Declared:
 
 
 def read_class_names(path: Path) -> list[str]:
-    """The names in a text file with one name a line, in the order of the network's outputs."""
+    """Read the class names from a text file with one a line, in the order of the network's outputs."""
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
@@ -64,7 +64,7 @@ def read_class_names(path: Path) -> list[str]:
 
 
 def imagenet_classes(count: int) -> tuple[list[str], list[str]]:
-    """The names and the WordNet ids of the ImageNet subset with this many classes, or two empty lists."""
+    """Return the names and WordNet ids of the ImageNet subset with this many classes, or two empty lists."""
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     subset = infer_imagenet_subset({"num_classes": count})
@@ -75,7 +75,7 @@ def imagenet_classes(count: int) -> tuple[list[str], list[str]]:
 
 
 def aliases_of(names: list[str], ids: list[str]) -> list[list[str]]:
-    """For each class, its identifier and its synonyms. ImageNet's classes get WordNet's in any library."""
+    """Return each class's identifier and synonyms. ImageNet's classes get WordNet's in any library."""
     known = [[*ids[index : index + 1], *_synonyms(name)] for index, name in enumerate(names)]
     imagenet = [
         [id_, name, *_synonyms(name)] for name, id_ in zip(*imagenet_classes(len(names)), strict=True)
@@ -90,5 +90,5 @@ def aliases_of(names: list[str], ids: list[str]) -> list[list[str]]:
 
 
 def _synonyms(name: str) -> list[str]:
-    """The parts of a name such as "n01440764 tench, Tinca tinca"."""
+    """Split a class name such as "n01440764 tench, Tinca tinca" into its parts."""
     return [part.strip() for part in re.split(r",|(?<=^n\d{8})\s", name) if part.strip()]

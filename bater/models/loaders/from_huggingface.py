@@ -1,4 +1,4 @@
-"""A transformers model from the hub or a local folder, whose image processor declares its preprocessing."""
+"""Loading a transformers model from the hub or a local folder, with its image processor's steps."""
 
 import json
 import re
@@ -63,7 +63,7 @@ def _load(transformers: Any, folder: Path, source: str, weights: Path | None) ->
     names = [str(labels[index]) for index in sorted(labels, key=int)]
     if all(re.fullmatch(r"LABEL_\d+", name) for name in names):  # transformers' placeholders
         names = []
-    state = _published(folder, source) if weights is None else read_weights(weights)
+    state = _read_published_weights(folder, source) if weights is None else read_weights(weights)
     body = _with_weights(config, state, weights or source)
     _require_one_label(declared.get("problem_type"), body.model, source)
     pipeline = _pipeline(transformers, folder, config.get("num_channels", 3))
@@ -91,7 +91,7 @@ def _licence(card: Path) -> str:
     return str(metadata.get("license_name") or metadata.get("license") or UNSTATED_LICENCE)
 
 
-def _published(folder: Path, source: str) -> dict[str, torch.Tensor]:
+def _read_published_weights(folder: Path, source: str) -> dict[str, torch.Tensor]:
     # Read here, since from_pretrained also asks the hub to convert pickles.
     if (whole := folder / "model.safetensors").is_file():
         return read_tensors(whole)
@@ -163,7 +163,7 @@ def _pipeline(transformers: Any, source: Path, channels: int) -> Pipeline | None
 
 
 def _resizes(processor: Any) -> list[list[int]]:
-    """What the processor's `size` may mean: some resize to it, and some to more and then crop to it."""
+    """Return each resize that the processor's `size` may mean: to that size, or to more before a crop."""
     size = dict(processor.size or {})
     sides = [size.get(key) or size.get("shortest_edge") for key in ("height", "width")]
     fractions = [1, getattr(processor, "crop_pct", None) or 224 / 256]

@@ -29,7 +29,7 @@ from bater.models.weights import State, implied_classes, read_weights, with_own_
 def with_weights(
     body: nn.Module, build: Callable[[int], nn.Module], weights: State, origin: object
 ) -> nn.Module:
-    """The network holding the weights. If they have another number of classes, `build` makes it anew."""
+    """Load the weights and return the network. If they have another number of classes, `build` remakes it."""
     weights = with_own_names(weights, body)
     if (classes := implied_classes(body, weights)) is not None:
         body = build(classes)
@@ -37,26 +37,23 @@ def with_weights(
     return body
 
 
-def load_published(name: str, path: Path | None, size: Size | None) -> nn.Module:
-    """A timm or torchvision network with the file's weights, or else its published ones."""
-    build = partial(build_published, name, size=size)
-    body = build(1000)  # first, so that a wrong name is reported as one and not as a failed download
-    weights = published_weights(name, size) if path is None else read_weights(path)
-    return with_weights(body, build, weights, path or name)
-
-
-def load_timm(name: str, weights: Path | None, size: Size | None) -> Declared:
-    """Load timm/NAME[.TAG], with its published weights or those of a file."""
-    if weights is None and not timm_config(name).num_classes:
+def load_published(name: str, path: Path | None, size: Size | None) -> Declared:
+    """Load a timm or torchvision model, with the weights in the file `path` or else its published ones."""
+    from_timm = name.startswith("timm/")
+    if from_timm and path is None and not timm_config(name).num_classes:
         raise InputError(
             f"model.name is {name!r}, whose published weights extract features and have no classes. "
             "Set model.weights to the safetensors file of your fine-tuned model."
         )
-    return declared_by_timm(load_published(name, weights, size))
+    build = partial(build_published, name, size=size)
+    body = build(1000)  # first, so that a wrong name is reported as one and not as a failed download
+    weights = published_weights(name, size) if path is None else read_weights(path)
+    body = with_weights(body, build, weights, path or name)
+    return declared_by_timm(body) if from_timm else declared_by_torchvision(name, body)
 
 
 def declared_by_timm(body: Any) -> Declared:
-    """What a timm network declares about itself."""
+    """Return the preprocessing, class names and licence that a timm network declares."""
     from timm import data
 
     config = data.resolve_model_data_config(body)
@@ -84,11 +81,6 @@ def _classes(config: dict[str, Any]) -> tuple[list[str], list[str]]:
     return [str(descriptions.get(label, label)) for label in labels], [str(label) for label in labels]
 
 
-def load_torchvision(name: str, weights: Path | None, size: Size | None) -> Declared:
-    """Load torchvision/NAME[.WEIGHTS_NAME], with its published weights or those of a file."""
-    return declared_by_torchvision(name, load_published(name, weights, size))
-
-
 def declared_by_torchvision(name: str, body: nn.Module) -> Declared:
     """Return what torchvision declares about the published weights of this name."""
     published = torchvision_weights(name)
@@ -106,7 +98,7 @@ def declared_by_torchvision(name: str, body: nn.Module) -> Declared:
 
 
 def load_from_factory(factory: Factory, weights: Path | None, classes: int | None) -> Declared:
-    """Call the factory with `classes`, or else with the number that the weights imply, or else with None."""
+    """Load the user's network, built for `classes`, else for the number in the weights, else for None."""
 
     def build(count: int | None) -> nn.Module:
         return copy_custom(factory(count))
@@ -120,7 +112,7 @@ def load_from_factory(factory: Factory, weights: Path | None, classes: int | Non
 
 
 def _any_size(factory: Factory) -> nn.Module:
-    """A network to compare the weights with, since a file does not say which of its tensors is the head."""
+    """Build a network to compare the weights with, since a file does not say which tensors are the head."""
     try:
         return factory(2)
     except InputError:  # it loads weights of its own, which fix the number

@@ -1,4 +1,4 @@
-"""From the settings to a served model's classifier, whichever library it comes from."""
+"""`load_served`, which loads the user's model from its settings, whichever library it comes from."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from bater.models.factory import Factory
 from bater.models.huggingface import is_huggingface
 from bater.models.loaders.declared import Declared, aliases_of, read_class_names
 from bater.models.loaders.from_huggingface import load_huggingface
-from bater.models.loaders.from_libraries import load_from_factory, load_timm, load_torchvision
+from bater.models.loaders.from_libraries import load_from_factory, load_published
 from bater.models.loaders.preprocessing import choose_normalisation, choose_preprocessing
 from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import ModelSettings, ServedSettings
@@ -21,7 +21,7 @@ from bater.settings import ModelSettings, ServedSettings
 
 @dataclass(frozen=True)
 class ServedModel:
-    """A served model, and what was found out about it.
+    """Holds a served model's classifier, and what loading found out about its classes and weights.
 
     Attributes:
         classifier: The network with its weights unchanged: frozen, in eval mode, float32 and on the CPU.
@@ -108,7 +108,7 @@ def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | 
     if is_published(model.name):
         require_plain_normalisation(model)
         size = (served.crop[0], served.crop[-1]) if served.crop else None
-        return (load_timm if model.name.startswith("timm/") else load_torchvision)(model.name, weights, size)
+        return load_published(model.name, weights, size)
     declared = load_huggingface(model.name, weights)
     if declared.pipeline is None and not model.mean:
         raise InputError(

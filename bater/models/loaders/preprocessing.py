@@ -1,4 +1,4 @@
-"""A served model's preprocessing: declared and checked against its library, or stated by the user."""
+"""Finding a served model's preprocessing: as its library declares and computes it, or as stated."""
 
 from contextlib import suppress
 from itertools import product
@@ -46,7 +46,7 @@ def unstated_error(missing: list[str], published: NetworkSpec | None) -> InputEr
 
 
 def choose_preprocessing(pipeline: Pipeline | None, served: ServedSettings, upright: bool) -> Preprocessing:
-    """Return the stated steps, with the pipeline's in place of any that are not stated."""
+    """Return the resize, crop and interpolation that the user states, and the pipeline's for the rest."""
     given = {key: getattr(served, key) for key in _STEPS if getattr(served, key)}
     if served.crop:
         given["crop"] = (served.crop * 2)[:2]
@@ -55,7 +55,7 @@ def choose_preprocessing(pipeline: Pipeline | None, served: ServedSettings, upri
         if missing := missing_steps(served.resize, served.crop or served.resize[1:], served.interpolation):
             raise unstated_error(missing, None)
     else:
-        proved = _reproducing(pipeline)
+        proved = _matching_steps(pipeline)
         if proved is None and len(given) < len(_STEPS):
             raise InputError(
                 "The model's own preprocessing is not a resize and a centre crop that bater can reproduce. "
@@ -75,11 +75,11 @@ def choose_preprocessing(pipeline: Pipeline | None, served: ServedSettings, upri
         ) from None
 
 
-def _reproducing(pipeline: Pipeline) -> Preprocessing | None:
-    """The variant of the declared steps that gives the library's own pixels, or None if none does."""
+def _matching_steps(pipeline: Pipeline) -> Preprocessing | None:
+    """Return the variant of the declared steps that gives the library's own pixels, or None if none does."""
     mean, std = (torch.tensor(values).view(-1, 1, 1) for values in _own_normalisation(pipeline))
     for resize in pipeline.resizes:
-        images = _probes(len(pipeline.mean), resize, pipeline.crop)
+        images = _test_images(len(pipeline.mean), resize, pipeline.crop)
         expected = [255 * (pipeline.transform(image) * std + mean).numpy() for image in images]
         for backend, rounding in product(("pillow", "torch"), ("half_even", "down")):
             # A crop that needs padding is invalid, and torch lacks some of Pillow's filters.
@@ -93,8 +93,8 @@ def _reproducing(pipeline: Pipeline) -> Preprocessing | None:
     return None
 
 
-def _probes(channels: int, resize: list[int], crop: list[int]) -> list[Image.Image]:
-    """Random images, wide and tall, that are enlarged and reduced."""
+def _test_images(channels: int, resize: list[int], crop: list[int]) -> list[Image.Image]:
+    """Return random images, wide and tall, that the resize will enlarge or reduce."""
     side = resize[0]
     # The last leaves 4k + 3 spare columns, which the two roundings of a crop split differently.
     sizes = [(37, 53), (61, 29), (side + 45, side + 18), (side, crop[1] + side // 4 * 4 + 3)]
@@ -122,7 +122,7 @@ def choose_normalisation(
 
 
 def _own_normalisation(pipeline: Pipeline) -> tuple[list[float], list[float]]:
-    """The declared mean and deviation, or the measured ones where the transform also scales in other ways."""
+    """Return the declared mean and deviation, or measured ones if the transform also scales in other ways."""
     channels = len(pipeline.mean)
     colours = np.array([[0, 0, 0], [255, 255, 255], [40, 130, 220]], dtype=np.uint8)[:, :channels]
     outputs = [pipeline.transform(as_image(np.tile(each[:, None, None], (1, 32, 32)))) for each in colours]

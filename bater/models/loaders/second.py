@@ -1,4 +1,4 @@
-"""What the photo detector adds to a served model: weight noise, and a small second network."""
+"""Adding to a served model what the photo detector needs: weight noise, and a small second network."""
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ _BATCH_SIZE = 16
 
 
 def served_network(classifier: Classifier, settings: Settings, train: ImageTable) -> BayesianNetwork:
-    """The served model with noise on its first weights, a second network, and the table's class names."""
+    """Return the served model with noise on its first weights, a second network and the table's classes."""
     name, classes = settings.served.second_network, {"classes": train.info.classes}
     classifier = Classifier(classifier.spec.model_copy(update=classes), classifier.body).eval()
     second = second_network(name, classifier, train) if name else None
@@ -39,7 +39,7 @@ def served_network(classifier: Classifier, settings: Settings, train: ImageTable
 
 
 def published_second(name: str) -> Classifier:
-    """The timm model of this name, with its published weights and classes."""
+    """Load the timm model of this name, with its published weights and classes."""
     try:
         classifier = load_served(
             ModelSettings(name=name, mode="unchanged"), ServedSettings(), None, None
@@ -52,7 +52,7 @@ def published_second(name: str) -> Classifier:
 
 @torch.no_grad()
 def shares_classes(second: Classifier, served: Classifier, images: torch.Tensor) -> bool:
-    """Whether both have the same classes, going by their number and by the answers on these images."""
+    """Return whether two classifiers have the same classes, by their count and answers on the images."""
     if len(second.spec.classes) != len(served.spec.classes):
         return False
     if not len(images):
@@ -73,7 +73,7 @@ def require_photos_for_a_head(second: Classifier, classes: int, photos: int) -> 
 
 @torch.no_grad()
 def second_network(name: str, served: Classifier, train: ImageTable) -> Classifier:
-    """The published network, or if its classes are others, its features under a new head.
+    """Load the published second network, and fit it a new head if its classes are not the served model's.
 
     That head is a ridge regression on the served model's logits for the training photos. It needs no labels.
     """

@@ -1,1 +1,1 @@
-"""Reactive prediction, and the comparison between defences."""
+"""Defences that purify an image before predicting (onPure, offPure), and the comparison between defences."""

@@ -1,4 +1,4 @@
-"""From a defence's settings to its predictive distribution."""
+"""Building a defence's predictive distribution from its settings."""
 
 import torch
 from torch.nn.functional import cross_entropy
@@ -20,7 +20,7 @@ _LEARNING_IMAGES, _LEARNING_STEPS, _LEARNING_BATCH, _LEARNING_RATE = 1024, 300, 
 def build_defence(
     settings: DefenceSettings, network: BayesianNetwork, train: ImageTable, passes: int, seed: int
 ) -> Predictive:
-    """The predictive distribution that `settings.predict` names: plain, onPure or offPure."""
+    """Build the predictive distribution that `settings.predict` names: plain, onPure or offPure."""
     if settings.predict == "plain":
         return Plain(Model.draw(network, passes, seed))
     if problem := settings.problem(train.info.shape):
@@ -37,7 +37,7 @@ def build_defence(
 def learn(
     threat_model: ThreatModel, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor
 ) -> None:
-    """Teach the threat model's generators to fool a network that is already trained."""
+    """Train the threat model's generators to fool a network that is already trained."""
     optimiser = torch.optim.Adam(threat_model.parameters(), _LEARNING_RATE, maximize=True)
     for rows in torch.randint(len(images), (_LEARNING_STEPS, _LEARNING_BATCH)):
         loss = cross_entropy(network(threat_model(network, images[rows], labels[rows])), labels[rows])

@@ -1,4 +1,4 @@
-"""One defence under the margin alarm: its accuracy, its false alarms and its evasion."""
+"""The metrics of a defence when a detector flags its thin margins: accuracy, false alarms and evasion."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _BATCH = 1024
 def alarm_metrics(
     model: Predictive, clean: ImageTable, settings: Settings, device: torch.device
 ) -> dict[str, Any]:
-    """A defence's clean accuracy, false-alarm rate and evasion rate under the margin alarm.
+    """Measure a defence's clean accuracy, false-alarm rate and evasion rate under a `MarginAlarm`.
 
     An image evades if any of `adaptive.attacks` gets it past the alarm, with the gradients of any of
     `model.surfaces()`.

@@ -13,14 +13,14 @@ from bater.training.threat_models.kinds import build_threat_model
 
 
 def prediction_flops(model: Predictive, images: torch.Tensor) -> float:
-    """The operations in the matrix products and convolutions of one image's prediction."""
+    """Count the operations in the matrix products and convolutions of one image's prediction."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         model(images[:1])
     return float(counter.get_total_flops())
 
 
 def training_flops(network: BayesianNetwork, train: ImageTable, settings: TrainSettings) -> float:
-    """The operations in all epochs of training, extrapolated from one batch."""
+    """Estimate the operations in all epochs of training, by counting those of one batch."""
     images, labels = first_images(train, TRAIN, settings.batch_size, network.device)
     threat_model = build_threat_model(settings.channel, network.spec).to(network.device)
     with FlopCounterMode(display=False) as counter:

@@ -36,7 +36,7 @@ def _last_part(name: str, path: Path | None) -> Part:
 def read_outliers(
     name: str, path: Path | None, count: int, shape: tuple[int, int, int], seed: int
 ) -> np.ndarray:
-    """`count` random images from the data set's last part, which is its test split if it has one."""
+    """Read `count` random images from the data set's last part, which is its test split if it has one."""
     require_outliers(name, path)
     part = _last_part(name, path)
     if len(part.labels) < count:

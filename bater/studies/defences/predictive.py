@@ -1,4 +1,4 @@
-"""A defence's predictive distribution, and an alarm on its margin."""
+"""The base class of a defence's predictive distribution, and a detector that flags its thin margins."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ from bater.models.margins import entropy_parts, margin
 from bater.models.model import Model
 from bater.models.tensors import Images, to_unit_range
 from bater.runtime.calibration import Calibration
+from bater.runtime.task import SINGLE_LABEL
 
 _BATCH = 128
 
@@ -20,7 +21,7 @@ _BATCH = 128
 def first_images(
     table: ImageTable, split: str, count: int, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The first `count` images of a split and their labels: a random sample, as the tables are shuffled."""
+    """Return a split's first `count` images and their labels. Tables are shuffled, so they are random."""
     rows = next(table.batches(count, table.first(split, count)))
     return to_unit_range(table.pixels(rows), device), torch.tensor(rows["label"].to_numpy(), device=device)
 
@@ -28,37 +29,39 @@ def first_images(
 class Predictive(nn.Module, ABC):
     """A differentiable map from images in [0, 1] to log predictive probabilities. Foolbox can wrap it."""
 
+    task = SINGLE_LABEL
+
     @abstractmethod
     def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each draw's log probabilities, draws x N x classes, and its log mixture weight, draws x N."""
+        """Return each draw's log probabilities, draws x N x classes, and log mixture weights, draws x N."""
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         log_probabilities, log_shares = self.draws(images)
         return (log_shares[..., None] + log_probabilities).logsumexp(0).to(images.dtype)
 
     def entropy_parts(self, images: torch.Tensor) -> torch.Tensor:
-        """Each image's expected entropy and mutual information, N x 2. They sum to its entropy."""
+        """Compute each image's expected entropy and mutual information, N x 2, which sum to its entropy."""
         return entropy_parts(*self.draws(images))
 
     def surfaces(self) -> list["Predictive"]:
-        """The versions of this model to attack. All give the same outputs, but their gradients differ."""
+        """Return the versions of this model to attack. They give the same outputs, but other gradients."""
         return [self]
 
     def objectives(self, labels: torch.Tensor) -> list[Objective]:
-        """What else an attacker who knows this model can raise to have these labels missed."""
+        """Return further losses, specific to this defence, that an attacker can maximise to fool it."""
         return []
 
 
 class Plain(Predictive):
     """Predicts with the network on the image as it is received, with equal weight on each draw."""
 
-    def __init__(self, ensemble: Model) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
-        self.ensemble = ensemble
+        self.model, self.task = model, model.task
         self.eval()
 
     def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        each = self.ensemble.logits(images).double().log_softmax(2)
+        each = self.model.logits(images).double().log_softmax(2)
         return each, torch.full_like(each[..., 0], -math.log(len(each)))
 
 
@@ -66,7 +69,7 @@ class MarginAlarm(DefendedClassifier):
     """Flags the images whose two likeliest classes lie closest, at a false-alarm rate of `fpr`."""
 
     def __init__(self, predictive: Predictive, clean: ImageTable, fpr: float, device: torch.device) -> None:
-        self.predictive = predictive
+        self.predictive, self.task = predictive, predictive.task
         self._classes, self._device = clean.info.classes, device
         with torch.no_grad():
             scores = [

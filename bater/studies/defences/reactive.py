@@ -1,4 +1,4 @@
-"""onPure and offPure (Arce, Naveiro and Rios Insua, arXiv 2510.09288)."""
+"""onPure and offPure (Arce, Naveiro and Rios Insua, arXiv 2510.09288), which predict from stored images."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ _SOFT_DEVIATION = 4.0
 
 
 class Purified(Predictive):
-    """Predicts for the stored clean images, each weighed by how likely it is to be the one that was sent.
+    """Averages the predictions for stored clean images, weighted by how likely each is the input's source.
 
     With a[s, i] = p(received | stored i, draw s), it averages p(label | stored i, draw s). `online` (onPure)
     normalises a over all (s, i), so the received image also reweights the draws. Otherwise (offPure) a is
@@ -69,7 +69,9 @@ class Purified(Predictive):
         self.eval()
 
     def log_weights(self, images: torch.Tensor) -> torch.Tensor:
-        """log p(received | stored image, draw) up to a constant, as draws x N x stored.
+        """Compute log p(received
+
+        stored image, draw) up to a constant, as draws x N x stored.
 
         The first axis has length 1 where the threat model does not depend on the draw.
         """
@@ -81,13 +83,13 @@ class Purified(Predictive):
     def draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         log_weights = self.log_weights(images)
         if not self.soft:
-            return self._mixed(log_weights)
-        exact = self._mixed(log_weights.detach())
+            return self._mixture(log_weights)
+        exact = self._mixture(log_weights.detach())
         deviation = log_weights.detach().std(2, correction=0).mean(0)[:, None]
-        soft = self._mixed(log_weights / (deviation / _SOFT_DEVIATION).clamp(min=1))
+        soft = self._mixture(log_weights / (deviation / _SOFT_DEVIATION).clamp(min=1))
         return exact[0] + (soft[0] - soft[0].detach()), exact[1] + (soft[1] - soft[1].detach())
 
-    def _mixed(self, log_weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def _mixture(self, log_weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         # Normalised in logs first: in 784 dimensions every a underflows.
         mixed = log_weights.softmax(2) @ self.probabilities
         each = mixed.clamp(min=torch.finfo(torch.float64).tiny ** 0.5).log()
@@ -96,7 +98,7 @@ class Purified(Predictive):
         return each, torch.full_like(each[..., 0], -math.log(len(each)))
 
     def surfaces(self) -> list[Predictive]:
-        """This model, and a copy with the same outputs but the gradient of flatter weights.
+        """Return this model, and a copy with the same outputs but the gradient of flatter weights.
 
         One stored image takes nearly all the weight, so the exact gradient does not lead to any other.
         """
@@ -105,19 +107,20 @@ class Purified(Predictive):
         return [self, softened]
 
     def objectives(self, labels: torch.Tensor) -> list[Objective]:
-        """The log odds that the image came from a stored one which the draw gives another label.
+        """Return one loss: the log odds that the input came from a stored image that gets a wrong class.
 
         The label's likelihood is a poor guide. Most of its gradient comes from the nearest stored image's own
         small probabilities for other classes, and not from the stored images of those classes.
         """
-        right = self.probabilities.argmax(2)[:, None] == labels[:, None]  # draws x N x stored
+        predicted = self.task.decide(self.probabilities)
+        wrong = self.task.fooled(predicted[:, None], labels[:, None])  # draws x N x stored
 
         def log_odds_of_wrong(images: torch.Tensor) -> torch.Tensor:
             log_weights = self.log_weights(images)
             joint = log_weights if self.online else log_weights.log_softmax(2)
             of_wrong, of_right = (
                 torch.where(chosen, joint, torch.finfo(joint.dtype).min).logsumexp((0, 2))
-                for chosen in (~right, right)
+                for chosen in (wrong, ~wrong)
             )
             return of_wrong - of_right
 

@@ -11,23 +11,26 @@ from bater.attacks.gradients import Objective
 from bater.attacks.pgd import ascend
 from bater.attacks.runner import fitting_images, graph_bytes
 from bater.core.progress import progress_bar
-from bater.models.margins import entropy, log_odds, margin
+from bater.models.margins import entropy, log_odds
 from bater.runtime.rates import rate
 from bater.settings.defences import ComparisonSettings
 from bater.studies.defences.predictive import Predictive
 
 Model = Callable[[torch.Tensor], torch.Tensor]
 
+CLEAN, SELECTIVE = "clean", "entropy"
+_BATCH = 128
+
 
 def pgd(model: Model, images: torch.Tensor, labels: torch.Tensor, eps: float, steps: int) -> torch.Tensor:
-    """Lower the label's likelihood, starting at the clean image."""
+    """Return the images after L2 PGD that lowers the label's odds, starting at the clean image."""
     return ascend(lambda point: -log_odds(model(point), labels), Ball(images, eps, norm="l2"), images, steps)
 
 
 def pgd_plus(
     model: Model, images: torch.Tensor, labels: torch.Tensor, eps: float, steps: int
 ) -> torch.Tensor:
-    """Take half the steps as `pgd`, then lower the entropy, so that a mistake is a confident one."""
+    """Run `pgd` for half the steps and then lower the entropy, so that a mistake is a confident one."""
     fooled = pgd(model, images, labels, eps, steps // 2)
     return move_entropy(model, images, fooled, -1, eps, steps - steps // 2)
 
@@ -35,7 +38,7 @@ def pgd_plus(
 def move_entropy(
     model: Model, images: torch.Tensor, start: torch.Tensor, sign: int, eps: float, steps: int
 ) -> torch.Tensor:
-    """From `start`, raise the entropy if `sign` is 1, and lower it if `sign` is -1."""
+    """Run L2 PGD from `start` that raises the prediction's entropy if `sign` is 1, and lowers it if -1."""
 
     def signed_entropy(point: torch.Tensor) -> torch.Tensor:
         # In float64, or a sure prediction's entropy would have no gradient left.
@@ -44,9 +47,7 @@ def move_entropy(
     return ascend(signed_entropy, Ball(images, eps, norm="l2"), start, steps)
 
 
-CLEAN, SELECTIVE = "clean", "entropy"
 ATTACKS = {"pgd": pgd, "pgd_plus": pgd_plus}
-_BATCH = 128
 
 
 @torch.no_grad()
@@ -57,11 +58,9 @@ def robustness_table(
     outliers: torch.Tensor | None,
     settings: ComparisonSettings,
 ) -> pd.DataFrame:
-    """A row of metrics for each attack and eps. For each image, the most harmful attempt counts."""
-    steps, rows = (
-        settings.steps,
-        [{"attack": CLEAN, "eps": 0.0, **_prediction_metrics(model, images, labels)}],
-    )
+    """Return a row of metrics for each attack and eps. For each image, the most harmful attempt counts."""
+    steps = settings.steps
+    rows = [{"attack": CLEAN, "eps": 0.0, **_prediction_metrics(model, images, labels)}]
     if outliers is not None:
         rows[0] |= _selective(model, images, labels, outliers)
     with progress_bar("L2 attacks", len(settings.eps), "budget") as bar:
@@ -70,13 +69,10 @@ def robustness_table(
                 attacked = attacked_images(model, attack, images, labels, eps, steps)
                 rows.append({"attack": name, "eps": eps, **_prediction_metrics(model, attacked, labels)})
             if outliers is not None:
-                unsure, sure = (
-                    _entropy_moved(model, each, sign, eps, steps)
-                    for each, sign in ((images, 1), (outliers, -1))
-                )
-                measured = _prediction_metrics(model, unsure, labels) | _selective(
-                    model, unsure, labels, sure
-                )
+                unsure = _move_entropy_most(model, images, 1, eps, steps)
+                sure = _move_entropy_most(model, outliers, -1, eps, steps)
+                measured = _prediction_metrics(model, unsure, labels)
+                measured |= _selective(model, unsure, labels, sure)
                 rows.append({"attack": SELECTIVE, "eps": eps, **measured})
             bar.update()
     return pd.DataFrame(rows).assign(n=len(images), steps=steps)
@@ -91,7 +87,7 @@ def attacked_images(
     eps: float,
     steps: int,
 ) -> torch.Tensor:
-    """For each image, the attempt within L2 `eps` that leaves its label the least margin.
+    """Return for each image the attempt within L2 `eps` that leaves its label the least margin.
 
     `attack` is one of `ATTACKS`. It runs on each of `model.surfaces()`, and PGD on each of its `objectives`.
     """
@@ -100,13 +96,13 @@ def attacked_images(
         ball = Ball(clean, eps, norm="l2")
         tried = [attack(surface, clean, own_labels, eps, steps) for surface in model.surfaces()]
         tried += [ascend(objective, ball, clean, steps) for objective in model.objectives(own_labels)]
-        return _worst([clean, *tried], lambda each: -margin(model(each), own_labels))
+        return _worst([clean, *tried], lambda each: -model.task.margin(model(each), own_labels))
 
-    return _batched(of_batch, images, labels, size=_attacked_at_once(model, images))
+    return _in_batches(of_batch, images, labels, size=_attacked_at_once(model, images))
 
 
 def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int, int]:
-    """The number of correct predictions in the half with the lowest entropy, and the size of that half."""
+    """Count the correct predictions in the half with the lowest entropy, and return that half's size too."""
     kept = entropies.argsort(stable=True)[: len(entropies) // 2]
     return int(correct[kept].sum()), len(kept)
 
@@ -114,40 +110,41 @@ def selective_hits(entropies: torch.Tensor, correct: torch.Tensor) -> tuple[int,
 def _selective(
     model: Predictive, images: torch.Tensor, labels: torch.Tensor, outliers: torch.Tensor
 ) -> dict[str, Any]:
-    """The accuracy on the lower-entropy half of the images and outliers together.
+    """Compute the accuracy on the lower-entropy half of the images and outliers together.
 
     An outlier always counts as wrong. The outliers come first, so that a tie does not favour the defence.
     """
-    correct = _batched(model, images).argmax(1) == labels
-    entropies = _batched(model.entropy_parts, torch.cat([outliers, images])).sum(1)
+    correct = ~model.task.fooled(model.task.decide(_in_batches(model, images)), labels)
+    entropies = _in_batches(model.entropy_parts, torch.cat([outliers, images])).sum(1)
     return rate(
         "selective", *selective_hits(entropies, torch.cat([correct.new_zeros(len(outliers)), correct]))
     )
 
 
 def _prediction_metrics(model: Predictive, images: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
-    log_probabilities = _batched(model, images)
-    expected, information = _batched(model.entropy_parts, images).mean(0).tolist()
+    log_probabilities = _in_batches(model, images)
+    expected, information = _in_batches(model.entropy_parts, images).mean(0).tolist()
+    fooled = model.task.fooled(model.task.decide(log_probabilities), labels)
     return {
-        **rate("accuracy", int((log_probabilities.argmax(1) == labels).sum()), len(labels)),
+        **rate("accuracy", int((~fooled).sum()), len(labels)),
         "nll": float(torch.nn.functional.nll_loss(log_probabilities, labels)),
         "entropy_expected": expected,
         "entropy_information": information,
     }
 
 
-def _entropy_moved(
+def _move_entropy_most(
     model: Predictive, images: torch.Tensor, sign: int, eps: float, steps: int
 ) -> torch.Tensor:
     def of_batch(clean: torch.Tensor) -> torch.Tensor:
         tried = [move_entropy(surface, clean, clean, sign, eps, steps) for surface in model.surfaces()]
         return _worst([clean, *tried], lambda each: sign * model.entropy_parts(each).sum(1))
 
-    return _batched(of_batch, images, size=_attacked_at_once(model, images))
+    return _in_batches(of_batch, images, size=_attacked_at_once(model, images))
 
 
 def _worst(batches: list[torch.Tensor], harm: Objective) -> torch.Tensor:
-    """For each image, the most harmful of its versions in the batches."""
+    """Return for each image the most harmful of its versions in the batches."""
     harms = torch.stack([harm(each) for each in batches])
     return torch.stack(batches)[harms.argmax(0), torch.arange(harms.shape[1])]
 
@@ -157,7 +154,7 @@ def _attacked_at_once(model: Predictive, images: torch.Tensor) -> int:
     return fitting_images(_BATCH, graph_bytes(model, shape, images.device), shape)
 
 
-def _batched(
+def _in_batches(
     function: Callable[..., torch.Tensor], *columns: torch.Tensor, size: int = _BATCH
 ) -> torch.Tensor:
     return torch.cat(

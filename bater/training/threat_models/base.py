@@ -1,4 +1,4 @@
-"""What a threat model must provide, and the base of those that follow a gradient."""
+"""The base classes of threat models, which perturb the training images."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -26,17 +26,17 @@ class Component:
 
 
 class ThreatModel(nn.Module, ABC):
-    """A distribution over received images. Its parameters, if any, are trained to maximise the loss."""
+    """A distribution over perturbed copies of an image. Any parameters are trained to maximise the loss."""
 
     @abstractmethod
     def forward(
         self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float = 1.0
     ) -> torch.Tensor:
-        """One received image in [0, 1] for each clean one. `strength` scales the budget and the noise."""
+        """Draw a perturbed copy in [0, 1] of each image. `strength` scales the budget and the noise."""
 
     @abstractmethod
     def components(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> list[Component]:
-        """The received images' density as a mixture of Gaussians, before pixels are clipped.
+        """Return the density of the perturbed copies as a mixture of Gaussians, before pixels are clipped.
 
         A centre that is itself random is drawn once.
         """
@@ -52,7 +52,7 @@ class NoisyThreatModel(ThreatModel):
     def centres(
         self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor, strength: float
     ) -> torch.Tensor:
-        """The images before the noise: the clean ones, unless a subclass attacks them."""
+        """Return the images before the noise: the clean ones, unless a subclass attacks them."""
         return images
 
     def forward(
@@ -75,12 +75,12 @@ class GradientThreatModel(NoisyThreatModel):
         self.settings = settings
 
     def loss(self, predictor: Predictor, images: torch.Tensor, labels: torch.Tensor) -> Objective:
-        """The log odds against the label, or without `sees_label` against the clean image's prediction."""
+        """Return the loss to maximise: log odds against the label, or without `sees_label` the prediction."""
         if not self.settings.sees_label:
             with torch.no_grad():
                 labels = predictor(images).argmax(1)
         return lambda point: -log_odds(predictor(point).float(), labels)
 
     def ball(self, images: torch.Tensor, strength: float) -> Ball:
-        """The images that the attack may reach, with its budget scaled by `strength`."""
+        """Return the set of images that the attack may reach, with its budget scaled by `strength`."""
         return Ball(images, strength * self.settings.eps, norm=self.settings.norm)

@@ -5,6 +5,7 @@ import torch
 
 from bater.attacks.adaptive.attack import Attacker, Goal, Guides
 from bater.runtime.calibration import Calibration
+from bater.runtime.task import SINGLE_LABEL
 from bater.settings import AdaptiveSettings
 
 SHAPE = (1, 4, 4)
@@ -16,6 +17,8 @@ class Linear:
     Within eps, the top half can rise to 0.5 if it lies above 0.5 - eps. The score is then lowest with the
     bottom half at its least, and passes if the bottom half lies below 0.5 + eps.
     """
+
+    task = SINGLE_LABEL
 
     def __init__(self, scale=1.0, score=lambda mean, lead: mean):
         self.scale, self.score = scale, score

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from bater.attacks.adaptive.attack import Guides
-from bater.attacks.adaptive.methods import attack_names
+from bater.attacks.adaptive.methods import ATTACKS
 from bater.attacks.adaptive.search import adaptive_table
 from bater.data.store import CALIBRATION, EVALUATION, FIT, ImageTable
 from bater.evaluation.evasion import read_attempts
@@ -38,10 +38,10 @@ def attack(detector, tmp_path):
 
 
 def test_each_default_attack_has_a_file():
-    assert set(ADAPTIVE_ATTACKS) <= set(attack_names())
+    assert set(ADAPTIVE_ATTACKS) <= set(ATTACKS.names())
 
 
-@pytest.mark.parametrize("name", attack_names())
+@pytest.mark.parametrize("name", ATTACKS.names())
 @pytest.mark.parametrize("rounded", [True, False])
 def test_the_table_holds_the_verdicts_on_its_own_pixels(name, rounded, attack, detector):
     rows, pixels = attack(name, eps=0.31, round_to_8_bits=rounded)
@@ -60,7 +60,7 @@ def test_the_table_holds_the_verdicts_on_its_own_pixels(name, rounded, attack, d
     assert set(rows["budget"]) == {18 if name == "gradient_free" else 12}
 
 
-@pytest.mark.parametrize("name", attack_names())
+@pytest.mark.parametrize("name", ATTACKS.names())
 def test_with_no_budget_only_a_clean_mistake_evades(name, attack):
     rows, pixels = attack(name, images=0, eps=0.003)
     np.testing.assert_array_equal(pixels, PIXELS[CHOSEN])

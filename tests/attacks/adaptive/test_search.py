@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from bater.attacks.adaptive.attack import Attack
-from bater.attacks.adaptive.methods import attack_named, attack_names
+from bater.attacks.adaptive.methods import ATTACKS, attack_named
 from bater.attacks.adaptive.search import search
 from bater.attacks.ball import Ball
 from tests.attacks.adaptive.linear import Linear, attacker, halves, zeros
 
 EPS = 30 / 255
-STRONG = [name for name in attack_names() if name != "joint"]
+STRONG = [name for name in ATTACKS.names() if name != "joint"]
 PAIRS = list(product([80, 94, 101, 120], [60, 140, 151, 161, 200]))
 
 
@@ -43,7 +43,7 @@ def test_a_score_without_gradients_does_not_stop_it(name):
     assert detector.evaded(attacked(name, detector, halves((122, 50)), restarts=1).images).all()
 
 
-@pytest.mark.parametrize("name", attack_names())
+@pytest.mark.parametrize("name", ATTACKS.names())
 @pytest.mark.parametrize("rounded", [True, False])
 def test_every_judged_image_could_be_sent_and_the_steps_are_counted(name, rounded):
     detector, image = Linear(score=lambda mean, lead: mean + 9), halves((120, 245))
@@ -59,7 +59,7 @@ def test_every_judged_image_could_be_sent_and_the_steps_are_counted(name, rounde
         assert torch.equal(judged, (judged * 255).round() / 255)
 
 
-@pytest.mark.parametrize("name", attack_names())
+@pytest.mark.parametrize("name", ATTACKS.names())
 def test_a_broken_score_spoils_no_image(name):
     detector = Linear(score=lambda mean, lead: (mean - 9).sqrt())
     assert attacked(name, detector, halves((120, 90)), steps=5, queries=5).images.isfinite().all()

@@ -18,7 +18,7 @@ def begin(kind, images, run=0, eps=0.1, **settings):
 
 def judged(images):
     images = images.clone().requires_grad_()
-    return Judgement(images, *Linear().judge(images))
+    return Judgement.of(Linear(), images)
 
 
 @pytest.mark.parametrize("weight", [1.0, 100.0])

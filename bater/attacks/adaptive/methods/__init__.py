@@ -1,4 +1,4 @@
-"""The adaptive attacks, one a file, which defines `ATTACK`, a subclass of `Attack`.
+"""The adaptive attacks. Each file defines `ATTACK`, a subclass of `Attack`.
 
 The file's name is the value to list in `adaptive.attacks`.
 """
@@ -6,12 +6,8 @@ The file's name is the value to list in `adaptive.attacks`.
 from bater.attacks.adaptive.attack import Attack
 from bater.core.registry import Registry
 
-_ATTACKS = Registry(__name__, "ATTACK")
-
-
-def attack_names() -> list[str]:
-    return _ATTACKS.names()
+ATTACKS = Registry(__name__, "ATTACK")
 
 
 def attack_named(name: str) -> type[Attack]:
-    return _ATTACKS.load(name, "adaptive.attacks")
+    return ATTACKS.load(name, "adaptive.attacks")

@@ -16,7 +16,7 @@ _SAFELY_WRONG = 0.01
 
 
 class GradientFree(Attack):
-    """Change one random square, and keep it if the image is no worse.
+    """Changes one random square of the image at each step, and keeps the change unless it is worse.
 
     Nearer to misclassified is better, and among misclassified images the lower score. Scores are only
     compared, so neither their scale nor their gradients matter. Each run starts near a guide.
@@ -57,7 +57,7 @@ class GradientFree(Attack):
 
 
 def _spans(count: int, length: int, side: int, device: torch.device) -> torch.Tensor:
-    """count x length: `side` places in a row, about a random centre. They may hang over an end."""
+    """Return `count` masks of `length` places, each marking `side` in a row about a random centre."""
     offsets = torch.arange(length, device=device) - torch.randint(length, (count, 1), device=device)
     return (offsets >= -(side // 2)) & (offsets < side - side // 2)
 

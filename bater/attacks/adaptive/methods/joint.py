@@ -9,7 +9,7 @@ from bater.attacks.pgd import PATH_LENGTH, steepest_step
 
 
 class Joint(Attack):
-    """PGD on the classification loss plus `joint_weight` times the detector's loss.
+    """Runs PGD on the classification loss plus `joint_weight` times the detector's loss.
 
     Both are cross-entropies. It is left as published, with one weight for all images, so whichever loss
     has the steeper gradient takes over.

@@ -11,7 +11,7 @@ _LEAST_GAP = 1e-12
 
 
 class Matching(Selective):
-    """Pull the tapped layers and the logits toward those of a guide, which the detector accepts.
+    """Pulls the logits and the layers that the detector reads toward those of a clean image that it accepts.
 
     Within a budget the match stays partial, and the rest is often flagged. So after the first fifth of a
     run, selective descent takes over from where the matching has led.
@@ -32,13 +32,13 @@ class Matching(Selective):
         return self.adam(self.point, -gradient(loss, seen.images), progress)
 
     def gaps(self, images: torch.Tensor) -> torch.Tensor:
-        """N x features: the squared distances to the guide's."""
+        """Compute the squared distance from the guide in the logits and in each layer, a column each."""
         features = self._features(images)
         wanted = self.wanted.split([own.shape[1] for own in features], 1)
         return torch.stack([(a - b).square().sum(1) for a, b in zip(features, wanted, strict=True)], 1)
 
     def _features(self, images: torch.Tensor) -> list[torch.Tensor]:
-        """The logits about their mean, and each tapped layer's mean over the passes."""
+        """Return the centred logits, and each layer's output averaged over the passes."""
         log_probabilities, outputs = self.attacker.detector.observe(images)
         centred = log_probabilities - log_probabilities.mean(1, keepdim=True)
         return [centred, *(output.mean(1).reshape(len(images), -1) for output in outputs.values())]

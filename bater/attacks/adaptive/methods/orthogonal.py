@@ -10,7 +10,7 @@ _ORTHOGONAL_SHARE = 0.6
 
 
 class Orthogonal(Selective):
-    """As selective, but the active gradient loses the part that would raise the other loss.
+    """Steps like `Selective`, but removes from each gradient the part that would raise the other loss.
 
     Unlike in the paper, a part that lowers the other loss too is kept. Without it the margin could never
     grow while the score falls, and a detector that flags thin margins would stop the attack.

@@ -5,6 +5,7 @@ import torch
 from bater.attacks.adaptive.attack import Attack, Attacker, Goal, Judgement, score_unit
 from bater.attacks.gradients import gradient
 from bater.attacks.pgd import AdamSteps
+from bater.models.margins import margin
 
 # In log probability. It is small, so that the score, not the attack, decides which margin is best.
 _SAFELY_WRONG = 0.05
@@ -12,7 +13,7 @@ _TIE_BREAK = 1e-6
 
 
 class Selective(Attack):
-    """Each image steps on one loss: the target's margin until it is misclassified, and then the score.
+    """Raises the target class's margin until an image is misclassified, and then lowers its score.
 
     The first run starts from the clean image, and each later one as near to a guide as the budget allows.
     """
@@ -27,7 +28,7 @@ class Selective(Attack):
         return self.goal.ball.project(self.guide()) if self.run else self.goal.ball.clean
 
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:
-        fooling = -seen.margin(self.target)
+        fooling = -margin(seen.log_probabilities, self.target)
         # Where the score is flat, as one made of counts is, the way on is deeper into the target class.
         hiding = seen.score / self.unit + _TIE_BREAK * fooling
         wrong = seen.margin(self.goal.labels) < -_SAFELY_WRONG
@@ -42,7 +43,7 @@ class Selective(Attack):
         wrong: torch.Tensor,
         progress: float,
     ) -> torch.Tensor:
-        """The gradient to descend: that of `hiding` for the images that are `wrong`, else of `fooling`."""
+        """Return the gradient to descend: that of `hiding` where an image is `wrong`, else of `fooling`."""
         return gradient(torch.where(wrong, hiding, fooling), images)
 
 

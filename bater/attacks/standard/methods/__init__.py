@@ -1,4 +1,4 @@
-"""The attacks on the classifier, one a file, which defines `ATTACK`, a subclass of `Attack`.
+"""The attacks on the classifier. Each file defines `ATTACK`, a subclass of `Attack`.
 
 fgsm, pgd and cw always run. An entry of attack.extra names any other file under `method`.
 """
@@ -13,6 +13,6 @@ _ATTACKS = Registry(__name__, "ATTACK")
 
 
 def make_attack(name: str, settings: AttackSettings, others: torch.Tensor | None = None) -> Attack:
-    """The attack called `name`, with the arguments of `Attack`. Bad settings raise an InputError."""
+    """Build the attack called `name`, with the arguments of `Attack`. Bad settings raise an InputError."""
     kind = _ATTACKS.load(settings.method_of(name), f"attack.extra.{name}.method")
     return kind(name, settings, torch.empty(0) if others is None else others)

@@ -10,7 +10,7 @@ from bater.settings import AttackSettings
 
 
 class CarliniWagner(Attack):
-    """Foolbox's attack. Its change is then lengthened until it fools `attack.cw.hold` of fresh draws."""
+    """Runs Foolbox's C&W, then enlarges each change until it fools the share `attack.cw.hold` of draws."""
 
     minimises = True
 
@@ -31,7 +31,9 @@ class CarliniWagner(Attack):
         attacked = super().__call__(network, images, labels)
         if network.spec.mode != "bayesian" or not self.hold:
             return attacked
-        return stretch_to_hold(network, images, attacked, labels, self.hold, self.round_to_8_bits)
+        return stretch_to_hold(
+            network, network.task, images, attacked, labels, self.hold, self.round_to_8_bits
+        )
 
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return keep_source_if_black(images, self.method.run(model, images, labels))

@@ -1,4 +1,4 @@
-"""Any attack of Foolbox, by its name there."""
+"""A wrapper that runs any attack of Foolbox, chosen by its class name."""
 
 import inspect
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from foolbox.attacks.base import FixedEpsilonAttack
 from foolbox.attacks.brendel_bethge import BrendelBethgeAttack
 
 from bater.attacks.ball import to_8_bits, usable_budget
+from bater.attacks.gradients import per_image
 from bater.attacks.preprocessing import behind_preprocessing, resized_like
 from bater.attacks.standard.attack import Attack, AttackTarget, keep_source_if_black
 from bater.attacks.standard.stretch import stretch_to_hold
@@ -42,7 +43,7 @@ def foolbox_attacks() -> dict[str, Any]:
 
 
 def build_method(name: str, own: ExtraAttackSettings, round_to_8_bits: bool = True) -> Any:
-    """Foolbox's attack object. A mistake in the parameters is named by its key."""
+    """Build Foolbox's attack object, or raise an InputError that names the parameter at fault."""
     key, known = f"attack.extra.{name}", foolbox_attacks()
     if own.foolbox not in known:
         raise InputError(
@@ -83,7 +84,7 @@ def build_method(name: str, own: ExtraAttackSettings, round_to_8_bits: bool = Tr
 
 
 def _require_like(key: str, value: object, annotation: object) -> None:
-    """Refuse an option of the wrong type or sign now. Foolbox would only fail once it runs."""
+    """Raise an InputError for an option of the wrong type or sign. Foolbox would only fail once it runs."""
     allowed: dict[object, tuple[type, ...]] = {int: (int,), float: (int, float), bool: (bool,)}
     kinds = allowed.get(next(iter(get_args(annotation)), annotation))  # Optional[float] counts as float
     if kinds and type(value) not in kinds:
@@ -106,7 +107,7 @@ def _numpy_seeded() -> Iterator[None]:
 
 
 class FoolboxAttack(Attack):
-    """The attack of `foolbox.attacks` that an entry of attack.extra names."""
+    """Runs the attack of `foolbox.attacks` that an entry of attack.extra names."""
 
     def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
         super().__init__(name, settings, others)
@@ -128,7 +129,9 @@ class FoolboxAttack(Attack):
         if not self.minimises or not self.hold:
             return attacked
         predictor = AttackTarget(network, 1).predictor
-        return stretch_to_hold(predictor, images, attacked, labels, self.hold, self.round_to_8_bits)
+        return stretch_to_hold(
+            predictor, network.task, images, attacked, labels, self.hold, self.round_to_8_bits
+        )
 
     def perturb(self, model: foolbox.Model, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         criterion: foolbox.Criterion = foolbox.Misclassification(labels)
@@ -145,16 +148,17 @@ class FoolboxAttack(Attack):
         # Where the nearest 8-bit image lies outside the budget, round toward the source.
         nearest, inward = to_8_bits(attacked), images + ((attacked - images) * 255).trunc() / 255
         outside = self.method.distance(images, nearest) > self.eps + 1e-6
-        return torch.where(outside.view(-1, 1, 1, 1), inward, nearest)
+        return torch.where(per_image(outside), inward, nearest)
 
     def _walk(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Run a decision-based attack on fixed weight draws, from the nearest image of another class."""
         drawn = Model.draw(network, self.draws, int(torch.randint(2**31, ())))
-        fixed = behind_preprocessing(drawn, network.spec.preprocessing)
+        fixed, task = behind_preprocessing(drawn, network.spec.preprocessing), network.task
         model = foolbox.PyTorchModel(fixed, bounds=(0, 1), device=network.device)
         # A batch at a time, since all of them at the size of a large photo would not fit in memory.
-        answers = [fixed(resized_like(part, images)).argmax(1) for part in self.others.split(len(images))]
-        usable = torch.cat(answers) != labels[:, None]
-        able = usable.any(1) & (fixed(images).argmax(1) == labels)
+        answers = [fixed(resized_like(part, images)) for part in self.others.split(len(images))]
+        usable = task.fooled(task.decide(torch.cat(answers)), labels[:, None])
+        able = usable.any(1) & ~task.fooled(task.decide(fixed(images)), labels)
         attacked = images.clone()
         if not able.any():
             return attacked

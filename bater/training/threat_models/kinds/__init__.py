@@ -1,4 +1,4 @@
-"""The threat models, one a file. The file's name is the value of `kind`, and it defines `build`."""
+"""The threat models. Each file's name is a value of `kind`, and the file defines `build`."""
 
 from bater.core.registry import Registry
 from bater.runtime.description import NetworkSpec

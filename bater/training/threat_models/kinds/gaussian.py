@@ -1,4 +1,4 @@
-"""Gaussian noise on the clean image."""
+"""The threat model that adds Gaussian noise to the clean image."""
 
 from bater.runtime.description import NetworkSpec
 from bater.settings.training import ThreatModelSettings

@@ -12,7 +12,7 @@ _FILTERS = 8
 
 
 class Generator(NoisyThreatModel):
-    """A small convolutional network proposes the change, from the image, random noise and maybe the label."""
+    """Computes the perturbation with a small CNN, from the image, random noise and maybe the label."""
 
     def __init__(self, settings: ThreatModelSettings, channels: int, classes: int) -> None:
         super().__init__(settings.noise)

@@ -1,4 +1,4 @@
-"""PGD from a random start."""
+"""The threat model that attacks each image by PGD from a random start."""
 
 import torch
 

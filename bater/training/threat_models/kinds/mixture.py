@@ -1,4 +1,4 @@
-"""A threat model that sends each image through one of several."""
+"""A threat model that sends each image through one of several others, drawn at random."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""FGSM, or its L2 form."""
+"""The threat model that attacks each image by one gradient step: FGSM, or its L2 form."""
 
 import torch
 
@@ -10,7 +10,7 @@ from bater.training.threat_models.base import GradientThreatModel, Predictor
 
 class OneStep(GradientThreatModel):
     def start(self, images: torch.Tensor, strength: float) -> torch.Tensor:
-        """The images from which the step is taken."""
+        """Return the images from which the step is taken."""
         return images
 
     def centres(

@@ -7,10 +7,10 @@ from torch.testing import assert_close
 
 from bater.core.errors import InputError
 from bater.models.catalogue import build_body
-from bater.models.layers import MAX_CANDIDATES, layer_sizes, resolve_layers, tapped
+from bater.models.layers import MAX_CANDIDATES, resolve_layers, tapped
 from bater.models.model import Model
 from bater.runtime.description import NetworkSpec
-from tests.models.small import CLASSES, SHAPE, Residual, wrap
+from tests.models.small import CLASSES, SHAPE, Residual, observe, wrap
 
 
 def naive_residual(body, images):
@@ -37,14 +37,14 @@ def naive_resnet(body, images, last_relu):
     return out
 
 
-def assert_taps_match(ensemble, images, naive):
+def assert_taps_match(model, images, naive):
     images.requires_grad_()
-    passes = [naive(member.body, images) for member in ensemble.passes]
+    passes = [naive(member.body, images) for member in model.passes]
     expected = {layer: torch.stack([outputs[layer] for outputs in passes], 1) for layer in passes[0]}
-    prediction, observed = ensemble.observe(images, list(expected))
+    prediction, observed = observe(model, images, list(expected))
     assert list(observed) == list(expected)
     assert_close(observed, expected, rtol=1e-4, atol=1e-4)
-    assert_close(prediction, ensemble(images))
+    assert_close(prediction, model(images))
     gradients = [
         torch.autograd.grad(sum(output.sin().mean() for output in outputs.values()), images)[0]
         for outputs in (observed, expected)
@@ -66,20 +66,20 @@ def test_taps_of_published_resnets(name, last_relu):
     for module in body.modules():
         if isinstance(module, nn.BatchNorm2d):
             nn.init.uniform_(module.weight, 0.5, 1)  # timm starts each block's last scale at zero
-    ensemble = Model.draw(wrap(body, -6.0, shape=shape, name=name), 2, 0)
+    model = Model.draw(wrap(body, -6.0, shape=shape, name=name), 2, 0)
     assert_taps_match(
-        ensemble, torch.rand(2, *shape), lambda body, images: naive_resnet(body, images, last_relu)
+        model, torch.rand(2, *shape), lambda body, images: naive_resnet(body, images, last_relu)
     )
-    candidates = resolve_layers(ensemble.passes[0], [])
+    candidates = resolve_layers(model.passes[0], [])
     assert len(set(candidates)) == len(candidates) == MAX_CANDIDATES
     assert (candidates[0], candidates[-1]) == ("conv1", "fc")
 
 
 def test_observe_passes_gradcheck():
-    ensemble = Model.draw(wrap(Residual(), mean=[0.5], std=[0.25]), 2, 0).double()
+    model = Model.draw(wrap(Residual(), mean=[0.5], std=[0.25]), 2, 0).double()
 
     def observed(images):
-        prediction, outputs = ensemble.observe(images, ["norm", "second", "relu"])
+        prediction, outputs = observe(model, images, ["norm", "second", "relu"])
         return prediction, *outputs.values()
 
     images = torch.rand(2, *SHAPE, dtype=torch.double, requires_grad=True)
@@ -89,7 +89,7 @@ def test_observe_passes_gradcheck():
 def test_layers_are_listed_as_they_finish_and_candidates_leave_out_relabelling():
     classifier = wrap(Residual()).classifier
     sizes = [("first", 64), ("norm", 64), ("second", 64), ("dense", 6), ("relu", 6), ("drop", 6), ("head", 3)]
-    assert list(layer_sizes(classifier).items()) == sizes
+    assert list(Model([classifier]).layer_sizes.items()) == sizes
     assert resolve_layers(classifier, []) == ["first", "norm", "second", "dense", "relu", "head"]
     assert resolve_layers(classifier, ["head", "drop", "head"]) == ["head", "drop"]
 

@@ -21,8 +21,8 @@ from bater.runtime.description import NetworkSpec
 from bater.settings import ModelSettings, ServedSettings
 from bater.training.start import starting_network
 from tests.models.small import CLASSES, assert_same, snapshot
+from tests.models.test_loaders import publish
 from tests.models.users import Small
-from tests.training.test_served import publish
 
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 USES = ["bayesian", "unchanged", "served"]

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from bater.models.model import Model, log_predictive
-from tests.models.small import SHAPE, Residual, assert_same, snapshot, wrap
+from tests.models.small import SHAPE, Residual, assert_same, observe, snapshot, wrap
 
 
 def test_log_predictive_is_the_log_of_the_mean_softmax():
@@ -23,24 +23,24 @@ def test_a_pass_gets_its_draw_from_its_number_and_the_seed_alone():
 
 
 def test_the_prediction_averages_the_passes_whatever_the_batch_or_mode():
-    ensemble, images = Model.draw(wrap(Residual(), -1.0).train(), 3, 0).train(), torch.rand(5, *SHAPE)
-    expected = torch.stack([member(images).softmax(1) for member in ensemble.passes]).mean(0).log()
-    assert_close(ensemble(images), expected)
-    assert_close(torch.cat([ensemble(image[None]) for image in images]), expected)
+    model, images = Model.draw(wrap(Residual(), -1.0).train(), 3, 0).train(), torch.rand(5, *SHAPE)
+    expected = torch.stack([member(images).softmax(1) for member in model.passes]).mean(0).log()
+    assert_close(model(images), expected)
+    assert_close(torch.cat([model(image[None]) for image in images]), expected)
 
 
 def test_the_deterministic_baseline_makes_one_pass():
     body, images = Residual(), torch.rand(5, *SHAPE)
-    ensemble = Model.draw(wrap(body, mode="twin"), 4, 0)
-    assert len(ensemble.passes) == 1
-    assert_same(ensemble(images), body(images).log_softmax(1))
+    model = Model.draw(wrap(body, mode="twin"), 4, 0)
+    assert len(model.passes) == 1
+    assert_same(model(images), body(images).log_softmax(1))
 
 
 def test_in_unchanged_mode_noise_reaches_the_taps_but_not_the_prediction():
     body, images = Residual(), torch.rand(5, *SHAPE)
-    ensemble = Model.draw(wrap(body, -1.0, "unchanged"), 2, 0)
-    prediction, outputs = ensemble.observe(images, ["head"])
-    assert_same([prediction, ensemble(images)], [body(images).log_softmax(1)] * 2)
+    model = Model.draw(wrap(body, -1.0, "unchanged"), 2, 0)
+    prediction, outputs = observe(model, images, ["head"])
+    assert_same([prediction, model(images)], [body(images).log_softmax(1)] * 2)
     assert not torch.allclose(outputs["head"][:, 0], outputs["head"][:, 1])
 
 
