@@ -11,17 +11,20 @@ from bater.signals.sampling import Features, Sampler, make_signals
 from bater.signals.signal import Options, References
 
 
+_OPTIONS = Options()
+
+
 def by_name(signals, sample):
     found = Features(signals, sample)
     return {column.name: values for column, values in zip(found.columns, found.values.T, strict=True)}
 
 
-def signals_of(name, layers=(), references=None, options=Options()):
+def signals_of(name, layers=(), references=None, options=_OPTIONS):
     """The signals of a recipe, each on these layers."""
     return make_signals(dict.fromkeys(recipe_named(name).signals, layers), options, references)
 
 
-def fitted(name, model, layers, train, labels, projections=None, options=Options()):
+def fitted(name, model, layers, train, labels, projections=None, options=_OPTIONS):
     """A recipe's sampler and signals, with `train` as the references."""
     models, projections = {CLASSIFIER: model}, projections or {}
     of_references = Sampler(models, signals_of(name, layers, None, options).values(), projections, True)
