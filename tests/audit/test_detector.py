@@ -119,9 +119,10 @@ def test_the_rows_that_fit_made_itself_are_audited_too():
     copies = fitting.clean.assign(corruption="blur")
     copies["small/distance"] += rng.normal(1, 0.5, len(copies))
     more = {"JSMA": fitting.attacked["far"].query("adversarial")}
-    whole = replace(TABLES, clean=pd.concat([TABLES.clean, copies]), attacked=TABLES.attacked | more)
+    stored = replace(TABLES, columns=[each._replace(signal="log_wasserstein") for each in TABLES.columns])
+    whole = replace(stored, clean=pd.concat([TABLES.clean, copies]), attacked=TABLES.attacked | more)
     settings = SETTINGS.model_copy(update={"name": "invariant"})
-    rows = FittingRows(TABLES.with_rows(whole.rows_beyond(TABLES)), settings)
+    rows = FittingRows(stored.with_rows(whole.rows_beyond(stored)), settings)
     start = rows.reproduce(fitted(whole, settings))
     assert {name.partition("-")[0] for name in rows.names(range(len(rows)))} == {
         "clean",
@@ -142,7 +143,7 @@ def test_the_rows_that_fit_made_itself_are_audited_too():
         ("near-220", {}, "not among the successes of near on the evaluation split"),
         ("detection-3", {}, "no attack 'detection'"),
         ("near", {"budget": 500}, r"audit\.budget: A budget of 500 is impossible"),
-        ("near", {"settings": DetectorSettings(rules="clean_only")}, "clean images only"),
+        ("near", {"settings": DetectorSettings(name="bater", rules="clean_only")}, "clean images only"),
         (
             "near",
             {"saved": Regression(alarms={"bater": alarm({"/other": 1})})},

@@ -149,7 +149,7 @@ def test_layers_without_a_ranking_and_long_or_empty_lists_of_them(results):
 
 
 def test_names_stay_text_and_nothing_is_loaded(tmp_path):
-    classes = ["<script>alert(1)</script>", "<script src='//a.test'>"]
+    classes = ["<script>alert(1)</script>", "<script src='//a.test/a.js'>"]
     page = page_of(make_results(tmp_path, classes=classes))
     assert not re.search("<script|<link|<i>|<1>|href=|url\\(", page)
     assert all(name in text_of(page, "class-names") for name in classes)

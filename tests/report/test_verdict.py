@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from scipy.stats import binomtest
@@ -224,9 +225,11 @@ def test_alarms_on_benign_images_are_held_to_twice_the_target(changes, grade):
 def gate(folder, capsys, *required, **changes):
     """Run `bater verdict` on the metrics of `passing`, and return its exit code and its JSON."""
     usual = {"clean": {**rate("fpr", 50, 1000), "fpr_target": 0.05}, "model": {"accuracy": 0.9}}
-    write_json(folder / "run.json", versioned(passing(**usual | changes)))
+    write_json(folder / "reports/metrics.json", versioned(passing(**usual | changes)))
     flags = [f"--require={each}" for each in required]
-    code = main(["verdict", "--json", f"--metrics={folder / 'run.json'}", *flags])
+    # tests/project/test_gate.py tests the refusal of stale results.
+    with patch("bater.cli.verdict.require_current_metrics"):
+        code = main(["verdict", "--json", f"--metrics={folder / 'reports/metrics.json'}", *flags])
     return code, json.loads(capsys.readouterr().out)
 
 
