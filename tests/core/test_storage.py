@@ -95,7 +95,7 @@ FORMATS = {
 @pytest.mark.parametrize(("save", "load"), FORMATS.values(), ids=FORMATS)
 def test_newer_and_truncated_files_are_refused_by_name(save, load, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        patch.setattr(versioned, "__defaults__", (storage.FORMAT_VERSION + 1,))
         save(tmp_path / "later")
     with pytest.raises(InputError, match=r"later has the newer format.*Upgrade"):
         load(tmp_path / "later")

@@ -110,7 +110,9 @@ def test_a_64_megapixel_phone_photo_is_accepted(detector):
 def photo_server(detector_folder):
     """A server with a photo model's input, of which the tiny network sees one corner."""
     tiny = bater.load(detector_folder)
-    photos = SimpleNamespace(shape=(3, 224, 224), preprocessing=None, **vars(tiny))
+    spec = tiny.description.network.model_copy(update={"shape": (3, 224, 224)})
+    description = tiny.description.model_copy(update={"network": spec})
+    photos = SimpleNamespace(shape=spec.shape, description=description, calibration=tiny.calibration)
     photos.scan = lambda images: tiny.scan(images[:, :1, :16, :16])
     with in_thread(photos) as server:
         yield server

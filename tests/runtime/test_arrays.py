@@ -4,7 +4,7 @@ import torch
 
 from bater.core.errors import InputError
 from bater.models.tensors import to_unit_range
-from bater.runtime.arrays import check_layout
+from bater.runtime.arrays import as_floats, check_layout
 
 CPU = torch.device("cpu")
 SHAPE = (3, 8, 6)
@@ -30,13 +30,14 @@ def test_every_accepted_form_gives_the_same_floats(form):
     images = to_unit_range(FORMS[form], CPU)
     assert images.dtype == torch.float32
     np.testing.assert_allclose(images, UNIT, atol=3e-4 if form == "float16" else 1e-7)
+    np.testing.assert_array_equal(as_floats(FORMS[form]), images.numpy(), strict=True)
 
 
 @either_kind
 @pytest.mark.parametrize("shape", [(0, *SHAPE), (0,)])
 def test_an_empty_batch_passes(kind, shape):
     check_layout(kind(np.zeros(shape)), SHAPE)
-    assert len(to_unit_range(kind(np.zeros(shape)), CPU)) == 0
+    assert len(to_unit_range(kind(np.zeros(shape)), CPU)) == len(as_floats(kind(np.zeros(shape)))) == 0
 
 
 def test_gradients_and_float_noise_pass():
@@ -59,6 +60,8 @@ def test_gradients_and_float_noise_pass():
 def test_values_out_of_range_name_the_cause(kind, images, cause):
     with pytest.raises(InputError, match=cause):
         to_unit_range(kind(images), CPU)
+    with pytest.raises(InputError, match=cause):
+        as_floats(kind(images))
 
 
 @either_kind

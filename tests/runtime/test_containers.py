@@ -14,13 +14,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from bater.core.errors import InputError
+from bater.runtime import decode as decoding
 from bater.runtime import depth, preprocess
 from bater.runtime.decode import decode
-from bater.runtime.decode import decode as decoding
 from bater.runtime.preprocess import prepare_image
 from bater.runtime.readings import readings
 from bater.settings import Preprocessing
-from tests.data.test_decode import COLOUR, GREY, ORIENTATION, STORED, encoded, png, widened, with_palette
+from tests.runtime.test_decode import COLOUR, GREY, ORIENTATION, STORED, encoded, png, widened, with_palette
 
 WIDE = GREY.astype(np.uint16)
 SERVED = Preprocessing(resize=[12, 16], crop=[12, 16], interpolation="bilinear")
