@@ -49,7 +49,12 @@ class Batch:
         return log_predictive(self.prediction.logits)
 
     def by_channel(self, run: Run, layer: str) -> torch.Tensor:
-        """Return a layer's outputs in `run`, channels last: N x networks x positions... x channels."""
+        """Return a layer's outputs in `run`, channels last: N x networks x positions... x channels.
+
+        Args:
+            run: `prediction` or `passes`.
+            layer: One of the signal's layers.
+        """
         outputs, axis = run.outputs[layer], self.model.spec.channel_axes.get(layer)
         if outputs.ndim == 2:
             return outputs[..., None]

@@ -67,7 +67,11 @@ class References:
     summaries: dict[str, torch.Tensor]
 
     def by_class(self, column: str) -> list[torch.Tensor]:
-        """Return the rows of the summary `column` as one matrix for each class, in label order."""
+        """Return the rows of the summary `column` as one matrix for each class, in label order.
+
+        Args:
+            column: The summary's column, as `reference_summaries` declared it.
+        """
         return [self.summaries[column][self.labels == label] for label in range(int(self.labels.max()) + 1)]
 
 

@@ -111,6 +111,8 @@ def fit(
 def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     chosen = presets.values(preset)
     values = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
+    if "attack.extra" in params:  # replaced whole, or the preset's attacks could not be left out
+        values["attack"]["extra"] = {}
     for key, value in params.items():
         if key.partition(".")[0] not in (*_SECTIONS, "seed") and key != "served.second_network":
             raise InputError(f"bater.fit takes no {key}. It takes seed, and keys of {listing(_SECTIONS)}.")
