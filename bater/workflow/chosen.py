@@ -62,7 +62,7 @@ def _chosen_signals(script: str, argument: str, settings: Settings) -> list[str]
         case "check":
             others = [*experiments.detectors, *(["bater"] if experiments.passes else [])]
             return [*own, *(name for each in others for name in recipe_named(each).signals)]
-        case "features":
+        case "features" | "evaluate":  # they also compute and judge BATer
             return [*own, "wasserstein"]
     return own
 

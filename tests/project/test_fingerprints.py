@@ -111,7 +111,7 @@ def test_fingerprints_do_not_depend_on_the_place_or_on_bytecode(request):
         ("signals/cpr.py", {}, set()),
         ("signals/cpr.py", {"detector": {"signals": ["cpr"]}}, WITH_THE_DETECTOR),
         ("signals/impulses.py", {}, WITH_THE_DETECTOR),
-        ("signals/wasserstein.py", {}, {"references", "sample", "features", "fit"}),
+        ("signals/wasserstein.py", {}, {"references", "sample", "features", "fit", "evaluate"}),
         ("workflow/chosen.py", {}, set()),
         ("training/elbo.py", {}, {"train"}),
         ("training/threat_models/kinds/many_step.py", {}, set()),
