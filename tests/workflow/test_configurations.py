@@ -77,7 +77,8 @@ def test_the_papers_presets_run_at_their_true_width(preset, classes, size, tmp_p
     listed = project.settings.data.classes
     names = [*listed, "n01440764"] if listed else [str(number) for number in range(classes)]
     write_class_folders(tmp_path / "images", names, each=2 if listed else 10)
-    project.set({**FEW_STEPS, "train.batch_size": 32})
+    # After one epoch on noise, the network gets too few images right for an attack to succeed on any.
+    project.set({**FEW_STEPS, "train.batch_size": 32, "detector.rules": "clean_only"})
     project.run_in_process()
 
     detector = bater.load(tmp_path / "models/detector")

@@ -164,8 +164,8 @@ def test_the_detector_has_the_models_weights_labels_and_pixels_and_no_references
     )
     assert list(load_file(folder / "references.safetensors")) == ["labels"]
     detector = bater.load(folder)
-    spec = detector.description.network
-    assert (spec.licence.startswith("the user's own"), spec.second.licence) == (True, "apache-2.0")
+    assert detector.description.network.licence.startswith("the user's own")
+    assert [spec.licence for spec in detector.description.other_networks.values()] == ["apache-2.0"]
     resize, crop = library.transform.transforms[:2]
     pixels = detector.read(files)
     np.testing.assert_array_equal(pixels, [pil_to_tensor(crop(resize(Image.open(file)))) for file in files])
