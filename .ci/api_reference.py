@@ -40,7 +40,7 @@ PAGES = {
 }
 # Only the library calls these. Users get a detector from `bater.load`, and a signal is given its batch.
 INTERNAL = {
-    *(f"bater.Detector.{name}" for name in ("__init__", "observe", "scorer")),
+    *(f"bater.Detector.{name}" for name in ("__init__", "observe", "scorer", "replace_calibration")),
     "bater.signals.batch.Batch.__init__",
 }
 

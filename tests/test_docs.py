@@ -1,5 +1,6 @@
-"""The documentation's links resolve, and it names every parameter."""
+"""The documentation's links, paths and quoted messages are real, and it names every parameter."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import pytest
 from dvc.utils.serialize import load_yaml
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page: Path) -> str:
@@ -47,7 +48,9 @@ def dotted_keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield prefix + key
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 def test_every_relative_link_and_anchor_resolves(page):
     assert list(broken_links(page)) == []
 
@@ -65,3 +68,24 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
 def test_every_key_of_params_yaml_is_documented():
     documented = set(re.findall(r"`([\w.]+)`", prose(ROOT / "docs/parameters.md")))
     assert set(dotted_keys(load_yaml(ROOT / "params.yaml"))) - documented == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_every_source_file_and_benchmark_that_a_page_names_exists(page):
+    text = page.read_text(encoding="utf-8")
+    paths = re.findall(r"`((?:bater|stages|tests|examples|\.ci)/[a-z_/.-]*)`", text)
+    paths += [name.replace(".", "/") + ".py" for name in re.findall(r"-m (benchmarks\.[\w.]+)", text)]
+    # The layout page's example is for the reader to write.
+    assert {path for path in paths if not (ROOT / path).exists()} <= {"bater/signals/negative.py"}
+
+
+def test_the_messages_that_troubleshooting_quotes_are_in_the_code():
+    strings = [
+        node.value
+        for file in (ROOT / "bater").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    quoted = re.findall(r'(?m)^\| "([^"]+?)(?: \.\.\.)?" \|', prose(ROOT / "docs/troubleshooting.md"))
+    assert quoted
+    assert [words for words in quoted if not any(words in string for string in strings)] == []
