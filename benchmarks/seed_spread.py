@@ -1,15 +1,13 @@
-"""Run the pipeline with other seeds and other CPU kernels, and write each metric's tolerance for CI.
+"""Run the pipeline with other seeds, thread counts and CPU kernels, and write each metric's tolerance for CI.
 
-    python -m benchmarks.seed_spread
-    python -m benchmarks.seed_spread --seeds A.json B.json --cpus C.json    # from runs that were made before
-
-The committed run is the first of both kinds.
+python -m benchmarks.seed_spread
+python -m benchmarks.seed_spread A.json B.json    # from the metrics of runs that were made before
 """
 
 import argparse
 import json
 import os
-import statistics
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -20,41 +18,41 @@ from stages import paths
 
 Run = dict[str, float]
 
-SEEDS = (1, 2, 3, 4)
-# Kernels that round as another CPU's would.
-OTHER_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "AVX"}
-# CI keeps the seed and changes the CPU, which moves a metric less than another seed does.
-SEED_DEVIATIONS, CPU_DIFFERENCES = 2, 3
-HEADLINE = ("model.accuracy", "clean.fpr", "adaptive.evasion")
+# Any change of rounding trains another network, so other seeds stand in for the machines that we lack.
+VARIANTS: list[tuple[int, dict[str, str]]] = [
+    *((seed, {}) for seed in (1, 2, 3)),
+    (0, {"OMP_NUM_THREADS": "1"}),
+    (0, {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "AVX"}),
+]
+# A few runs understate the spread.
+MARGIN = 1.5
+HEADLINE = ("model.accuracy", "clean.fpr")
 # What a metric without an interval may move in any case, since a few runs can agree by chance.
-LEAST = {"accuracy": 0.02, "gradient_agreement": 0.06, "improving": 0.06, "l2_median": 0.3, "n_attacked": 8}
-LEAST |= {"only_with_gradients": 15, "only_without_gradients": 3, "robust_accuracy": 0.2, "late": 0.2}
+LEAST = {"accuracy": 0.02, "l2_median": 0.3, "n_attacked": 8, "robust_accuracy": 0.2}
+# Most networks are evaded on every image, but one thread of a Zen 5 trains one that is evaded on 85%.
+EVASION = {"adaptive.evasion": 0.2, "adaptive.evasion_low": 0.26, "adaptive.evasion_high": 0.13}
 ROUNDING = 1e-4
-# For a metric of so few images that some run has none. At this tolerance CI lets it be missing.
-OF_A_HANDFUL = 0.5
 
 
 def least(key: str, run: Run) -> float:
-    """The width of the metric's own interval, or half of it for a headline. Settings must agree exactly."""
+    """Return the width of the metric's own interval, or half of it for a headline. Settings get none."""
     metric = key.removesuffix("_low").removesuffix("_high")
     section, _, word = metric.rpartition(".")
+    if key in EVASION:
+        return EVASION[key]
     if f"{metric}_high" in run:
         return (run[f"{metric}_high"] - run[f"{metric}_low"]) / (2 if metric in HEADLINE else 1)
     if word == "n_adversarial":
         return least(f"{section}.attack_success", run) * run[f"{section}.n_attacked"] + LEAST["n_attacked"]
     if word == "linf_max" and section not in ("detect.fgsm", "detect.pgd"):  # the others have no such budget
         return 0.2
-    if section == "adaptive.multi_targeted" and word in ("n", "late"):  # of the few survivors
-        return 15 if word == "n" else 0.3
-    return 0.06 if key == "adaptive.late" else LEAST.get(word, ROUNDING)
+    return LEAST.get(word, ROUNDING)
 
 
-def tolerance(key: str, committed: Run, seeds: list[Run], cpus: list[Run]) -> float:
-    if any(run[key] is None for run in (committed, *seeds, *cpus)):
-        return OF_A_HANDFUL
-    across_seeds = statistics.stdev(run[key] for run in (committed, *seeds))
-    across_cpus = max(abs(run[key] - committed[key]) for run in cpus)
-    return round(max(SEED_DEVIATIONS * across_seeds, CPU_DIFFERENCES * across_cpus, least(key, committed)), 4)
+def tolerance(key: str, committed: Run, others: list[Run]) -> float:
+    """Return the larger of the metric's least tolerance and a multiple of the farthest that a run moved it."""
+    farthest = max(abs(run[key] - committed[key]) for run in others if key in run)
+    return round(max(MARGIN * farthest, least(key, committed)), 4)
 
 
 def read(path: Path) -> Run:
@@ -69,24 +67,13 @@ def rerun(seed: int, environment: dict[str, str]) -> Run:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", nargs="+", type=Path, help="metrics of runs with other seeds")
-    parser.add_argument("--cpus", nargs="+", type=Path, help="metrics of runs with seed 0 on other CPUs")
-    args = parser.parse_args()
+    parser.add_argument("runs", nargs="*", type=Path, help="metrics of other runs")
+    others = [*map(read, parser.parse_args().runs)] or [rerun(*variant) for variant in VARIANTS]
     committed = flatten(json.loads(subprocess.check_output(["git", "show", f"HEAD:{paths.METRICS}"])))
-    seeds = [*map(read, args.seeds)] if args.seeds else [rerun(seed, {}) for seed in SEEDS]
-    cpus = [*map(read, args.cpus)] if args.cpus else [rerun(0, OTHER_CPU)]
-    tolerances = {key: tolerance(key, committed, seeds, cpus) for key in committed}
+    skipped = runpy.run_path(".ci/check_metrics.py")["NOT_COMPARED"]
+    tolerances = {key: tolerance(key, committed, others) for key in committed if not skipped.fullmatch(key)}
     for key, allowed in tolerances.items():
-        print(
-            key,
-            committed[key],
-            "seeds",
-            *(run[key] for run in seeds),
-            "CPUs",
-            *(run[key] for run in cpus),
-            "±",
-            allowed,
-        )
+        print(key, committed[key], "±", allowed, "others", *(run.get(key) for run in others))
     write_json(Path(".ci/tolerances.json"), tolerances)
 
 

@@ -1,12 +1,14 @@
 """The checks in .ci must be able to fail."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
 
 import pytest
 from dvc.utils.flatten import flatten
+from scipy.stats import binomtest
 
 from bater.workflow import presets
 from bater.workflow.documents import read_plain
@@ -29,9 +31,10 @@ def test_metrics_must_be_the_same_keys_within_their_tolerances(made, agrees):
     assert (list(differences({"auc": 0.9}, made, {"auc": 0.02})) == []) == agrees
 
 
-def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
-    assert list(differences({"auc": 0.9}, {"auc": None}, {"auc": 0.6})) == []
-    assert list(differences({"n": 900}, {"n": None}, {"n": 30})) != []
+def committed_metrics():
+    return flatten(
+        json.loads(subprocess.check_output(["git", "show", "HEAD:reports/metrics.json"], cwd=ROOT))
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,8 @@ def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
         ("detect.pgd.linf_max", lambda change: change - 1 / 255),
         ("adaptive.eps", lambda eps: eps / 2),
         ("adaptive.evasion", lambda share: share - 0.15),
+        ("adaptive.selective.robust_accuracy", lambda share: share + 0.3),
+        ("bater.detect.pgd.auc", lambda auc: auc - 0.02),
         ("effort.steps", lambda steps: steps - 1),
         ("clean.fpr", lambda share: share * 1.6),
         ("clean.fpr", lambda share: share * 0.4),
@@ -51,9 +56,7 @@ def test_only_a_figure_that_rests_on_a_handful_of_images_may_go_missing():
     ],
 )
 def test_the_committed_tolerances_let_no_such_fault_pass(key, fault):
-    committed = flatten(
-        json.loads(subprocess.check_output(["git", "show", "HEAD:reports/metrics.json"], cwd=ROOT))
-    )
+    committed = committed_metrics()
     tolerances = json.loads((ROOT / ".ci/tolerances.json").read_text())
     (found,) = differences(committed, committed | {key: fault(committed[key])}, tolerances)
     assert found.startswith(f"{key} is {fault(committed[key])}")
@@ -81,8 +84,17 @@ def test_the_committed_parameters_are_the_default_presets_and_the_lock_is_short(
     assert subprocess.check_output(["git", "show", "HEAD:dvc.lock"], cwd=ROOT).count(b"\n") <= 1500
 
 
-@pytest.mark.parametrize(("evasion", "agrees"), [(1, True), (0.99, False)])
-def test_the_attack_on_survivors_may_be_missing_only_if_none_survived(evasion, agrees):
-    committed = {"adaptive.evasion": 1, "adaptive.multi_targeted.n": 4}
-    found = differences(committed, {"adaptive.evasion": evasion}, dict.fromkeys(committed, 0.05))
-    assert (not list(found)) == agrees
+@pytest.mark.parametrize(("left", "agrees"), [(15, True), (30, False)])
+def test_a_network_that_is_harder_to_evade_passes_and_a_much_weaker_attacker_does_not(left, agrees):
+    committed, tolerances = committed_metrics(), json.loads((ROOT / ".ci/tolerances.json").read_text())
+    interval = binomtest(100 - left, 100).proportion_ci()
+    made = committed | {key: 0.5 for key in committed if re.fullmatch(r"adaptive\.\w+\.evasion", key)}
+    made |= {
+        "adaptive.evasion": 1 - left / 100,
+        "adaptive.evasion_low": interval.low,
+        "adaptive.evasion_high": interval.high,
+        "adaptive.gradient_agreement": 0.5,
+        "adaptive.multi_targeted.n": 50,
+        "adaptive.multi_targeted.evasion": 1 - left / 50,
+    }
+    assert (not list(differences(committed, made, tolerances))) == agrees
