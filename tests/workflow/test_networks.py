@@ -18,7 +18,7 @@ from benchmarks.architectures import ARCHITECTURES, outcome, scan_after_check, s
 from stages import paths
 from stages.check import check
 
-USERS = Path(__file__).parents[1] / "networks/users.py"
+USERS = Path(__file__).parents[1] / "models/users.py"
 FACTORIES = runpy.run_path(str(USERS))
 USES = ["bayesian", "unchanged", "served"]
 WEIGHTS = {"model": {"weights": "weights.safetensors"}}
