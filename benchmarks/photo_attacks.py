@@ -11,7 +11,7 @@ import pyarrow as pa
 import torchvision
 
 from bater.attacks.standard.run import attack_table
-from bater.data.originals import file_column, served_pixels
+from bater.data.originals import file_column, preprocess_photos
 from bater.data.store import FILE, FIT, ImageInfo, ImageTable, pixel_column, write_images
 from bater.models.bayesian import BayesianNetwork
 from bater.models.classifier import Classifier
@@ -30,7 +30,7 @@ def photo_table(path: Path, count: int) -> ImageTable:
     rng = np.random.default_rng(0)
     photos = [rng.integers(256, size=(3, *size), dtype=np.uint8) for size in islice(cycle(SIZES), count)]
     columns = {"source": range(count), "side": [FIT] * count, "label": [0] * count}
-    images = {FILE: file_column(photos), "pixels": pixel_column(served_pixels(photos, STEPS))}
+    images = {FILE: file_column(photos), "pixels": pixel_column(preprocess_photos(photos, STEPS))}
     write_images(path, [pa.table(columns | images)], INFO)
     return ImageTable(path)
 

@@ -30,7 +30,7 @@ def originals(rows: pa.Table) -> Iterator[np.ndarray]:
     return (as_array(Image.open(BytesIO(file), formats=["PNG"])) for file in rows[FILE].to_pylist())
 
 
-def served_pixels(photos: Sequence[np.ndarray] | np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+def preprocess_photos(photos: Sequence[np.ndarray] | np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     """Resize and crop photos of any size, each C x H x W uint8, into one batch of the model's inputs."""
     return np.stack([resize_and_crop(as_image(pixels), preprocessing) for pixels in photos])
 
@@ -43,7 +43,7 @@ def original_images(rows: pa.Table, info: ImageInfo) -> Iterator[np.ndarray]:
 def network_inputs(images: Sequence[np.ndarray] | np.ndarray, info: ImageInfo) -> np.ndarray:
     """Preprocess original images of any size into one batch for the network."""
     if info.preprocessing is not None:
-        return served_pixels(images, info.preprocessing)
+        return preprocess_photos(images, info.preprocessing)
     size = info.shape[:0:-1]
     return np.stack(
         [each if each.shape == info.shape else as_array(as_image(each).resize(size)) for each in images]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -37,9 +36,9 @@ def decoding_choices(preprocessing: Preprocessing | None) -> list[tuple[bool, bo
 
     A preprocessing states the one way. Without one, any is possible, and the first is bater's own.
     """
-    return (
-        list(product([True, False], repeat=2)) if preprocessing is None else [(preprocessing.upright, False)]
-    )
+    if preprocessing is None:
+        return [(True, True), (True, False), (False, True), (False, False)]
+    return [(preprocessing.upright, False)]
 
 
 def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_level: int = 0) -> Decoded:

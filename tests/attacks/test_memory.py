@@ -19,7 +19,7 @@ from bater.attacks.ball import Ball
 from bater.attacks.gradients import gradient_at
 from bater.attacks.standard.attack import AttackTarget
 from bater.attacks.standard.run import attack_table
-from bater.data.originals import file_column, originals, served_pixels
+from bater.data.originals import file_column, originals, preprocess_photos
 from bater.data.store import EVALUATION, FILE, FIT, ImageInfo, ImageTable, pixel_column, write_images
 from bater.models.architectures import ARCHITECTURES
 from bater.settings import AttackSettings, Preprocessing, parse_settings
@@ -116,7 +116,7 @@ def photo_table(path, sizes):
         "side": [FIT] + [EVALUATION] * (len(sizes) - 1),
         "label": np.arange(len(sizes)) % 3,
         FILE: file_column(photos),
-        "pixels": pixel_column(served_pixels(photos, STEPS)),
+        "pixels": pixel_column(preprocess_photos(photos, STEPS)),
     }
     write_images(path, [pa.table(columns)], ImageInfo("photos", CLASSES, (3, 8, 8), preprocessing=STEPS))
     return ImageTable(path), photos
@@ -138,7 +138,7 @@ def test_photos_are_batched_by_size_and_by_pixels_and_stored_in_order(tmp_path, 
     attacked = list(originals(out.read()))
     assert out.column("source").tolist() == list(range(19))
     assert [np.abs(a.astype(int) - b).max() for a, b in zip(attacked, photos, strict=True)] == [4] * 19
-    np.testing.assert_array_equal(out.pixels(out.read()), served_pixels(attacked, STEPS))
+    np.testing.assert_array_equal(out.pixels(out.read()), preprocess_photos(attacked, STEPS))
 
 
 def test_large_photos_are_read_a_few_at_a_time(tmp_path, monkeypatch):

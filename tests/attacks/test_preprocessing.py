@@ -10,7 +10,7 @@ from torchvision.transforms.functional import pil_to_tensor
 
 from bater.attacks.preprocessing import DifferentiablePreprocessing
 from bater.core.errors import InputError
-from bater.data.originals import served_pixels
+from bater.data.originals import preprocess_photos
 from bater.runtime.preprocess import prepare_image
 from bater.settings import Preprocessing
 from tests.pretend_gpu import GPU, pretend_gpu
@@ -47,7 +47,7 @@ def test_every_pixel_is_the_librarys_at_any_size(backend, interpolation):
         steps = Preprocessing(resize=resize, crop=[16, 16], interpolation=interpolation, backend=backend)
         photos = rng.integers(256, size=(2, 3 if number % 3 else 1, *size), dtype=np.uint8)
         found = DifferentiablePreprocessing(steps)(torch.tensor(photos) / 255)
-        assert torch.equal(found, torch.tensor(served_pixels(photos, steps)) / 255)
+        assert torch.equal(found, torch.tensor(preprocess_photos(photos, steps)) / 255)
 
 
 def test_a_step_stays_on_the_device_and_needs_no_pillow(monkeypatch):
