@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from bater.data.store import EVALUATION, ImageTable, write_images
+from bater.data.store import FIT, ImageTable, write_images
 from benchmarks.timing import Usage, run_python
 from stages import paths
 
@@ -24,9 +24,9 @@ STEPS: dict[str, list[str | Path]] = {
 
 
 def measure(count: int) -> dict[str, Usage]:
-    """Each step's time and memory in a scratch project, on evaluation images repeated up to `count`."""
+    """Each step's time and memory in a scratch project, on fitting images repeated up to `count`."""
     clean = ImageTable(paths.images("clean"))
-    rows = next(clean.batches(1000, clean.column("side") == EVALUATION))
+    rows = next(clean.batches(1000, clean.column("side") == FIT))
     source = rows.schema.get_field_index("source")
     numbers = np.array_split(np.arange(count), -(-count // len(rows)))
     pieces = (rows.slice(0, len(each)).set_column(source, "source", pa.array(each)) for each in numbers)
@@ -45,7 +45,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=5000, help="the smaller number")
     count = parser.parse_args().images
-    os.environ.update(PYTHONPATH=str(Path.cwd()), OMP_NUM_THREADS="1")
+    os.environ.update(PYTHONPATH=str(Path(__file__).parents[1]), OMP_NUM_THREADS="1")
     start_up, few, many = map(measure, (START_UP_IMAGES, count, 10 * count))
     print(f"From {count:,} to {10 * count:,} images\n")
     print("| step | time | less start-up | peak memory |\n|---|---|---|---|")
