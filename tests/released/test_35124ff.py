@@ -18,7 +18,8 @@ from dvc.utils.serialize import load_yaml
 
 import bater
 from bater.cli.main import main
-from tests.released.images import bars, files_to_scan, tints
+from tests.hub import mock_hub
+from tests.released.images import bars, files_to_scan, png, tints
 from tests.workflow.project import Project
 
 STORED = Path(__file__).parent / "35124ff"
@@ -82,15 +83,20 @@ def test_an_attack_on_the_photo_detectors_layer_sees_the_network_that_its_textur
     torch.testing.assert_close(detector.observe(images)[1], expected)
 
 
+def restore(project, folder):
+    """Lay out a frozen project in the working folder, with its detector."""
+    for file in (STORED / "projects" / project).iterdir():
+        shutil.copy(file, RENAMED.get(file.name, file.name))
+    shutil.copytree(STORED / PROJECTS[project], "models/detector")
+    Project(folder).run("git", "init", "-q")
+    Repo.init().close()
+
+
 @pytest.mark.parametrize("project", PROJECTS)
 def test_a_project_upgrades_keeps_its_values_and_scans_as_it_did(project, tmp_path, monkeypatch):
     name, stored = PROJECTS[project], STORED / "projects" / project
     monkeypatch.chdir(tmp_path)
-    for file in stored.iterdir():
-        shutil.copy(file, RENAMED.get(file.name, file.name))
-    shutil.copytree(STORED / name, "models/detector")
-    Project(tmp_path).run("git", "init", "-q")
-    Repo.init().close()
+    restore(project, tmp_path)
     files = [f"{number:02}.png" for number in range(len(EXPECTED[name]["label"]))]
     for file, content in zip(files, files_to_scan(IMAGES[name]), strict=True):
         Path(file).write_bytes(content)
@@ -101,3 +107,40 @@ def test_a_project_upgrades_keeps_its_values_and_scans_as_it_did(project, tmp_pa
     assert Project(tmp_path).settings.detector.name == name
     assert main(["scan", *files, "--out=verdicts.csv", *network_option(name)]) == 1
     assert_frozen(name, pd.read_csv("verdicts.csv"))
+
+
+def write_inputs(name):
+    """Write images like those that the project was made on, and a served model's own files."""
+    if IMAGES[name] is bars:
+        np.savez("images.npz", x=np.stack(bars(450, seed=1)), y=np.arange(450) % 3)
+        return
+    for number, image in enumerate(tints(180, seed=1)):
+        Path(f"images/{number % 3}").mkdir(parents=True, exist_ok=True)
+        Path(f"images/{number % 3}/{number}.png").write_bytes(png(image))
+    shutil.copy(STORED / name / "network.safetensors", "weights.safetensors")
+    shutil.copy(STORED / "network.py", "network.py")
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize("project", PROJECTS)
+def test_an_upgraded_project_runs_again_to_a_detector_like_its_old_one(project, tmp_path, monkeypatch):
+    name, folder = PROJECTS[project], tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    restore(project, folder)
+    write_inputs(name)
+    assert main(["init", ".", "--upgrade"]) == 0
+    if project == "served":  # the changelog's step for weights whose preprocessing was once guessed
+        stated = {"served.interpolation": "bicubic", "model.mean": [0.5] * 3, "model.std": [0.5] * 3}
+        Project(folder).set(stated)
+    with mock_hub(tmp_path / "cache") as hub:
+        hub.publish_timm("test_efficientnet.r160_in1k")  # the second network, with random weights
+        Project(folder).run_in_process()
+
+    assert json.loads(Path("models/detector/detector.json").read_text())["format_version"] == 2
+    assert Path("reports/metrics.json").is_file()
+    detector = load(name, "models/detector")
+    verdicts = detector.scan(detector.read(files_to_scan(IMAGES[name])))
+    # It was fitted anew, so only what does not hang on the threshold must agree.
+    assert verdicts.label[:6].tolist() == EXPECTED[name]["label"][:6]
+    assert verdicts.flagged[6:].tolist() == EXPECTED[name]["flagged"][6:]

@@ -10,7 +10,6 @@ from bater.signals.recipes import recipe_named
 from bater.signals.sampling import Features, Sampler, make_signals
 from bater.signals.signal import Options, References
 
-
 _OPTIONS = Options()
 
 
