@@ -186,8 +186,8 @@ class Detector(DefendedClassifier):
         device, size = self.device, self._scorer.sampler.batch_size
         if not len(images):
             none = torch.empty(0, dtype=torch.float32, device=device)
-            features = len(self.description.regression.features)
-            yield none.view(0, len(self.classes)), none, none.view(0, features)
+            width = len(self.description.regression.features)
+            yield none.view(0, len(self.classes)), none, none.view(0, width)
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
             with torch.autocast(device.type, enabled=False), repeatable_kernels(device):

@@ -16,6 +16,7 @@ from bater.data.store import ImageTable
 from bater.fitting.plan import Plan
 from bater.fitting.samples import SampleTable, sample_table
 from bater.models.model import Model
+from bater.runtime.alarms import Column
 from bater.settings import SampleSettings
 from bater.signals.quantiles import quantile_summaries
 from bater.signals.sampling import Features, Sampler, make_signals
@@ -39,7 +40,7 @@ def write_samples(
     # The report draws the quantiles of the detector's layers.
     own = list(dict.fromkeys(chain(*plan.signals.values())))
     sampler.summaries = quantile_summaries(own, options, of_prediction=True) | sampler.summaries
-    if settings.keep_raw and references is None:
+    if references is None and settings.keep_raw:
         sampler.summaries |= for_layers(
             own or sampler.layers[-1:], "raw", lambda batch, layer: batch.passes.outputs[layer].flatten(1)
         )
@@ -83,7 +84,7 @@ def _columns(declared: Iterable[Mapping[str, object]]) -> list[str]:
 
 def _checked(signals: Mapping[str, Signal], sample: Sample) -> Features:
     """Compute the features, and raise an InputError if two signals give a feature the same name."""
-    features, owners = Features(signals, sample), {}
+    features, owners = Features(signals, sample), dict[str, Column]()
     for column in features.columns:
         if (owner := owners.setdefault(column.name, column)) is not column:
             raise InputError(

@@ -69,7 +69,8 @@ def fit_projections(
     model: Model, train: ImageTable, plan: Plan, per_class: int, components: int, seed: int
 ) -> dict[str, torch.Tensor]:
     """Fit the signals' own projections and, unless `components` is 0, a PCA of each sampled layer."""
-    references, projections = choose_references(train.column("label"), per_class), {}
+    references = choose_references(train.column("label"), per_class)
+    projections: dict[str, torch.Tensor] = {}
     for signal in make_signals(plan.signals, Options()).values():
         projections |= signal.fit_projections(model, train, references)
     if components:

@@ -1,6 +1,7 @@
 """The signal `wasserstein`: the distance of BATer (Li, Tang, Hsieh and Lee, arXiv 2105.08620)."""
 
 from collections.abc import Iterator, Mapping
+from typing import ClassVar, Literal
 
 import torch
 
@@ -19,7 +20,7 @@ class Wasserstein(Signal):
     """
 
     title = "distance to the class"
-    layer_choice = "few"
+    layer_choice: ClassVar[Literal["few", "one", "all"]] = "few"
     reads_passes = True
 
     @staticmethod

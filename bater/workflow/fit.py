@@ -110,7 +110,7 @@ def fit(
 
 def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     chosen = presets.values(preset)
-    values = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
+    values: dict[str, Any] = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
     if "attack.extra" in params:  # replaced whole, or the preset's attacks could not be left out
         values["attack"]["extra"] = {}
     for key, value in params.items():
@@ -126,7 +126,8 @@ def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
 
 
 def _pixels(images: Images) -> np.ndarray:
-    if len(shape := getattr(images, "shape", ())) != 4 or shape[1] not in (1, 3) or not shape[0]:
+    shape: Sequence[int] = getattr(images, "shape", ())
+    if len(shape) != 4 or shape[1] not in (1, 3) or not shape[0]:
         raise InputError("Images must be one tensor or array, N x C x H x W, with 1 or 3 channels.")
     check_layout(images, (shape[1], shape[2], shape[3]))
     parts = (as_floats(images[start : start + _BATCH_SIZE]) for start in range(0, len(images), _BATCH_SIZE))
