@@ -50,7 +50,7 @@ def least(key: str, run: Run) -> float:
 
 
 def tolerance(key: str, committed: Run, others: list[Run]) -> float:
-    """Return the larger of the metric's least tolerance and a multiple of the farthest that a run moved it."""
+    """Return a multiple of the farthest that a run moved the metric, or its least tolerance if more."""
     farthest = max(abs(run[key] - committed[key]) for run in others if key in run)
     return round(max(MARGIN * farthest, least(key, committed)), 4)
 
