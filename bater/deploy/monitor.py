@@ -91,12 +91,12 @@ class Monitor:
 
     @property
     def drifting(self) -> bool:
-        """Whether the drift warning is on. It goes off after 200 images in a row within the limits."""
+        """Whether the drift warning is on. It clears after 200 images in a row within the limits."""
         return self._drift.drifting
 
     @property
     def drift_level(self) -> float:
-        """How close the last 200 p-values are to a drift warning, which starts at 1."""
+        """The drift of the last 200 p-values, scaled so that the warning turns on at 1."""
         return self._drift.level
 
     def observe(self, images: Tensor | np.ndarray, verdicts: Verdicts) -> Alerts:

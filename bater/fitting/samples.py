@@ -51,7 +51,7 @@ def _with_sample(rows: pa.Table, sample: Sample) -> pa.Table:
 
 
 class SampleTable(StoredTable):
-    """A file that `sample_table` wrote, open for reading."""
+    """A stored table of images' predictions and summaries, read in batches or as References."""
 
     def samples(self, columns: Sequence[str], device: torch.device) -> Iterator[tuple[pa.Table, Sample]]:
         """Yield each batch as a table of its scalar columns, and a Sample with the named summaries."""

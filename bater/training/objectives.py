@@ -30,18 +30,17 @@ def augment(images: torch.Tensor, shift: int, flip: bool) -> torch.Tensor:
 
 
 def channel_likelihood(log_likelihoods: torch.Tensor) -> torch.Tensor:
-    """Compute log E p(y
+    """Compute the log of the label's mean likelihood over an image's perturbed copies.
 
-    x'), which is a true likelihood if the threat model does not see the label.
+    It is a true likelihood if the threat model does not see the label.
     """
     return log_likelihoods.logsumexp(0) - math.log(len(log_likelihoods))
 
 
 def surrogate(log_likelihoods: torch.Tensor) -> torch.Tensor:
-    """Compute E log p(y
+    """Compute the label's mean log likelihood over an image's perturbed copies, the usual objective.
 
-    x'), the usual adversarial objective, which gives a generalised posterior.
-
+    It gives a generalised posterior.
     By Jensen's inequality it is a lower bound on `channel_likelihood`.
     """
     return log_likelihoods.mean(0)

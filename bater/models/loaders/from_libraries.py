@@ -82,7 +82,7 @@ def _classes(config: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 
 def declared_by_torchvision(name: str, body: nn.Module) -> Declared:
-    """Return what torchvision declares about the published weights of this name."""
+    """Return the network with the preprocessing and class names of torchvision's weights of this name."""
     published = torchvision_weights(name)
     transform = published.transforms()
     transform.mean, transform.std = usual_normalisation(name, body)

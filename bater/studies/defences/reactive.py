@@ -69,9 +69,7 @@ class Purified(Predictive):
         self.eval()
 
     def log_weights(self, images: torch.Tensor) -> torch.Tensor:
-        """Compute log p(received
-
-        stored image, draw) up to a constant, as draws x N x stored.
+        """Compute log p(received | stored image, draw) up to a constant, as draws x N x stored.
 
         The first axis has length 1 where the threat model does not depend on the draw.
         """

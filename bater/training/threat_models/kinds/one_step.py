@@ -10,7 +10,7 @@ from bater.training.threat_models.base import GradientThreatModel, Predictor
 
 class OneStep(GradientThreatModel):
     def start(self, images: torch.Tensor, strength: float) -> torch.Tensor:
-        """Return the images from which the step is taken."""
+        """Return the point from which the one-step attack starts, which here is the clean images."""
         return images
 
     def centres(
