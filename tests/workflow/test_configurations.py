@@ -98,6 +98,7 @@ def test_the_hardening_presets_run_on_a_narrow_network(preset, tmp_path):
     write_class_folders(tmp_path / "images", list("abcd"), each=36)
     small = {"data.size": [16, 16], "model.width": 0.05, "model.pretrained": False, "train.validation": 8}
     small |= {"adaptive.outside_steps": 2, "adaptive.outside_queries": 5, "adaptive.outside_targets": 3}
+    small["detector.rules"] = "clean_only"  # no attack need succeed on a network that has learnt nothing
     project.set(FEW_STEPS | small | {"certify.votes": 10, "certify.draws": 10, "certify.attack_steps": 1})
     project.run_in_process()
 
