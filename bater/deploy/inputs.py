@@ -53,7 +53,7 @@ def _is_skipped(file: Path, top: Path) -> bool:
 
 def describe_skipped(skipped: Sequence[Path]) -> str:
     """Return a line that counts the skipped files, and names the first few."""
-    return printable(f"Skipped {len(skipped):,} files that hold no image: {listing(skipped, 3)}.")
+    return printable(f"Files that hold no image were skipped ({len(skipped):,}): {listing(skipped, 3)}.")
 
 
 def _holds(test: Callable[[], bool]) -> bool:

@@ -84,7 +84,7 @@ def test_evaluate_and_recalibrate_read_the_same_files(capsys):
     assert main(["evaluate", "--clean", "clean", "--attacked", "attacked", "--out", "out.json"]) == 0
     metrics = json.loads(Path("out.json").read_text())
     assert metrics["n_clean"] == metrics["n_attacked"] == len(DISGUISES) + 1
-    assert f"Skipped {2 * len(NO_IMAGES)} files that hold no image" in capsys.readouterr().err
+    assert f"hold no image were skipped ({2 * len(NO_IMAGES)})" in capsys.readouterr().err
     assert main(["recalibrate", "clean", "--out", "mine", "--fpr", "0.25"]) == 0
     assert f"of {len(DISGUISES) + 1} images" in capsys.readouterr().out
 
