@@ -28,6 +28,7 @@ from bater.runtime.preprocess import decode_for
 from bater.runtime.readings import batch_of, readings, readings_in
 from bater.runtime.verdicts import Explanation, Verdicts
 from bater.settings import Preprocessing, require_resolvable
+from bater.signals import signal_names
 from bater.signals.batch import Batch
 from bater.signals.signal import References
 
@@ -387,6 +388,11 @@ def load(
 def _detector_in(stored: DetectorFolder, network: nn.Module | None, target: torch.device) -> Detector:
     if network is not None:
         require_custom(stored.description.network)
+    if absent := [name for name in stored.description.signals if name not in signal_names()]:
+        raise InputError(
+            f"The detector in {stored.folder} reads the signal {absent[0]!r}, which this bater lacks. Copy "
+            "that signal's file into bater/signals/ from where the detector was fitted, or upgrade bater."
+        )
     models = {name: model.to(target) for name, model in read_models(stored, network).items()}
     if stored.description.smoothing is not None:
         from bater.detectors.smoothed import SmoothedDetector  # late, since it builds on this module

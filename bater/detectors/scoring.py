@@ -49,4 +49,17 @@ class Scorer:
             ((values.double() @ weights + biases).logsumexp(1) - alarm.centre) / alarm.scale
             for alarm, (weights, biases) in zip(self._alarms, self._matrices, strict=True)
         ]
-        return sample, values, torch.stack(scores).amax(0).float()
+        return sample, values, _highest(torch.stack(scores)).float()
+
+
+def _highest(scores: torch.Tensor) -> torch.Tensor:
+    """Return the highest of the alarms' scores, with the gradient of all those that are about to fire.
+
+    An attacker must quieten every alarm, and a maximum has the gradient of only one. Each of several alarms
+    is standardised to fire at about 0.
+    """
+    highest = scores.amax(0)
+    if len(scores) == 1 or not scores.requires_grad:
+        return highest
+    others = torch.where((scores > 0) & (scores < highest), scores, 0).sum(0)
+    return highest + (others - others.detach())

@@ -50,7 +50,7 @@ def make_plan(model: Model, signals: Sequence[str], wanted: list[str], with_bate
     """
     sizes = {layer: model.layer_sizes[layer] for layer in resolve_layers(model.passes[0], [])}
     named = resolve_layers(model.passes[0], wanted) if wanted else []
-    own = {name: signal_class(name).default_layers(sizes) for name in signals}
+    own = {name: signal_class(name)().default_layers(sizes) for name in signals}
     rising = sorted(sizes, key=sizes.__getitem__)
     totals = dict(zip(rising, accumulate(map(sizes.__getitem__, rising)), strict=True))
     return Plan(

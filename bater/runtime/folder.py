@@ -30,6 +30,8 @@ class DetectorFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         path = folder / MANIFEST
+        if folder.is_file():
+            raise InputError(f"{folder} is not a detector, which is a folder. Name the one with {MANIFEST}.")
         if not path.is_file():
             raise InputError(
                 f"{folder} is not a detector: it has no {MANIFEST}. `dvc repro` makes models/detector."

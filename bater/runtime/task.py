@@ -20,7 +20,7 @@ class Task:
         return predicted != labels
 
     def margin(self, logits: Any, labels: Any) -> Any:
-        """Compute how far each row of a tensor of logits is from fooled. It is negative where it is fooled."""
+        """Compute each label's lead in a tensor of logits. It is negative where the model is fooled."""
         places = labels[..., None]
         return logits.gather(-1, places)[..., 0] - logits.scatter(-1, places, -float("inf")).amax(-1)
 

@@ -75,7 +75,7 @@ def test_a_manifest_cannot_name_code(folder, tmp_path, monkeypatch, key, name):
         forge(folder, lambda content: content["detector"].update(signals={name: []}))
     else:
         forge(folder, lambda content: content["detector"]["network"].update(name=name))
-    with pytest.raises(InputError, match=r"\.(name|signals) is .*planted"):
+    with pytest.raises(InputError, match=r"(\.name is|reads the signal) .*planted"):
         bater.load(folder)
     assert "planted" not in sys.modules
     assert not (tmp_path / "ran").exists()

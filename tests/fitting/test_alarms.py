@@ -1,5 +1,7 @@
 """`detector.signals` and `detector.alarms`, from `bater.fit` to a scan, an explanation and an export."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +68,33 @@ def test_torch_numpy_and_a_saved_detector_give_one_score(detector, mixed, tmp_pa
     np.testing.assert_allclose(regression.score_rows(rows), scores, atol=1e-5)
     detector.save(tmp_path / "saved")
     np.testing.assert_allclose(bater.load(tmp_path / "saved", trained()).scan(mixed).score, scores, atol=1e-4)
+
+
+def test_the_gradient_is_that_of_every_alarm_that_is_about_to_fire(detector, attacks):
+    regression, ties = detector.description.regression, attacks["log_margin"].copy()
+    ties[..., 0, 0] = ties[..., 0, 3] = ties[..., 0, 6] = 255
+    both = (regression.alarm_scores(detector.features(ties)) > 0).all(1)
+    assert both.any()
+    images = (torch.from_numpy(ties[both]) / 255).requires_grad_()
+    summed = 0
+    for name, alarm in regression.alarms.items():
+        alone = copy.copy(detector)
+        one = regression.model_copy(update={"alarms": {name: alarm}})
+        alone.description = detector.description.model_copy(update={"regression": one})
+        summed = summed + alone.scorer()(images)[2]
+    score = detector.score(images)
+    np.testing.assert_allclose(score.detach(), detector.scan(ties[both]).score, atol=1e-5)
+    found, expected = (torch.autograd.grad(each.sum(), images)[0] for each in (score, summed))
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_detector_whose_signal_is_not_installed_says_so(detector, tmp_path, monkeypatch):
+    detector.save(tmp_path / "saved")
+    with pytest.raises(bater.InputError, match="which is a folder"):
+        bater.load(tmp_path / "saved/detector.json", trained())
+    monkeypatch.setattr("bater.detectors.detector.signal_names", lambda: ["log_margin"])
+    with pytest.raises(bater.InputError, match="reads the signal 'impulses', which this bater lacks"):
+        bater.load(tmp_path / "saved", trained())
 
 
 @pytest.mark.slow
