@@ -2,14 +2,17 @@
 
 import ast
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from dvc.utils.serialize import load_yaml
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -89,3 +92,15 @@ def test_the_messages_that_troubleshooting_quotes_are_in_the_code():
     quoted = re.findall(r'(?m)^\| "([^"]+?)(?: \.\.\.)?" \|', prose(ROOT / "docs/troubleshooting.md"))
     assert quoted
     assert [words for words in quoted if not any(words in string for string in strings)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_bater_is_installed_from_a_path_and_never_by_a_name_that_a_stranger_may_own(page):
+    assert not re.search(r"""(?i)pip install (--\S+ )*["']?bater\b""", page.read_text(encoding="utf-8"))
+
+
+def test_no_pillow_heif_with_the_unsafe_libheif_is_admitted():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (heif,) = (each for each in map(Requirement, declared) if each.name == "pillow-heif")
+    assert "1.8.9" not in heif.specifier
+    assert version("pillow-heif") in heif.specifier

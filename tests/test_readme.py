@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bater.report.wording import auc, in_255ths, percent
+from bater.report.wording import auc, headline, in_255ths, percent
 from bater.settings import parse_settings
 from bater.workflow import presets
 
@@ -50,3 +50,9 @@ def test_the_run_had_its_presets_settings(preset):
     )
     effort = {name: value for name, value in metrics["effort"].items() if name != "classes"}
     assert effort == {name: getattr(settings.adaptive, name) for name in effort}
+
+
+def test_the_first_screen_shows_what_the_committed_run_prints():
+    printed = headline(json.loads((ROOT / "reports/metrics.json").read_text()))
+    assert "BATer" in printed
+    assert printed in (ROOT / "README.md").read_text()
