@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bater.detectors.detector import Detector, load
 from bater.models.classifier import load_weights
+from bater.models.copies import copy_custom
 from bater.models.tensors import read_tensors
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
@@ -15,7 +16,7 @@ def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detecto
     """Load the detector in `folder`, with the user's own network if `model.name` names one."""
     stored, network = DetectorFolder(folder), None
     if factory := users_factory(settings.model.name):
-        network = factory(stored.description.network.outputs)
+        network = copy_custom(factory(stored.description.network.outputs))
         # model.weights may have taken the place of the factory's own.
         load_weights(network, read_tensors(stored.file("network")), folder)
     return load(folder, network, settings.device)

@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 
 from bater.detectors.detector import Detector, load, require_custom
-from bater.detectors.weights import OtherWeightsError, heads
+from bater.detectors.weights import OtherWeightsError
 from bater.models.classifier import load_weights
+from bater.models.copies import copy_custom
 from bater.models.factory import call_factory, split_factory
 from bater.models.tensors import read_tensors
 from bater.runtime.folder import read_whole
@@ -25,9 +26,10 @@ def open_detector(folder: Path, factory: str | None, device: str) -> Detector:
         try:
             return load(folder, network, device)
         except OtherWeightsError:
-            # A head that differs from call to call is untrained, even on a pretrained network.
+            # A factory whose weights differ from call to call has not loaded a trained model.
             again = call_factory(*split_factory(factory), spec.outputs)
-            if all(map(torch.equal, heads(network, spec.outputs), heads(again, spec.outputs))):
+            if all(map(torch.equal, network.parameters(), again.parameters())):
                 raise
+    network = copy_custom(network)
     load_weights(network, read_whole(folder, lambda stored: read_tensors(stored.file("network"))), folder)
     return load(folder, network, device)

@@ -106,10 +106,12 @@ def _holds(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> bool:
     )
 
 
-def heads(network: nn.Module, outputs: int) -> list[torch.Tensor]:
-    """Return the weights of the linear and convolution layers that have one output for each class."""
+def _heads(network: nn.Module, outputs: int) -> list[torch.Tensor]:
+    """Return the weights of the linear and convolution layers that have as many outputs as a head."""
     layers = (each for each in network.modules() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d))
-    return [each.weight for each in layers if len(each.weight) == outputs]
+    return [
+        each.weight for each in layers if len(each.weight) == outputs or (len(each.weight), outputs) == (1, 2)
+    ]
 
 
 def _untrained(network: nn.Module, outputs: int) -> bool:
@@ -122,7 +124,7 @@ def _untrained(network: nn.Module, outputs: int) -> bool:
     vectors = [each for each in network.parameters() if each.ndim == 1 and len(each) > 1]
     if vectors and all(each.min() == each.max() for each in vectors):
         return True
-    return bool(found := heads(network, outputs)) and all(map(_fills_initial_range, found))
+    return bool(found := _heads(network, outputs)) and all(map(_fills_initial_range, found))
 
 
 def _fills_initial_range(weight: torch.Tensor) -> bool:
