@@ -10,6 +10,7 @@ from torch.nn.parameter import is_lazy
 from bater.core.errors import InputError, listing
 from bater.models.bayesian import BayesianNetwork, noisy_parameters
 from bater.models.classifier import load_classifier
+from bater.models.copies import copy_custom
 from bater.models.model import CLASSIFIER, Model
 from bater.models.tensors import read_tensors
 from bater.runtime.folder import DetectorFolder
@@ -124,7 +125,10 @@ def _untrained(network: nn.Module, outputs: int) -> bool:
     vectors = [each for each in network.parameters() if each.ndim == 1 and len(each) > 1]
     if vectors and all(each.min() == each.max() for each in vectors):
         return True
-    return bool(found := _heads(network, outputs)) and all(map(_fills_initial_range, found))
+    # A copy in eval mode, since reading a weight under spectral norm would change the caller's network.
+    return bool(found := _heads(copy_custom(network).eval(), outputs)) and all(
+        map(_fills_initial_range, found)
+    )
 
 
 def _fills_initial_range(weight: torch.Tensor) -> bool:
