@@ -210,8 +210,8 @@ def test_a_misspelt_key_stops_a_run_that_would_be_up_to_date(project):
 
 
 def test_a_learning_rate_in_exponent_form_is_a_number(project):
-    assert "train" in project.stages_run_by("exp", "run", "-S", "train.lr=1e-6", "train")
-    assert project.settings.train.lr == 1e-6
+    assert "train" in project.stages_run_by("exp", "run", "-S", "train.lr=9e-3", "train")
+    assert project.settings.train.lr == 9e-3
 
 
 def test_dvc_draws_the_three_plots(project):
