@@ -51,6 +51,8 @@ def least(key: str, run: Run) -> float:
 
 def tolerance(key: str, committed: Run, others: list[Run]) -> float:
     """Return a multiple of the farthest that a run moved the metric, or its least tolerance if more."""
+    if key == "clean.fpr":  # other seeds calibrate on other images, which CI never does
+        return round(least(key, committed), 4)
     farthest = max(abs(run[key] - committed[key]) for run in others if key in run)
     return round(max(MARGIN * farthest, least(key, committed)), 4)
 
