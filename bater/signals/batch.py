@@ -40,7 +40,10 @@ class Batch:
 
     @property
     def passes(self) -> Run:
-        """The same for the Bayesian passes, which are those networks unless `model.mode` is `unchanged`."""
+        """The `logits` and layer `outputs` of the Bayesian passes, shaped as in `prediction`.
+
+        The two differ only under `model.mode: unchanged`, where the user's own network predicts alone.
+        """
         return self._run(of_passes=self.model.original is not None)
 
     @property
