@@ -34,6 +34,17 @@ stages:
     params: [seed, device, model, served, data.channels, train]
     outs: [models/network, reports/plots/training.json, reports/deviations.parquet]
 
+  witness:
+    foreach:
+      detector: {images: train, reads: seed}
+      attacker: {images: clean, reads: adaptive.attacks}
+    do:
+      desc: Train the detector's witness, or the one that an attacker trains on other images.
+      cmd: python -m stages.witness ${key}
+      deps: ["data/images/${item.images}.parquet", data/links/witness_weights, data/fingerprints/witness]
+      params: [seed, device, witness, attack.protect, "${item.reads}"]
+      outs: ["models/witness/${key}"]
+
   attack:
     foreach:
       fgsm: {reads: attack.eps}
@@ -44,22 +55,24 @@ stages:
       cmd: python -m stages.attack ${key}
       deps: [data/images/clean.parquet, models/network, data/links/factory_files,
              "data/fingerprints/attack-${key}"]
-      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.${key}", "${item.reads}"]
+      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.protect, "attack.${key}",
+               "${item.reads}"]
       outs: [{"data/images/${key}.parquet": {push: false}}]
 
   attack_sparse:
     desc: Attack evaluation images in the L1 and L0 norms.
     cmd: python -m stages.attack_sparse
     deps: [data/images/clean.parquet, models/network, data/links/factory_files, data/fingerprints/attack_sparse]
-    params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.sparse]
+    params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.protect, attack.sparse]
     outs: [{data/sparse: {push: false}}]
 
   references:
     desc: Choose the signals' layers, and store summaries of some training images.
     cmd: python -m stages.references
-    deps: [data/images/train.parquet, models/network, data/links/factory_files, data/fingerprints/references]
-    params: [seed, device, model.name, sample.passes, sample.blocks, sample.pca, sample.noise_draws, references,
-             detector.name, detector.signals, detector.alarms, detector.layers]
+    deps: [data/images/train.parquet, models/network, models/witness/detector, data/links/factory_files,
+           data/fingerprints/references]
+    params: [seed, device, model.name, witness.name, sample.passes, sample.blocks, sample.pca, sample.noise_draws,
+             references, detector.name, detector.signals, detector.alarms, detector.layers]
     outs: [features/references.parquet, features/layers.json, features/projections.safetensors]
 
   sample:
@@ -67,9 +80,9 @@ stages:
     do:
       desc: Run the network on clean or attacked images, and store what the signals read.
       cmd: python -m stages.sample ${item}
-      deps: ["data/images/${item}.parquet", models/network, features/projections.safetensors,
+      deps: ["data/images/${item}.parquet", models/network, models/witness/detector, features/projections.safetensors,
              features/layers.json, data/links/factory_files, data/fingerprints/sample]
-      params: [seed, device, model.name, sample]
+      params: [seed, device, model.name, witness.name, sample]
       outs: ["features/activations/${item}.parquet"]
 
   features:
@@ -90,7 +103,8 @@ stages:
       cmd: python -m stages.attack ${key}
       deps: [data/images/clean.parquet, models/network, data/links/factory_files,
              "data/fingerprints/attack-${key}"]
-      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, "attack.extra.${key}"]
+      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.protect,
+               "attack.extra.${key}"]
       outs: [{"data/images/${key}.parquet": {push: false}}]
 
   sample_extra:
@@ -98,9 +112,9 @@ stages:
     do:
       desc: Sample the activations of its images.
       cmd: python -m stages.sample ${key}
-      deps: ["data/images/${key}.parquet", models/network, features/projections.safetensors,
+      deps: ["data/images/${key}.parquet", models/network, models/witness/detector, features/projections.safetensors,
              features/layers.json, data/links/factory_files, data/fingerprints/sample]
-      params: [seed, device, model.name, sample]
+      params: [seed, device, model.name, witness.name, sample]
       outs: ["features/activations/${key}.parquet"]
 
   features_extra:
@@ -117,9 +131,10 @@ stages:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
     deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors,
-           models/network, data/images/clean.parquet, data/links/factory_files, data/fingerprints/fit]
-    params: [seed, device, model.name, attack.extra, attack.eps, attack.round_to_8_bits, attack.batch_size, sample,
-             features, detector]
+           models/network, models/witness/detector, data/images/clean.parquet, data/links/factory_files,
+           data/fingerprints/fit]
+    params: [seed, device, model.name, witness.name, attack.extra, attack.eps, attack.round_to_8_bits,
+             attack.batch_size, attack.protect, sample, features, detector]
     outs: [models/detector, features/added.parquet, reports/layers.parquet]
 
   adaptive:
@@ -129,8 +144,9 @@ stages:
       cmd: python -m stages.adaptive ${item}
       deps: [data/images/clean.parquet, models/detector, data/links/factory_files,
              "data/fingerprints/adaptive-${item}"]
-      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
-               adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight]
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
+               adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight,
+               adaptive.targets, adaptive.random_steps]
       outs: [{"data/stress/${item}.parquet": {push: false}}]
 
   outside:
@@ -139,7 +155,7 @@ stages:
       desc: Attack the detector with a part of AutoAttack.
       cmd: python -m stages.outside ${item}
       deps: [data/images/clean.parquet, models/detector, data/links/factory_files, data/fingerprints/outside]
-      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
                adaptive.images, adaptive.outside_steps, adaptive.outside_queries, adaptive.outside_targets]
       outs: [{"data/stress/outside_${item}.parquet": {push: false}}]
 
@@ -150,7 +166,7 @@ stages:
       cmd: python -m stages.transfer ${item}
       deps: [data/images/clean.parquet, models/detector, "models/defences/${item}", data/links/factory_files,
              data/fingerprints/transfer]
-      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
                adaptive.images, adaptive.steps, adaptive.restarts]
       outs: [{"data/stress/transfer_${item}.parquet": {push: false}}]
 
@@ -166,17 +182,37 @@ stages:
     cmd: python -m stages.survivors
     deps: [data/images/clean.parquet, models/detector, data/stress, data/links/factory_files,
            data/fingerprints/survivors]
-    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size,
+    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
              adaptive.attacks, adaptive.steps, adaptive.targets, adaptive.long_steps]
     outs: [{data/survivors.parquet: {push: false}}]
+
+  chosen_class:
+    desc: Attack the detector towards a class drawn at random, knowing all of it.
+    cmd: python -m stages.chosen_class
+    deps: [data/images/clean.parquet, models/detector, data/links/factory_files, data/fingerprints/chosen_class]
+    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
+             adaptive.attacks, adaptive.images, adaptive.steps, adaptive.restarts, adaptive.random_steps]
+    outs: [{data/attackers/chosen_class.parquet: {push: false}}]
+
+  from_source:
+    desc: Attack the detector through one that is built from the source, the model and other images.
+    cmd: python -m stages.from_source
+    deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors,
+           models/network, models/witness/attacker, models/detector, data/images/clean.parquet,
+           data/links/factory_files, data/fingerprints/from_source]
+    params: [seed, device, model.name, witness.name, attack.extra, attack.eps, attack.round_to_8_bits,
+             attack.batch_size, attack.protect, sample, features, detector, adaptive.attacks, adaptive.images,
+             adaptive.steps, adaptive.restarts, adaptive.targets, adaptive.random_steps]
+    outs: [{data/attackers/from_source.parquet: {push: false}},
+           {data/attackers/from_source.chosen_class.parquet: {push: false}}]
 
   evaluate:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
     deps: [features/distances, features/bater, models/detector, data/sparse, data/stress,
-           data/survivors.parquet, data/links/factory_files, data/fingerprints/evaluate]
-    params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.extra, attack.sparse.norms,
-             detector, adaptive, evaluate]
+           data/survivors.parquet, data/attackers, data/links/factory_files, data/fingerprints/evaluate]
+    params: [seed, device, model.name, witness.name, attack.eps, attack.round_to_8_bits, attack.extra,
+             attack.sparse.norms, detector, adaptive, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
            reports/plots/roc.json, reports/plots/scores.json, reports/provenance.json]
     metrics:
@@ -190,7 +226,7 @@ stages:
       cmd: python -m stages.compare ${item}
       deps: [data/images, models/network, data/links/factory_files, "data/fingerprints/compare-${item}"]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.extra,
-               attack.eps, attack.round_to_8_bits, attack.batch_size]
+               attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect]
       outs: ["reports/tables/detectors/${item}.parquet"]
 
   passes:
@@ -201,7 +237,7 @@ stages:
       deps: [data/images/train.parquet, data/images/clean.parquet, data/images/pgd.parquet, models/network,
              data/links/factory_files, data/fingerprints/passes]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
-               attack.round_to_8_bits, attack.batch_size]
+               attack.round_to_8_bits, attack.batch_size, attack.protect]
       outs: ["reports/tables/passes/${item}.parquet"]
 
   train_twin:
@@ -220,7 +256,8 @@ stages:
       desc: Attack that deterministic baseline with PGD.
       cmd: python -m stages.attack_twin
       deps: [data/images/clean.parquet, models/twin, data/links/factory_files, data/fingerprints/attack_twin]
-      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.pgd, attack.eps]
+      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.protect, attack.pgd,
+               attack.eps]
       outs: [{data/twin/pgd.parquet: {push: false}}]
 
   compare_twin:
@@ -232,7 +269,7 @@ stages:
              data/twin/pgd.parquet, models/twin, models/network, data/links/factory_files,
              data/fingerprints/compare_twin]
       params: [seed, device, model.name, model.mode, sample, references, features, detector, evaluate, attack.eps,
-               attack.round_to_8_bits, attack.batch_size]
+               attack.round_to_8_bits, attack.batch_size, attack.protect]
       outs: [reports/tables/networks/twin.parquet]
 
   proposition:
@@ -252,9 +289,9 @@ stages:
       cmd: python -m stages.evasion ${item}
       deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/links/factory_files,
              data/fingerprints/evasion]
-      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, adaptive.attacks,
+      params: [seed, device, model.name, attack.round_to_8_bits, attack.batch_size, attack.protect, adaptive.attacks,
                adaptive.images, adaptive.steps, adaptive.restarts, adaptive.queries, adaptive.joint_weight,
-               adaptive.targets, adaptive.long_steps, evaluate]
+               adaptive.targets, adaptive.long_steps, adaptive.random_steps, evaluate]
       outs: ["reports/tables/evasion_eps/${item}.parquet"]
 
   evasion_curve:
@@ -264,7 +301,8 @@ stages:
       cmd: python -m stages.evasion_curve ${item}
       deps: [data/images/clean.parquet, models/detector, reports/scores.parquet, data/stress,
              data/survivors.parquet, data/links/factory_files, data/fingerprints/evasion_curve]
-      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, adaptive]
+      params: [seed, device, model.name, attack.eps, attack.round_to_8_bits, attack.batch_size, attack.protect,
+               adaptive]
       outs: ["reports/tables/evasion_curve/${item}.parquet"]
 
   smooth:
@@ -315,9 +353,9 @@ stages:
              data/links/outliers, data/links/outliers_linked_folders, data/links/factory_files,
              "data/fingerprints/defence-${key}"]
       params: [seed, device, model.name, train, sample.passes, detector.fpr, attack.eps, attack.round_to_8_bits,
-               attack.batch_size, adaptive.attacks, adaptive.images, adaptive.steps, adaptive.restarts,
-               adaptive.queries, adaptive.joint_weight, "defences.compare.${key}", defences.images, defences.eps,
-               defences.steps, defences.outliers]
+               attack.batch_size, attack.protect, adaptive.attacks, adaptive.images, adaptive.steps,
+               adaptive.restarts, adaptive.queries, adaptive.joint_weight, "defences.compare.${key}",
+               defences.images, defences.eps, defences.steps, defences.outliers]
       outs: ["reports/tables/defences/${key}.parquet"]
 
   report:

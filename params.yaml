@@ -67,6 +67,7 @@ train:
 
 attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, options: {steps: 50}}
   eps: 0.3  # L-inf budget of FGSM and PGD, on pixels in [0, 1]
+  protect: []  # classes; only their images getting another answer then counts as a mistake
   round_to_8_bits: true
   batch_size: 128
   extra: {}
@@ -95,6 +96,17 @@ attack:  # `extra` takes more attacks, as NAME: {foolbox: L2DeepFoolAttack, opti
     steps: 40
     l1_eps: 25.0
 
+witness:  # a network beside the model, with its own alarm: could the image be of the class that was named?
+  name: lenet  # a network to train, as in model.name; randomised (the model on a random view); or none
+  weights: ''  # a safetensors file to start from, at best a robust one
+  width: 0.5  # of the built-in networks
+  side: 0  # it sees the images resized to this height and width; 0 keeps their size
+  eps: 0.32  # L-inf budget that it is trained against, unless attack.eps is higher
+  epochs: 25
+  batch_size: 64
+  lr: 0.015
+  steps: 4  # of the attack in training
+
 sample:
   passes: 4
   blocks: 128  # sorted values are averaged in this many blocks; 0 keeps all, for exact distances
@@ -121,6 +133,7 @@ detector:
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
   corruptions: auto  # or those that your images meet: noise, jpeg, blur, sharpen, brightness, contrast, gamma, resize, rotate
   fpr: 0.05  # share of clean images to flag
+  witness_share: 0.8  # of those, for the witness's alarm
   refit:  # attack the detector on the fitting split, and fit it again with what was found
     rounds: 0
     images: 500
@@ -128,14 +141,15 @@ detector:
     restarts: 3
 
 adaptive:  # attackers who have the detector, within attack.eps
-  attacks: [joint, selective, orthogonal, matching, gradient_free]
-  images: 100  # of the evaluation split; 0 attacks all
+  attacks: [witness, joint, selective, orthogonal, matching, gradient_free]
+  images: 200  # of the evaluation split; 0 attacks all
   steps: 30
   restarts: 3  # runs of each attack, the first included
   queries: 150  # for gradient_free, in place of steps
   joint_weight: 1.0
   targets: 10  # wrong classes that are then tried on each image that has not evaded; 0 is off
   long_steps: 300  # of each of the last runs, towards its most promising one
+  random_steps: 100  # on a randomised witness alone, each with a new draw
   outside: []  # AutoAttack's parts, as a check on ours: apgd, apgd_targeted, fab, square
   outside_steps: 100
   outside_queries: 5000

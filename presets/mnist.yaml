@@ -5,6 +5,11 @@ data:
 train:
   epochs: 8
   kl_weight: 0.1
+witness:
+  name: lenet
+  epochs: 6
+  batch_size: 128
+  steps: 6
 attack:
   fgsm:
     images: 2500
@@ -25,3 +30,6 @@ attack:
       options: {confidence: 20, steps: 100, stepsize: 0.2, initial_const: 1.0, binary_search_steps: 3}
       images: 1000
       draws: 2
+adaptive:
+  attacks: [witness, joint, selective, orthogonal, matching, gradient_free]
+  images: 200

@@ -22,14 +22,22 @@ attack:
   pgd: {images: 240, steps: 10, relative_step: 0.25}
   cw: {images: 160, steps: 40, searches: 1, step_size: 0.002, initial_const: 0.1}
   sparse: {images: 32, steps: 20, l1_eps: 100.0}
+witness:
+  name: randomised
+  side: 98
+  eps: 0.0157
+  epochs: 18
+  batch_size: 32
+  lr: 0.00005
+  steps: 2
 sample:
   passes: 1
 detector:
   name: photo
   corruptions: [noise, jpeg, blur, brightness, contrast, resize]
 adaptive:
-  attacks: [joint, selective, orthogonal, matching, gradient_free]
-  images: 24
+  attacks: [witness]
+  images: 50
   steps: 30
   restarts: 1
   queries: 30

@@ -6,6 +6,7 @@ from bater.detectors.detector import Detector, load
 from bater.models.classifier import load_weights
 from bater.models.copies import copy_custom
 from bater.models.tensors import read_tensors
+from bater.models.witness import RandomisedWitness, stand_in_key
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
 from bater.workflow.loaders.factory import users_factory
@@ -19,4 +20,7 @@ def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detecto
         network = copy_custom(factory(stored.description.network.outputs))
         # model.weights may have taken the place of the factory's own.
         load_weights(network, read_tensors(stored.file("network")), folder)
-    return load(folder, network, settings.device)
+    detector = load(folder, network, settings.device)
+    if isinstance(detector.witness, RandomisedWitness):
+        detector.witness.key = stand_in_key(settings.seed)
+    return detector

@@ -16,7 +16,7 @@ from bater.evaluation.metrics import (
 )
 from bater.evaluation.summary import run_metrics
 from bater.fitting.tables import FeatureTables
-from bater.settings import Settings
+from bater.settings import OTHER_ATTACKERS, Settings
 from bater.workflow.provenance import write_provenance
 from stages import paths
 from stages.detector import saved_detector
@@ -43,9 +43,12 @@ def evaluate(settings: Settings) -> None:
         paths.bater_distances("clean"), {name: paths.bater_distances(name) for name in attacks}
     )
     attempts = read_attempts({name: paths.adaptive(name) for name in settings.adaptive.names})
+    attackers = {name: read_attempts({name: paths.attacker(name)}) for name in OTHER_ATTACKERS}
     corrupted = StoredTable(paths.CORRUPTIONS).read().to_pandas()
     model_labelled = bool(StoredTable(paths.distances("clean")).metadata.get("model_labelled"))
-    results = run_metrics(settings, detector, scores, of_bater, attempts, corrupted, model_labelled)
+    results = run_metrics(
+        settings, detector, scores, of_bater, attempts, attackers, corrupted, model_labelled
+    )
     write_json(paths.METRICS, versioned(results))
     write_provenance()
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from bater.models.bayesian import BayesianNetwork, load_network, read_spec
 from bater.models.devices import resolve_device
-from bater.models.model import Model, draw_models
 from bater.settings import Settings
 from bater.workflow.loaders.factory import users_factory
 from stages import paths
@@ -15,8 +14,3 @@ def trained_network(settings: Settings, folder: Path = paths.NETWORK) -> Bayesia
     factory = users_factory(settings.model.name)
     custom = None if factory is None else factory(read_spec(folder).outputs)
     return load_network(folder, resolve_device(settings.device), custom)
-
-
-def trained_models(settings: Settings) -> dict[str, Model]:
-    """Return the detector's models, with the weight draws that every stage shares."""
-    return draw_models(trained_network(settings), settings.sample.passes, settings.seed)

@@ -40,6 +40,16 @@ def adaptive(name: str) -> Path:
     return Path("data/survivors.parquet" if name == MULTI_TARGETED else f"data/stress/{name}.parquet")
 
 
+def attacker(name: str) -> Path:
+    """Return the path of the attempts of one of `OTHER_ATTACKERS`."""
+    return Path(f"data/attackers/{name}.parquet")
+
+
+def witness(owner: str) -> Path:
+    """Return the folder of the witness that `owner`, "detector" or "attacker", has trained."""
+    return Path(f"models/witness/{owner}")
+
+
 def defence_network(name: str) -> Path:
     return Path(f"models/defences/{name}")
 

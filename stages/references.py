@@ -5,7 +5,7 @@ from bater.fitting.assembly import assemble
 from bater.models.tensors import write_tensors
 from bater.settings import Settings
 from stages import paths
-from stages.network import trained_models
+from stages.models import trained_models
 from stages.runner import run
 
 

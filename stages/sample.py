@@ -6,7 +6,7 @@ from bater.fitting.plan import Plan
 from bater.models.tensors import read_tensors
 from bater.settings import Settings
 from stages import paths
-from stages.network import trained_models
+from stages.models import trained_models
 from stages.runner import run
 
 

@@ -1,24 +1,21 @@
 """The training that the stages `train`, `train_twin` and `train_defence` share."""
 
-import hashlib
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 from bater.data.store import ImageTable
 from bater.models.devices import resolve_device
 from bater.settings import Settings
-from bater.training.checkpoints import Checkpoints
 from bater.training.collapse import require_no_collapse
 from bater.training.deviations import deviation_table, log_deviations
-from bater.training.distributed import ProcessGroup, join_group
+from bater.training.distributed import join_group
 from bater.training.elbo import train
 from bater.training.start import starts_trained
 from bater.workflow import links
-from bater.workflow.fingerprints import Fingerprints
 from bater.workflow.loaders.model import load_model
 from stages import paths
+from stages.checkpoints import checkpoints_for
 
 
 def train_into(
@@ -32,10 +29,10 @@ def train_into(
     network = load_model(settings, data)
     start = log_deviations(network)
     with join_group(resolve_device(settings.device)) as (group, device):
-        # Beside the folder, since DVC removes a stage's outputs before it runs.
-        checkpoints = Checkpoints(
-            folder.with_name(f".{folder.name}.checkpoint"), _identity(settings, device, group)
-        )
+        reads = settings.seed, settings.model, settings.served, settings.train, device.type, group.size
+        weights = links.FOLDER / "weights"
+        linked = [weights, *sorted(weights.glob("*")), *sorted(links.FACTORY_FILES.glob("*"))]
+        checkpoints = checkpoints_for(folder, "train", settings, reads, [paths.images("train"), *linked])
         prior_at_start = starts_trained(network.spec, settings.model)
         curve = train(
             network.to(device), data, settings.train, settings.seed, prior_at_start, checkpoints, group
@@ -52,16 +49,3 @@ def train_into(
 def without_weight_noise(settings: Settings) -> Settings:
     """Return the settings with `model.mode: twin`, which trains an ordinary, deterministic network."""
     return settings.model_copy(update={"model": settings.model.model_copy(update={"mode": "twin"})})
-
-
-def _identity(settings: Settings, device: torch.device, group: ProcessGroup) -> str:
-    """Return a digest of the training's parameters, inputs and code, which a checkpoint must match."""
-    code = Fingerprints(settings).of("train")
-    parameters = settings.seed, settings.model, settings.served, settings.train
-    digest = hashlib.sha256(repr((parameters, device.type, group.size, code)).encode())
-    weights = links.FOLDER / "weights"
-    linked = [weights, *sorted(weights.glob("*")), *sorted(links.FACTORY_FILES.glob("*"))]
-    for path in filter(Path.is_file, [paths.images("train"), *linked]):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()

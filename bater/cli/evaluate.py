@@ -43,7 +43,8 @@ def run(args: Namespace) -> int:
     skipped: list[Path] = []
     require_separate(args.clean, args.attacked, skipped)
     detector = named_detector(args, args.device)
-    result = evaluate(*scan_both(detector, args.clean, args.attacked), detector.calibration)
+    tables = scan_both(detector, args.clean, args.attacked)
+    result = evaluate(*tables, detector.calibration, detector.task)
     if args.out is not None:
         write_json(args.out, versioned(result.metrics), private=True)
     print(*_counts(result.metrics), *result.findings, "", *_table(result.metrics), sep="\n", flush=True)

@@ -42,7 +42,7 @@ def run(args: Namespace) -> int:
 
     if warning:
         print(printable(f"warning: {warning}"), file=sys.stderr)
-    verdict = "flagged" if explanation.flagged else "not flagged"
+    verdict = f"flagged by the alarm {explanation.reason}" if explanation.flagged else "not flagged"
     lines = [
         f"{args.image}: {explanation.class_name}, {verdict} (p = {explanation.p_value:.2g})",
         f"{explanation.score:8.2f}  score, counted from {explanation.baseline:.2f}",

@@ -18,7 +18,8 @@ from bater.workflow.placement import Placement, needs_data, notices, place
 
 _MESSAGE = "Start a bater project"
 _PREPROCESSING = ("resize", "crop", "interpolation", "mean", "std", "preprocess")
-_OF_A_MODEL = ("weights", "labels", "class-names", "fpr", "fast", "harden", *_PREPROCESSING)
+_OF_A_GUARD = ("labels", "class-names", "fast", "protect", "witness", "witness-weights")
+_OF_A_MODEL = ("weights", "fpr", "harden", *_OF_A_GUARD, *_PREPROCESSING)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +52,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fast",
         action="store_true",
         default=None,
-        help="a detector that costs less to run, and catches less",
+        help="a detector with no witness, which costs less to run and catches less",
     )
+    served(
+        "--protect",
+        type=_names,
+        metavar="CLASS[,CLASS...]",
+        help="the mistakes that matter: a photo of these classes gets another answer (default: any mistake)",
+    )
+    served(
+        "--witness",
+        metavar="NAME|none",
+        help="timm/NAME or torchvision/NAME to train, or randomised (default: by the number of photos)",
+    )
+    served("--witness-weights", type=_path, metavar="FILE", help="a safetensors file for it to start from")
     served(
         "--harden",
         nargs="?",
@@ -88,6 +101,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _names(text: str) -> list[str]:
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise argparse.ArgumentTypeError("name at least one class")
+    return names
 
 
 def _sides(text: str) -> list[int]:
@@ -133,9 +152,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--model needs your photos as --data, and takes no --preset.")
     if len(args.mean or []) != len(args.std or []):
         raise InputError("--mean and --std go together, and take as many values each.")
-    if args.harden is not None and (
-        idle := [flag for flag in given if flag in ("--labels", "--class-names", "--fast")]
-    ):
+    if args.harden is not None and (idle := [flag for flag in given if flag[2:] in _OF_A_GUARD]):
         raise InputError(
             f"{idle[0]} is for a model that stays as it is, and does not go with --harden. "
             "That reads its labels from the data's layout, such as a folder for each class."
@@ -154,10 +171,9 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
         from bater.workflow.served import Request, choose_for_served
 
         stated = Stated(**{name: vars(args)[name] for name in _PREPROCESSING if vars(args)[name]})
-        fast = bool(args.fast)
-        request = Request(
-            args.data, args.model, args.weights, args.labels, args.fpr, fast, args.class_names, stated
-        )
+        files = args.data, args.model, args.weights, args.labels
+        guard = args.protect or (), args.witness, args.witness_weights
+        request = Request(*files, args.fpr, bool(args.fast), args.class_names, stated, *guard)
         if args.harden is None:
             choice, others = choose_for_served(request, args.folder, placements[0])
         else:

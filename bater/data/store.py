@@ -4,7 +4,7 @@ The columns are `source` (the image's position in the data set), `side` (its spl
 the model has its own preprocessing, `file` holds the photo that the pixels were made from.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bater.core.errors import InputError
+from bater.core.errors import InputError, listing
 from bater.core.tables import StoredTable, rebatch, write_table
 from bater.runtime.readings import batch_of
+from bater.runtime.task import Task
 from bater.settings.served import Preprocessing
 
 TRAIN, CALIBRATION, FIT, EVALUATION = "train", "calibration", "fit", "evaluation"
@@ -87,9 +88,16 @@ class ImageTable(StoredTable):
     def column(self, name: str) -> np.ndarray:
         return self.read([name])[name].to_numpy()
 
-    def first(self, split: str, count: int = 0) -> np.ndarray:
-        """Return a mask over all rows that marks the first `count` of a split, or with 0 the whole split."""
+    def first(self, split: str, count: int = 0, protect: Sequence[str] = ()) -> np.ndarray:
+        """Return a mask over all rows that marks the first `count` of a split, or with 0 the whole split.
+
+        With `protect`, only images of those classes count, and an InputError is raised if there are none.
+        """
         in_split = self.column("side") == split
+        if protect:
+            in_split &= Task.protecting(protect, self.info.classes).matters(self.column("label"))
+            if not in_split.any():
+                raise InputError(f"The {split} split has no image of {listing(protect)}. Bring more of them.")
         return in_split & (in_split.cumsum() <= (count or len(self)))
 
     def batches(self, size: int, keep: np.ndarray | None = None, files: bool = True) -> Iterator[pa.Table]:

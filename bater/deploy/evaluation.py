@@ -29,6 +29,7 @@ from bater.runtime.calibration import Calibration
 from bater.runtime.interface import DetectorLike
 from bater.runtime.rates import FPR_PERCENTS, Metrics, detection_metrics, false_alarm_rate, rate
 from bater.runtime.readings import readings_in
+from bater.runtime.task import SINGLE_LABEL, Task
 
 RESAMPLES = 1000
 _JPEG_START = b"\xff\xd8\xff"
@@ -116,12 +117,15 @@ class Evaluation:
     warnings: list[str]
 
 
-def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Evaluation:
+def evaluate(
+    clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration, task: Task = SINGLE_LABEL
+) -> Evaluation:
     """Compute detection and false-alarm metrics from the two tables of `scan_both`.
 
-    An attacked image counts as adversarial unless it has the label of the clean image that it pairs with.
+    An attacked image counts as adversarial unless it has the label of the clean image that it pairs with,
+    or that label is not among the protected ones.
     """
-    attacked, given = _with_sources(clean, attacked), len(clean)
+    attacked, given = _with_sources(clean, attacked, task), len(clean)
     clean = clean.drop_duplicates("digest")  # repeats would narrow the intervals
     paired, attacks = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
     successes = paired[paired["success"]]
@@ -150,7 +154,7 @@ def evaluate(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrati
     return Evaluation(metrics, findings, list(_warnings(clean, attacked, calibration)))
 
 
-def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
+def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Pair the attacked images with clean ones, and add columns for the pairing and the attack's success.
 
     The column `source` numbers the distinct clean images, and then the attacked images that have no pair.
@@ -162,6 +166,7 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame) -> pd.DataFrame:
     sources = np.where(same >= 0, same, named)
     paired = sources >= 0
     changed = ~(attacked["labels"].to_numpy() <= clean["labels"].to_numpy()[sources.clip(0)])
+    changed &= np.array([any(map(task.matters, each)) for each in clean["labels"]])[sources.clip(0)]
     numbers, distinct = pd.factorize(clean["digest"])
     return attacked.assign(
         source=np.where(

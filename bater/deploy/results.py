@@ -25,9 +25,11 @@ SCHEMA = pa.schema(
         "flagged": pa.bool_(),
         "error": pa.string(),
         "warning": pa.string(),
+        "reason": pa.string(),
     }
 )
-_SCHEMAS = SCHEMA, SCHEMA.remove(SCHEMA.get_field_index("warning"))
+# Earlier releases' results lack the last columns.
+_SCHEMAS = [pa.schema(list(SCHEMA)[: len(SCHEMA) - missing]) for missing in range(3)]
 _TEXT = [field.name for field in SCHEMA if field.type == pa.string()]
 _ROWS_IN_GROUP = 8192
 _WIDEST_PADDING = 80
@@ -99,7 +101,7 @@ def print_table(stream: TextIO, pieces: Iterable[pa.Table]) -> None:
 
 def _cell(name: str, value: Any) -> str:
     if value is None:
-        return "" if name in ("error", "warning") else "-"
+        return "" if name in ("error", "warning", "reason") else "-"
     if isinstance(value, bool):
         return "true" if value else "false"
     return printable(format(value, _NUMBER_FORMATS.get(name, "")))

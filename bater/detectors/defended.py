@@ -32,6 +32,16 @@ class DefendedClassifier(ABC):
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         """Compute the log probabilities, N x classes, and the N scores. Both are differentiable."""
 
+    @property
+    def alarms(self) -> list[str]:
+        """The names of the alarms, which `Verdicts.reason` gives."""
+        return ["alarm"]
+
+    def alarm_scores(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
+        """Compute the log probabilities, N x classes, and each alarm's score, N x alarms."""
+        log_probabilities, scores = self.judge(images)
+        return log_probabilities, scores[:, None]
+
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         """Compute the log probabilities, and the outputs of the layers that the score reads."""
         return self.judge(images)[0], {}
@@ -69,7 +79,7 @@ class DefendedClassifier(ABC):
             images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1]. N may be 0.
 
         Returns:
-            The label, class name, confidence, score, p-value and flag of each image.
+            The label, class name, confidence, score, p-value, flag and reason of each image.
 
         Raises:
             InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
@@ -80,14 +90,16 @@ class DefendedClassifier(ABC):
             print(verdicts.class_name[~verdicts.flagged])
             ```
         """
-        log_probabilities, scores = self.judge(images)
-        log_confidence, label, score = (each.cpu().numpy() for each in (*log_probabilities.max(1), scores))
-        score = highest_scores(images, score, lambda others: self.score(others).cpu().numpy())
+        log_probabilities, own = self.alarm_scores(images)
+        log_confidence, label, scores = (each.cpu().numpy() for each in (*log_probabilities.max(1), own))
+        scores = highest_scores(images, scores, lambda others: self.alarm_scores(others)[1].cpu().numpy())
+        flagged = self.calibration.flagged(score := scores.max(1))
         return Verdicts(
             label=label,
             class_name=np.array(self.classes, object)[label],
             confidence=np.exp(log_confidence),
             score=score,
             p_value=self.calibration.p_values(score),
-            flagged=self.calibration.flagged(score),
+            flagged=flagged,
+            reason=np.array([*self.alarms, ""], object)[np.where(flagged, scores.argmax(1), -1)],
         )

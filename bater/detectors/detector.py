@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -14,12 +14,14 @@ from bater.core.errors import InputError
 from bater.core.outputs import require_outside_dvc_outputs
 from bater.detectors.defended import DefendedClassifier
 from bater.detectors.explaining import evidence_map, shares_of, without_detail
-from bater.detectors.scoring import Scorer
+from bater.detectors.scoring import Scorer, highest_score
 from bater.detectors.weights import model_parts, read_models
 from bater.models.devices import resolve_device, survive_forks
 from bater.models.model import CLASSIFIER, Model
 from bater.models.precision import repeatable_kernels
 from bater.models.tensors import Images, read_tensors, row_major, to_unit_range
+from bater.models.witness import Witness
+from bater.runtime.alarms import EXEMPT, WITNESS
 from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
 from bater.runtime.description import CUSTOM, Description, NetworkSpec
@@ -75,7 +77,7 @@ class Detector(DefendedClassifier):
     ) -> None:
         self.description, self.calibration = description, calibration
         self.models, self.classifier = dict(models), models[CLASSIFIER]
-        self.task = self.classifier.task
+        self.task = description.regression.task
         self._references, kept = references, (*description.layers, "")
         self._projections = {
             name: each for name, each in projections.items() if name.rpartition("/")[0] in kept
@@ -85,6 +87,27 @@ class Detector(DefendedClassifier):
     def scorer(self, traceable: bool = False) -> Scorer:
         """Build what scores a batch. With `traceable`, it takes only steps that ONNX has."""
         return Scorer(self.description, self.models, self._references, self._projections, traceable)
+
+    @property
+    def witness(self) -> Witness | None:
+        """The network behind the alarm `witness`, if there is one."""
+        return cast(Witness | None, self.models.get(WITNESS))
+
+    def with_witness(self, witness: Witness | None) -> "Detector":
+        """Return a detector with the same alarms and threshold, but with another witness or with none."""
+        described, models = self.description, {n: each for n, each in self.models.items() if n != WITNESS}
+        if witness is None:
+            signals = {name: layers for name, layers in described.signals.items() if name != WITNESS}
+            others = {"signals": signals, "regression": described.regression.without_witness()}
+            described = described.model_copy(update=others)
+        else:
+            models[WITNESS] = witness
+        return Detector(described, models, self._references, self._projections, self.calibration)
+
+    @property
+    def alarms(self) -> list[str]:
+        """The names of the alarms, which `Verdicts.reason` gives. They share the one false positive rate."""
+        return list(self.description.regression.alarms)
 
     @property
     def classes(self) -> list[str]:
@@ -160,6 +183,10 @@ class Detector(DefendedClassifier):
         Raises:
             InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
         """
+        log_probabilities, scores = self.alarm_scores(images)
+        return log_probabilities, highest_score(scores)
+
+    def alarm_scores(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         log_probabilities, scores, _ = zip(*self._batches(images), strict=True)
         return torch.cat(log_probabilities), torch.cat(scores)
 
@@ -182,13 +209,13 @@ class Detector(DefendedClassifier):
         return batch.log_probabilities, (batch.passes if of_passes else batch.prediction).outputs
 
     def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
-        """Yield the log probabilities, scores and features of a bounded number of images at a time."""
+        """Yield the log probabilities, alarms' scores and features of a bounded number of images."""
         check_layout(images, self.shape)
         device, size = self.device, self._scorer.sampler.batch_size
         if not len(images):
             none = torch.empty(0, dtype=torch.float32, device=device)
             width = len(self.description.regression.features)
-            yield none.view(0, len(self.classes)), none, none.view(0, width)
+            yield none.view(0, len(self.classes)), none.view(0, len(self.alarms)), none.view(0, width)
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
             with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
@@ -243,13 +270,16 @@ class Detector(DefendedClassifier):
         own, smoothed = self.features(np.stack([pixels, without_detail(pixels)]))
         usual = self.calibration.features if clean is None else self._clean_features(clean, _FEWEST_CLEAN)
         regression = self.description.regression
+        shares = shares_of(regression, self._scorer.columns, own, smoothed, usual, self.calibration)
+        if self.task.safe_answer is not None and verdict["score"] == EXEMPT:
+            shares |= {"shares": {"answer is the protected class": EXEMPT - shares["baseline"]}}
         return Explanation(
             image=pixels,
             threshold=self.calibration.threshold,
             clean_scores=self.calibration.scores,
             evidence=evidence_map(self.score, pixels, self.device),
             **verdict,
-            **shares_of(regression, self._scorer.columns, own, smoothed, usual, self.calibration),
+            **shares,
         )
 
     def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
@@ -332,7 +362,8 @@ class Detector(DefendedClassifier):
         if self._recalibrated:
             require_outside_dvc_outputs(Path(folder))
         with_draws = any(signal.reads_passes for signal in self._scorer.signals.values())
-        parts = model_parts(self.models, with_draws or self.classifier.original is None) | {
+        stored = {name: self.models[name] for name in (CLASSIFIER, *self.description.other_networks)}
+        parts = model_parts(stored, with_draws or self.classifier.original is None) | {
             "references": {"labels": self._references.labels, **self._references.summaries},
             "projections": self._projections,
         }

@@ -6,14 +6,14 @@ from dataclasses import replace
 import torch
 
 from bater.models.model import Model
-from bater.runtime.alarms import Column
+from bater.runtime.alarms import EXEMPT, Column
 from bater.runtime.description import Description
 from bater.signals.sampling import Features, Sampler, make_signals
 from bater.signals.signal import Options, References, Sample
 
 
 class Scorer:
-    """Computes a batch's sample, the features that the alarms read, and the highest of the alarms' scores."""
+    """Computes a batch's sample, the features that the alarms read, and the alarms' scores, N x alarms."""
 
     def __init__(
         self,
@@ -31,6 +31,7 @@ class Scorer:
         self._matrices = [
             [torch.tensor(part, device=device) for part in each.matrix(self._names)] for each in self._alarms
         ]
+        self._safe_answer = description.regression.task.safe_answer
         self._places: list[int] = []
         # Known once an image has been scored.
         self.columns: list[Column] = []
@@ -45,21 +46,25 @@ class Scorer:
         if self._places != list(range(values.shape[1])):
             values = values[:, self._places]
         # Summed in float64, so that a feature table and a scan round alike.
-        scores = [
+        by_alarm = [
             ((values.double() @ weights + biases).logsumexp(1) - alarm.centre) / alarm.scale
             for alarm, (weights, biases) in zip(self._alarms, self._matrices, strict=True)
         ]
-        return sample, values, _highest(torch.stack(scores)).float()
+        scores = torch.stack(by_alarm, 1).float()
+        if self._safe_answer is not None:
+            exempt = (sample.predicted == self._safe_answer)[:, None] & scores.isfinite()
+            scores = torch.where(exempt, EXEMPT, scores)
+        return sample, values, scores
 
 
-def _highest(scores: torch.Tensor) -> torch.Tensor:
+def highest_score(scores: torch.Tensor) -> torch.Tensor:
     """Return the highest of the alarms' scores, with the gradient of all those that are about to fire.
 
     An attacker must quieten every alarm, and a maximum has the gradient of only one. Each of several alarms
     is standardised to fire at about 0.
     """
-    highest = scores.amax(0)
-    if len(scores) == 1 or not scores.requires_grad:
+    highest = scores.amax(1)
+    if scores.shape[1] == 1 or not scores.requires_grad:
         return highest
-    others = torch.where((scores > 0) & (scores < highest), scores, 0).sum(0)
+    others = torch.where((scores > 0) & (scores < highest[:, None]), scores, 0).sum(1)
     return highest + (others - others.detach())

@@ -76,7 +76,7 @@ class SmoothedDetector(Detector):
             votes = self.votes(to_unit_range(images[start : start + _BATCH], self.device), copies)
             # In float64 first, so that equal counts get equal scores on every device.
             dissent = ((copies - votes.amax(1)).double() / copies).float()
-            yield (votes.float() / copies).log(), dissent, dissent[:, None]
+            yield (votes.float() / copies).log(), dissent[:, None], dissent[:, None]
 
     def explain(self, image: object, clean: object = None) -> NoReturn:
         raise InputError(

@@ -13,6 +13,8 @@ from bater.models.classifier import load_classifier
 from bater.models.copies import copy_custom
 from bater.models.model import CLASSIFIER, Model
 from bater.models.tensors import read_tensors
+from bater.models.witness import RandomisedWitness, Witness
+from bater.runtime.alarms import WITNESS
 from bater.runtime.folder import DetectorFolder
 from bater.signals import signal_class
 
@@ -62,10 +64,13 @@ def read_models(stored: DetectorFolder, custom: nn.Module | None) -> dict[str, M
             f"This network takes the weights in {stored.folder}, but computes something else than the one "
             "that the detector was fitted for. Use the same code, or fit the detector again."
         )
-    return {CLASSIFIER: model} | {
-        name: Model([load_classifier(spec, read_tensors(stored.file(name)), stored.folder)])
-        for name, spec in stored.description.other_networks.items()
-    }
+    models = {CLASSIFIER: model}
+    for name, spec in stored.description.other_networks.items():
+        network = load_classifier(spec, read_tensors(stored.file(name)), stored.folder)
+        models[name] = Witness(network) if name == WITNESS else Model([network])
+    if stored.description.randomisation is not None:
+        models[WITNESS] = RandomisedWitness(model, stored.description.randomisation)
+    return models
 
 
 def _in_float32(model: Model, images: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Evasion metrics: how often an attacker who has the detector gets a misclassified image past it."""
 
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -64,17 +65,25 @@ def within_budget(scores: pd.DataFrame, eps: float) -> pd.DataFrame:
 
 
 def evasion_metrics(
-    attempts: pd.DataFrame, scores: pd.DataFrame, eps: float, resamples: int, seed: int
+    attempts: pd.DataFrame,
+    scores: pd.DataFrame,
+    eps: float,
+    resamples: int,
+    seed: int,
+    attackers: Mapping[str, pd.DataFrame] | None = None,
 ) -> dict[str, Any]:
     """Compute the share of images on which any attack evades, and each attack's own metrics.
 
-    An attacker may also send the clean image, or the result of any other attack that stays within eps.
-    Where AutoAttack or transfer attacks ran, `missed` is the share that they alone got past.
+    An attacker may also send the clean image, or the result of any other attack that stays within eps,
+    the other `attackers` included. Where AutoAttack or transfer attacks ran, `missed` is the share that they
+    alone got past.
     """
     attempts = _with_defaults(attempts)
     sources, evaded = set(attempts["source"]), attempts[attempts["evaded"]]
     others = within_budget(scores, eps)
     otherwise = sources & set(others["source"][fooled_rows(others) & ~others["flagged"]])
+    for rows in (attackers or {}).values():
+        otherwise |= sources & set(rows["source"][fooled_rows(rows) & ~rows["flagged"]])
     by_ours = otherwise | set(evaded["source"][evaded["budget"] > 0])
     by_any = by_ours | set(evaded["source"])
     gradient_free = evaded["attack"].isin(WITHOUT_GRADIENTS)
@@ -95,11 +104,26 @@ def evasion_metrics(
         "gradient_agreement": rounded(survivors["gradient_agreement"].median()) if len(survivors) else None,
         "only_with_gradients": len(with_gradients - without),
         "only_without_gradients": len(without - with_gradients),
+        **attacker_metrics(attackers or {}),
         **{
             str(attack): _attack_metrics(rows, clean, resamples, step_rng(seed, f"evasion/{attack}"))
             for attack, rows in attempts.groupby("attack", sort=False)
         },
     }
+
+
+def attacker_metrics(attempts: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    """Compute the evasion of each of `OTHER_ATTACKERS` that ran, nested by the parts of its name.
+
+    `ten_tries` is there for a randomised witness, where sending an image again helps.
+    """
+    nested: dict[str, Any] = {}
+    for name, rows in attempts.items():
+        if len(rows):
+            own = reduce(lambda outer, part: outer.setdefault(part, {}), name.split("."), nested)
+            own |= {**rate("evasion", int(rows["evaded"].sum()), len(rows)), "n": len(rows)}
+            own |= rate("ten_tries", int(rows["ten_tries"].sum()), len(rows)) if "ten_tries" in rows else {}
+    return nested
 
 
 def _late(attempts: pd.DataFrame) -> set[int]:
@@ -113,12 +137,12 @@ def _late(attempts: pd.DataFrame) -> set[int]:
     return set(evaded["source"]) - set(evaded["source"][~evaded["late"]])
 
 
-def effort_metrics(settings: AdaptiveSettings, classes: int) -> Metrics:
-    """Return the settings that say how hard the adaptive attacks tried, and the number of classes."""
+def effort_metrics(settings: AdaptiveSettings, classes: int, witness: bool = False) -> Metrics:
+    """Return how hard the adaptive attacks tried, the number of classes, and whether there is a witness."""
     names = {"steps", "restarts", "queries", "targets", "long_steps"}
     if settings.outside:
         names |= {"outside_steps", "outside_queries", "outside_targets"}
-    return settings.model_dump(include=names) | {"classes": classes}
+    return settings.model_dump(include=names) | {"classes": classes, "witness": int(witness)}
 
 
 def _attack_metrics(

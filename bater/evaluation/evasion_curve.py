@@ -12,13 +12,15 @@ import pandas as pd
 from bater.attacks.adaptive.attack import as_attacked
 from bater.attacks.adaptive.attempts import attempts
 from bater.attacks.adaptive.autoattack import autoattack_part
+from bater.attacks.adaptive.methods import attack_named
 from bater.attacks.adaptive.multi_targeted import multi_targeted_attack
-from bater.attacks.adaptive.search import adaptive_attack
+from bater.attacks.adaptive.search import searching_attack
 from bater.attacks.ball import usable_budget
 from bater.data.store import ImageTable
 from bater.detectors.defended import DefendedClassifier
 from bater.evaluation.evasion import within_budget
 from bater.evaluation.metrics import fooled_rows
+from bater.runtime.alarms import WITNESS
 from bater.runtime.calibration import Calibration
 from bater.runtime.rates import rate
 from bater.settings import Settings
@@ -45,11 +47,15 @@ def evasion_by_fpr(
     tried = pd.concat([earlier[_COLUMNS], others[others["source"].isin(sources)][_COLUMNS]])
     strict = copy(detector)
     strict.calibration = Calibration(detector.calibration.scores, strictest)
-    attacks = [adaptive_attack(name, adaptive, strict, clean) for name in adaptive.attacks]
+    attacks = [
+        searching_attack(each, attack_named(each), adaptive, strict, clean, True) for each in adaptive.attacks
+    ]
     attacks += [multi_targeted_attack(adaptive, strict, clean)] if adaptive.attacks_survivors else []
     attacks += [autoattack_part(name, adaptive, as_attacked(strict, clean)) for name in adaptive.outside]
     for attack in attacks:
         best = _best_p_values(tried)
+        if WITNESS in detector.alarms:  # its attack leaves an image clean where the witness holds
+            best = best.reindex(sources, fill_value=0)
         waiting = np.isin(clean.column("source"), best.index[best <= strictest])
         batches = attempts(attack, shared, strict, clean, waiting, settings.seed)
         tried = pd.concat([tried, *(rows.select(_COLUMNS).to_pandas() for rows in batches)])

@@ -1,5 +1,6 @@
 """All the metrics of one run, in the layout of reports/metrics.json."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,7 @@ def run_metrics(
     scores: pd.DataFrame,
     bater_features: FeatureTables,
     attempts: pd.DataFrame,
+    attackers: Mapping[str, pd.DataFrame],
     corrupted: pd.DataFrame,
     model_labelled: bool,
 ) -> dict[str, Any]:
@@ -37,8 +39,8 @@ def run_metrics(
         results["bater"] = bater_metrics(bater_features, settings.detector, resamples, seed)
     budget = usable_budget(attack.eps, attack.round_to_8_bits)
     return results | {
-        "adaptive": evasion_metrics(attempts, scores, budget, resamples, seed),
-        "effort": effort_metrics(settings.adaptive, len(detector.classes)),
+        "adaptive": evasion_metrics(attempts, scores, budget, resamples, seed, attackers),
+        "effort": effort_metrics(settings.adaptive, len(detector.classes), settings.witness.enabled),
         "harmless": corruption_metrics(
             corrupted, detector.calibration, fitted_corruptions(settings.detector)
         ),

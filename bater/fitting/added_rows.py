@@ -63,7 +63,8 @@ def with_corrupted_negatives(
 
 def with_jsma(tables: FeatureTables, assembly: Assembly, clean: ImageTable, seed: int) -> FeatureTables:
     """Return the tables with the successes of `jsma` on images of the fitting split as one more attack."""
-    model, device, chosen, frames = assembly.model, assembly.model.device, clean.first(FIT, _JSMA_IMAGES), []
+    model, device, frames = assembly.model, assembly.model.device, []
+    chosen = clean.first(FIT, _JSMA_IMAGES, assembly.settings.attack.protect)
 
     def wrong(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return model.task.fooled(model.task.decide(model(images)), labels)
@@ -98,9 +99,9 @@ def refit_rounds(tables: FeatureTables, assembly: Assembly, clean: ImageTable) -
     settings = assembly.settings
     refit = settings.detector.refit
     attacker = AdaptiveSettings(steps=refit.steps, restarts=refit.restarts)
-    chosen, found = clean.first(FIT, refit.images), []
+    chosen, found = clean.first(FIT, refit.images, settings.attack.protect), []
     for number in range(refit.rounds):
-        detector = _interim_detector(tables, assembly)
+        detector = interim_detector(tables, assembly)
         attack = searching_attack(f"refit {number + 1}", Selective, attacker, detector, clean)
         batches = []
         for rows in attempts(attack, settings.attack, detector, clean, chosen, settings.seed):
@@ -114,10 +115,10 @@ def refit_rounds(tables: FeatureTables, assembly: Assembly, clean: ImageTable) -
         yield Round(tables, len(attacked), len(fooled), int(fooled["evaded"].sum()))
 
 
-def _interim_detector(tables: FeatureTables, assembly: Assembly) -> Detector:
+def interim_detector(tables: FeatureTables, assembly: Assembly) -> Detector:
     """Fit a detector on `tables`. The fitting split sets its threshold, so calibration stays unseen."""
     settings = assembly.settings.detector
-    regression = fit_regression(tables, settings)
+    regression = fit_regression(tables, settings, assembly.task)
     scores = regression.score_rows(tables.split(FIT).clean)
     enough = np.repeat(scores, -(-calibration_images_needed(settings.fpr) // len(scores)))
     return assembly.detector(tables, regression, Calibration(enough, settings.fpr))

@@ -17,9 +17,10 @@ from bater.fitting.samples import SampleTable
 from bater.fitting.tables import FeatureTables
 from bater.models.model import CLASSIFIER, Model
 from bater.models.tensors import to_unit_range
-from bater.runtime.alarms import Regression
+from bater.runtime.alarms import WITNESS, Regression
 from bater.runtime.calibration import Calibration
 from bater.runtime.description import Description
+from bater.runtime.task import Task
 from bater.settings import Settings
 from bater.signals.recipes import signals_in_use
 from bater.signals.sampling import Features, Sampler, make_signals
@@ -41,10 +42,17 @@ class Assembly:
         """The classifier."""
         return self.models[CLASSIFIER]
 
+    @property
+    def task(self) -> Task:
+        return Task.protecting(self.settings.attack.protect, self.model.spec.classes)
+
     def detector(self, tables: FeatureTables, regression: Regression, calibration: Calibration) -> Detector:
         """Complete the detector with a regression that was fitted on `tables`, and its calibration."""
         signals = tables.layers_read_by(regression)
         specs = {name: model.spec for name, model in self.models.items()}
+        randomisation = getattr(self.models.get(WITNESS), "randomisation", None)
+        if randomisation is not None:  # its network is the classifier's
+            del specs[WITNESS]
         description = Description(
             method=self.settings.detector.name,
             network=specs.pop(CLASSIFIER).model_copy(update={"second": None}),
@@ -53,6 +61,7 @@ class Assembly:
             features=self.settings.features,
             signals=signals,
             regression=regression,
+            randomisation=randomisation,
         )
         references = read_references(self.references, signals, self.model.device)
         return Detector(description, self.models, references, self.projections, calibration)
@@ -96,7 +105,8 @@ def assemble(
     """
     model, labels, per_class = models[CLASSIFIER], train.column("label"), settings.references.per_class
     with_bater &= len(np.unique(labels)) == len(train.info.classes)
-    plan = make_plan(model, signals_in_use(settings.detector), settings.detector.layers, with_bater)
+    signals = signals_in_use(settings.detector) + [WITNESS] * (WITNESS in models)
+    plan = make_plan(model, signals, settings.detector.layers, with_bater)
     projections = fit_projections(model, train, plan, per_class, settings.sample.pca, settings.seed)
     references = choose_references(labels, per_class)
     write_samples(models, plan, projections, settings.sample, train, out, references)

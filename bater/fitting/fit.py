@@ -21,7 +21,7 @@ def fit_detector(
     settings = assembly.settings.detector
     _check_successes(stored, fitted_attacks(stored.attacked, settings), assembly)
     tables = with_fitting_rows(stored, assembly, clean)
-    regression = fit_regression(tables, settings)
+    regression = fit_regression(tables, settings, assembly.task)
     calibration = tables.calibrate(regression, settings.fpr)
     detector = assembly.detector(tables, regression, calibration)
     if READINGS in clean.columns:  # a scan takes the highest score of a file's readings

@@ -13,7 +13,8 @@ from bater.core.errors import InputError, listing
 from bater.data.store import FIT
 from bater.fitting.heads import CLEAN, Rows, fit_heads, summed_odds
 from bater.fitting.tables import FeatureTables
-from bater.runtime.alarms import Alarm, LogisticHead, Regression
+from bater.runtime.alarms import WITNESS, WITNESS_DOUBT, Alarm, LogisticHead, Regression
+from bater.runtime.task import SINGLE_LABEL, Task
 from bater.settings import DetectorSettings
 from bater.signals import signal_class
 from bater.signals.recipes import Recipe, alarm_recipes
@@ -136,18 +137,37 @@ class FittingSplit:
 
 
 @threadpool_limits.wrap(1)  # the problems are tiny, and threads only add to their time
-def fit_regression(tables: FeatureTables, settings: DetectorSettings) -> Regression:
-    """Fit each of the detector's alarms. Several are standardised, so that they flag equally often."""
+def fit_regression(
+    tables: FeatureTables, settings: DetectorSettings, task: Task = SINGLE_LABEL
+) -> Regression:
+    """Fit each of the detector's alarms, and add the witness's if the tables hold its feature.
+
+    Several alarms are standardised: each reaches 0 at its share of the false alarms, and -1 at its median.
+    """
     recipes, alarms = alarm_recipes(settings), {}
     for name, recipe in recipes.items():
         split = FittingSplit(tables, settings, recipe).tuned()
-        alarm = split.alarm(choose_layers(split))
-        if len(recipes) > 1:
-            clean = alarm.scores(split.tables.clean[alarm.features].to_numpy(np.float64), alarm.features)
-            middle, high = np.quantile(clean, [0.5, 1 - settings.fpr / len(recipes)]).tolist()
-            alarm = alarm.model_copy(update={"centre": high, "scale": abs(high - middle) or 1.0})
-        alarms[name] = alarm
-    return Regression(alarms=alarms)
+        alarms[name] = split.alarm(choose_layers(split))
+    of_witness = settings.witness_share if WITNESS in tables.signals else 0
+    if of_witness or len(alarms) > 1:
+        clean, share = tables.split(FIT).clean, (1 - of_witness) / len(alarms)
+        alarms = {
+            name: _standardised(each, clean, share * settings.fpr, task) for name, each in alarms.items()
+        }
+    if of_witness:
+        # Without the corrupted copies. They offset the heads' optimism on their own rows, and it has none.
+        alarm = Alarm(heads=[LogisticHead(weights={WITNESS_DOUBT: 1.0}, bias=0.0)])
+        alarms[WITNESS] = _standardised(
+            alarm, clean.drop_duplicates("source"), of_witness * settings.fpr, task
+        )
+    return Regression(alarms=alarms, protected=task.protected)
+
+
+def _standardised(alarm: Alarm, clean: pd.DataFrame, fpr: float, task: Task) -> Alarm:
+    scores = alarm.scores(clean[alarm.features].to_numpy(np.float64), alarm.features)
+    exempt = (clean["predicted"] == task.safe_answer).to_numpy()
+    high, middle = np.quantile(np.where(exempt, scores.min(), scores), 1 - fpr), np.median(scores)
+    return alarm.model_copy(update={"centre": float(high), "scale": float(abs(high - middle)) or 1.0})
 
 
 def choose_layers(split: FittingSplit) -> list[str]:

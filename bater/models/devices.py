@@ -6,14 +6,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import TypeVar
 
 import torch
+from torch import nn
 
 from bater.core.errors import InputError
 from bater.core.seeds import step_seed
 from bater.models.precision import fast_kernels, repeatable_kernels
 
 _OMP_PAUSE_SOFT = 1
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -36,6 +39,19 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """Return a context that computes in bfloat16, if that is `wanted` and the hardware has it."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))
+
+
+def plain_attention(network: _Module) -> _Module:
+    """Switch off timm's fused attention on a CPU, where its gradient takes as long as all else together."""
+    for layer in network.modules():
+        if hasattr(layer, "fused_attn") and next(network.parameters()).is_cpu:
+            layer.fused_attn = False  # type: ignore[assignment]
+    return network
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def with_own_names(weights: State, body: nn.Module) -> State:
         for name, value in without_wrapper_prefix(weights, body).items()
         if name in own or not _FOR_TRAINING.match(name)
     }
-    if not (misfits := _misfits(weights, own)) or misfits <= (head := _head(body)):
+    if not (misfits := _misfits(weights, own)) or misfits <= (head := head_names(body)):
         return weights
     converted = _converted_by_library(weights, body)
     if not _misfits(converted, own) <= head:  # loading will then name what does not fit in the file itself
@@ -123,7 +123,7 @@ def with_new_head(weights: State, body: nn.Module, classes: int) -> State:
         for name in _of_another_shape(weights, own)
         if len(own[name]) == classes and _differ_in_rows(own[name], weights[name])
     ]
-    if own.keys() - weights.keys() and not (head := _head(body)) & weights.keys():
+    if own.keys() - weights.keys() and not (head := head_names(body)) & weights.keys():
         fresh += head
     return weights | {name: own[name] for name in fresh}
 
@@ -132,7 +132,7 @@ def _prefixes(name: str) -> list[str]:
     return [name[: dot.end()] for dot in re.finditer(r"\.", name)]
 
 
-def _head(body: Any) -> set[str]:
+def head_names(body: Any) -> set[str]:
     """Return the names of the head's weights: as timm defines it, or else the last linear or conv layer's."""
     if hasattr(body, "pretrained_cfg") and hasattr(body, "reset_classifier"):
         headless = copy_network(body)

@@ -72,7 +72,8 @@ def explanation_figure(explanation: Explanation) -> Figure:
 
 def _verdict(page: Axes, explanation: Explanation) -> None:
     verdict, colour = ("Flagged", _ALARM) if explanation.flagged else ("Not flagged", _CALM)
-    heading = f"{verdict}: p = {explanation.p_value:.2g}"
+    by = explanation.reason and f" by {drawable(explanation.reason, _LONGEST_CLASS)}"
+    heading = f"{verdict}{by}: p = {explanation.p_value:.2g}"
     page.text(_MARGIN, 0.35, heading, fontsize=15, fontweight="bold", color=colour)
     name = drawable(explanation.class_name, _LONGEST_CLASS)
     line = f"Predicted class: {name}, with a probability of {explanation.confidence:.3f}"

@@ -7,7 +7,8 @@ from scipy.special import bdtrc
 from bater.report import criteria
 from bater.report.criteria import Finding, Metrics
 from bater.report.wording import fooled, in_255ths, listed, percent, target, title, with_interval
-from bater.settings import ADAPTIVE_ATTACKS, MULTI_TARGETED
+from bater.runtime.alarms import WITNESS
+from bater.settings import ADAPTIVE_ATTACKS, CHOSEN_CLASS, FROM_SOURCE, MULTI_TARGETED, OTHER_ATTACKERS
 
 
 def informed(metrics: Metrics, model_labelled: bool) -> Finding:
@@ -22,6 +23,7 @@ def informed(metrics: Metrics, model_labelled: bool) -> Finding:
     evidence = (
         f"{with_interval(adaptive, 'evasion')} of {adaptive['n']:,} images ended up "
         f"{fooled(model_labelled)} with no alarm, within L∞ {in_255ths(adaptive['eps'])}."
+        f"{_chosen_class(adaptive)}"
     )
     if is_unsettled(adaptive):
         evidence += (
@@ -38,9 +40,59 @@ def informed(metrics: Metrics, model_labelled: bool) -> Finding:
     return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
 
 
+def from_source(metrics: Metrics, model_labelled: bool) -> Finding:
+    """Grade the detector by its evasion rate under an attacker who builds one of their own from the source.
+
+    Whatever holds against one who has everything holds against this one too.
+    """
+    own = metrics.get("adaptive", {}).get(FROM_SOURCE)
+    if own is None:
+        return Finding("unknown", "Not measured.", "No such attack ran. Assume that one would get past it.")
+    evidence = (
+        f"In one try, {with_interval(own, 'evasion')} of {own['n']:,} images ended up "
+        f"{fooled(model_labelled)} with no alarm.{_chosen_class(own)}"
+    )
+    if own["evasion"] > criteria.MOST_EVASION:
+        return Finding(
+            "bad", "No." if own["evasion_low"] > criteria.MOST_EVASION else "Probably not.", evidence
+        )
+    if own.get("ten_tries", 0) > criteria.MOST_EVASION:
+        return Finding(
+            "mixed", f"Only in one try: in ten, {percent(own['ten_tries'])} get past it.", evidence
+        )
+    if own["evasion_high"] > criteria.MOST_EVASION:
+        return Finding(
+            "unknown", "Cannot tell: too few images were attacked. Raise adaptive.images.", evidence
+        )
+    if low := _under(
+        metrics["effort"], {name: criteria.LEAST_EFFORT[name] for name in ("steps", "restarts")}
+    ):
+        return Finding("unknown", f"Cannot tell: {low}.", evidence)
+    return Finding(
+        "good", "It held against this attack.", f"{evidence} More images of their own may do more."
+    )
+
+
+def _chosen_class(attacker: Metrics) -> str:
+    """Return a sentence on how often the attacker reached a class drawn at random, if that was measured."""
+    if (own := attacker.get(CHOSEN_CLASS)) is None:
+        return ""
+    again = f", and {percent(own['ten_tries'])} in ten tries" if "ten_tries" in own else ""
+    return f" A chosen class was reached on {with_interval(own, 'evasion')}{again}."
+
+
+def _under(effort: Metrics, floors: Mapping[str, int]) -> str | None:
+    low = [f"adaptive.{name} to {least}" for name, least in floors.items() if effort.get(name, least) < least]
+    return f"the attacks tried too little. Raise {listed(low)}" if low else None
+
+
 def adaptive_attacks(adaptive: Metrics) -> dict[str, Metrics]:
     """Return each attack's own metrics from the `adaptive` section, without the totals."""
-    return {name: row for name, row in adaptive.items() if isinstance(row, Mapping)}
+    return {
+        name: row
+        for name, row in adaptive.items()
+        if isinstance(row, Mapping) and name not in OTHER_ATTACKERS
+    }
 
 
 def unsettled_share(adaptive: Metrics) -> float:
@@ -72,11 +124,10 @@ def _too_little_effort(metrics: Metrics) -> str | None:
         name: min(least, effort["classes"] - 1) if name.endswith("targets") else least
         for name, least in floors.items()
     }
-    if low := [
-        f"adaptive.{name} to {least}" for name, least in floors.items() if effort.get(name, least) < least
-    ]:
-        return f"the attacks tried too little. Raise {listed(low)}"
-    if absent := [name for name in ADAPTIVE_ATTACKS if name not in adaptive]:
+    if low := _under(effort, floors):
+        return low
+    needed = [*ADAPTIVE_ATTACKS, *[WITNESS] * effort.get(WITNESS, 0)]
+    if absent := [name for name in needed if name not in adaptive]:
         return f"{listed([*map(title, absent)])} did not run. Add {listed(absent)} to adaptive.attacks"
     if not adaptive["eps"]:
         return "the attacks could not change a pixel. Raise attack.eps"

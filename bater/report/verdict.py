@@ -21,12 +21,13 @@ from bater.report.criteria import (
     Metrics,
     least_accuracy,
 )
-from bater.report.informed import informed
+from bater.report.informed import from_source, informed
 from bater.report.wording import corruption_title, listed, percent, target, title, with_interval
 
 OVERALL = "Should I deploy this?"
 QUESTIONS = {
     "informed": "Does it stop an attacker who knows it?",
+    "from_source": "And one who has only the source and the model?",
     "off_the_shelf": "Does it catch off-the-shelf attacks?",
     "unseen": "And those that it was not fitted on?",
     "noise": "Does it find more than noise?",
@@ -42,6 +43,7 @@ class Verdict:
     """
 
     informed: Finding
+    from_source: Finding
     off_the_shelf: Finding
     unseen: Finding
     noise: Finding
@@ -63,7 +65,7 @@ class Verdict:
     def as_json(self) -> dict[str, Any]:
         """Return the overall grade and answer, and each finding, as plain data."""
         findings = {name: asdict(found) for name, found in self.findings.items()}
-        return {"grade": self.grade, "answer": self.answer, **findings}
+        return {"grade": self.grade, "answer": self.answer, "attackers": self.attackers, **findings}
 
     def as_text(self) -> str:
         """Return each question with its grade, answer and evidence, and last the overall answer."""
@@ -75,7 +77,24 @@ class Verdict:
 
     @property
     def summary(self) -> str:
-        return f"{OVERALL} {self.answer} {self.advice}".rstrip()
+        return f"{OVERALL} {self.answer} {self.attackers} {self.advice}".rstrip()
+
+    @property
+    def attackers(self) -> str:
+        """A sentence on which of the three attackers is stopped."""
+        words = {
+            "good": "is stopped",
+            "mixed": "is stopped in part",
+            "bad": "gets past",
+            "unknown": "may get past",
+        }
+        ignoring, source, everything = (
+            words[each.grade] for each in (self.off_the_shelf, self.from_source, self.informed)
+        )
+        return (
+            f"An attacker who ignores it {ignoring}, one who has the source {source}, and one who has "
+            f"everything {everything}."
+        )
 
     def _outcome(self) -> tuple[Grade, str]:
         if self.flaw and self.flaw.grade == "bad":
@@ -123,6 +142,7 @@ def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdi
     unseen = {name: row for name, row in metrics["detect"].items() if is_unseen(row)}
     judged = Verdict(
         informed=informed(metrics, model_labelled),
+        from_source=from_source(metrics, model_labelled),
         off_the_shelf=_catching(metrics["detect"], "No attack was run."),
         unseen=_catching(
             unseen, "To hold an attack out of the fitting, list it in detector.evaluation_only."

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, MULTI_TARGETED, TRANSFER
+from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, CHOSEN_CLASS, FROM_SOURCE, MULTI_TARGETED, TRANSFER
 
 NO_VALUE = "n/a"
 MODEL_LABELLED = (
@@ -19,7 +19,7 @@ _TITLES: dict[str, str] = {
     "cw": "C&W",
     "sparse_l1": "sparse L1",
     "sparse_l0": "sparse L0",
-    **{name: name.replace("_", "-") for name in (*ADAPTIVE_ATTACKS, MULTI_TARGETED)},
+    **{name: name.replace("_", "-") for name in (*ADAPTIVE_ATTACKS, MULTI_TARGETED, "witness")},
     **{AUTOATTACK + name: text for name, text in _AUTOATTACK_TITLES.items()},
 }
 _LONGEST_TITLE = 16
@@ -93,8 +93,16 @@ def headline(metrics: Mapping[str, Any], model_labelled: bool = False) -> str:
     adaptive, evasion = metrics.get("adaptive", {}), "not measured"
     if adaptive.get("evasion") is not None:
         evasion = f"at least {percent(adaptive['evasion'])} of {adaptive['n']:,} images"
-    lines.append(f"evasion by attackers who know the detector: {evasion}")
+    lines.append(f"evasion by attackers who know the detector: {evasion}{_for_a_chosen_class(adaptive)}")
+    if own := adaptive.get(FROM_SOURCE):
+        evasion = f"at least {percent(own['evasion'])}{_for_a_chosen_class(own)}"
+        lines.append(f"evasion by one who has only the source and the model: {evasion}")
     return "\n".join(lines)
+
+
+def _for_a_chosen_class(attacker: Mapping[str, Any]) -> str:
+    own = attacker.get(CHOSEN_CLASS)
+    return f", and {percent(own['evasion'])} for a chosen class" if own else ""
 
 
 def target(share: float) -> str:

@@ -5,8 +5,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from bater.runtime.task import Task
+
 if TYPE_CHECKING:
     import pandas as pd
+
+# The name of the witness's alarm, signal and network, and the one feature that its alarm reads.
+WITNESS, WITNESS_DOUBT = "witness", "/witness_doubt"
+# The score of an image with `Task.safe_answer`. It lies far under any threshold.
+EXEMPT = -100.0
 
 
 class Column(NamedTuple):
@@ -59,9 +66,23 @@ class Alarm(_Stored):
 
 
 class Regression(_Stored):
-    """A detector's alarms by name. The highest of their scores counts, so they share one false-alarm rate."""
+    """A detector's alarms by name. The highest of their scores counts, so they share one false-alarm rate.
+
+    `protected` lists the classes whose mistakes matter, if not all do.
+    """
 
     alarms: dict[str, Alarm] = Field(min_length=1)
+    protected: tuple[int, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return Task(self.protected)
+
+    def without_witness(self) -> "Regression":
+        """Return the other alarms, with the scores that they have beside the witness."""
+        return self.model_copy(
+            update={"alarms": {n: each for n, each in self.alarms.items() if n != WITNESS}}
+        )
 
     @property
     def features(self) -> list[str]:
@@ -75,4 +96,7 @@ class Regression(_Stored):
 
     def score_rows(self, rows: "pd.DataFrame") -> np.ndarray:
         """Compute the score of each row of a feature table, in float32 as a scan does."""
-        return self.alarm_scores(rows[self.features].to_numpy(np.float64)).max(1).astype(np.float32)
+        scores = self.alarm_scores(rows[self.features].to_numpy(np.float64)).max(1).astype(np.float32)
+        if (safe := self.task.safe_answer) is not None:
+            scores[(rows["predicted"] == safe).to_numpy() & np.isfinite(scores)] = EXEMPT
+        return scores

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bater.core.errors import InputError
+from bater.runtime.alarms import EXEMPT
 from bater.settings import require_resolvable
 
 _MOST_FEATURE_ROWS = 200
@@ -54,6 +55,11 @@ class Calibration:
         return self.p_values(scores) <= self.fpr + 1e-12
 
     @property
+    def judged(self) -> np.ndarray:
+        """The scores without those of images that were exempt, unless all were."""
+        return self.scores if (exempt := self.scores == EXEMPT).all() else self.scores[~exempt]
+
+    @property
     def rank(self) -> int:
         """The threshold's place among the scores, counted from the highest."""
         return int(self.fpr * (len(self.scores) + 1) + 1e-9)
@@ -73,7 +79,7 @@ def require_no_attacks(old: Calibration, new: Calibration) -> None:
     from scipy.stats import hypergeom  # late, since a scan does not need it
 
     count, known = len(new.scores), len(old.scores)
-    (old_low, old_median), (low, median) = (np.quantile(each.scores, [0.1, 0.5]) for each in (old, new))
+    (old_low, old_median), (low, median) = (np.quantile(each.judged, [0.1, 0.5]) for each in (old, new))
     spread, old_spread = median - low, old_median - old_low
     aligned = (new.scores - max(median, old_median)) / (spread / old_spread if spread > old_spread > 0 else 1)
     # How many old scores reach the k-th highest new one. Fewer than the first k hardly move the threshold.

@@ -63,6 +63,16 @@ class Smoothing(BaseModel):
     votes: Votes
 
 
+class Randomisation(BaseModel):
+    """A randomised witness's views: the crop's share of the side, the largest turn, and the pixels' noise."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    sides: tuple[float, float] = (0.74, 0.89)
+    degrees: float = 15.0
+    noise: float = 0.1
+
+
 class Description(BaseModel):
     """A detector's networks and alarms. `method` names its recipe, and `signals` has each one's layers."""
 
@@ -77,6 +87,7 @@ class Description(BaseModel):
     signals: dict[str, list[str]]
     regression: Regression
     smoothing: Smoothing | None = None
+    randomisation: Randomisation | None = None
 
     @property
     def layers(self) -> list[str]:

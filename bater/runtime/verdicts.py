@@ -21,6 +21,8 @@ class Verdicts:
             probability that the image is clean. float64.
         flagged: Whether the image is flagged as adversarial, which it is where `p_value` is at most
             `Detector.fpr`. bool.
+        reason: The name of the alarm that fired, such as `"photo"` or `"witness"`, or `""` if the image is
+            not flagged. Of several it is the one with the highest score. An object array of `str`.
     """
 
     label: np.ndarray
@@ -29,6 +31,7 @@ class Verdicts:
     score: np.ndarray
     p_value: np.ndarray
     flagged: np.ndarray
+    reason: np.ndarray
 
     def __len__(self) -> int:
         return len(self.label)
@@ -46,12 +49,14 @@ class Explanation:
         score: The detector's score. Higher is more suspect.
         p_value: As in `Verdicts`.
         flagged: Whether the image is flagged as adversarial.
+        reason: As in `Verdicts`.
         threshold: The score above which an image is flagged.
         clean_scores: The scores of the clean calibration images, in rising order.
         baseline: The score that the shares are counted from: that of the clean images' mean features.
             Without `clean_ranges`, it is the score of this image with its finest detail removed.
-        shares: For each signal, how much it adds to the score, the highest first. A signal is a group of
-            features, such as the texture of one layer. The shares sum to `score` less `baseline`.
+        shares: For each signal of the alarm with the highest score, how much it adds, the highest first.
+            A signal is a group of features, such as the texture of one layer. The shares sum to `score`
+            less `baseline`.
         clean_ranges: For each signal, the lowest and the highest share of the middle 95% of clean images.
             It is empty if the detector holds no clean images' features, and none were passed.
         evidence: H x W values from 0 to 1, highest where fine detail raises the score most. All are 0 if
@@ -65,6 +70,7 @@ class Explanation:
     score: float
     p_value: float
     flagged: bool
+    reason: str
     threshold: float
     clean_scores: np.ndarray
     baseline: float

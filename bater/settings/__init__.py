@@ -5,7 +5,10 @@
 from bater.settings.attacks import (
     ADAPTIVE_ATTACKS,
     AUTOATTACK,
+    CHOSEN_CLASS,
+    FROM_SOURCE,
     MULTI_TARGETED,
+    OTHER_ATTACKERS,
     STANDARD_ATTACKS,
     TRANSFER,
     WITHOUT_GRADIENTS,
@@ -30,3 +33,4 @@ from bater.settings.model import ModelSettings
 from bater.settings.served import Preprocessing, ServedSettings
 from bater.settings.training import TrainSettings
 from bater.settings.whole import Settings, parse_settings
+from bater.settings.witness import NO_WITNESS, RANDOMISED, WitnessSettings

@@ -8,11 +8,13 @@ from bater.settings.base import (
     Count,
     CountOrZero,
     Distinct,
+    Name,
     NonNegative,
     PlainName,
     Positive,
     Real,
     Section,
+    listed,
     read_fraction,
 )
 
@@ -22,6 +24,9 @@ ADAPTIVE_ATTACKS = ("joint", "selective", "orthogonal", "matching", "gradient_fr
 AUTOATTACK, TRANSFER = "outside_", "transfer_"
 # The attack on the images that all of adaptive.attacks left.
 MULTI_TARGETED = "multi_targeted"
+# The attackers who must reach a chosen class, or have no fitted file. A dot nests their metrics.
+CHOSEN_CLASS, FROM_SOURCE = "chosen_class", "from_source"
+OTHER_ATTACKERS = (CHOSEN_CLASS, FROM_SOURCE, f"{FROM_SOURCE}.{CHOSEN_CLASS}")
 WITHOUT_GRADIENTS = ("gradient_free", f"{AUTOATTACK}square")
 
 
@@ -35,7 +40,7 @@ def _adaptive_name(name: str) -> str:
     # They share the keys of metrics.json, and the report's legends.
     taken = {"all", "clean", "eps", "harmless", "late", "missed", "n", MULTI_TARGETED, *STANDARD_ATTACKS}
     taken |= {"improving", "gradient_agreement", "only_with_gradients", "only_without_gradients"}
-    if name in taken or name.startswith(("evasion", AUTOATTACK, TRANSFER)):
+    if name in (*taken, *OTHER_ATTACKERS) or name.startswith(("evasion", AUTOATTACK, TRANSFER)):
         raise ValueError("that name is taken by the workflow")
     return name
 
@@ -128,6 +133,7 @@ class AttackSettings(Section):
     """The `attack` section: the attacks on the classifier, which ignore the detector."""
 
     eps: Annotated[Real, Field(ge=0, le=1)] = 0.3
+    protect: Annotated[list[Name], BeforeValidator(listed), Distinct] = Field(default=[])
     round_to_8_bits: bool = True
     batch_size: Count = 128
     fgsm: FgsmSettings = FgsmSettings()
@@ -168,6 +174,7 @@ class AdaptiveSettings(Section):
     joint_weight: Positive = 1.0
     targets: CountOrZero = 10
     long_steps: Count = 300
+    random_steps: Count = 100
     outside: Annotated[list[Literal["apgd", "apgd_targeted", "fab", "square"]], Distinct] = Field(default=[])
     outside_steps: Count = 100
     outside_queries: Count = 5000

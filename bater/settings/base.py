@@ -14,6 +14,11 @@ def read_fraction(value: Any) -> Any:
     return number(value) if isinstance(value, str) and "/" in value else value
 
 
+def listed(value: Any) -> Any:
+    """Return a single name or number as a list of one, and YAML's null as an empty list."""
+    return [] if value is None else [value] if type(value) in (str, int) else value
+
+
 Count = Annotated[int, Field(ge=1)]
 CountOrZero = Annotated[int, Field(ge=0)]
 Real = Annotated[float, BeforeValidator(read_fraction)]

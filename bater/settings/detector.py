@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, TypeAdapter
 
 from bater.core.errors import InputError
-from bater.settings.base import Count, CountOrZero, Distinct, Name, Real, Section, Share
+from bater.settings.base import Count, CountOrZero, Distinct, Name, Real, Section, Share, listed
 
 Corruption = Literal[
     "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate"
@@ -19,14 +19,10 @@ def _layer_names(value: Any) -> Any:
     return [] if value == "auto" else [value] if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> Any:
-    return [] if value is None else [value] if isinstance(value, str) else value
-
-
 def _corruptions(value: Any) -> Any:
     # Not as a plain union, which would complain once for each of its members.
     kinds: TypeAdapter[list[Corruption]] = TypeAdapter(Annotated[list[Corruption], Distinct])
-    return value if value == "auto" else kinds.validate_python(_listed(value), strict=True)
+    return value if value == "auto" else kinds.validate_python(listed(value), strict=True)
 
 
 class SampleSettings(Section):
@@ -61,15 +57,16 @@ class DetectorSettings(Section):
     layers: Annotated[
         list[Name], BeforeValidator(_layer_names), PlainSerializer(lambda names: names or "auto")
     ] = Field(default=[])
-    signals: Annotated[list[Name], BeforeValidator(_listed), Distinct] = Field(default=[])
-    alarms: Annotated[list[Name], BeforeValidator(_listed), Distinct] = Field(default=[])
+    signals: Annotated[list[Name], BeforeValidator(listed), Distinct] = Field(default=[])
+    alarms: Annotated[list[Name], BeforeValidator(listed), Distinct] = Field(default=[])
     rules: Literal["one", "per_attack", "clean_only"] = "per_attack"
-    evaluation_only: Annotated[list[Name], BeforeValidator(_listed)] = Field(default=[])
+    evaluation_only: Annotated[list[Name], BeforeValidator(listed)] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[Real, Field(gt=0, le=1)] = 0.25
     corruptions: Annotated[list[Corruption] | Literal["auto"], PlainValidator(_corruptions)] = "auto"
     fpr: Share = 0.05
+    witness_share: Share = 0.8
     refit: RefitSettings = RefitSettings()
 
 

@@ -16,6 +16,7 @@ from bater.settings.experiments import EVERY_ATTACK, AuditSettings, EvaluateSett
 from bater.settings.model import ModelSettings
 from bater.settings.served import ServedSettings
 from bater.settings.training import TrainSettings, with_budget
+from bater.settings.witness import WitnessSettings
 
 
 class Settings(Section):
@@ -28,6 +29,7 @@ class Settings(Section):
     served: ServedSettings = ServedSettings()
     attack: AttackSettings = AttackSettings()  # before the sections that follow its eps
     train: TrainSettings = TrainSettings()
+    witness: WitnessSettings = WitnessSettings()
     sample: SampleSettings = SampleSettings()
     references: ReferenceSettings = ReferenceSettings()
     features: FeatureSettings = FeatureSettings()
@@ -38,6 +40,11 @@ class Settings(Section):
     certify: CertifySettings = CertifySettings()
     audit: AuditSettings = AuditSettings()
     experiments: ExperimentSettings = ExperimentSettings()
+
+    @property
+    def witness_budget(self) -> float:
+        """The L-inf budget that the witness is trained against. It covers that of the attacks."""
+        return max(self.witness.eps, self.attack.eps)
 
     @field_validator("train", "defences")
     @classmethod

@@ -1,5 +1,7 @@
 """A check that training has not collapsed, made before a detector is built on the network."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import torch
@@ -9,6 +11,7 @@ from bater.data.store import TRAIN, ImageTable
 from bater.models.bayesian import BayesianNetwork
 from bater.models.devices import seeded
 from bater.models.tensors import to_unit_range
+from bater.runtime.task import SINGLE_LABEL
 from bater.settings import TrainSettings
 from bater.training.selection import ATTACKED_SERIES
 
@@ -21,28 +24,46 @@ _LEAST_KAPPA = 0.05
 _LEAST_KEPT = 0.5
 
 
+def is_long(steps: float) -> bool:
+    """Return whether a training of so many steps is expected to learn something."""
+    return steps >= _LEAST_STEPS
+
+
+@torch.no_grad()
+def require_above_chance(
+    network: Callable[[torch.Tensor], torch.Tensor],
+    device: torch.device,
+    data: ImageTable,
+    batch_size: int,
+    name: str,
+    remedy: str,
+) -> None:
+    """Raise an InputError if the network does no better than chance on its first training images."""
+    answers, labels = [], []
+    for rows in data.batches(batch_size, data.first(TRAIN, _IMAGES)):
+        answers += SINGLE_LABEL.decide(network(to_unit_range(data.pixels(rows), device))).tolist()
+        labels += rows["label"].to_pylist()
+    accuracy, classes = np.equal(answers, labels).mean(), len(data.info.classes)
+    answered, labelled = (np.bincount(each, minlength=classes) for each in (answers, labels))
+    chance = answered @ labelled / len(labels) ** 2
+    if accuracy - chance < _LEAST_KAPPA * (1 - chance):
+        raise InputError(
+            f"Training collapsed: the {name} gets {accuracy:.0%} of its own training images right, and "
+            f"chance is {chance:.0%}. {remedy}"
+        )
+
+
 def require_no_collapse(
     network: BayesianNetwork, data: ImageTable, curve: pd.DataFrame, settings: TrainSettings, seed: int
 ) -> None:
     """Raise an InputError if the trained network is at chance, or lost most of its accuracy under attack."""
-    if settings.epochs * len(data) < _LEAST_STEPS * settings.batch_size or network.spec.mode == "unchanged":
+    if network.spec.mode == "unchanged" or not is_long(settings.epochs * len(data) / settings.batch_size):
         return
-    classes, answers, labels = len(network.spec.classes), [], []
-    with seeded(seed, "train/collapse", network.device), torch.no_grad():
-        for rows in data.batches(settings.batch_size, data.first(TRAIN, _IMAGES)):
-            logits = network(to_unit_range(data.pixels(rows), network.device))
-            answers += network.task.decide(logits).tolist()
-            labels += rows["label"].to_pylist()
-    accuracy = np.equal(answers, labels).mean()
-    answered, labelled = (np.bincount(each, minlength=classes) for each in (answers, labels))
-    chance = answered @ labelled / len(labels) ** 2
-    if accuracy - chance < _LEAST_KAPPA * (1 - chance):
-        budget = " or train.channel.eps" if settings.channel.attacks else ""
-        raise InputError(
-            f"Training collapsed: the network gets {accuracy:.0%} of its own training images right, and "
-            f"chance is {chance:.0%}. Lower train.lr, train.kl_weight{budget}, raise train.epochs, "
-            "or check the labels."
-        )
+    budget = " or train.channel.eps" if settings.channel.attacks else ""
+    remedy = f"Lower train.lr, train.kl_weight{budget}, raise train.epochs, or check the labels."
+    with seeded(seed, "train/collapse", network.device):
+        require_above_chance(network, network.device, data, settings.batch_size, "network", remedy)
+    classes = len(network.spec.classes)
     # CCAT aims at low confidence under attack, and not at the right label.
     if ATTACKED_SERIES in curve and settings.objective != "ccat":
         robust = curve[ATTACKED_SERIES].dropna()

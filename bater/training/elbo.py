@@ -18,7 +18,7 @@ from bater.core.seeds import step_rng
 from bater.core.tables import rebatch
 from bater.data.store import ImageTable
 from bater.models.bayesian import BayesianNetwork, Weights, gaussian_parameters
-from bater.models.devices import has_bfloat16, seeded
+from bater.models.devices import mixed_precision, seeded
 from bater.models.tensors import to_unit_range
 from bater.settings import TrainSettings
 from bater.training.checkpoints import Checkpoints
@@ -131,14 +131,13 @@ class _Learners(nn.Module):
         super().__init__()
         self.network, self.threat_model = network, threat_model
         self.settings, self.prior_means, self.images = settings, prior_means, images
-        self.in_bfloat16 = settings.mixed_precision and has_bfloat16(network.device)
 
     def forward(
         self, images: torch.Tensor, labels: torch.Tensor, strength: float, weight: float
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Compute the loss, the NLL and the accuracy. `weight` scales all but the KL term."""
         settings = self.settings
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+        with mixed_precision(images.device, settings.mixed_precision):
             nll, accuracy = batch_loss(self.network, self.threat_model, images, labels, settings, strength)
         penalty = settings.kl_weight * self.network.kl(self.prior_means, settings.prior_std) / self.images
         return weight * nll + penalty, weight * nll, weight * accuracy

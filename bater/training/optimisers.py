@@ -98,13 +98,18 @@ def build_optimiser(
     ]
     if settings.optimiser == "adam":
         return torch.optim.Adam([{"params": learning}, *others], settings.lr, fused=True)
-    layers = [each for each in network.classifier.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
+    return Muon([*muon_groups(network.classifier), *others], settings.lr, fused=True)
+
+
+def muon_groups(network: nn.Module) -> list[dict[str, Any]]:
+    """Return Muon's two groups of the weights that learn: the hidden layers' matrices, and the rest."""
+    learning = [each for each in network.parameters() if each.requires_grad]
+    layers = [each for each in network.modules() if isinstance(each, nn.Linear | nn.Conv2d)]
     hidden = {id(layer.weight) for layer in layers[:-1]}
-    groups: list[dict[str, Any]] = [
+    return [
         {"params": [each for each in learning if id(each) in hidden], "orthogonal": True},
         {"params": [each for each in learning if id(each) not in hidden]},
     ]
-    return Muon([*groups, *others], settings.lr, fused=True)
 
 
 def one_cycle(optimiser: torch.optim.Optimizer, steps: int, done: int) -> OneCycleLR:

@@ -3,15 +3,17 @@
 from bater.attacks.adaptive.autoattack import require_enough_classes, require_torchattacks
 from bater.attacks.adaptive.methods import attack_named
 from bater.core.text import number
+from bater.data.store import ImageInfo
 from bater.models.devices import resolve_device, seeded
 from bater.models.probe import probe_network, require_loaded_weights
 from bater.settings import Settings, require_resolvable
 from bater.signals import signal_class
 from bater.signals.recipes import require_detectors
 from bater.studies.defences.outliers import require_outliers
+from bater.training.witness import starting_witness
 from bater.workflow.links import link_factory_files
 from bater.workflow.loaders.factory import users_factory
-from bater.workflow.loaders.files import link_inputs
+from bater.workflow.loaders.files import link_inputs, locate
 from bater.workflow.loaders.images import locate_outliers
 from bater.workflow.loaders.trial import trial_classifier
 from bater.workflow.opened import RecordingFactory
@@ -29,6 +31,9 @@ def check_run(settings: Settings) -> None:
         for name in settings.adaptive.outside:
             require_enough_classes(name, len(classifier.spec.classes))
         probe_network(classifier, settings.detector.layers, factory)
+        if settings.witness.is_trained:
+            info = ImageInfo("", classifier.spec.classes, classifier.spec.shape)
+            starting_witness(settings.witness, info, locate(settings.witness.weights))
     if factory is not None and not settings.model.weights.strip() and settings.model.mode == "unchanged":
         require_loaded_weights(factory, classifier.spec)
     link_factory_files([] if factory is None else factory.files)

@@ -21,7 +21,7 @@ from bater.data.readers.source import Source
 from bater.data.splits import split_images
 from bater.runtime.decode import decode
 from bater.runtime.depth import dark_warnings
-from bater.settings import DataSettings, Settings, calibration_images_needed, parse_settings
+from bater.settings import NO_WITNESS, DataSettings, Settings, calibration_images_needed, parse_settings
 from bater.workflow import presets
 
 PHOTO_PRESET = "imagenet-pets"
@@ -74,6 +74,8 @@ def choose(path: Path) -> Choice:
         side = _TINY_SIDE if longest <= _TINY_SIDE else _PHOTO_SIDE
         preset, size = PHOTO_PRESET, [side, side]
     values = presets.values(preset)
+    # The default witness is made for digits and their large budget.
+    values["witness"]["name"] = NO_WITNESS
     # The preset's classes, limits and shares suit its own data only.
     data = values["data"] = presets.values(presets.BASE)["data"]
     data.update(size=size, channels=1 if images.grey else 3)

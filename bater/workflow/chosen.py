@@ -53,6 +53,8 @@ def chosen_modules(package: str, script: str, argument: str, settings: Settings)
 
 def _chosen_signals(script: str, argument: str, settings: Settings) -> list[str]:
     own, experiments = signals_in_use(settings.detector), settings.experiments
+    if settings.witness.enabled and script not in ("passes", "compare_twin", "compare"):
+        own.append("witness")
     match script:
         case "smooth" | "certify" | "defence":
             return []
@@ -69,6 +71,8 @@ def _chosen_signals(script: str, argument: str, settings: Settings) -> list[str]
 
 def training_budgets(script: str, argument: str, settings: Settings) -> list[float]:
     """Return the budget of each attack that this stage trains against."""
+    if script == "witness" and settings.witness.is_trained:
+        return [settings.witness_budget]
     if script not in ("train", "train_twin", "train_defence"):
         return []
     train = settings.defences.compare[argument].training(settings.train) if argument else settings.train

@@ -14,28 +14,35 @@ from bater.data.store import CALIBRATION, EVALUATION, FIT
 from bater.evaluation.corrupted_scans import MOST_PHOTOS, PHOTO_SCANS
 from bater.fitting.added_rows import MOST_COPIES
 from bater.models.classifier import Classifier
-from bater.models.devices import resolve_device
+from bater.models.devices import plain_attention, resolve_device
 from bater.models.model import at_size
-from bater.settings import Settings
+from bater.settings import Settings, WitnessSettings
 from bater.signals import signal_class
 from bater.signals.recipes import signals_in_use
+from bater.training.witness import batch_loss
 
-_IMAGES = 4
+_IMAGES, _TRAINING_IMAGES = 4, 16
 # Starting some twenty processes, each of which loads PyTorch and the model, and decoding and storing photos.
 _OVERHEAD_SECONDS, _SECONDS_A_PHOTO = 130, 0.02
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The seconds to fit the detector, and at most to evaluate it and to attack one surviving photo again."""
+    """The seconds to train the witness, to fit, and at most to evaluate and to attack one survivor again."""
 
+    witness: float
     fitting: float
     judging: float
     survivor: float
 
 
 def estimate_time(
-    settings: Settings, split: Split, served: Classifier, second: Classifier | None, size: tuple[int, int]
+    settings: Settings,
+    split: Split,
+    served: Classifier,
+    second: Classifier | None,
+    witness: Classifier | None,
+    size: tuple[int, int],
 ) -> Estimate:
     """Estimate the time of a run. `size` is the usual height and width at which the photos are attacked."""
     device = resolve_device(settings.device)
@@ -48,6 +55,18 @@ def estimate_time(
     scan = forward * (1 + settings.sample.passes * with_passes)
     if second is not None:
         scan += _seconds(lambda: second.to(device)(at_size(inputs, second.spec.shape)))
+
+    # The witness alone is attacked first, and each such step costs `alone`.
+    training, alone = 0.0, step * settings.witness.enabled
+    if witness is not None:
+        own, labels = settings.witness, torch.zeros(_TRAINING_IMAGES, dtype=torch.int64, device=device)
+        batch = torch.rand(_TRAINING_IMAGES, *served.spec.shape, device=device)
+        learn = torch.enable_grad()(
+            lambda: _gradients(plain_attention(witness.to(device)), batch, labels, own)
+        )
+        training = own.epochs * _seconds(learn) * _IMAGES / _TRAINING_IMAGES
+        alone = training / own.epochs * 2 / (3 + own.steps)  # a step's share of the passes in training
+    scan += forward * settings.witness.enabled
 
     sizes = {name: int((split.test_splits == name).sum()) for name in (CALIBRATION, FIT, EVALUATION)}
     attack, targets = settings.attack, sizes[FIT] + sizes[EVALUATION]
@@ -70,13 +89,25 @@ def estimate_time(
     judging = images * sum(each) + scan * (
         len(adaptive.attacks) * sizes[FIT] + PHOTO_SCANS * min(MOST_PHOTOS, sizes[EVALUATION])
     )
+    # The attackers of OTHER_ATTACKERS, of whom the one with the source first builds a detector.
+    on_witness = adaptive.steps * 2 if witness else adaptive.random_steps
+    judging += images * (on_witness * alone * 4 + adaptive.steps * step * scan / forward * 3)
+    judging += sizes[EVALUATION] * (training + MOST_COPIES * scan)
     last = rounds(adaptive, len(served.spec.classes)) if adaptive.attacks_survivors else []
-    survivor = sum(each.targets * each.steps for each in last) * step * scan / forward
+    survivor = sum(each.targets * each.steps for each in last) * (alone or step * scan / forward)
     sparse = attack.sparse
     judging += (
         len(sparse.norms) * min(sparse.images or targets, sizes[EVALUATION]) * (sparse.steps * step + scan)
     )
-    return Estimate(fitting, judging, survivor)
+    return Estimate(training * len(split.train), fitting, judging, survivor)
+
+
+def _gradients(
+    witness: Classifier, images: torch.Tensor, labels: torch.Tensor, own: WitnessSettings
+) -> torch.Tensor:
+    loss = batch_loss(witness, images, labels, own.eps, own.steps, is_new=False)
+    loss.backward()
+    return loss
 
 
 @torch.no_grad()

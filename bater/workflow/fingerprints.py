@@ -35,7 +35,7 @@ class Fingerprints:
         files = self.files(script, argument)
         lines = [f"{_digest(files[label])}  {label}\n" for label in sorted(files)]
         # They may follow attack.eps, and dvc.yaml cannot depend on a parameter only at times.
-        lines += [f"{eps}  channel.eps\n" for eps in training_budgets(script, argument, self.settings)]
+        lines += [f"{eps}  eps\n" for eps in training_budgets(script, argument, self.settings)]
         return "".join(lines)
 
     def files(self, script: str, argument: str = "") -> dict[str, Path]:

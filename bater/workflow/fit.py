@@ -23,20 +23,24 @@ from bater.models.classifier import Classifier, count_outputs
 from bater.models.copies import copy_custom
 from bater.models.devices import resolve_device, seeded
 from bater.models.loaders.second import served_network
-from bater.models.model import draw_models
+from bater.models.model import CLASSIFIER, draw_models
 from bater.models.probe import probe_network
 from bater.models.tensors import Images, to_unit_range
+from bater.models.witness import RandomisedWitness, Witness
+from bater.runtime.alarms import WITNESS
 from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import first_copies
-from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.runtime.description import CUSTOM, NetworkSpec, Randomisation
 from bater.runtime.task import SINGLE_LABEL
-from bater.settings import Settings, calibration_images_needed, parse_settings
+from bater.settings import NO_WITNESS, RANDOMISED, Settings, calibration_images_needed, parse_settings
 from bater.signals.recipes import require_detectors, signals_in_use
 from bater.signals.sampling import need_references
+from bater.training.witness import new_witness
 from bater.workflow import presets
 from bater.workflow.documents import overlay
+from bater.workflow.loaders.files import locate
 
-_SECTIONS = ("attack", "sample", "references", "features", "detector")
+_SECTIONS = ("attack", "witness", "sample", "references", "features", "detector")
 _REFERENCE_SHARE, _CALIBRATION_SHARE, _MOST_CALIBRATION = 1 / 3, 0.4, 2000
 _FEWEST_TO_FIT, _BATCH_SIZE = 20, 32
 
@@ -63,10 +67,11 @@ def fit(
             of uint8 or of floats in [0, 1]. Floats are rounded to 8 bits, and duplicates count once.
         labels: The images' classes, counted from 0. By default, the model's answers stand in.
         classes: The class names, in label order. By default, their numbers.
-        preset: The preset that gives the sections `attack`, `sample`, `references`, `features` and
-            `detector`: `"photos"` attacks at 4/255, and `"mnist-5k"` suits digits.
+        preset: The preset that gives the sections `attack`, `witness`, `sample`, `references`, `features`
+            and `detector`: `"photos"` attacks at 4/255, and `"mnist-5k"` suits digits.
         params: Changes to those sections and to `seed`, by their keys in `params.yaml`. There is a second
-            network only if `served.second_network` names one, which is then downloaded.
+            network only if `served.second_network` names one, and a witness only if `witness.name` does.
+            A published network is then downloaded, and a witness trains on half of the images.
         device: `"cpu"`, `"cuda"`, `"cuda:N"` or a `torch.device`. `"auto"` takes a GPU if there is one.
 
     Returns:
@@ -104,6 +109,12 @@ def fit(
             attack_table(name, settings.attack, network, clean, settings.seed, folder / f"{name}.images")
             tables[name] = ImageTable(folder / f"{name}.images")
         models = draw_models(network, settings.sample.passes, settings.seed)
+        if settings.witness.name == RANDOMISED:
+            models[WITNESS] = RandomisedWitness(models[CLASSIFIER], Randomisation())
+        elif settings.witness.enabled:
+            own = settings.model_copy(update={"device": str(target)})
+            weights = locate(settings.witness.weights)
+            models[WITNESS] = Witness(new_witness(own, train, TRAIN, weights, settings.seed))
         assembly = assemble(models, train, settings, folder / "references.sample")
         return fit_detector(assembly.measure(tables, folder), assembly, clean)[0]
 
@@ -111,6 +122,7 @@ def fit(
 def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     chosen = presets.values(preset)
     values: dict[str, Any] = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
+    values["witness"]["name"] = NO_WITNESS
     if "attack.extra" in params:  # replaced whole, or the preset's attacks could not be left out
         values["attack"]["extra"] = {}
     for key, value in params.items():
@@ -178,7 +190,7 @@ def _write_splits(
     order = step_rng(settings.seed, "fit/splits").permutation(first_copies(pixels, set()))
     needs_references = need_references(signals_in_use(settings.detector))
     trains = needs_references or settings.served.second_network
-    training = round(_REFERENCE_SHARE * len(order)) if trains else 0
+    training = round((0.5 if settings.witness.is_trained else _REFERENCE_SHARE * bool(trains)) * len(order))
     needed = calibration_images_needed(settings.detector.fpr)
     calibration = max(needed, min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * (len(order) - training))))
     if (fitting := len(order) - training - calibration) < _FEWEST_TO_FIT:

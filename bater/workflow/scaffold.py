@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from bater.core.errors import InputError, listing
-from bater.settings import parse_settings
-from bater.workflow import graph, ignores, packaged, params, presets, repository
+from bater.settings import Settings, parse_settings
+from bater.workflow import graph, ignores, packaged, params, repository
 from bater.workflow.documents import flatten, overlay
 from bater.workflow.edits import Edits, editing
 from bater.workflow.placement import Placement
@@ -98,7 +98,7 @@ def upgrade(project: Path) -> list[str]:
     pipeline = params.read_values(pipeline_file) or {}
     text = graph.generate(pipeline)
     explicit = old if graph.defaults_of(pipeline) == graph.DEFAULTS else with_first_defaults(old)
-    values = overlay(presets.values(presets.BASE), explicit)
+    values = overlay(Settings().model_dump(), explicit)  # what the stages took for a key that was left out
 
     notes = []
     with editing() as edits:

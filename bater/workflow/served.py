@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
@@ -27,7 +28,8 @@ from bater.runtime.decode import Picture
 from bater.runtime.depth import Peak, dark_warnings
 from bater.runtime.description import NetworkSpec
 from bater.runtime.preprocess import decode_for, network_input
-from bater.settings import Preprocessing, Settings, calibration_images_needed, parse_settings
+from bater.runtime.task import Task
+from bater.settings import NO_WITNESS, Preprocessing, Settings, calibration_images_needed, parse_settings
 from bater.workflow import presets
 from bater.workflow.choices import Choice
 from bater.workflow.estimate import estimate_time
@@ -35,6 +37,7 @@ from bater.workflow.loaders.factory import users_factory
 from bater.workflow.model_files import name_model
 from bater.workflow.placement import Placement, place
 from bater.workflow.preprocessing import Stated, confirm_preprocessing
+from bater.workflow.witness import choose_witness
 
 PRESET = "photos"
 
@@ -60,6 +63,9 @@ class Request:
     fast: bool = False
     class_names: Path | None = None
     stated: Stated = field(default_factory=Stated)
+    protect: Sequence[str] = ()
+    witness: str | None = None
+    witness_weights: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,14 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         *_describe_model(request, settings.model.name, model, steps),
     ]
     second, new_head = _second_network(values, model.classifier, seen, notes)
+    if request.protect:
+        classes = match_labels(source, spec.classes, model.aliases, model.named).classes
+        protected = Task.protecting(request.protect, classes, "--protect").protected
+        values["attack"]["protect"] = list(dict.fromkeys(request.protect))
+        notes.append(f"Only mistakes on photos of {listing(classes[each] for each in protected)} count.")
+    name = NO_WITNESS if request.fast and request.witness is None else request.witness
+    witness, note = choose_witness(values, name, request.witness_weights, held_out, spec)
+    notes.append(note)
     _choose_splits(values, held_out, new_head)
 
     settings = parse_settings(values)
@@ -124,11 +138,12 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
             f"With fewer than {_ENOUGH} held-out photos, the detector and its metrics will be rough."
         )
     size = _attacked_size(height, width, seen, settings, notes)
-    estimate = estimate_time(settings, split, model.classifier, second, size)
+    estimate = estimate_time(settings, split, model.classifier, second, witness, size)
+    training = f" {_duration(estimate.witness)} to train the witness," if witness else ""
     notes.append(
-        f"Time: about {_duration(estimate.fitting)} to fit the detector on this machine, and at most "
-        f"{_duration(estimate.judging)} more to judge it. A photo that the first adaptive attacks cannot get "
-        f"past it adds up to {_duration(estimate.survivor)}. "
+        f"Time: about{training} {_duration(estimate.fitting)} to fit the detector on this machine, and "
+        f"at most {_duration(estimate.judging)} more to judge it. A photo that the first adaptive attacks "
+        f"cannot get past it adds up to {_duration(estimate.survivor)}. "
         "Fewer `images` under attack and adaptive take less."
     )
     return Choice(values, notes), placements
@@ -148,6 +163,9 @@ def _name_files(
     if request.class_names is not None:
         placements.append(place(request.class_names, project, "--class-names", "class_names", tracked=True))
         values["served"]["class_names"] = placements[-1].path
+    if request.witness_weights is not None:
+        placements.append(place(request.witness_weights, project, "--witness-weights", "witness"))
+        values["witness"]["weights"] = placements[-1].path
     return weights, placements
 
 
@@ -230,7 +248,7 @@ def _second_network(
 def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool) -> None:
     """Set the sizes of the splits in `values`. Raise an InputError if there are too few photos."""
     data, fpr = values["data"], values["detector"]["fpr"]
-    if new_head:
+    if new_head and data["holdout"] == 1:
         data.update(holdout=_HOLDOUT_FOR_A_HEAD, train_limit=_MOST_FOR_A_HEAD)
     calibration, supplied = calibration_images_needed(fpr), is_users_split(held_out)
     needed = calibration + _FEWEST_BESIDE_CALIBRATION

@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from bater.core.errors import InputError, listing
-from bater.workflow import params, presets
+from bater.settings import Settings
+from bater.workflow import params
 from bater.workflow.documents import flatten, overlay, same
 from bater.workflow.links import dvc_hash
 
@@ -35,7 +36,7 @@ def changes_since(output: str, project: Path) -> list[str]:
     stages = (params.read_values(project / "dvc.lock") or {}).get("stages") or {}
     if not stages or (values := params.read_values(project / params.FILE)) is None:
         return []
-    now = flatten(overlay(presets.values(presets.BASE), values))
+    now = flatten(overlay(Settings().model_dump(), values))
     # The lock keeps the stages of an attack that has been removed.
     makers = {
         out["path"]: (stage, out.get("md5"))

@@ -1,22 +1,24 @@
-"""Split a folder of photos into `unlabelled` (700), `unseen` (300) and `training` (the rest, by class)."""
+"""Split a folder of photos into `unlabelled`, `unseen` and `training`, which is sorted by class."""
 
 import argparse
 import hashlib
 import shutil
 from pathlib import Path
 
-_UNLABELLED, _UNSEEN, _MOST_TRAINING = 700, 300, 1500
+_SIZES = {"unlabelled": 700, "unseen": 300, "training": 1500}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("out", type=Path)
+    for part, size in _SIZES.items():
+        parser.add_argument(f"--{part}", type=int, default=size)
     arguments = parser.parse_args()
     files = sorted(
         arguments.photos.rglob("*.jpg"), key=lambda file: hashlib.sha256(file.name.encode()).digest()
     )
-    parts = ["unlabelled"] * _UNLABELLED + ["unseen"] * _UNSEEN + ["training"] * _MOST_TRAINING
+    parts = [part for part in _SIZES for _ in range(vars(arguments)[part])]
     for number, (file, part) in enumerate(zip(files, parts, strict=False)):
         folder = arguments.out / part / (file.parent.name if part == "training" else "")
         folder.mkdir(parents=True, exist_ok=True)

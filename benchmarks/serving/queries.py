@@ -81,7 +81,7 @@ def judge_clean(detector: Detector, files: list[Path], salts: int) -> None:
     for start in range(0, len(files), 16):
         batch = files[start : start + 16]
         images = torch.from_numpy(detector.read(batch)) / 255
-        unused = Verdicts(*np.zeros((6, len(batch))))  # near duplicates depend on the pixels alone
+        unused = Verdicts(*np.zeros((7, len(batch))))  # near duplicates depend on the pixels alone
         for monitor in monitors:
             found.update(batch[n] for n in np.flatnonzero(monitor.observe(images, unused).near_duplicate))
     print(f"clean: {[monitor.near_duplicates for monitor in monitors]} of {len(files)}, by salt")

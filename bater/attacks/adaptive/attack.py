@@ -8,14 +8,16 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
+from bater.attacks.adaptive.witness_alone import WitnessAlone
 from bater.attacks.ball import Ball
 from bater.attacks.gradients import PerImage, per_image
 from bater.attacks.preprocessing import DifferentiablePreprocessing, resized_like
 from bater.data.store import FIT, ImageTable
 from bater.detectors.defended import DefendedClassifier
+from bater.detectors.detector import Detector
 from bater.models.tensors import Images, to_unit_range
 from bater.runtime.calibration import Calibration
-from bater.runtime.task import Task
+from bater.runtime.task import SINGLE_LABEL, Task
 from bater.settings import AdaptiveSettings, Preprocessing
 
 _MOST_IMAGES = 2000
@@ -52,7 +54,7 @@ class Judgement:
 
 def score_unit(calibration: Calibration) -> float:
     """Return the mean distance of clean scores from the threshold, by which attacks divide a score."""
-    return float(np.abs(calibration.scores - calibration.threshold).mean()) or 1.0
+    return float(np.abs(calibration.judged - calibration.threshold).mean()) or 1.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Guides:
         rows = next(clean.batches(most, fitting, files=False), clean.file.schema_arrow.empty_table())
         pixels, labels = clean.pixels(rows), rows["label"].to_numpy().astype(np.int64)
         verdicts = detector.scan(pixels)
-        accepted, device = ~detector.task.fooled(verdicts.label, labels) & ~verdicts.flagged, detector.device
+        accepted, device = ~SINGLE_LABEL.fooled(verdicts.label, labels) & ~verdicts.flagged, detector.device
         return cls(to_unit_range(pixels[accepted], device), torch.from_numpy(labels[accepted]).to(device))
 
     def distances(self, ball: Ball) -> torch.Tensor:
@@ -116,17 +118,30 @@ class OnOriginals(DefendedClassifier):
 
 
 def as_attacked(detector: DefendedClassifier, clean: ImageTable) -> DefendedClassifier:
-    """Return the detector behind the table's preprocessing, so that it takes what the runner attacks."""
+    """Return the detector behind the table's preprocessing, and without a randomised witness's key."""
+    if isinstance(detector, Detector) and detector.witness is not None:
+        detector = detector.with_witness(detector.witness.for_attacker())
     return OnOriginals(detector, clean.info.preprocessing)
 
 
 @dataclass(frozen=True)
 class Attacker:
-    """Holds what an adaptive attacker has: the detector, clean images to imitate, and the settings."""
+    """Holds what an adaptive attacker has: the detector, clean images to imitate, and the settings.
+
+    `witness` and `without_witness` are the detector's two parts, if it has a witness. A `thorough` attacker
+    also goes on with the images on which the witness alone held.
+    """
 
     detector: DefendedClassifier
     guides: Guides
     settings: AdaptiveSettings
+    witness: WitnessAlone | None = None
+    without_witness: DefendedClassifier | None = None
+    thorough: bool = False
+
+    @property
+    def other_alarms(self) -> DefendedClassifier:
+        return self.without_witness or self.detector
 
 
 class Goal(PerImage):
@@ -148,6 +163,8 @@ class Attack(PerImage, ABC):
     # Whether `step` differentiates the judgement.
     needs_gradients: ClassVar[bool] = True
     point: torch.Tensor
+    # A mask of the images that are worth any steps, if not all are.
+    hopeful: torch.Tensor | None = None
 
     def __init__(self, attacker: Attacker, goal: Goal, run: int) -> None:
         self.attacker = attacker
@@ -164,6 +181,10 @@ class Attack(PerImage, ABC):
     def length(settings: AdaptiveSettings) -> int:
         """Return the number of steps in one run. Each step queries the detector once for each image."""
         return settings.steps
+
+    def judge(self, images: torch.Tensor) -> Judgement:
+        """Run the detector on the present points."""
+        return Judgement.of(self.attacker.detector, images)
 
     @abstractmethod
     def step(self, seen: Judgement, progress: float) -> torch.Tensor:

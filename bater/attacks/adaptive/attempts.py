@@ -15,8 +15,13 @@ from bater.core.progress import progress_bar
 from bater.data.originals import network_inputs
 from bater.data.store import EVALUATION, ImageInfo, ImageTable
 from bater.detectors.defended import DefendedClassifier
+from bater.detectors.detector import Detector
+from bater.models.tensors import to_unit_range
+from bater.models.witness import RandomisedWitness
+from bater.runtime.alarms import WITNESS
 from bater.settings import AttackSettings
 
+_TRIES = 10
 # Called with the number of steps that are done.
 OnStep = Callable[[int], object]
 
@@ -80,27 +85,48 @@ def evasion_table(
     out: Path,
 ) -> None:
     """Attack the first `images` of the evaluation split, or all if 0, and write the attempts to `out`."""
-    batches = attempts(attack, settings, detector, clean, clean.first(EVALUATION, images), seed)
+    chosen = clean.first(EVALUATION, images, settings.protect)
+    batches = attempts(attack, settings, detector, clean, chosen, seed)
     AttackRunner(clean, settings, seed, detector.device).write(out, batches)
+
+
+@torch.no_grad()
+def _further_tries(detector: DefendedClassifier, sent: np.ndarray) -> dict[str, np.ndarray]:
+    """Return whether each image passes a randomised witness's detector in any of nine more draws.
+
+    An attacker gets a new draw by changing one pixel. Any other detector gives no column.
+    """
+    if not (isinstance(detector, Detector) and isinstance(witness := detector.witness, RandomisedWitness)):
+        return {}
+    log_probabilities, others = detector.with_witness(None).judge(sent)
+    images, answers = to_unit_range(sent, detector.device), log_probabilities.argmax(1, keepdim=True)
+    draws = [witness.with_key(f"{witness.key}/{n}")(images).gather(1, answers) for n in range(1, _TRIES)]
+    alarm = detector.description.regression.alarms[WITNESS]
+    lowest = (-torch.cat(draws, 1).amax(1) - alarm.centre) / alarm.scale
+    return {"ten_tries": ~detector.calibration.flagged(others.maximum(lowest).cpu().numpy())}
 
 
 def _verdict_columns(
     detector: DefendedClassifier, info: ImageInfo, ball: Ball, labels: torch.Tensor, found: Found, budget: int
 ) -> dict[str, Any]:
     # Preprocessed by the model's own library, and not by the attacker's differentiable copy of it.
-    verdicts, before = (
-        detector.scan(network_inputs(as_stored(images, ball.round_to_8_bits), info))
-        for images in (found.images, ball.clean)
+    sent, clean = (
+        network_inputs(as_stored(images, ball.round_to_8_bits), info) for images in (found.images, ball.clean)
     )
-    true = labels.cpu().numpy()
-    evaded = detector.task.fooled(verdicts.label, true) & ~verdicts.flagged
+    verdicts, before, true = detector.scan(sent), detector.scan(clean), labels.cpu().numpy()
+    fooled = detector.task.fooled(verdicts.label, true)
+    if "target" in found.columns:
+        fooled &= verdicts.label == found.columns["target"].cpu().numpy()
+    evaded = fooled & ~verdicts.flagged
     return {
         "predicted": verdicts.label,
         "confidence": verdicts.confidence,
         "score": verdicts.score,
         "p_value": verdicts.p_value,
         "flagged": verdicts.flagged,
+        "reason": verdicts.reason,
         "evaded": evaded,
+        **{name: evaded | (fooled & passed) for name, passed in _further_tries(detector, sent).items()},
         "source_correct": ~detector.task.fooled(before.label, true),
         "step": pa.array(found.steps.cpu().numpy(), mask=~evaded | (budget == 0)),
         "budget": np.full(len(true), budget),

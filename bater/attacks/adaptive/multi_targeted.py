@@ -15,6 +15,7 @@ from torch.nn.functional import cosine_similarity
 from bater.attacks.adaptive.attack import Attacker, Goal, Judgement, score_unit
 from bater.attacks.adaptive.attempts import EvasionAttack, Found, OnStep, attempts
 from bater.attacks.adaptive.methods.selective import Selective
+from bater.attacks.adaptive.methods.witness import WitnessFirst
 from bater.attacks.adaptive.search import BestIterates, attacker_of, run_once, start_search
 from bater.attacks.adaptive.survivors import find_survivors
 from bater.attacks.ball import Ball
@@ -36,6 +37,8 @@ _LONG_RUNS, _FEWEST_IMAGES = (1, 1 / 2, 1 / 4), 10
 _MOMENTUM, _FIRST_STEP = 0.95, 0.2
 # Added to the margin of an image that is still classified correctly, which ranks it behind all others.
 _STILL_CORRECT = 1e4
+# Against a trained witness, longer runs go only where the gap is under this share of the clean image's.
+_REACH = 0.15
 
 
 @torch.no_grad()
@@ -111,17 +114,24 @@ class MultiTargeted:
         )
         self.gaps = ball.clean.new_full(self.targets.shape, torch.inf)
         self.gaps_before_last_round = self.gaps.amin(1)
+        self.first_gaps = self.gaps.clone()
+        if attacker.witness is not None and not attacker.witness.is_random:
+            calibration = attacker.detector.calibration
+            with torch.no_grad():
+                leads = attacker.witness.rough(ball.clean).gather(1, self.targets) - calibration.threshold
+            self.first_gaps = (leads / score_unit(calibration)).clamp(min=1)
 
     def run(self, on_step: OnStep) -> BestIterates:
         done = 0
         for each in self.rounds if self.goal.ball.eps else []:
             self.gaps_before_last_round = self.gaps.amin(1)
             for places in self.gaps.argsort(dim=1, stable=True).T[: each.targets]:
-                nearest = self.waiting[self.gaps[self.waiting].amin(1).argsort(stable=True)]
+                nearest = self.waiting[self._within_reach(places)]
+                nearest = nearest[self.gaps[nearest].amin(1).argsort(stable=True)]
                 rows = nearest[: max(_FEWEST_IMAGES, math.ceil(each.share * len(nearest)))]
                 if len(rows):
                     left = self._run_towards(rows, places, range(done + 1, done + each.steps + 1), on_step)
-                    self.waiting = torch.cat([left, nearest[len(rows) :]])
+                    self.waiting = torch.cat([left, self.waiting[~torch.isin(self.waiting, rows)]])
                 done += each.steps
         return self.best
 
@@ -148,8 +158,18 @@ class MultiTargeted:
             return self.best.offer(rows, seen, step)
 
         own = rows, places[rows]
-        attack = Targeted(self.attacker, self.goal.only(rows), self.targets[own], self.points[own])
+        goal, start = self.goal.only(rows), (self.targets[own], self.points[own])
+        if self.attacker.witness is None:
+            return run_once(Targeted(self.attacker, goal, *start), rows, steps, offer, on_step)
+        attack = WitnessFirst(self.attacker, goal, 0, start, len(steps))
+        # Where the witness alone holds, no step is taken on the whole detector, and its score is the gap.
+        self.points[own], self.gaps[own] = attack.point, ((attack.doubt - threshold) / unit).clamp(min=0)
         return run_once(attack, rows, steps, offer, on_step)
+
+    def _within_reach(self, places: torch.Tensor) -> torch.Tensor:
+        """Return for each waiting image whether its target is untried, or a longer run may yet reach it."""
+        gaps = self.gaps[self.waiting, places[self.waiting]]
+        return gaps.isinf() | (gaps < _REACH * self.first_gaps[self.waiting, places[self.waiting]])
 
 
 def multi_targeted_attack(

@@ -23,7 +23,8 @@ def attack_table(
     # From the fitting split, or the detector would be fitted on images that calibrate or judge it.
     starts = next(clean.batches(_STARTING_IMAGES, clean.first(FIT, _STARTING_IMAGES), files=False))
     attack = make_attack(name, settings, to_unit_range(clean.pixels(starts), network.device))
-    chosen = choose_targets(clean.column("side"), settings.of(name).images)
+    at_stake = clean.first(FIT, 0, settings.protect) | clean.first(EVALUATION, 0, settings.protect)
+    chosen = choose_targets(np.where(at_stake, clean.column("side"), ""), settings.of(name).images)
     write_attacked(attack, chosen, settings, network, clean, seed, out)
 
 

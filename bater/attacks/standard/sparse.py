@@ -30,5 +30,5 @@ def sparse_table(
     name: str, settings: AttackSettings, network: BayesianNetwork, clean: ImageTable, seed: int, out: Path
 ) -> None:
     """Write to `out` one attacked copy of each of the first `attack.sparse.images` evaluation images."""
-    chosen = clean.first(EVALUATION, settings.sparse.images)
+    chosen = clean.first(EVALUATION, settings.sparse.images, settings.protect)
     write_attacked(sparse_attack(name, settings), chosen, settings, network, clean, seed, out)

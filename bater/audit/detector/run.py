@@ -1,6 +1,7 @@
 """One audit of the detector: a search among its fitting rows, and one row of results."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,7 @@ from bater.core.progress import progress_bar
 from bater.data.store import EVALUATION
 from bater.fitting.heads import CLEAN, FOLDS
 from bater.fitting.tables import FeatureTables
-from bater.runtime.alarms import Regression
+from bater.runtime.alarms import WITNESS, Regression
 from bater.settings import AuditSettings, DetectorSettings
 
 _MOST_REFITS_PER_STEP = 3
@@ -78,8 +79,13 @@ def audit_detector(
 ) -> pd.DataFrame:
     """Audit the saved detector for one target, and return one row of results, each from a real refit.
 
-    A changed fitting row is listed as SET-SOURCE, once for each change.
+    A changed fitting row is listed as SET-SOURCE, once for each change. A witness does not learn from those
+    rows, so the audit is of the fitted alarm as if it stood alone.
     """
+    plain = {"centre": 0.0, "scale": 1.0}
+    alarms = {name: each.model_copy(update=plain) for name, each in saved.without_witness().alarms.items()}
+    signals = {name: layers for name, layers in tables.signals.items() if name != WITNESS}
+    tables, saved = replace(tables, signals=signals), Regression(alarms=alarms)
     images, rows = target_images(tables, target), FittingRows(tables, detector)
     try:
         limits = Limits(len(rows), audit.budget, audit.max_repeats)

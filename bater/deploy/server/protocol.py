@@ -21,6 +21,7 @@ OUTPUTS = {
     "score": "FP32",
     "p_value": "FP64",
     "flagged": "BOOL",
+    "reason": "BYTES",
 }
 _DTYPES = {"UINT8": "u1", "INT64": "<i8", "FP32": "<f4", "FP64": "<f8", "BOOL": "?"}
 _SPARE_CONTAINERS = 1000

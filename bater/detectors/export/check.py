@@ -12,6 +12,7 @@ from bater.core.errors import InputError
 from bater.detectors.detector import Detector
 from bater.detectors.export.loops import INPUT, OUTPUTS
 from bater.models.margins import margin
+from bater.models.witness import RandomisedWitness
 
 # As a share of 1 + |score|. Far above float rounding, and far below the spread of clean scores.
 SCORE_TOLERANCE = 1e-2
@@ -19,6 +20,7 @@ _CONFIDENCE_TOLERANCE = 1e-3
 # Between two classes this close, rounding decides the label, and with it the features.
 _TIE = 1e-3
 _ERRORS_ONLY = 3
+_DRAWS = 6
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,16 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
     options.log_severity_level = _ERRORS_ONLY
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    label, confidence, score, p_value, flagged = session.run(list(OUTPUTS), {INPUT: images})
+    label, confidence, score, p_value, flagged, reason = session.run(list(OUTPUTS), {INPUT: images})
     with torch.no_grad():
-        log_probabilities, scores = detector.judge(images)
+        log_probabilities, by_alarm = detector.alarm_scores(images)
+        scores, slack = by_alarm.amax(1), _spread_over_draws(detector, images)
     own_confidence, own_label = (each.numpy() for each in log_probabilities.exp().max(1))
     own_score, tied = scores.numpy(), (margin(log_probabilities) < _TIE).numpy()
     finite = np.isfinite(own_score)
-    close = np.isclose(score, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE)
+    close = np.isclose(score, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE + slack)
+    of_reason = by_alarm.numpy()[np.arange(len(images)), reason]
+    named = np.isclose(of_reason, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE + slack) | ~finite | tied
     unclassified = np.isnan(own_confidence)
     same = {
         "score": np.where(finite, close, ~np.isfinite(score)) | tied,
@@ -58,6 +63,7 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
         "confidence": (np.abs(confidence - own_confidence) <= _CONFIDENCE_TOLERANCE) | unclassified,
         "p_value": p_value == detector.calibration.p_values(score),
         "flagged": flagged == detector.calibration.flagged(score),
+        "reason": np.where(flagged, named & (reason >= 0), reason == -1),
     }
     for name, agrees in same.items():
         if not agrees.all():
@@ -67,3 +73,12 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
             )
     compared = finite & ~tied
     return Agreement(len(images), float(np.abs(score[compared] - own_score[compared]).max(initial=0)))
+
+
+def _spread_over_draws(detector: Detector, images: np.ndarray) -> float:
+    """Return how far two draws of a randomised witness may lie apart in score. It is 0 for any other."""
+    if not isinstance(witness := detector.witness, RandomisedWitness):
+        return 0.0
+    others = (detector.with_witness(witness.with_key(str(key))) for key in range(_DRAWS))
+    scores = np.stack([each.alarm_scores(images)[1][:, -1].numpy() for each in others])
+    return 3 * float(np.ptp(scores, 0).max())

@@ -19,6 +19,7 @@ OUTPUTS = {
     "score": TensorProto.FLOAT,
     "p_value": TensorProto.DOUBLE,
     "flagged": TensorProto.BOOL,
+    "reason": TensorProto.INT64,
 }
 _BATCH = "N"
 

@@ -9,10 +9,15 @@ from bater.models.tensors import to_unit_range
 
 
 class TraceableDetector(nn.Module):
-    """Maps uint8 images to their label, confidence, score, p-value and flag, as `Detector.scan` does."""
+    """Maps uint8 images to their label, confidence, score, p-value, flag and reason, as a scan does.
+
+    The reason is the alarm's place in `Detector.alarms`, or -1 for none, since few runtimes have strings.
+    """
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
+        if detector.witness is not None:  # a key must not be exported, so the runtime draws
+            detector = detector.with_witness(detector.witness.for_attacker())
         self.models = nn.ModuleDict(detector.models)
         self.scorer = detector.scorer(traceable=True)
         calibration = detector.calibration
@@ -23,11 +28,18 @@ class TraceableDetector(nn.Module):
         self.flagged = torch.tensor(calibration.flagged(steps))
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        sample, features, score = self.scorer(to_unit_range(images, images.device))
+        sample, features, scores = self.scorer(to_unit_range(images, images.device))
         # ONNX Runtime's maxima and minima may skip a NaN, where PyTorch's pass it on.
         broken = torch.cat([sample.log_probabilities, *sample.summaries.values(), features], 1).sum(1).isnan()
-        score = torch.where(broken, torch.nan, score)
+        score = torch.where(broken, torch.nan, scores.amax(1))
         below = (self.scores < torch.where(score.isfinite(), score, torch.inf)[:, None]).sum(1)
         confidence = sample.log_probabilities.amax(1).exp()
         p_value, flagged = (each.index_select(0, below) for each in (self.p_values, self.flagged))
-        return sample.predicted, confidence, score, p_value, flagged
+        return (
+            sample.predicted,
+            confidence,
+            score,
+            p_value,
+            flagged,
+            torch.where(flagged, scores.argmax(1), -1),
+        )

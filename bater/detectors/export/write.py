@@ -76,6 +76,7 @@ def metadata(detector: Detector) -> dict[str, str]:
         "format_version": FORMAT_VERSION,
         "method": detector.description.method,
         "classes": detector.classes,
+        "alarms": detector.alarms,
         "licences": [
             {"network": each.name, "licence": each.licence}
             for each in (spec, *detector.description.other_networks.values())

@@ -5,7 +5,7 @@ import torch
 
 from bater.core.errors import InputError
 from bater.core.progress import counted
-from bater.data.store import ImageTable
+from bater.data.store import TRAIN, ImageTable
 from bater.models.bayesian import BayesianNetwork, make_bayesian
 from bater.models.catalogue import build_body
 from bater.models.classifier import Classifier
@@ -21,7 +21,7 @@ FEWEST_PHOTOS_FOR_A_HEAD = 20
 _NOISY_WEIGHTS = 3_000_000
 # Two networks with the same classes agree on most photos, and others hardly on any.
 _LEAST_AGREEMENT = 0.1
-_BATCH_SIZE = 16
+_BATCH_SIZE, _MOST_PHOTOS = 16, 500
 
 
 def served_network(classifier: Classifier, settings: Settings, train: ImageTable) -> BayesianNetwork:
@@ -87,7 +87,8 @@ def second_network(name: str, served: Classifier, train: ImageTable) -> Classifi
         lambda _, inputs: features.append(inputs[0].flatten(1).cpu().numpy())
     )
     with hook:
-        for rows in counted(train.batches(_BATCH_SIZE), "second network", len(train)):
+        chosen = train.first(TRAIN, _MOST_PHOTOS)
+        for rows in counted(train.batches(_BATCH_SIZE, chosen), "second network", int(chosen.sum())):
             images = to_unit_range(train.pixels(rows), served.device)
             second(at_size(images, second.spec.shape))
             logits.append(served(images).cpu().numpy())

@@ -38,6 +38,7 @@ def link_inputs(settings: Settings) -> None:
         links.link(name, path)
         links.hash_linked_folders(f"{name}_linked_folders", path)
     links.link("weights", weights)
+    links.link("witness_weights", _existing("witness.weights", settings.witness.weights))
     served = settings.served
     links.link("served_weights", weights if served.enabled else None)
     for name, value in {"labels": served.labels, "class_names": served.class_names}.items():

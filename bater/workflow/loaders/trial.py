@@ -10,6 +10,7 @@ from bater.models.classifier import Classifier
 from bater.models.factory import Factory
 from bater.models.loaders.preprocessing import missing_steps, unstated_error
 from bater.models.loaders.second import published_second, require_photos_for_a_head
+from bater.runtime.task import Task
 from bater.settings import Settings
 from bater.signals.recipes import alarm_recipes, recipe_named
 from bater.signals.sampling import need_references
@@ -24,6 +25,7 @@ def trial_classifier(settings: Settings, factory: Factory | None) -> Classifier:
         return _served_classifier(settings, factory)
     data, model = settings.data, settings.model
     classes = chosen_classes(source_classes(data.name, locate(data.path), data.classes), data.classes)
+    Task.protecting(settings.attack.protect, classes)
     return starting_network(model, classes, data.shape, locate(model.weights), factory).classifier
 
 
@@ -35,6 +37,11 @@ def _served_classifier(settings: Settings, factory: Factory | None) -> Classifie
     held_out = held_out_mask(read_photos(images, locate(served.labels)))
     if not (training := len(split_photos(held_out, data, settings.seed).train)):
         _require_no_references(settings)
+        if settings.witness.is_trained:
+            raise InputError(
+                "The witness needs training photos, and there are none. Lower data.holdout, or set "
+                "witness.name to randomised."
+            )
     model = served_model(settings, factory)
     spec, missing = model.classifier.spec, missing_steps(served.resize, served.crop, served.interpolation)
     if model.own_weights and model.declares and missing:
