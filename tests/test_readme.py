@@ -49,6 +49,7 @@ def test_the_run_had_its_presets_settings(preset):
         settings.detector.fpr,
     )
     effort = {name: value for name, value in metrics["effort"].items() if name != "classes"}
+    assert effort.pop("witness", 0) == settings.witness.enabled
     assert effort == {name: getattr(settings.adaptive, name) for name in effort}
 
 

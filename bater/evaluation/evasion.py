@@ -13,7 +13,7 @@ from bater.core.tables import StoredTable
 from bater.data.store import FILE
 from bater.evaluation.metrics import CLEAN, fooled_rows, paired_detection
 from bater.runtime.rates import Metrics, rate, rounded
-from bater.settings import MULTI_TARGETED, WITHOUT_GRADIENTS, AdaptiveSettings
+from bater.settings import MULTI_TARGETED, NO_WITNESS, RANDOMISED, WITHOUT_GRADIENTS, AdaptiveSettings
 
 ALL = "all"
 _CURVE_POINTS = 101
@@ -137,12 +137,14 @@ def _late(attempts: pd.DataFrame) -> set[int]:
     return set(evaded["source"]) - set(evaded["source"][~evaded["late"]])
 
 
-def effort_metrics(settings: AdaptiveSettings, classes: int, witness: bool = False) -> Metrics:
+def effort_metrics(settings: AdaptiveSettings, classes: int, witness: str = NO_WITNESS) -> Metrics:
     """Return how hard the adaptive attacks tried, the number of classes, and whether there is a witness."""
     names = {"steps", "restarts", "queries", "targets", "long_steps"}
+    if witness == RANDOMISED:
+        names.add("random_steps")
     if settings.outside:
         names |= {"outside_steps", "outside_queries", "outside_targets"}
-    return settings.model_dump(include=names) | {"classes": classes, "witness": int(witness)}
+    return settings.model_dump(include=names) | {"classes": classes, "witness": int(witness != NO_WITNESS)}
 
 
 def _attack_metrics(

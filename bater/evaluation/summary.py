@@ -40,7 +40,7 @@ def run_metrics(
     budget = usable_budget(attack.eps, attack.round_to_8_bits)
     return results | {
         "adaptive": evasion_metrics(attempts, scores, budget, resamples, seed, attackers),
-        "effort": effort_metrics(settings.adaptive, len(detector.classes), settings.witness.enabled),
+        "effort": effort_metrics(settings.adaptive, len(detector.classes), settings.witness.name),
         "harmless": corruption_metrics(
             corrupted, detector.calibration, fitted_corruptions(settings.detector)
         ),

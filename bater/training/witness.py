@@ -81,7 +81,7 @@ def new_witness(
         witness = starting_witness(own, data.info, weights).to(resolve_device(settings.device))
     train_witness(witness, data, chosen, task, own, seed, checkpoints)
     if split == TRAIN and is_long(witness_steps(own, len(data))):
-        remedy = "Lower witness.eps or witness.lr, raise witness.epochs, or set witness.name to none."
+        remedy = "Lower witness.eps and attack.eps, or witness.lr. Or set witness.name to none."
         require_above_chance(Witness(witness), witness.device, data, own.batch_size, "witness", remedy)
     return witness
 

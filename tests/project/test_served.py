@@ -17,6 +17,7 @@ from safetensors.torch import load_file, save_file, save_model
 from bater.core.errors import InputError
 from bater.models.loaders.second import published_second
 from bater.settings import parse_settings
+from bater.training.witness import PHOTOS_A_CLASS
 from bater.workflow import presets
 from bater.workflow.documents import overlay
 from bater.workflow.loaders.served import served_model
@@ -374,3 +375,47 @@ def test_photos_that_need_a_white_level_get_a_project_to_set_it_in(init, harden)
     for file in Path("photos").rglob("*.png"):
         Image.fromarray(np.asarray(Image.open(file), np.uint16)[..., 0] * 16).save(file)
     assert "data.white_level" in init("own.py:build", *PLAIN, *harden)
+
+
+def test_few_photos_get_a_randomised_witness_and_are_told_how_many_more_to_bring(init):
+    said = init("own.py:build", *PLAIN)
+    assert settings().witness.name == "randomised"
+    missing = int(re.search(r"bring ([\d,]+) more", said)[1].replace(",", ""))
+    assert missing == 3 * PHOTOS_A_CLASS + 400 - 84  # 400 are held out
+    assert "too few photos for --witness" in init("own.py:build", *PLAIN, f"--witness=timm/{MODEL}", status=2)
+
+
+def test_with_just_those_photos_a_witness_is_trained_and_its_time_is_told(init, hub, monkeypatch):
+    monkeypatch.setattr("bater.workflow.witness.DEFAULT_WITNESS", f"timm/{MODEL}")
+    commit = hub.publish_timm(MODEL)
+    write_photos(count=3 * PHOTOS_A_CLASS + 400)
+    said = init("own.py:build", *PLAIN)
+    assert settings().witness.name == f"timm/{MODEL}@{commit}"
+    assert f"Splits made: {3 * PHOTOS_A_CLASS} training" in said
+    assert "minutes to train the witness" in said
+    assert "bring" not in said
+
+
+def test_the_witness_starts_from_the_users_weights_with_no_download(init):
+    save_model(timm.create_model(MODEL), "robust.safetensors")
+    write_photos(("train", "val", "val"), 150)
+    said = init("own.py:build", *PLAIN, f"--witness=timm/{MODEL}", "--witness-weights=robust.safetensors")
+    assert Path("project", settings().witness.weights).samefile("robust.safetensors")
+    assert f"bring {3 * PHOTOS_A_CLASS - 50} more" in said
+    refused = init("own.py:build", *PLAIN, "--witness=none", "--witness-weights=robust.safetensors", status=2)
+    assert "for a witness that is trained" in refused
+
+
+@pytest.mark.parametrize("flag", ["--fast", "--witness=none"])
+def test_the_witness_can_be_left_out(init, flag):
+    assert "Witness: none" in init("own.py:build", *PLAIN, flag)
+    assert not settings().witness.enabled
+
+
+def test_protect_takes_the_names_that_the_folders_give_the_classes(init):
+    write_photos(NAMES)
+    assert "photos of lime and plum count" in init("own.py:build", *PLAIN, "--protect", "plum, lime").replace(
+        ",", " and"
+    )
+    assert settings().attack.protect == ["plum", "lime"]
+    assert "--protect names 'plums'" in init("own.py:build", *PLAIN, "--protect=plums", status=2)

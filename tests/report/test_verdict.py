@@ -64,6 +64,39 @@ def judged(fpr=0.05, **changes):
     return verdict(passing(**changes), fpr)
 
 
+def with_source(evaded, of=200, ten=None, everything=150):
+    own = {**rate("evasion", evaded, of), "n": of, **({} if ten is None else rate("ten_tries", ten, of))}
+    return adaptive(everything, 200, from_source=own | {"chosen_class": own}, chosen_class=own)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"adaptive": with_source(10, everything=12)}, ["is stopped", "is stopped", "is stopped"]),
+        ({"adaptive": with_source(10)}, ["is stopped", "is stopped", "gets past"]),
+        ({"adaptive": with_source(10, ten=90)}, ["is stopped", "is stopped in part", "gets past"]),
+        ({"adaptive": with_source(90)}, ["is stopped", "gets past", "gets past"]),
+        ({"adaptive": with_source(1, of=10)}, ["is stopped", "may get past", "gets past"]),
+        (
+            {"adaptive": with_source(0), "effort": effort(steps=2)},
+            ["is stopped", "may get past", "gets past"],
+        ),
+        ({"adaptive": None, "detect": {"pgd": attack(100)}}, ["gets past", "may get past", "may get past"]),
+    ],
+)
+def test_the_opening_answer_says_which_of_three_attackers_is_stopped(changes, words):
+    expected = "An attacker who ignores it {}, one who has the source {}, and one who has everything {}."
+    assert expected.format(*words) in judged(**changes).summary
+
+
+def test_a_witness_is_believed_only_once_its_own_attack_has_run():
+    with_witness = effort() | {"witness": 1}
+    assert "Add witness to adaptive.attacks" in judged(effort=with_witness).informed.answer
+    assert (
+        judged(effort=with_witness, adaptive=adaptive(attacks=(*ADAPTIVE_ATTACKS, "witness"))).grade == "good"
+    )
+
+
 @pytest.mark.parametrize(
     ("changes", "grade", "answer"),
     [

@@ -15,7 +15,16 @@ from tests.workflow.project import Project
 
 pytestmark = pytest.mark.workflow
 
-LAST = {"fit", "adaptive@selective", "harmless", "survivors", "evaluate", "report"}
+LAST = {
+    "fit",
+    "adaptive@selective",
+    "harmless",
+    "survivors",
+    "evaluate",
+    "report",
+    "chosen_class",
+    "from_source",
+}
 BRIGHTNESS = """
 from bater.signals.signal import Feature, Signal
 
@@ -108,6 +117,23 @@ def test_eps_reruns_the_bounded_attacks_and_metrics_diff_shows_it(project, finis
     assert not {"model.accuracy", "detect.cw.n_adversarial", "detect.cw.attack_success"} & changed.keys()
 
 
+def test_an_eps_beyond_the_witnesss_budget_trains_it_again(project):
+    project.set({"attack.eps": 0.31})
+    assert project.stages_run_by("repro", "witness@detector") == {"check", "witness@detector"}
+
+
+def test_with_a_protected_class_only_its_images_are_attacked_and_the_network_stays(project):
+    project.set({"attack.protect": [3, 5]})
+    assert "train" not in project.stages_run_by("repro")
+    attacked = [*project.root.glob("data/*/*.parquet")]
+    attacked = [path for path in attacked if path.stem not in ("train", "clean", "harmless")]
+    assert {"pgd", "sparse_l1", "selective", "chosen_class", "from_source"} < {path.stem for path in attacked}
+    assert all(set(pd.read_parquet(path)["label"]) == {3, 5} for path in attacked)
+    assert project.metrics["clean"]["n"] == 240
+    assert "(3, 5)" in (project.root / "reports/private.html").read_text()
+    assert "(3, 5)" not in (project.root / "reports/report.html").read_text()
+
+
 def test_passes_rerun_the_sampling_but_no_attack(project):
     project.set({"sample.passes": 3})
     assert (
@@ -140,7 +166,7 @@ def test_an_evaluation_only_attack_and_an_experiment_add_stages_and_leave_the_de
     ]
     ran = project.stages_run_by("exp", "run", *(f"-S{change}" for change in changes))
     added = each("attack_extra sample_extra features_extra", "deepfool") | {"proposition@0.5"}
-    assert ran == added | {"check", "fit", "evaluate", "report"}
+    assert ran == added | {"check", "fit", "from_source", "evaluate", "report"}
     assert project.lock["fit"]["outs"] == finished.lock["fit"]["outs"]
     detect = project.metrics["detect"]
     assert (detect["deepfool"]["fitted"], detect["pgd"]["fitted"]) == (0, 1)
