@@ -1,7 +1,7 @@
-"""Train a witness: the detector's on the training images, or an attacker's own on the evaluation split."""
+"""Train a witness: the detector's on the training images, or an attacker's own on other images."""
 
 from bater.core.storage import replacing, versioned, write_json
-from bater.data.store import EVALUATION, TRAIN, ImageTable
+from bater.data.store import CALIBRATION, FIT, TRAIN, ImageTable
 from bater.settings import Settings
 from bater.workflow.loaders.files import locate
 from stages import paths
@@ -19,12 +19,15 @@ def witness(settings: Settings, owner: str) -> None:
         from bater.models.bayesian import BayesianNetwork
         from bater.training.witness import new_witness
         from stages.checkpoints import checkpoints_for
-    source, split = (paths.images("clean"), EVALUATION) if of_attacker else (paths.images("train"), TRAIN)
+    # The attacker's must not know the images that are attacked, as the detector's does not.
+    source, splits = (
+        (paths.images("clean"), [CALIBRATION, FIT]) if of_attacker else (paths.images("train"), [TRAIN])
+    )
     data, weights = ImageTable(source), locate(settings.witness.weights)
     seed = step_seed(settings.seed, owner) if of_attacker else settings.seed
     reads = seed, settings.device, settings.witness, settings.attack.protect
     checkpoints = checkpoints_for(folder, "witness", settings, reads, [source, *filter(None, [weights])])
-    BayesianNetwork(new_witness(settings, data, split, weights, seed, checkpoints), {}).save(folder)
+    BayesianNetwork(new_witness(settings, data, splits, weights, seed, checkpoints), {}).save(folder)
     checkpoints.discard()
 
 

@@ -5,7 +5,7 @@ image should get a yes for its own class, and no attacked image a yes for anothe
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -69,18 +69,21 @@ def starting_witness(settings: WitnessSettings, info: ImageInfo, weights: Path |
 def new_witness(
     settings: Settings,
     data: ImageTable,
-    split: str,
+    splits: Sequence[str],
     weights: Path | None,
     seed: int,
     checkpoints: Checkpoints | None = None,
 ) -> Classifier:
-    """Build the witness that the settings describe, and train it on one split of `data`."""
+    """Build the witness that the settings describe, and train it on these splits of `data`."""
     own = settings.witness.model_copy(update={"eps": settings.witness_budget})
-    task, chosen = Task.protecting(settings.attack.protect, data.info.classes), data.first(split)
+    task, chosen = (
+        Task.protecting(settings.attack.protect, data.info.classes),
+        np.isin(data.column("side"), splits),
+    )
     with seeded(seed, "witness/start"):
         witness = starting_witness(own, data.info, weights).to(resolve_device(settings.device))
     train_witness(witness, data, chosen, task, own, seed, checkpoints)
-    if split == TRAIN and is_long(witness_steps(own, len(data))):
+    if TRAIN in splits and is_long(witness_steps(own, len(data))):
         remedy = "Lower witness.eps and attack.eps, or witness.lr. Or set witness.name to none."
         require_above_chance(Witness(witness), witness.device, data, own.batch_size, "witness", remedy)
     return witness

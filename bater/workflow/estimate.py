@@ -92,7 +92,7 @@ def estimate_time(
     # The attackers of OTHER_ATTACKERS, of whom the one with the source first builds a detector.
     on_witness = adaptive.steps * 2 if witness else adaptive.random_steps
     judging += images * (on_witness * alone * 4 + adaptive.steps * step * scan / forward * 3)
-    judging += sizes[EVALUATION] * (training + MOST_COPIES * scan)
+    judging += (sizes[CALIBRATION] + sizes[FIT]) * training + sizes[EVALUATION] * MOST_COPIES * scan
     last = rounds(adaptive, len(served.spec.classes)) if adaptive.attacks_survivors else []
     survivor = sum(each.targets * each.steps for each in last) * (alone or step * scan / forward)
     sparse = attack.sparse

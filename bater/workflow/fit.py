@@ -114,7 +114,7 @@ def fit(
         elif settings.witness.enabled:
             own = settings.model_copy(update={"device": str(target)})
             weights = locate(settings.witness.weights)
-            models[WITNESS] = Witness(new_witness(own, train, TRAIN, weights, settings.seed))
+            models[WITNESS] = Witness(new_witness(own, train, [TRAIN], weights, settings.seed))
         assembly = assemble(models, train, settings, folder / "references.sample")
         return fit_detector(assembly.measure(tables, folder), assembly, clean)[0]
 

@@ -56,7 +56,7 @@ def test_the_loss_wants_a_yes_for_the_own_class_and_for_no_other_and_the_attack_
 
 
 def test_only_protected_images_are_attacked_and_all_are_seen_clean(data, batches):
-    new_witness(settings(protect=["bottom"]), data, TRAIN, None, 0)
+    new_witness(settings(protect=["bottom"]), data, [TRAIN], None, 0)
     labels = np.array([each for each, _ in batches])
     assert labels.shape == (10, 12)
     assert (labels[:, 6:] == 2).all()
@@ -65,12 +65,12 @@ def test_only_protected_images_are_attacked_and_all_are_seen_clean(data, batches
 
 @pytest.mark.parametrize(("attacks", "budget"), [(0.05, 0.1), (0.2, 0.2)])
 def test_the_budget_grows_to_cover_the_attacks(attacks, budget, data, batches):
-    new_witness(settings(eps=attacks), data, TRAIN, None, 0)
+    new_witness(settings(eps=attacks), data, [TRAIN], None, 0)
     assert [eps for _, eps in batches] == pytest.approx([budget / 2, *[budget] * 9])
 
 
 def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(data, tmp_path, batches):
-    whole = new_witness(settings(), data, TRAIN, None, 0).state_dict()
+    whole = new_witness(settings(), data, [TRAIN], None, 0).state_dict()
 
     class Interrupting(Checkpoints):
         def offer(self, step, *state):
@@ -79,9 +79,9 @@ def test_an_interrupted_training_resumes_and_ends_with_the_same_weights(data, tm
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        new_witness(settings(), data, TRAIN, None, 0, Interrupting(tmp_path / "file", "same", 0))
+        new_witness(settings(), data, [TRAIN], None, 0, Interrupting(tmp_path / "file", "same", 0))
     batches.clear()
-    resumed = new_witness(settings(), data, TRAIN, None, 0, Checkpoints(tmp_path / "file", "same"))
+    resumed = new_witness(settings(), data, [TRAIN], None, 0, Checkpoints(tmp_path / "file", "same"))
     assert len(batches) == 3
     torch.testing.assert_close(resumed.state_dict(), whole)
 
@@ -105,4 +105,4 @@ def test_it_starts_from_the_users_weights_with_a_head_for_these_classes(tmp_path
 )
 def test_a_witness_that_cannot_work_is_refused_by_its_parameter(changes, message, data):
     with pytest.raises(InputError, match=message):
-        new_witness(settings(**changes), data, TRAIN, None, 0)
+        new_witness(settings(**changes), data, [TRAIN], None, 0)

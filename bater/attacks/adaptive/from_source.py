@@ -26,8 +26,7 @@ def attacker_from_source(own: Detector, photos: ImageTable, settings: AdaptiveSe
     strict = copy(own)
     strict.calibration = Calibration(own.calibration.judged, 0.5)
     guides = attacker_of(own, photos, settings).guides
-    one_run = settings.model_copy(update={"restarts": 1, "steps": settings.steps * settings.restarts})
-    return replace(attacker_of(strict, photos, one_run, guides), thorough=True)
+    return replace(attacker_of(strict, photos, settings, guides), thorough=True)
 
 
 def attack_with_goal(name: str, attacker: Attacker, chosen_class: bool) -> EvasionAttack:

@@ -15,6 +15,8 @@ _NEARLY = 0.03
 _SAFELY_WRONG = 0.05
 # The witness needs nearly every pixel at its bound, and the rest need little, so the steps are short.
 _MOMENTUM, _FIRST_STEP = 0.8, 0.2
+# The witness's weight shrinks by this at each step at which the rest is not yet fooled, and else grows back.
+_YIELDING = 0.85
 # It ranks an iterate that sets off another alarm behind all that only the witness flags.
 _BEHIND = 1e3
 
@@ -40,6 +42,7 @@ class WitnessFirst(Attack):
         self.threshold, self.unit = calibration.threshold, score_unit(calibration)
         self.target, self.point = start or (self.target, self._start(self.target))
         self.doubt = self.point.new_full((len(self.point),), torch.inf)
+        self.weight = torch.ones_like(self.doubt)
         if witness is None:
             self.adam = AdamSteps(goal.ball)
             return
@@ -97,8 +100,8 @@ class WitnessFirst(Attack):
             loss = torch.where(fooled, self.others, -lead)
             direction += per_image(unmet) * unit(gradient(loss, seen.images))
         if self.attacker.witness is not None:
-            wanted = ~unmet | (self.doubt > self.threshold - _WITNESS_SLACK / 2)
-            direction += per_image(wanted) * unit(gradient(self.for_target, seen.images))
+            self.weight = (self.weight * torch.where(unmet, _YIELDING, 1 / _YIELDING)).clamp(max=1)
+            direction += per_image(self.weight) * unit(gradient(self.for_target, seen.images))
             del self.for_target
         del self.others  # with its graph, before the next is built
         return self.adam(self.point, -direction, progress)
