@@ -23,7 +23,7 @@ def from_source(settings: Settings) -> None:
             write_frame(out, pd.DataFrame())  # DVC needs the outputs all the same
         return
     clean, assembly = ImageTable(paths.images("clean")), stored_assembly(settings, "attacker")
-    with TemporaryDirectory(dir=paths.images("clean").parent.parent) as scratch:
+    with TemporaryDirectory() as scratch:
         own, photos = fit_surrogate(stored_features(settings), assembly, clean, Path(scratch, "own.parquet"))
         attacker = attacker_from_source(own, photos, settings.adaptive)
     detector = saved_detector(settings)

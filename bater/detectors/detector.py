@@ -94,7 +94,7 @@ class Detector(DefendedClassifier):
         return cast(Witness | None, self.models.get(WITNESS))
 
     def with_witness(self, witness: Witness | None) -> "Detector":
-        """Return a detector with the same alarms and threshold, but with another witness or with none."""
+        """Return a detector to score with, which keeps the threshold but has another witness or none."""
         described, models = self.description, {n: each for n, each in self.models.items() if n != WITNESS}
         if witness is None:
             signals = {name: layers for name, layers in described.signals.items() if name != WITNESS}

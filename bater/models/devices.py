@@ -41,9 +41,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    """Return a context that computes in bfloat16, if that is `wanted` and the hardware has it."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))
+@contextmanager
+def mixed_precision(device: torch.device, wanted: bool = True) -> Iterator[None]:
+    """Compute in bfloat16, if that is `wanted` and the hardware has it."""
+    with torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device)):
+        yield
+    # Within a caller's own autocast, even a disabled one, the rounded weights would outlive their update.
+    torch.clear_autocast_cache()
 
 
 def plain_attention(network: _Module) -> _Module:

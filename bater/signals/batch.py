@@ -12,8 +12,8 @@ class Batch:
 
     Attributes:
         images: A float32 tensor in [0, 1], N x C x H x W.
-        models: The detector's models by name: `"classifier"`, and `"second"` if there is a second network.
-            Each maps images to log probabilities.
+        models: The detector's models by name: `"classifier"`, and `"second"` and `"witness"` if it has
+            them. The first two map images to log probabilities.
         model: The classifier.
         projections: What the signals' `fit_projections` returned, and the PCA of `sample.pca`.
     """

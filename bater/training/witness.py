@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -181,7 +182,7 @@ def _optimiser(witness: Classifier, lr: float, is_new: bool) -> torch.optim.Adam
     if is_new:
         return Muon(muon_groups(witness), lr, fused=True)
     named, head = dict(witness.body.named_parameters()), head_names(witness.body)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [each for name, each in named.items() if name not in head]},
         {"params": [each for name, each in named.items() if name in head], "lr": max(lr, _HEAD_LR)},
     ]

@@ -12,7 +12,7 @@ from bater.data.store import ImageInfo
 from bater.models.catalogue import is_published, pinned_name
 from bater.models.classifier import Classifier
 from bater.runtime.description import NetworkSpec
-from bater.settings import NO_WITNESS, RANDOMISED, parse_settings
+from bater.settings import ADAPTIVE_ATTACKS, NO_WITNESS, RANDOMISED, WitnessSettings, parse_settings
 from bater.training.witness import PHOTOS_A_CLASS, starting_witness
 
 # DINOv2-small, as facebook/dinov2-small has it too.
@@ -44,7 +44,7 @@ def choose_witness(
         if weights is not None:
             raise InputError(f"--witness-weights is for a witness that is trained, and this one is {name}.")
         if name == NO_WITNESS:
-            values["adaptive"].update(attacks=["selective", "gradient_free"], images=24)
+            values["adaptive"].update(attacks=list(ADAPTIVE_ATTACKS), images=24)
             return None, "Witness: none, so an attacker who has read bater's source gets past the detector."
         return None, (
             "Witness: randomised, which is the model on a random view of each photo. It hinders an attacker "
@@ -54,6 +54,8 @@ def choose_witness(
         raise InputError(f"There are too few photos for --witness {name}. {more}")
     if is_published(name) and weights is None:
         own["name"] = pinned_name(name)
+    elif weights is None:  # a new network, which learns far faster than a trained one may
+        own["lr"] = WitnessSettings().lr
     if name != DEFAULT_WITNESS and weights is not None:  # robust weights hold at the size they were made for
         own["side"] = 0
     used = min(training, _PHOTOS_SEEN)

@@ -15,6 +15,7 @@ from bater.attacks.adaptive.search import attacker_of
 from bater.data.store import EVALUATION, FIT, ImageInfo, ImageTable, pixel_column, write_images
 from bater.detectors.export.write import export_detector
 from bater.models.witness import SECRET
+from bater.runtime.calibration import Calibration
 from bater.settings import AdaptiveSettings, AttackSettings
 from tests.fitting.digits import digits, trained, untrained
 
@@ -39,16 +40,27 @@ def detector():
 
 @pytest.fixture(scope="module")
 def randomised():
-    return fit({"name": "randomised"})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(SECRET, "so that these tests repeat")
+        return fit({"name": "randomised"})
+
+
+def table(folder, shift=0):
+    """Unseen digits, with `shift` added to their labels."""
+    images, labels = (each[:260] for each in digits("unseen"))
+    columns = {
+        "source": np.arange(260),
+        "side": [EVALUATION] * 60 + [FIT] * 200,
+        "label": (labels + shift) % 10,
+    }
+    info = ImageInfo("digits", list("0123456789"), (1, 28, 28))
+    write_images(folder / "clean.parquet", [pa.table(columns | {"pixels": pixel_column(images)})], info)
+    return ImageTable(folder / "clean.parquet")
 
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    path, (images, labels) = tmp_path_factory.mktemp("clean") / "clean.parquet", digits("unseen")
-    columns = {"source": np.arange(260), "side": [EVALUATION] * 60 + [FIT] * 200, "label": labels[:260]}
-    info = ImageInfo("digits", list("0123456789"), (1, 28, 28))
-    write_images(path, [pa.table(columns | {"pixels": pixel_column(images[:260])})], info)
-    return ImageTable(path)
+    return table(tmp_path_factory.mktemp("clean"))
 
 
 def attack(detector, clean, eps=EPS, chosen_class=False):
@@ -113,12 +125,21 @@ def test_for_a_chosen_class_no_other_mistake_counts(detector, clean):
     assert 0 < rows["evaded"].mean() < attack(detector, clean, eps=0.3)[0]["evaded"].mean()
 
 
-def test_the_attack_never_sees_the_key_and_ten_tries_beat_one(randomised, clean):
+def test_the_attack_never_sees_the_key(randomised, clean):
     one, other = (randomised.with_witness(randomised.witness.with_key(key)) for key in "ab")
     (rows, sent), (_, again) = (attack(each, clean, 0.1, chosen_class=True) for each in (one, other))
+    assert rows["evaded"].any()
     np.testing.assert_array_equal(sent, again)
+
+
+def test_ten_tries_get_past_the_random_draws_and_not_past_the_other_alarm(randomised, tmp_path):
+    strict = randomised.with_witness(randomised.witness.with_key("a"))
+    strict.calibration = Calibration(randomised.calibration.scores, 0.5)
+    rows, sent = attack(strict, table(tmp_path, shift=1), eps=0)  # so that each digit is a mistake as it is
     assert (rows["ten_tries"] >= rows["evaded"]).all()
     assert rows["ten_tries"].sum() > rows["evaded"].sum()
+    assert not rows["ten_tries"][other := strict.with_witness(None).scan(sent).flagged].any()
+    assert other.any()
 
 
 def test_a_saved_witness_gives_the_same_verdicts(detector, tmp_path):
