@@ -45,6 +45,13 @@ stages:
       params: [seed, device, witness, attack.protect, "${item.reads}"]
       outs: ["models/witness/${key}"]
 
+  randomise:
+    desc: Fit a randomised witness.
+    cmd: python -m stages.randomise
+    deps: [data/images/clean.parquet, models/network, data/links/factory_files, data/fingerprints/randomise]
+    params: [seed, device, model.name, witness.name]
+    outs: [models/randomisation.json]
+
   attack:
     foreach:
       fgsm: {reads: attack.eps}
@@ -69,8 +76,8 @@ stages:
   references:
     desc: Choose the signals' layers, and store summaries of some training images.
     cmd: python -m stages.references
-    deps: [data/images/train.parquet, models/network, models/witness/detector, data/links/factory_files,
-           data/fingerprints/references]
+    deps: [data/images/train.parquet, models/network, models/witness/detector, models/randomisation.json,
+           data/links/factory_files, data/fingerprints/references]
     params: [seed, device, model.name, witness.name, sample.passes, sample.blocks, sample.pca, sample.noise_draws,
              references, detector.name, detector.signals, detector.alarms, detector.layers]
     outs: [features/references.parquet, features/layers.json, features/projections.safetensors]
@@ -80,8 +87,9 @@ stages:
     do:
       desc: Run the network on clean or attacked images, and store what the signals read.
       cmd: python -m stages.sample ${item}
-      deps: ["data/images/${item}.parquet", models/network, models/witness/detector, features/projections.safetensors,
-             features/layers.json, data/links/factory_files, data/fingerprints/sample]
+      deps: ["data/images/${item}.parquet", models/network, models/witness/detector, models/randomisation.json,
+             features/projections.safetensors, features/layers.json, data/links/factory_files,
+             data/fingerprints/sample]
       params: [seed, device, model.name, witness.name, sample]
       outs: ["features/activations/${item}.parquet"]
 
@@ -112,8 +120,9 @@ stages:
     do:
       desc: Sample the activations of its images.
       cmd: python -m stages.sample ${key}
-      deps: ["data/images/${key}.parquet", models/network, models/witness/detector, features/projections.safetensors,
-             features/layers.json, data/links/factory_files, data/fingerprints/sample]
+      deps: ["data/images/${key}.parquet", models/network, models/witness/detector, models/randomisation.json,
+             features/projections.safetensors, features/layers.json, data/links/factory_files,
+             data/fingerprints/sample]
       params: [seed, device, model.name, witness.name, sample]
       outs: ["features/activations/${key}.parquet"]
 
@@ -131,8 +140,8 @@ stages:
     desc: Fit, calibrate and save the detector.
     cmd: python -m stages.fit
     deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors,
-           models/network, models/witness/detector, data/images/clean.parquet, data/links/factory_files,
-           data/fingerprints/fit]
+           models/network, models/witness/detector, models/randomisation.json, data/images/clean.parquet,
+           data/links/factory_files, data/fingerprints/fit]
     params: [seed, device, model.name, witness.name, attack.extra, attack.eps, attack.round_to_8_bits,
              attack.batch_size, attack.protect, sample, features, detector]
     outs: [models/detector, features/added.parquet, reports/layers.parquet]
@@ -198,8 +207,8 @@ stages:
     desc: Attack the detector through one that is built from the source, the model and other images.
     cmd: python -m stages.from_source
     deps: [features/distances, features/references.parquet, features/layers.json, features/projections.safetensors,
-           models/network, models/witness/attacker, models/detector, data/images/clean.parquet,
-           data/links/factory_files, data/fingerprints/from_source]
+           models/network, models/witness/attacker, models/randomisation.json, models/detector,
+           data/images/clean.parquet, data/links/factory_files, data/fingerprints/from_source]
     params: [seed, device, model.name, witness.name, attack.extra, attack.eps, attack.round_to_8_bits,
              attack.batch_size, attack.protect, sample, features, detector, adaptive.attacks, adaptive.images,
              adaptive.steps, adaptive.restarts, adaptive.targets, adaptive.random_steps]

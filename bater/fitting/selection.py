@@ -112,14 +112,18 @@ class FittingSplit:
         ]
         return Alarm(heads=heads)
 
-    def aucs_by_attack(self, layers: Sequence[str], tuned: bool = False) -> dict[str, float]:
-        """Compute each attack's cross-validated AUC. An image is scored by heads that have not seen it."""
+    def unseen_scores(self, layers: Sequence[str], tuned: bool) -> np.ndarray:
+        """Score each row by heads that were fitted without its image."""
         _, rows = self.rows(layers)
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
             heads = fit_heads(rows[seen], self.settings.rules, tuned)
             scores[unseen] = summed_odds(heads, rows.values[unseen])
-        return rows.aucs(scores)
+        return scores
+
+    def aucs_by_attack(self, layers: Sequence[str], tuned: bool = False) -> dict[str, float]:
+        """Compute each attack's cross-validated AUC."""
+        return self.rows(layers)[1].aucs(self.unseen_scores(layers, tuned))
 
     def _mean_auc(self, layers: tuple[str, ...]) -> float:
         return fmean(self.aucs_by_attack(layers).values())
@@ -144,27 +148,27 @@ def fit_regression(
 
     Several alarms are standardised: each reaches 0 at its share of the false alarms, and -1 at its median.
     """
-    recipes, alarms = alarm_recipes(settings), {}
+    recipes, alarms, clean = alarm_recipes(settings), {}, tables.split(FIT).clean
+    of_witness = settings.witness_share if WITNESS in tables.signals else 0
     for name, recipe in recipes.items():
         split = FittingSplit(tables, settings, recipe).tuned()
-        alarms[name] = split.alarm(choose_layers(split))
-    of_witness = settings.witness_share if WITNESS in tables.signals else 0
-    if of_witness or len(alarms) > 1:
-        clean, share = tables.split(FIT).clean, (1 - of_witness) / len(alarms)
-        alarms = {
-            name: _standardised(each, clean, share * settings.fpr, task) for name, each in alarms.items()
-        }
+        alarms[name] = split.alarm(layers := choose_layers(split))
+        if of_witness or len(recipes) > 1:
+            # Heads score their own clean rows too low, and would take several times their share.
+            scores = split.unseen_scores(layers, tuned=True)[split.kinds == CLEAN]
+            fpr = settings.fpr * (1 - of_witness) / len(recipes)
+            alarms[name] = _standardised(alarms[name], scores, clean, fpr, task)
     if of_witness:
-        # Without the corrupted copies. They offset the heads' optimism on their own rows, and it has none.
+        clean = clean.drop_duplicates("source")  # the corrupted copies come last
         alarm = Alarm(heads=[LogisticHead(weights={WITNESS_DOUBT: 1.0}, bias=0.0)])
         alarms[WITNESS] = _standardised(
-            alarm, clean.drop_duplicates("source"), of_witness * settings.fpr, task
+            alarm, clean[WITNESS_DOUBT].to_numpy(), clean, settings.fpr * of_witness, task
         )
     return Regression(alarms=alarms, protected=task.protected)
 
 
-def _standardised(alarm: Alarm, clean: pd.DataFrame, fpr: float, task: Task) -> Alarm:
-    scores = alarm.scores(clean[alarm.features].to_numpy(np.float64), alarm.features)
+def _standardised(alarm: Alarm, scores: np.ndarray, clean: pd.DataFrame, fpr: float, task: Task) -> Alarm:
+    """Return the alarm with the centre and scale at which its `scores` of the `clean` rows flag `fpr`."""
     exempt = (clean["predicted"] == task.safe_answer).to_numpy()
     high, middle = np.quantile(np.where(exempt, scores.min(), scores), 1 - fpr), np.median(scores)
     return alarm.model_copy(update={"centre": float(high), "scale": float(abs(high - middle)) or 1.0})

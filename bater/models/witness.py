@@ -4,23 +4,23 @@ import hmac
 import os
 import secrets
 from copy import copy
-from pathlib import Path
 from typing import Self
 
 import torch
 from torch import nn
 
 from bater.core.seeds import step_seed
-from bater.models.bayesian import load_network
+from bater.data.store import FIT, ImageTable
 from bater.models.classifier import Classifier
 from bater.models.copies import copy_network
 from bater.models.devices import plain_attention
 from bater.models.model import Model, at_size
+from bater.models.tensors import to_unit_range
 from bater.models.views import VIEW_DRAWS, random_views
 from bater.runtime.description import Randomisation
-from bater.settings import RANDOMISED, WitnessSettings
 
 SECRET = "BATER_SECRET"
+_FITTING_IMAGES = 128
 
 
 class Witness(Model):
@@ -53,16 +53,19 @@ class RandomisedWitness(Witness):
     generator draws.
     """
 
+    offsets: torch.Tensor
+
     def __init__(self, classifier: Model, randomisation: Randomisation, key: str = "") -> None:
         Model.__init__(self, classifier.predictors[:1])
         self.randomisation = randomisation
+        self.register_buffer("offsets", torch.tensor(randomisation.offsets, device=classifier.device), False)
         self.key: str | None = key or os.environ.get(SECRET) or secrets.token_hex()
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         draws, noise = self._draws(images)
         own = self.randomisation
         views = random_views(images, draws, own.sides, own.degrees) + own.noise * noise
-        return self.logits(views.clamp(0, 1))[0].log_softmax(1)
+        return (self.logits(views.clamp(0, 1))[0] - self.offsets).log_softmax(1)
 
     def for_attacker(self) -> Self:
         return self.with_key(None)
@@ -94,8 +97,13 @@ def stand_in_key(seed: int) -> str:
     return str(step_seed(seed, "witness/key"))
 
 
-def run_witness(settings: WitnessSettings, classifier: Model, folder: Path, seed: int) -> Witness:
-    """Return a run's witness: the trained one in `folder`, or a randomised one with the stand-in key."""
-    if settings.name == RANDOMISED:
-        return RandomisedWitness(classifier, Randomisation(), stand_in_key(seed))
-    return Witness(load_network(folder, classifier.device).classifier)
+@torch.no_grad()
+def fit_randomisation(classifier: Model, clean: ImageTable, key: str = "") -> Randomisation:
+    """Return the usual views, with each class's mean log probability on those of some fitting images.
+
+    Noise makes a model favour some classes whatever the image shows, and an attack would pass in those.
+    """
+    witness = RandomisedWitness(classifier, Randomisation(), key)
+    batches = clean.batches(classifier.batch_size([]), clean.first(FIT, _FITTING_IMAGES), files=False)
+    support = torch.cat([witness(to_unit_range(clean.pixels(rows), classifier.device)) for rows in batches])
+    return Randomisation(offsets=support.mean(0).tolist())

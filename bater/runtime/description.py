@@ -64,13 +64,17 @@ class Smoothing(BaseModel):
 
 
 class Randomisation(BaseModel):
-    """A randomised witness's views: the crop's share of the side, the largest turn, and the pixels' noise."""
+    """A randomised witness's views: the crop's share of the side, the largest turn, and the pixels' noise.
+
+    `offsets` are subtracted from the logits of a view.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     sides: tuple[float, float] = (0.74, 0.89)
     degrees: float = 15.0
     noise: float = 0.1
+    offsets: list[float] = [0.0]
 
 
 class Description(BaseModel):

@@ -26,11 +26,11 @@ from bater.models.loaders.second import served_network
 from bater.models.model import CLASSIFIER, draw_models
 from bater.models.probe import probe_network
 from bater.models.tensors import Images, to_unit_range
-from bater.models.witness import RandomisedWitness, Witness
+from bater.models.witness import RandomisedWitness, Witness, fit_randomisation
 from bater.runtime.alarms import WITNESS
 from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import first_copies
-from bater.runtime.description import CUSTOM, NetworkSpec, Randomisation
+from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.runtime.task import SINGLE_LABEL
 from bater.settings import NO_WITNESS, RANDOMISED, Settings, calibration_images_needed, parse_settings
 from bater.signals.recipes import require_detectors, signals_in_use
@@ -110,7 +110,9 @@ def fit(
             tables[name] = ImageTable(folder / f"{name}.images")
         models = draw_models(network, settings.sample.passes, settings.seed)
         if settings.witness.name == RANDOMISED:
-            models[WITNESS] = RandomisedWitness(models[CLASSIFIER], Randomisation())
+            models[WITNESS] = RandomisedWitness(
+                models[CLASSIFIER], fit_randomisation(models[CLASSIFIER], clean)
+            )
         elif settings.witness.enabled:
             own = settings.model_copy(update={"device": str(target)})
             weights = locate(settings.witness.weights)
