@@ -30,6 +30,7 @@ _COLUMNS = {
     "score": "float32",
     "p_value": "float64",
     "flagged": "bool",
+    "reason": "str",
     "evaded": "bool",
     "source_correct": "bool",
     "step": "float64",

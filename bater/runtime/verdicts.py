@@ -1,6 +1,6 @@
 """The results that a detector returns: `Verdicts` for a batch, and an `Explanation` for one image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Verdicts:
     score: np.ndarray
     p_value: np.ndarray
     flagged: np.ndarray
-    reason: np.ndarray
+    reason: np.ndarray = field(default_factory=lambda: np.empty(0, object))
 
     def __len__(self) -> int:
         return len(self.label)

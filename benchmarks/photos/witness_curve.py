@@ -48,10 +48,11 @@ def main() -> None:
         with mixed_precision(cpu):
             return -rounded(images).float()
 
-    own = torch.cat([
-        doubts(images).gather(1, labels[:, None])[:, 0].masked_fill(labels == (-1 if task.safe_answer is None else task.safe_answer), -1e3)
-        for images, labels in batches(clean.first(CALIBRATION))
-    ])  # fmt: skip
+    def own_doubts(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        found = doubts(images).gather(1, labels[:, None])[:, 0]
+        return found if task.safe_answer is None else found.masked_fill(labels == task.safe_answer, -1e3)
+
+    own = torch.cat([own_doubts(*batch) for batch in batches(clean.first(CALIBRATION))])
     alone, lowest = WitnessAlone(doubts, doubts, is_random=False), []
     for images, labels in batches(clean.first(arguments.split, arguments.photos, arguments.protect)):
         ball, targets = (

@@ -29,7 +29,7 @@ def test_it_draws_what_the_method_gives(source, capsys):
     bater.save_explanation(explanation, "same.png")
     assert Path("why.png").read_bytes() == Path("same.png").read_bytes()
     printed = capsys.readouterr().out
-    assert f"{source}: {explanation.class_name}, flagged (p = 0.005)" in printed
+    assert f"{source}: {explanation.class_name}, flagged by the alarm only (p = 0.005)" in printed
     assert all(f"{share:+.2f}  {name} (clean: " in printed for name, share in explanation.shares.items())
 
 

@@ -21,7 +21,18 @@ from bater.detectors.detector import Detector
 from tests.detectors import tiny
 from tests.detectors.tiny import CLASSES, noise, pictures
 
-COLUMNS = ["source", "label", "class_name", "confidence", "score", "p_value", "flagged", "error", "warning"]
+COLUMNS = [
+    "source",
+    "label",
+    "class_name",
+    "confidence",
+    "score",
+    "p_value",
+    "flagged",
+    "error",
+    "warning",
+    "reason",
+]
 
 
 def png(pixels):
@@ -152,7 +163,7 @@ def test_unreadable_inputs_get_a_row_and_never_pass(clean, capsys):
     assert (code, len(broken), first["flagged"], last["flagged"]) == (3, 14, False, False)
     for row in broken:
         assert row["error"]
-        assert [row[name] for name in COLUMNS[1:-2]] == [None] * 5 + [True]
+        assert [row[name] for name in COLUMNS[1:7]] == [None] * 5 + [True]
     assert "No such file" in broken[-2]["error"]
     assert "2 scanned, 0 flagged (0.0%), 14 unreadable" in capsys.readouterr().err
 
@@ -291,10 +302,10 @@ def test_12_bits_in_16_are_unreadable_without_a_white_level():
     assert "data.white_level to the value of white, such as 4095, or to 65535" in dark["error"]
 
 
-def test_results_from_before_the_column_of_warnings_are_not_scanned(clean):
+def test_results_with_the_released_columns_are_not_scanned(clean):
     put("in/a.png", clean[0])
     scan("in")
-    pq.write_table(pq.read_table("out/results.parquet").drop_columns("warning"), "in/earlier.parquet")
+    pq.write_table(pq.read_table("out/results.parquet").select(COLUMNS[:-2]), "in/earlier.parquet")
     assert column(scan("in")[1], "source") == ["in/a.png"]
 
 

@@ -26,8 +26,15 @@ def project(tmp_path, monkeypatch):
 def test_the_json_and_the_text_give_the_same_answers(project, capsys):
     assert main(["verdict", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert list(found) == ["grade", "answer", *QUESTIONS]
-    assert [found[name]["grade"] for name in QUESTIONS] == ["bad", "good", "good", "good", "unknown"]
+    assert list(found) == ["grade", "answer", "attackers", *QUESTIONS]
+    assert [found[name]["grade"] for name in QUESTIONS] == [
+        "bad",
+        "unknown",
+        "good",
+        "good",
+        "good",
+        "unknown",
+    ]
     assert main(["verdict"]) == 0
     text = capsys.readouterr().out
     assert found["answer"] in text

@@ -70,7 +70,8 @@ def test_tritonclient_gets_the_librarys_verdicts(
     )
     assert result.get_response()["id"] == "7"
     assert ("data" in result.get_output("score")) == (binary_out is False)
-    assert result.as_numpy("class_name").astype(str).tolist() == expected.pop("class_name").tolist()
+    for name in ("class_name", "reason"):
+        assert result.as_numpy(name).astype(str).tolist() == expected.pop(name).tolist()
     assert set(expected["flagged"]) == {True, False}
     for name, values in expected.items():
         assert result.as_numpy(name).dtype == values.dtype

@@ -27,7 +27,7 @@ onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntim
 from bater.detectors.export import write  # noqa: E402
 from bater.detectors.export.write import export_detector, is_export, metadata  # noqa: E402
 
-OUTPUTS = ["label", "confidence", "score", "p_value", "flagged"]
+OUTPUTS = ["label", "confidence", "score", "p_value", "flagged", "reason"]
 WITHOUT_TORCH = """
 import sys, numpy as np, onnxruntime
 session, images = onnxruntime.InferenceSession("a.onnx"), np.load("images.npy")
@@ -43,7 +43,8 @@ def run(path, images):
 
 
 def assert_same(outputs, verdicts):
-    label, confidence, score, p_value, flagged = outputs
+    label, confidence, score, p_value, flagged, reason = outputs
+    assert (reason >= 0).tolist() == verdicts.flagged.tolist()
     assert label.tolist() == verdicts.label.tolist()
     assert flagged.tolist() == verdicts.flagged.tolist()
     np.testing.assert_allclose(confidence, verdicts.confidence, atol=1e-5)
@@ -124,7 +125,7 @@ def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(expor
     ((name, kind, shape),) = [(each.name, each.type, each.shape) for each in session.get_inputs()]
     assert (name, kind, shape) == ("images", "tensor(uint8)", ["N", *tiny.SHAPE])
     assert [(each.name, each.shape) for each in session.get_outputs()] == [(name, ["N"]) for name in OUTPUTS]
-    assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 5
+    assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 6
     stored = session.get_modelmeta().custom_metadata_map
     assert json.loads(stored["classes"]) == tiny.CLASSES
     assert json.loads(stored["preprocessing"])["crop"] == [16, 16]

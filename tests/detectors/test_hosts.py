@@ -103,7 +103,9 @@ def test_a_detector_loads_under_another_default_device(detector_folder):
     np.testing.assert_array_equal(detector.scan(pictures(3)).score, expected)
 
 
-@pytest.mark.parametrize("name", ["photo", *(name for name in signal_names() if name != "second_network")])
+@pytest.mark.parametrize(
+    "name", ["photo", *(name for name in signal_names() if name not in ("second_network", "witness"))]
+)
 def test_no_signal_depends_on_the_default_dtype(name, tmp_path):
     detector_of(name).save(tmp_path / "saved")
     expected = bater.load(tmp_path / "saved").scan(pictures(3)).score

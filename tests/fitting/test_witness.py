@@ -17,6 +17,7 @@ from bater.detectors.export.write import export_detector
 from bater.models.witness import SECRET
 from bater.runtime.calibration import Calibration
 from bater.settings import AdaptiveSettings, AttackSettings
+from tests.detectors.test_hosts import default_dtype
 from tests.fitting.digits import digits, trained, untrained
 
 pytestmark = pytest.mark.slow
@@ -148,6 +149,17 @@ def test_a_saved_witness_gives_the_same_verdicts(detector, tmp_path):
     before, after = detector.scan(images), bater.load(tmp_path / "saved", untrained()).scan(images)
     np.testing.assert_allclose(after.score, before.score, atol=1e-5)
     assert after.reason.tolist() == before.reason.tolist()
+
+
+@pytest.mark.parametrize("kind", ["detector", "randomised"])
+def test_no_witness_depends_on_the_default_dtype(kind, request, tmp_path, monkeypatch):
+    monkeypatch.setenv(SECRET, "fixed")
+    request.getfixturevalue(kind).save(tmp_path / "saved")
+    images = digits("unseen")[0][:20]
+    expected, network = bater.load(tmp_path / "saved", untrained()).scan(images).score, untrained()
+    with default_dtype(torch.float64):
+        found = bater.load(tmp_path / "saved", network).scan(images).score
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_no_file_holds_the_key_and_only_the_environment_repeats_it(randomised, tmp_path, monkeypatch):

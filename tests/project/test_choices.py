@@ -26,7 +26,11 @@ def test_the_network_follows_the_pictures(images, preset, shape):
     values = choose(write_npz("set.npz", images)).values
     data = parse_settings(values).data
     assert (data.name, data.shape, data.classes) == ("custom", shape, [])
-    assert {**values, "data": None} == {**presets.values(preset), "data": None}
+    assert values["witness"]["name"] == "none"
+    assert values | {"data": None, "witness": None} == presets.values(preset) | {
+        "data": None,
+        "witness": None,
+    }
 
 
 def test_the_shares_follow_the_count():

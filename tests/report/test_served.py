@@ -124,4 +124,4 @@ def test_the_console_ends_with_the_verdict(request, run):
     judged, lines = verdict(results.metrics, 0.05), console_text(results, Path("page.html")).splitlines()
     assert lines[-4].endswith("open page.html")
     assert "private.html" in lines[-3]
-    assert lines[-1].endswith(f"{judged.answer} {judged.advice}".strip())
+    assert lines[-1].endswith(f"{judged.answer} {judged.attackers} {judged.advice}".strip())
