@@ -34,6 +34,7 @@ from stages.train import train
 
 CLASSES, IMAGES_A_CLASS = 4, 12
 FEWEST_STEPS = {
+    "witness": {"name": "none"},
     "device": "cpu",
     "data": {"path": "images", "channels": 3, "holdout": 0.75, "calibration": 4, "fit_share": 0.5},
     "model": {"pretrained": False},

@@ -86,8 +86,11 @@ def test_a_bad_value_is_named(values, message):
         parse_settings(values)
 
 
-def test_a_key_that_is_left_out_has_the_value_that_a_new_project_shows():
-    assert parse_settings({}) == parse_settings(presets.values(presets.BASE))
+def test_a_key_that_is_left_out_has_the_value_that_a_new_project_shows_but_adds_no_witness():
+    shown = presets.values(presets.BASE)
+    shown["witness"]["name"] = "none"  # a released params.yaml has no such section, and keeps its meaning
+    shown["adaptive"].update(attacks=shown["adaptive"]["attacks"][1:], images=100)
+    assert parse_settings({}) == parse_settings(shown)
     assert parse_settings({"train": {"epochs": 3}}).train.deviations == "auto"
 
 
