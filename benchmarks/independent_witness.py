@@ -23,6 +23,7 @@ from torch.nn.functional import pad
 from torchvision.transforms.functional import InterpolationMode, center_crop, pil_to_tensor, resize
 
 import bater
+from bater.models.devices import has_bfloat16
 from benchmarks.photos.served import as_file
 from stages import paths
 
@@ -134,8 +135,11 @@ class Attack:
         return float(np.mean((verdicts.label == target.item()) & ~verdicts.flagged))
 
 
-def left_by(attacker: str, count: int) -> tuple[pd.DataFrame, int]:
-    """Return the first images that the attacks left, with any target, and the most steps that they spent."""
+def left_by(attacker: str, count: int, control: bool) -> tuple[pd.DataFrame, int]:
+    """Return the first images that the attacks left, with any target, and the most steps that they spent.
+
+    As a `control`, return those that they got through in their place.
+    """
     settings = json.loads(paths.METRICS.read_text())["effort"]
     files = (
         [paths.attacker(attacker)]
@@ -153,7 +157,7 @@ def left_by(attacker: str, count: int) -> tuple[pd.DataFrame, int]:
     ours += settings["restarts"] * alone
     left = (
         rows.groupby("source", sort=False)
-        .filter(lambda own: not own["evaded"].any())
+        .filter(lambda own: own["evaded"].any() == control)
         .drop_duplicates("source")
     )
     clean = pd.read_parquet(paths.images("clean")).set_index("source")
@@ -165,9 +169,13 @@ def main() -> None:
     parser.add_argument("--attacker", default="", help="by default, the attacks behind adaptive.evasion")
     parser.add_argument("--images", type=int, default=30)
     parser.add_argument("--steps", type=int, help="on the witness alone (default: five times the run's own)")
+    parser.add_argument(
+        "--control", action="store_true", help="attack images that did evade, which it should break"
+    )
     args = parser.parse_args()
     torch.manual_seed(0)
-    detector, (rows, ours) = bater.load(paths.DETECTOR, device="cpu"), left_by(args.attacker, args.images)
+    detector = bater.load(paths.DETECTOR, device="cpu")
+    rows, ours = left_by(args.attacker, args.images, args.control)
     steps, is_random = args.steps or max(FEWEST_STEPS, TIMES * ours), bool(detector.description.randomisation)
     eps = round(json.loads(paths.METRICS.read_text())["adaptive"]["eps"] * 255) / 255
     if "file" in rows:
@@ -179,7 +187,8 @@ def main() -> None:
         ]
     photos, labels = Photos(images, eps, detector), torch.tensor(rows["label"].to_numpy()).long()
     chosen = torch.tensor(rows["target"].to_numpy()).long() if "target" in rows else None
-    attack, lowest = Attack(detector, in_bfloat16="file" in rows), torch.full((len(labels),), torch.inf)
+    attack = Attack(detector, in_bfloat16="file" in rows and has_bfloat16(detector.device))
+    lowest = torch.full((len(labels),), torch.inf)
     best, aims = photos.clean.clone(), labels.clone()
     classes, length = len(detector.classes), steps if is_random else RUN_STEPS
     for number, offset in enumerate(islice(cycle(range(1, classes)), math.ceil(steps / length))):
