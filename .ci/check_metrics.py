@@ -10,10 +10,12 @@ from pathlib import Path
 from dvc.utils.flatten import flatten
 
 METRICS = "reports/metrics.json"
-# How the adaptive attacks share their successes swings with the trained network, by up to 60 points, and the
-# attack on the survivors may have no images at all. Only their total is compared.
+# How the adaptive attacks share their successes swings with the trained networks, and the attack on the
+# survivors may have no images at all. Only each attacker's total is compared.
+ONE_ATTACK = r"(?!chosen_class|from_source)\w+"
 NOT_COMPARED = re.compile(
-    r"adaptive\.(late|improving|gradient_agreement|only_\w+|multi_targeted\.\w+|\w+\.(late|evasion\w*))"
+    r"adaptive\.(late|improving|gradient_agreement|only_\w+|multi_targeted\.\w+|joint\.robust_accuracy"
+    rf"|{ONE_ATTACK}\.(late|evasion\w*))"
 )
 
 
@@ -28,7 +30,7 @@ def least_evasion(run: dict) -> float:
     shares = [
         share
         for key, share in run.items()
-        if re.fullmatch(r"adaptive\.(?!multi_targeted)\w+\.evasion", key) and share is not None
+        if re.fullmatch(rf"adaptive\.(?!multi_targeted){ONE_ATTACK}\.evasion", key) and share is not None
     ]
     if "adaptive.n" in run:  # an image that did not reach the last attack had evaded before
         left = run.get("adaptive.multi_targeted.n", 0) * (1 - run.get("adaptive.multi_targeted.evasion", 1))

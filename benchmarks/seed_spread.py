@@ -29,8 +29,8 @@ MARGIN = 1.5
 HEADLINE = ("model.accuracy", "clean.fpr")
 # What a metric without an interval may move in any case, since a few runs can agree by chance.
 LEAST = {"accuracy": 0.02, "l2_median": 0.3, "n_attacked": 8, "robust_accuracy": 0.2}
-# Most networks are evaded on every image, but one thread of a Zen 5 trains one that is evaded on 85%.
-EVASION = {"adaptive.evasion": 0.2, "adaptive.evasion_low": 0.26, "adaptive.evasion_high": 0.13}
+# A CPU with bfloat16 trains another witness, and an interval of a few evasions is too narrow to cover that.
+EVASION = 0.1
 ROUNDING = 1e-4
 
 
@@ -38,8 +38,8 @@ def least(key: str, run: Run) -> float:
     """Return the width of the metric's own interval, or half of it for a headline. Settings get none."""
     metric = key.removesuffix("_low").removesuffix("_high")
     section, _, word = metric.rpartition(".")
-    if key in EVASION:
-        return EVASION[key]
+    if word == "evasion":
+        return EVASION
     if f"{metric}_high" in run:
         return (run[f"{metric}_high"] - run[f"{metric}_low"]) / (2 if metric in HEADLINE else 1)
     if word == "n_adversarial":

@@ -57,7 +57,8 @@ def test_upgrade_renews_the_graph_and_keeps_what_is_the_users(bater, installed):
     assert (load("dvc.yaml")["plots"], load("dvc.yaml")["vars"]) == (own["plots"], own["vars"])
     assert template.with_name("series.vl.json.bak").read_text() == "edited"
     assert load("dvc.yaml.bak") == own
-    assert load() == {**presets.values(presets.BASE), "seed": 77}
+    assert flatten(load()).keys() == flatten(presets.values(presets.BASE)).keys()
+    assert parse_settings(load()) == parse_settings({"seed": 77})
     assert "# lucky" in Path("params.yaml").read_text()
     assert "/extras/file" in Path(".gitignore").read_text().split()
 

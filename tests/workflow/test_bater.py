@@ -22,6 +22,7 @@ LAYERS = ["conv1", "relu1", "pool1", "conv2", "relu2", "pool2", "dense", "relu3"
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     params = TINY | {"experiments.detectors": ["invariant_fast"], "adaptive.images": 4, "adaptive.steps": 2}
+    params["witness.name"] = "none"  # a compared detector has none
     project = Project.create(tmp_path_factory.mktemp("finished"), params)
     project.run_in_process()
     return project

@@ -45,7 +45,10 @@ def committed_metrics():
         ("detect.sparse_l1.auc", lambda auc: auc - 0.06),
         ("detect.pgd.linf_max", lambda change: change - 1 / 255),
         ("adaptive.eps", lambda eps: eps / 2),
-        ("adaptive.evasion", lambda share: share - 0.15),
+        ("adaptive.evasion", lambda share: share / 2),
+        ("adaptive.evasion", lambda share: share + 0.15),
+        ("adaptive.chosen_class.evasion", lambda share: share + 0.15),
+        ("adaptive.from_source.evasion", lambda share: share + 0.15),
         ("adaptive.selective.robust_accuracy", lambda share: share + 0.3),
         ("bater.detect.pgd.auc", lambda auc: auc - 0.02),
         ("effort.steps", lambda steps: steps - 1),
@@ -81,20 +84,19 @@ def test_the_lock_check_names_a_changed_command_param_and_code_and_passes_a_comm
 def test_the_committed_parameters_are_the_default_presets_and_the_lock_is_short():
     committed = subprocess.check_output(["git", "show", "HEAD:params.yaml"], cwd=ROOT, text=True)
     assert read_plain(committed) == presets.values(presets.BASE)
-    assert subprocess.check_output(["git", "show", "HEAD:dvc.lock"], cwd=ROOT).count(b"\n") <= 1500
+    assert subprocess.check_output(["git", "show", "HEAD:dvc.lock"], cwd=ROOT).count(b"\n") <= 2000
 
 
-@pytest.mark.parametrize(("left", "agrees"), [(15, True), (30, False)])
-def test_a_network_that_is_harder_to_evade_passes_and_a_much_weaker_attacker_does_not(left, agrees):
+@pytest.mark.parametrize(("evaded", "agrees"), [(2, False), (18, True), (40, True), (170, False)])
+def test_another_witness_passes_and_a_much_weaker_attacker_or_a_useless_witness_does_not(evaded, agrees):
     committed, tolerances = committed_metrics(), json.loads((ROOT / ".ci/tolerances.json").read_text())
-    interval = binomtest(100 - left, 100).proportion_ci()
-    made = committed | {key: 0.5 for key in committed if re.fullmatch(r"adaptive\.\w+\.evasion", key)}
+    interval = binomtest(evaded, 200).proportion_ci()
+    made = committed | {key: 0.0 for key in committed if re.fullmatch(r"adaptive\.\w+\.evasion", key)}
     made |= {
-        "adaptive.evasion": 1 - left / 100,
+        "adaptive.evasion": evaded / 200,
         "adaptive.evasion_low": interval.low,
         "adaptive.evasion_high": interval.high,
         "adaptive.gradient_agreement": 0.5,
-        "adaptive.multi_targeted.n": 50,
-        "adaptive.multi_targeted.evasion": 1 - left / 50,
+        "adaptive.multi_targeted.n": 200 - evaded,
     }
     assert (not list(differences(committed, made, tolerances))) == agrees

@@ -40,7 +40,7 @@ def local(tmp_path_factory):
     torch.set_num_threads(1)
     project = Project.create(tmp_path_factory.mktemp("local"), TINY | {"device": "cpu"})
     for stage in project.stages():
-        if stage.name.startswith(("check", "prepare", "train", *SHARDED, "fit")):
+        if stage.name.startswith(("check", "prepare", "train", "witness", "randomise", *SHARDED, "fit")):
             call(stage, project.settings, project.root)
     yield project
     torch.set_num_threads(threads)

@@ -150,7 +150,7 @@ def test_the_papers_options_run_together(tmp_path):
 def attacked(tmp_path_factory):
     project = Project.create(tmp_path_factory.mktemp("attacked"), TINY | {"adaptive.attacks": []})
     for stage in project.stages():
-        if stage.name.startswith(("check", "prepare", "train", "attack")):
+        if stage.name.startswith(("check", "prepare", "train", "witness", "randomise", "attack")):
             call(stage, project.settings, project.root)
     return project
 
@@ -169,7 +169,7 @@ def test_the_figures_of_another_method_are_about_the_saved_detector(method, rule
     project = attacked.copy(tmp_path / "project")
     project.set({"detector.name": method, "detector.rules": rules, "detector.max_layers": 1})
     for stage in project.stages():
-        if not stage.name.startswith(("check", "prepare", "train", "attack")):
+        if not stage.name.startswith(("check", "prepare", "train", "witness", "randomise", "attack")):
             call(stage, project.settings, project.root)
     scores = bater.load(project.root / "models/detector").scan(clean_images(project)[-240:]).score
     reported = pd.read_parquet(project.root / "reports/scores.parquet").query("set == 'clean'")["score"]
