@@ -1,5 +1,6 @@
 """`bater explain`, which prints and draws why one image got its score."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -30,6 +31,7 @@ def run(args: Namespace) -> int:
     from bater.core.outputs import require_results_file
     from bater.deploy.explaining import file_of, is_explanation, read_clean, read_one
     from bater.deploy.inputs import find_files
+    from bater.models.witness import SECRET
     from bater.report.explanation import save_explanation
 
     require_results_file(
@@ -42,6 +44,10 @@ def run(args: Namespace) -> int:
 
     if warning:
         print(printable(f"warning: {warning}"), file=sys.stderr)
+    if detector.description.randomisation and not os.environ.get(SECRET):
+        print(
+            f"warning: Without {SECRET}, the witness draws another view than in your scan.", file=sys.stderr
+        )
     verdict = f"flagged by the alarm {explanation.reason}" if explanation.flagged else "not flagged"
     lines = [
         f"{args.image}: {explanation.class_name}, {verdict} (p = {explanation.p_value:.2g})",

@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fast",
         action="store_true",
         default=None,
-        help="a detector with no witness, which costs less to run and catches less",
+        help="a detector that costs less to run and catches less, by default with no witness",
     )
     served(
         "--protect",

@@ -77,7 +77,7 @@ def evasion_metrics(
 
     An attacker may also send the clean image, or the result of any other attack that stays within eps,
     the other `attackers` included. Where AutoAttack or transfer attacks ran, `missed` is the share that they
-    alone got past.
+    alone got past. Against a randomised witness, `ten_tries` also counts what passed in a later draw.
     """
     attempts = _with_defaults(attempts)
     sources, evaded = set(attempts["source"]), attempts[attempts["evaded"]]
@@ -87,6 +87,8 @@ def evasion_metrics(
         otherwise |= sources & set(rows["source"][fooled_rows(rows) & ~rows["flagged"]])
     by_ours = otherwise | set(evaded["source"][evaded["budget"] > 0])
     by_any = by_ours | set(evaded["source"])
+    retried = [rows for rows in (attempts, *(attackers or {}).values()) if "ten_tries" in rows]
+    in_ten = by_any.union(*(rows["source"][rows["ten_tries"].eq(True)] for rows in retried))
     gradient_free = evaded["attack"].isin(WITHOUT_GRADIENTS)
     with_gradients, without = (set(evaded["source"][rows]) for rows in (~gradient_free, gradient_free))
     survivors = attempts[(attempts["attack"] == MULTI_TARGETED) & ~attempts["source"].isin(list(by_any))]
@@ -97,6 +99,7 @@ def evasion_metrics(
     clean = scores[scores["set"] == CLEAN]
     return {
         **rate("evasion", len(by_any), len(sources)),
+        **(rate("ten_tries", len(in_ten & sources), len(sources)) if retried else {}),
         **({"missed": share(len(by_any - by_ours))} if (attempts["budget"] == 0).any() else {}),
         "n": len(sources),
         "eps": rounded(eps),

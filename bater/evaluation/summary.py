@@ -37,6 +37,8 @@ def run_metrics(
         of_attack["fitted"] = int(name in fitted_attacks(attack.names, settings.detector))
     if bater_features.columns:
         results["bater"] = bater_metrics(bater_features, settings.detector, resamples, seed)
+    if protected := detector.task.protected:
+        results["protected"] = {"classes": len(protected)}
     budget = usable_budget(attack.eps, attack.round_to_8_bits)
     return results | {
         "adaptive": evasion_metrics(attempts, scores, budget, resamples, seed, attackers),

@@ -9,6 +9,7 @@ from typing import Self
 import torch
 from torch import nn
 
+from bater.core.errors import InputError
 from bater.core.seeds import step_seed
 from bater.data.store import FIT, ImageTable
 from bater.models.classifier import Classifier
@@ -20,6 +21,7 @@ from bater.models.views import VIEW_DRAWS, random_views
 from bater.runtime.description import Randomisation
 
 SECRET = "BATER_SECRET"
+_SHORTEST_SECRET = 16
 _FITTING_IMAGES = 128
 
 
@@ -59,7 +61,12 @@ class RandomisedWitness(Witness):
         Model.__init__(self, classifier.predictors[:1])
         self.randomisation = randomisation
         self.register_buffer("offsets", torch.tensor(randomisation.offsets, device=classifier.device), False)
-        self.key: str | None = key or os.environ.get(SECRET) or secrets.token_hex()
+        given = os.environ.get(SECRET, "")
+        if not key and 0 < len(given) < _SHORTEST_SECRET:
+            raise InputError(
+                f"{SECRET} could be guessed. Give it {_SHORTEST_SECRET} or more random characters."
+            )
+        self.key: str | None = key or given or secrets.token_hex()
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         draws, noise = self._draws(images)
@@ -79,16 +86,14 @@ class RandomisedWitness(Witness):
     def _draws(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the uniform numbers of each image's view, and its standard normal noise."""
         if self.key is None:
-            device = images.device
-            return torch.rand(len(images), VIEW_DRAWS, device=device), torch.randn(
-                images.shape, device=device
-            )
+            uniform = torch.rand(len(images), VIEW_DRAWS, device=images.device)
+            return uniform, torch.randn(images.shape, device=images.device)
         draws, noise = [], []
         for pixels in (images.detach() * 255).round().byte().cpu().numpy():
             digest = hmac.digest(os.fsencode(self.key), pixels.tobytes(), "sha256")
             generator = torch.Generator().manual_seed(int.from_bytes(digest[:7]))
-            draws.append(torch.rand(VIEW_DRAWS, generator=generator, device="cpu"))
-            noise.append(torch.randn(pixels.shape, generator=generator, device="cpu"))
+            draws.append(torch.rand(VIEW_DRAWS, generator=generator, dtype=torch.float32, device="cpu"))
+            noise.append(torch.randn(pixels.shape, generator=generator, dtype=torch.float32, device="cpu"))
         return torch.stack(draws).to(images), torch.stack(noise).to(images)
 
 

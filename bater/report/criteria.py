@@ -12,7 +12,14 @@ MOST_EVASION = 0.2
 MOST_LATE = 0.01
 MOST_MISSED = 0.02
 # The least value of each setting under `adaptive` at which a low evasion is believed.
-LEAST_EFFORT = {"steps": 30, "restarts": 2, "queries": 50, "targets": 10, "long_steps": 300}
+LEAST_EFFORT = {
+    "steps": 30,
+    "restarts": 2,
+    "queries": 50,
+    "targets": 10,
+    "long_steps": 300,
+    "random_steps": 100,
+}
 LEAST_OUTSIDE_EFFORT = {"outside_steps": 100, "outside_queries": 5000, "outside_targets": 9}
 # Where the adaptive attacks seldom fool the classifier, these must confirm that it is hard to fool.
 CONFIRMING = (f"{AUTOATTACK}apgd_targeted", f"{AUTOATTACK}square")

@@ -35,6 +35,8 @@ def informed(metrics: Metrics, model_labelled: bool) -> Finding:
         return Finding("bad", "Probably not.", evidence)
     if reason := _too_little_effort(metrics) or _signs_of_masking(adaptive) or _too_little_evidence(adaptive):
         return Finding("unknown", f"Cannot tell: {reason}.", evidence)
+    if retried := _in_ten_tries(adaptive, evidence):
+        return retried
     if _seldom_fooled(adaptive):
         evidence += " The classifier itself was seldom fooled, so the credit is mostly its own."
     return Finding("good", "It held against these attacks.", f"{evidence} A better attack may do more.")
@@ -56,20 +58,24 @@ def from_source(metrics: Metrics, model_labelled: bool) -> Finding:
         return Finding(
             "bad", "No." if own["evasion_low"] > criteria.MOST_EVASION else "Probably not.", evidence
         )
-    if own.get("ten_tries", 0) > criteria.MOST_EVASION:
-        return Finding(
-            "mixed", f"Only in one try: in ten, {percent(own['ten_tries'])} get past it.", evidence
-        )
     if own["evasion_high"] > criteria.MOST_EVASION:
         return Finding(
             "unknown", "Cannot tell: too few images were attacked. Raise adaptive.images.", evidence
         )
-    if low := _under(
-        metrics["effort"], {name: criteria.LEAST_EFFORT[name] for name in ("steps", "restarts")}
-    ):
+    floors = {name: criteria.LEAST_EFFORT[name] for name in ("steps", "restarts", "random_steps")}
+    if low := _under(metrics["effort"], floors):
         return Finding("unknown", f"Cannot tell: {low}.", evidence)
-    return Finding(
+    return _in_ten_tries(own, evidence) or Finding(
         "good", "It held against this attack.", f"{evidence} More images of their own may do more."
+    )
+
+
+def _in_ten_tries(attacker: Metrics, evidence: str) -> Finding | None:
+    """Return a lower grade if the attacker may get past a randomised witness by sending images again."""
+    if attacker.get("ten_tries_high", 0) <= criteria.MOST_EVASION:
+        return None
+    return Finding(
+        "mixed", f"Only in one try: in ten, {with_interval(attacker, 'ten_tries')} get past it.", evidence
     )
 
 
@@ -124,10 +130,11 @@ def _too_little_effort(metrics: Metrics) -> str | None:
         name: min(least, effort["classes"] - 1) if name.endswith("targets") else least
         for name, least in floors.items()
     }
-    if low := _under(effort, floors):
-        return low
     needed = [*ADAPTIVE_ATTACKS, *[WITNESS] * effort.get(WITNESS, 0)]
-    if absent := [name for name in needed if name not in adaptive]:
+    absent = [name for name in needed if name not in adaptive]
+    if low := _under(effort, floors):
+        return f"{low}. Add {listed(absent)} to adaptive.attacks" if absent else low
+    if absent:
         return f"{listed([*map(title, absent)])} did not run. Add {listed(absent)} to adaptive.attacks"
     if not adaptive["eps"]:
         return "the attacks could not change a pixel. Raise attack.eps"

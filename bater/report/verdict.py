@@ -22,7 +22,8 @@ from bater.report.criteria import (
     least_accuracy,
 )
 from bater.report.informed import from_source, informed
-from bater.report.wording import corruption_title, listed, percent, target, title, with_interval
+from bater.report.wording import corruption_title, in_255ths, listed, percent, target, title, with_interval
+from bater.settings import FROM_SOURCE
 
 OVERALL = "Should I deploy this?"
 QUESTIONS = {
@@ -33,13 +34,20 @@ QUESTIONS = {
     "noise": "Does it find more than noise?",
     "alarms": "Does it leave benign images alone?",
 }
+_STOPPED = {
+    "good": "is mostly stopped",
+    "mixed": "is stopped in part",
+    "bad": "gets past",
+    "unknown": "may get past",
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
     """The answer to whether to deploy a detector: a finding for each of QUESTIONS, and an overall grade.
 
-    `flaw` is set where the run as a whole would flatter any detector.
+    `flaw` is set where the run as a whole would flatter any detector. `attackers` says in words which of the
+    three is stopped.
     """
 
     informed: Finding
@@ -49,6 +57,7 @@ class Verdict:
     noise: Finding
     alarms: Finding
     flaw: Finding | None = None
+    attackers: str = ""
 
     @property
     def grade(self) -> Grade:
@@ -79,23 +88,6 @@ class Verdict:
     def summary(self) -> str:
         return f"{OVERALL} {self.answer} {self.attackers} {self.advice}".rstrip()
 
-    @property
-    def attackers(self) -> str:
-        """A sentence on which of the three attackers is stopped."""
-        words = {
-            "good": "is stopped",
-            "mixed": "is stopped in part",
-            "bad": "gets past",
-            "unknown": "may get past",
-        }
-        ignoring, source, everything = (
-            words[each.grade] for each in (self.off_the_shelf, self.from_source, self.informed)
-        )
-        return (
-            f"An attacker who ignores it {ignoring}, one who has the source {source}, and one who has "
-            f"everything {everything}."
-        )
-
     def _outcome(self) -> tuple[Grade, str]:
         if self.flaw and self.flaw.grade == "bad":
             return "bad", self.flaw.answer
@@ -109,7 +101,10 @@ class Verdict:
             return "unknown", "Not on this evidence: too few attacks succeeded to tell."
         if self.informed.grade == "unknown":
             return "unknown", "Not as a defence, on this evidence: an attacker who knows it may get past it."
-        if any(part.grade != "good" for part in (self.off_the_shelf, self.unseen, self.noise, self.alarms)):
+        if any(
+            part.grade != "good"
+            for part in (self.informed, self.off_the_shelf, self.unseen, self.noise, self.alarms)
+        ):
             return (
                 "mixed",
                 "Only with care: it held against attackers who know it, but not every test passed.",
@@ -150,14 +145,35 @@ def verdict(metrics: Metrics, fpr: float, model_labelled: bool = False) -> Verdi
         noise=_noise(metrics),
         alarms=_alarms(metrics, fpr),
     )
-    if (flaw := _flaw(metrics, fpr)) is None:
-        return judged
-    withheld = {
-        name: Finding("unknown", f"Cannot tell:{flaw.answer.partition(':')[2]}", found.evidence)
-        for name, found in judged.findings.items()
-        if found.grade in ("good", "mixed")
-    }
-    return replace(judged, flaw=flaw, **withheld)
+    if flaw := _flaw(metrics, fpr):
+        withheld: dict[str, Any] = {
+            name: Finding("unknown", f"Cannot tell:{flaw.answer.partition(':')[2]}", found.evidence)
+            for name, found in judged.findings.items()
+            if found.grade in ("good", "mixed")
+        }
+        judged = replace(judged, flaw=flaw, **withheld)
+    return replace(judged, attackers=_attackers(judged, metrics))
+
+
+def _attackers(judged: Verdict, metrics: Metrics) -> str:
+    """Return sentences on which of the three attackers is stopped, with how much each got through."""
+
+    def outcome(found: Finding, own: Metrics) -> str:
+        return _STOPPED[found.grade] + (
+            "" if own.get("evasion") is None else f" ({percent(own['evasion'])} evade)"
+        )
+
+    adaptive = metrics.get("adaptive", {})
+    missed = {name: 1 - row["flagged"] for name, row in metrics["detect"].items() if row["n_adversarial"]}
+    worst = max(missed, key=missed.__getitem__, default=None)
+    passing = f" ({percent(missed[worst])} of {title(worst)} passes)" if worst and missed[worst] else ""
+    budget = "One" if adaptive.get("evasion") is None else f"Within L∞ {in_255ths(adaptive['eps'])}, one"
+    return (
+        f"An attacker who ignores it {_STOPPED[judged.off_the_shelf.grade]}{passing}. {budget} who has the "
+        f"source {outcome(judged.from_source, adaptive.get(FROM_SOURCE, {}))}, and one who has everything "
+        f"{outcome(judged.informed, adaptive)}."
+        f"{' Only images of the protected classes were attacked.' if 'protected' in metrics else ''}"
+    )
 
 
 def _flaw(metrics: Metrics, fpr: float) -> Finding | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from operator import or_
 from typing import Any, Self
 
@@ -57,8 +58,8 @@ def _class_number(name: str, classes: Sequence[str], key: str) -> int:
         raise InputError(f"{key} names {name!r}, which the classes {listing(found)} share. Give its number.")
     if not found:
         raise InputError(
-            f"{key} names {name!r}, which is no class.{did_you_mean(name, classes)} "
-            f"The classes are {listing(classes)}."
+            f"{key} names {name!r}, which is no class.{did_you_mean(name, chain(*synonyms, classes))} "
+            f"The classes are {listing(each.partition(',')[0] for each in classes)}."
         )
     return found[0]
 

@@ -49,14 +49,19 @@ _CROP_SIDES, _DEGREES = (0.65, 1.0), 10.0
 _SHIFT = 1
 
 
-def starting_witness(settings: WitnessSettings, info: ImageInfo, weights: Path | None) -> Classifier:
-    """Build the witness for these images and classes: new, published, or with the user's `weights`."""
-    if not (is_published(settings.name) or settings.name in ARCHITECTURES):
-        known = [NO_WITNESS, RANDOMISED, *ARCHITECTURES]
+def require_known_witness(name: str, key: str = "witness.name") -> None:
+    """Raise an InputError about `key` unless `name` is that of a kind of witness, or of a network."""
+    known = [NO_WITNESS, RANDOMISED, *ARCHITECTURES]
+    if not (is_published(name) or name in known):
         raise InputError(
-            f"witness.name is {settings.name!r}.{did_you_mean(settings.name, known)} "
+            f"{key} is {name!r}.{did_you_mean(name, known)} "
             f"It takes {', '.join(known)}, timm/NAME or torchvision/NAME."
         )
+
+
+def starting_witness(settings: WitnessSettings, info: ImageInfo, weights: Path | None) -> Classifier:
+    """Build the witness for these images and classes: new, published, or with the user's `weights`."""
+    require_known_witness(settings.name)
     model = ModelSettings(name=settings.name, mode="twin", width=settings.width, weights=settings.weights)
     shape = (info.shape[0], settings.side, settings.side) if settings.side else info.shape
     try:

@@ -117,10 +117,8 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     ]
     second, new_head = _second_network(values, model.classifier, seen, notes)
     if request.protect:
-        classes = match_labels(source, spec.classes, model.aliases, model.named).classes
-        protected = Task.protecting(request.protect, classes, "--protect").protected
+        notes.append(_describe_protected(request.protect, source, model, seen))
         values["attack"]["protect"] = list(dict.fromkeys(request.protect))
-        notes.append(f"Only mistakes on photos of {listing(classes[each] for each in protected)} count.")
     name = NO_WITNESS if request.fast and request.witness is None else request.witness
     witness, note = choose_witness(values, name, request.witness_weights, held_out, spec)
     notes.append(note)
@@ -144,7 +142,8 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         f"Time: about{training} {_duration(estimate.fitting)} to fit the detector on this machine, and "
         f"at most {_duration(estimate.judging)} more to judge it. A photo that the first adaptive attacks "
         f"cannot get past it adds up to {_duration(estimate.survivor)}. "
-        "Fewer `images` under attack and adaptive take less."
+        "Fewer `images` under attack and adaptive take less. A grade of `good` takes more effort than this, "
+        "and `bater verdict` says which settings to raise."
     )
     return Choice(values, notes), placements
 
@@ -212,6 +211,17 @@ def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocess
 def _describe_labels(source: Source, model: ServedModel, seen: Seen) -> str:
     labels = match_labels(source, model.classifier.spec.classes, model.aliases, model.named)
     return " ".join(confirm_labels(labels, seen.positions, answers_of(model.classifier, seen))[1])
+
+
+def _describe_protected(names: Sequence[str], source: Source, model: ServedModel, seen: Seen) -> str:
+    """Return a note on the protected classes, and on how many of the photos that were seen are of them."""
+    classes = match_labels(source, model.classifier.spec.classes, model.aliases, model.named).classes
+    task, answers = Task.protecting(names, classes, "--protect"), answers_of(model.classifier, seen)
+    return (
+        f"Only mistakes on photos of {listing(classes[each].partition(',')[0] for each in task.protected)} "
+        f"count. The model puts {task.matters(answers).sum()} of the {len(answers)} photos that it saw "
+        "there. Only such photos are attacked, so bring a few hundred. The run stops if a split has none."
+    )
 
 
 def _describe_model(request: Request, name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
@@ -282,4 +292,6 @@ def _attacked_size(
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{math.ceil(seconds / 60)} minutes"
+    if seconds > 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{math.ceil(seconds / 60)} minutes" if seconds > 60 else "1 minute"

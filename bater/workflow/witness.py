@@ -13,7 +13,7 @@ from bater.models.catalogue import is_published, pinned_name
 from bater.models.classifier import Classifier
 from bater.runtime.description import NetworkSpec
 from bater.settings import ADAPTIVE_ATTACKS, NO_WITNESS, RANDOMISED, WitnessSettings, parse_settings
-from bater.training.witness import PHOTOS_A_CLASS, starting_witness
+from bater.training.witness import PHOTOS_A_CLASS, require_known_witness, starting_witness
 
 # DINOv2-small, as facebook/dinov2-small has it too.
 DEFAULT_WITNESS = "timm/vit_small_patch14_dinov2.lvd142m"
@@ -39,7 +39,10 @@ def choose_witness(
         "They need no labels, and those that the model was trained on will do, in a folder `train` beside "
         "a folder `val` of the others."
     )
-    own["name"] = name = name or (RANDOMISED if lacking > 0 and weights is None else DEFAULT_WITNESS)
+    if name is None:
+        name = RANDOMISED if lacking > 0 and weights is None else DEFAULT_WITNESS
+    require_known_witness(name, "--witness")
+    own["name"] = name
     if name in (NO_WITNESS, RANDOMISED):
         if weights is not None:
             raise InputError(f"--witness-weights is for a witness that is trained, and this one is {name}.")
@@ -58,9 +61,10 @@ def choose_witness(
         own["lr"] = WitnessSettings().lr
     if name != DEFAULT_WITNESS and weights is not None:  # robust weights hold at the size they were made for
         own["side"] = 0
-    used = min(training, _PHOTOS_SEEN)
-    own["epochs"] = min(_MOST_EPOCHS, math.floor(_PHOTOS_SEEN / used))
-    values["data"].update(holdout=round(min(aside / len(held_out), 0.99), 4), train_limit=_PHOTOS_SEEN)
+    limit = max(_PHOTOS_SEEN, PHOTOS_A_CLASS * classes)
+    used = min(training, limit)
+    own["epochs"] = min(_MOST_EPOCHS, math.floor(limit / used))
+    values["data"].update(holdout=round(min(aside / len(held_out), 0.99), 4), train_limit=limit)
     info = ImageInfo("", spec.classes, spec.shape)
     witness = starting_witness(parse_settings(values).witness, info, weights)
     return witness, (

@@ -74,6 +74,15 @@ def test_each_attack_has_its_own_metrics(attack, attempts, scores):
     assert measured["auc_low"] < auc < measured["auc_high"]
 
 
+def test_ten_tries_count_every_image_that_any_attacker_gets_through_in_any_draw(attempts, scores):
+    assert "ten_tries" not in evasion_metrics(attempts, scores, EPS, 10, 0)
+    clean = scores.query("set == 'clean'").assign(flagged=True)
+    held = attempts.assign(evaded=attempts["source"] == 0, ten_tries=attempts["source"].isin([0, 3]))
+    other = held[:80].assign(flagged=True, evaded=False, ten_tries=held["source"].isin([3, 6]))
+    found = evasion_metrics(held, clean, EPS, 10, 0, {"from_source": other})
+    assert (found["evasion"], found["ten_tries"]) == (1 / 80, 3 / 80)
+
+
 def test_what_cannot_be_measured_is_null(attempts, scores):
     nothing = dict.fromkeys(
         ["evasion", "evasion_low", "evasion_high", "late", "improving", "gradient_agreement"]

@@ -153,7 +153,7 @@ def test_a_saved_witness_gives_the_same_verdicts(detector, tmp_path):
 
 @pytest.mark.parametrize("kind", ["detector", "randomised"])
 def test_no_witness_depends_on_the_default_dtype(kind, request, tmp_path, monkeypatch):
-    monkeypatch.setenv(SECRET, "fixed")
+    monkeypatch.setenv(SECRET, "so that the two loads agree")
     request.getfixturevalue(kind).save(tmp_path / "saved")
     images = digits("unseen")[0][:20]
     expected, network = bater.load(tmp_path / "saved", untrained()).scan(images).score, untrained()
@@ -193,6 +193,16 @@ def test_an_exported_randomised_witness_draws_afresh_at_the_same_rate(randomised
     assert 0.055 < flagged.mean() < 0.16
     assert len(set(session.run(["score"], {"images": images[:1].repeat(160, 0)})[0])) > 16
     assert randomised.witness.key.encode() not in (tmp_path / "detector.onnx").read_bytes()
+
+
+def test_heads_are_fitted_on_attacks_on_the_protected_class_though_no_split_evaluates():
+    params = {"attack.protect": [3], "attack.cw": {"steps": 5, "searches": 1}, "attack.pgd.steps": 5}
+    detector = bater.fit(
+        trained(), digits("fit")[0], preset="mnist-5k", params=params | {"detector.name": "margin"}
+    )
+    verdicts = detector.scan(digits("unseen")[0])
+    assert verdicts.flagged.any()
+    assert not verdicts.flagged[verdicts.label == 3].any()
 
 
 def test_with_one_protected_class_that_answer_is_never_flagged_and_the_others_get_the_whole_rate(tmp_path):

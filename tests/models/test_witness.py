@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.ndimage import map_coordinates
 
+from bater import InputError
 from bater.models.views import VIEW_DRAWS, random_views
 from bater.models.witness import SECRET, RandomisedWitness
 from bater.runtime.description import Randomisation
@@ -51,5 +52,8 @@ def test_the_key_is_new_each_time_whatever_the_seed_unless_the_environment_has_o
     assert key() != key()
     monkeypatch.setenv(SECRET, "")
     assert key() != key()
-    monkeypatch.setenv(SECRET, "ours")
-    assert key() == "ours"
+    monkeypatch.setenv(SECRET, "sixteen letters.")
+    assert key() == "sixteen letters."
+    monkeypatch.setenv(SECRET, "1234")
+    with pytest.raises(InputError, match="could be guessed"):
+        key()

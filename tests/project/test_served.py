@@ -385,6 +385,11 @@ def test_few_photos_get_a_randomised_witness_and_are_told_how_many_more_to_bring
     assert "too few photos for --witness" in init("own.py:build", *PLAIN, f"--witness=timm/{MODEL}", status=2)
 
 
+@pytest.mark.parametrize("name", ["randomized", ""])
+def test_a_misspelt_witness_is_named_before_the_photos_are_counted(init, name):
+    assert f"--witness is {name!r}." in init("own.py:build", *PLAIN, f"--witness={name}", status=2)
+
+
 def test_with_just_those_photos_a_witness_is_trained_and_its_time_is_told(init, hub, monkeypatch):
     monkeypatch.setattr("bater.workflow.witness.DEFAULT_WITNESS", f"timm/{MODEL}")
     commit = hub.publish_timm(MODEL)
@@ -392,7 +397,7 @@ def test_with_just_those_photos_a_witness_is_trained_and_its_time_is_told(init, 
     said = init("own.py:build", *PLAIN)
     assert settings().witness.name == f"timm/{MODEL}@{commit}"
     assert f"Splits made: {3 * PHOTOS_A_CLASS} training" in said
-    assert "minutes to train the witness" in said
+    assert re.search("minutes? to train the witness", said)
     assert "bring" not in said
 
 

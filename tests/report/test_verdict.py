@@ -72,21 +72,44 @@ def with_source(evaded, of=200, ten=None, everything=150):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"adaptive": with_source(10, everything=12)}, ["is stopped", "is stopped", "is stopped"]),
-        ({"adaptive": with_source(10)}, ["is stopped", "is stopped", "gets past"]),
-        ({"adaptive": with_source(10, ten=90)}, ["is stopped", "is stopped in part", "gets past"]),
-        ({"adaptive": with_source(90)}, ["is stopped", "gets past", "gets past"]),
-        ({"adaptive": with_source(1, of=10)}, ["is stopped", "may get past", "gets past"]),
+        (
+            {"adaptive": with_source(10, everything=12)},
+            ["is mostly stopped", "is mostly stopped", "is mostly stopped"],
+        ),
+        ({"adaptive": with_source(10)}, ["is mostly stopped", "is mostly stopped", "gets past"]),
+        ({"adaptive": with_source(10, ten=90)}, ["is mostly stopped", "is stopped in part", "gets past"]),
+        ({"adaptive": with_source(90)}, ["is mostly stopped", "gets past", "gets past"]),
+        ({"adaptive": with_source(1, of=10)}, ["is mostly stopped", "may get past", "gets past"]),
         (
             {"adaptive": with_source(0), "effort": effort(steps=2)},
-            ["is stopped", "may get past", "gets past"],
+            ["is mostly stopped", "may get past", "gets past"],
         ),
         ({"adaptive": None, "detect": {"pgd": attack(100)}}, ["gets past", "may get past", "may get past"]),
     ],
 )
 def test_the_opening_answer_says_which_of_three_attackers_is_stopped(changes, words):
-    expected = "An attacker who ignores it {}, one who has the source {}, and one who has everything {}."
-    assert expected.format(*words) in judged(**changes).summary
+    expected = "An attacker who ignores it {}.*ne who has the source {}.*, and one who has everything {}"
+    assert re.search(expected.format(*words), judged(**changes).summary)
+
+
+def test_the_opening_answer_gives_the_rates_the_budget_and_what_was_attacked():
+    said = judged(adaptive=with_source(10, everything=12), detect={"pgd": attack(900)}).attackers
+    assert re.findall(r"\((.*?)\)", said) == ["10.0% of PGD passes", "5.0% evade", "6.0% evade"]
+    assert "Within L∞ 76/255, one who" in said
+    assert "protected" not in said
+    assert "Only images of the protected classes" in judged(protected={"classes": 1}).summary
+
+
+@pytest.mark.parametrize(("ten", "grade"), [(20, "good"), (38, "mixed"), (140, "mixed")])
+def test_a_yes_must_surely_hold_in_ten_tries(ten, grade):
+    found = judged(adaptive=with_source(10, ten=ten, everything=12) | rate("ten_tries", ten, 200))
+    assert (found.informed.grade, found.from_source.grade, found.grade) == (grade,) * 3
+
+
+def test_a_randomised_witness_is_believed_only_after_enough_draws():
+    found = judged(adaptive=with_source(10, everything=12), effort=effort() | {"random_steps": 1})
+    assert "Raise adaptive.random_steps to 100" in found.informed.answer
+    assert found.from_source.grade == "unknown"
 
 
 def test_a_witness_is_believed_only_once_its_own_attack_has_run():

@@ -23,8 +23,11 @@ def attack_table(
     # From the fitting split, or the detector would be fitted on images that calibrate or judge it.
     starts = next(clean.batches(_STARTING_IMAGES, clean.first(FIT, _STARTING_IMAGES), files=False))
     attack = make_attack(name, settings, to_unit_range(clean.pixels(starts), network.device))
-    at_stake = clean.first(FIT, 0, settings.protect) | clean.first(EVALUATION, 0, settings.protect)
-    chosen = choose_targets(np.where(at_stake, clean.column("side"), ""), settings.of(name).images)
+    splits = clean.column("side")
+    at_stake = clean.first(FIT, 0, settings.protect)
+    if EVALUATION in splits:  # `bater.fit` makes none
+        at_stake |= clean.first(EVALUATION, 0, settings.protect)
+    chosen = choose_targets(np.where(at_stake, splits, ""), settings.of(name).images)
     write_attacked(attack, chosen, settings, network, clean, seed, out)
 
 
