@@ -60,7 +60,8 @@ class RandomisedWitness(Witness):
     def __init__(self, classifier: Model, randomisation: Randomisation, key: str = "") -> None:
         Model.__init__(self, classifier.predictors[:1])
         self.randomisation = randomisation
-        self.register_buffer("offsets", torch.tensor(randomisation.offsets, device=classifier.device), False)
+        offsets = torch.tensor(randomisation.offsets, dtype=torch.float32, device=classifier.device)
+        self.register_buffer("offsets", offsets, persistent=False)
         given = os.environ.get(SECRET, "")
         if not key and 0 < len(given) < _SHORTEST_SECRET:
             raise InputError(

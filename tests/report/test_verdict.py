@@ -95,7 +95,7 @@ def test_the_opening_answer_says_which_of_three_attackers_is_stopped(changes, wo
 def test_the_opening_answer_gives_the_rates_the_budget_and_what_was_attacked():
     said = judged(adaptive=with_source(10, everything=12), detect={"pgd": attack(900)}).attackers
     assert re.findall(r"\((.*?)\)", said) == ["10.0% of PGD passes", "5.0% evade", "6.0% evade"]
-    assert "Within L∞ 76/255, one who" in said
+    assert "Within L∞ 76.5/255, one who" in said
     assert "protected" not in said
     assert "Only images of the protected classes" in judged(protected={"classes": 1}).summary
 
