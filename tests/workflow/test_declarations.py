@@ -83,6 +83,8 @@ def test_each_stage_needs_only_its_declared_files_params_and_code_and_writes_onl
             for entries in ("attack.extra", "defences.compare"):  # its own entry is enough
                 if any(within(key, [entries], ".") for key in declared):
                     read.discard(entries)
+            if script == "witness":  # its fingerprint holds the budget, so that a lower eps reruns nothing
+                read.discard("attack.eps")
             undeclared[stage.name] += [key for key in read if not within(key, declared, ".")]
         undeclared[stage.name] += [path for path in written if not within(path.as_posix(), outs, "/")]
         for out in map(Path, outs):

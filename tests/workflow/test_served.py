@@ -19,6 +19,7 @@ import bater
 from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.data.store import ImageTable
+from bater.models.witness import SECRET, stand_in_key
 from bater.workflow import presets
 from stages.check import check
 from tests.hub import mock_hub
@@ -37,6 +38,8 @@ QUICK = {
     "attack.cw": {"images": 4, "steps": 3, "searches": 1},
     "detector.refit": {"rounds": 1, "images": 2, "steps": 2, "restarts": 1},
     "sample.passes": 2,
+    "adaptive.attacks": ["witness", "selective", "matching", "gradient_free"],
+    "adaptive.random_steps": 3,
     "adaptive.images": 3,
     "adaptive.steps": 3,
     "adaptive.queries": 3,
@@ -130,6 +133,12 @@ def project(home):
     return project
 
 
+@pytest.fixture
+def with_the_runs_key(monkeypatch):
+    """A loaded randomised witness then draws as the run's did."""
+    monkeypatch.setenv(SECRET, stand_in_key(0))
+
+
 def files_of(table):
     return [io.BytesIO(file) for file in table.column("file")]
 
@@ -173,6 +182,7 @@ def test_the_detector_has_the_models_weights_labels_and_pixels_and_no_references
     assert len(set(library.labels(files))) == 3
 
 
+@pytest.mark.usefixtures("with_the_runs_key")
 @pytest.mark.parametrize("name", ["fgsm", "pgd"])
 def test_attacked_files_are_within_eps_fool_the_library_and_scan_as_reported(project, home, name, tmp_path):
     table, photos = ImageTable(project.root / f"data/images/{name}.parquet"), sorted(home.glob("photos/*"))
@@ -197,7 +207,8 @@ def test_attacked_files_are_within_eps_fool_the_library_and_scan_as_reported(pro
     np.testing.assert_allclose(pd.read_csv(out)["score"], reported["score"], rtol=1e-3, atol=1e-2)
 
 
-@pytest.mark.parametrize("name", ["selective", "matching", "gradient_free", "outside_apgd"])
+@pytest.mark.usefixtures("with_the_runs_key")
+@pytest.mark.parametrize("name", ["witness", "selective", "matching", "gradient_free", "outside_apgd"])
 def test_an_adaptive_attacks_verdicts_are_those_of_its_files(project, name):
     table, detector = (
         ImageTable(project.root / f"data/stress/{name}.parquet"),
@@ -213,7 +224,7 @@ def test_every_signal_passes_gradients_to_the_pixels(project, home):
     detector = bater.load(project.root / "models/detector")
     images = (torch.from_numpy(detector.read(sorted(home.glob("photos/*"))[:2])) / 255).requires_grad_()
     summaries = detector._scorer.sampler(images).summaries
-    columns = ["/second", "/passes", "/wavelets", f"{detector.description.layers[0]}/textures"]
+    columns = ["/second", "/passes", "/wavelets", "/witness", f"{detector.description.layers[0]}/textures"]
     assert set(summaries) == set(columns)
     for column in columns:
         assert torch.autograd.grad(summaries[column].sum(), images, retain_graph=True)[0].abs().sum() > 0
