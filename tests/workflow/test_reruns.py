@@ -224,7 +224,8 @@ def test_after_a_pull_a_second_clone_repeats_only_what_was_not_pushed(project, t
     ).read_bytes()
     assert bater.load(second.root / "models/detector").fpr == 0.05
     attacks = each("attack", "fgsm pgd cw") | {"attack_sparse"}
-    assert second.stages_run_by("repro") == {"check"} | attacks | LAST - {"fit", "harmless", "evaluate"}
+    ran = second.stages_run_by("repro") - {"check"}  # which DVC may restore from its run cache
+    assert ran == attacks | LAST - {"fit", "harmless", "evaluate"}
     assert second.run("git", "status", "--porcelain") == ""
 
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ import bater
 from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.data.store import ImageTable
-from bater.models.witness import SECRET, stand_in_key
+from bater.models.witness import stand_in_key
 from bater.workflow import presets
 from stages.check import check
 from tests.hub import mock_hub
@@ -136,7 +137,7 @@ def project(home):
 @pytest.fixture
 def with_the_runs_key(monkeypatch):
     """A loaded randomised witness then draws as the run's did."""
-    monkeypatch.setenv(SECRET, stand_in_key(0))
+    monkeypatch.setattr("bater.models.witness.secrets", SimpleNamespace(token_hex=lambda: stand_in_key(0)))
 
 
 def files_of(table):
