@@ -26,6 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--witness", type=Path, default=paths.witness("detector"))
     parser.add_argument("--split", default=FIT)
+    parser.add_argument("--clean", default=CALIBRATION, help="the split that sets the thresholds")
     parser.add_argument("--photos", type=int, default=200)
     parser.add_argument("--steps", type=int, default=10, help="towards each wrong class")
     parser.add_argument("--protect", nargs="*", default=[])
@@ -52,7 +53,7 @@ def main() -> None:
         found = doubts(images).gather(1, labels[:, None])[:, 0]
         return found if task.safe_answer is None else found.masked_fill(labels == task.safe_answer, -1e3)
 
-    own = torch.cat([own_doubts(*batch) for batch in batches(clean.first(CALIBRATION))])
+    own = torch.cat([own_doubts(*batch) for batch in batches(clean.first(arguments.clean))])
     alone, lowest = WitnessAlone(doubts, doubts, is_random=False), []
     for images, labels in batches(clean.first(arguments.split, arguments.photos, arguments.protect)):
         ball, targets = (
