@@ -87,7 +87,7 @@ def test_the_committed_parameters_are_the_default_presets_and_the_lock_is_short(
     assert subprocess.check_output(["git", "show", "HEAD:dvc.lock"], cwd=ROOT).count(b"\n") <= 2000
 
 
-@pytest.mark.parametrize(("evaded", "agrees"), [(2, False), (18, True), (40, True), (170, False)])
+@pytest.mark.parametrize(("evaded", "agrees"), [(2, False), (14, True), (36, True), (170, False)])
 def test_another_witness_passes_and_a_much_weaker_attacker_or_a_useless_witness_does_not(evaded, agrees):
     committed, tolerances = committed_metrics(), json.loads((ROOT / ".ci/tolerances.json").read_text())
     interval = binomtest(evaded, 200).proportion_ci()

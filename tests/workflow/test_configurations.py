@@ -3,6 +3,7 @@
 import contextlib
 import re
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from bater.data.store import FIT, ImageTable
 from bater.fitting import added_rows as refit
 from bater.fitting import fit
 from bater.report.wording import percent
+from bater.runtime.alarms import WITNESS
 from tests.workflow.project import TINY, Project, call
 
 pytestmark = pytest.mark.workflow
@@ -208,14 +210,17 @@ def test_a_refitted_detector_is_audited_with_the_rows_of_every_round(attacked, t
             call(stage, project.settings, project.root)
 
     (row,) = pd.read_parquet(project.root / "reports/tables/audits/detection.parquet").to_dict("records")
-    tables, detector = rounds[-1].tables, bater.load(project.root / "models/detector")
+    # The audit is of the fitted alarm as if it had no witness beside it.
+    signals = {name: layers for name, layers in rounds[-1].tables.signals.items() if name != WITNESS}
+    tables = replace(rounds[-1].tables, signals=signals)
+    alone = bater.load(project.root / "models/detector").description.regression.without_witness()
     rows, targets = FittingRows(tables, project.settings.detector), target_images(tables, "detection")
     names = rows.names(np.arange(len(rows)))
     assert len(set(names)) == len(names) == row["fitting_rows"]
     assert sum(name.startswith(refit.ATTACK) for name in names) == sum(each.fooled for each in rounds)
     assert any(name.endswith("#2") for name in names)
-    scores = detector.description.regression.score_rows(targets)
-    assert row["flagged_before"] == detector.calibration.flagged(scores).sum()
+    calibration = tables.calibrate(alone, project.settings.detector.fpr)
+    assert row["flagged_before"] == calibration.flagged(alone.score_rows(targets)).sum()
 
     copies = [1 + list(row["repeated"]).count(name) - list(row["deleted"]).count(name) for name in names]
     poisoned = rows.refit(np.array(copies))
