@@ -21,6 +21,8 @@ DEFAULT_WITNESS = "timm/vit_small_patch14_dinov2.lvd142m"
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 3, 400, 2000
 # The photos that a training sees in all, and the most passes over them.
 _PHOTOS_SEEN, _MOST_EPOCHS = 45_000, 30
+# A randomised witness catches few standard attacks, so the other alarms need most of the false alarms.
+_RANDOMISED_SHARE = 0.2
 
 
 def choose_witness(
@@ -49,6 +51,7 @@ def choose_witness(
         if name == NO_WITNESS:
             values["adaptive"].update(attacks=list(ADAPTIVE_ATTACKS), images=24)
             return None, "Witness: none, so an attacker who has read bater's source gets past the detector."
+        values["detector"]["witness_share"] = _RANDOMISED_SHARE
         return None, (
             "Witness: randomised, which is the model on a random view of each photo. It hinders an attacker "
             f"who needs a certain class, and hardly one who takes any. {more if lacking > 0 else ''}".rstrip()

@@ -379,7 +379,7 @@ def test_photos_that_need_a_white_level_get_a_project_to_set_it_in(init, harden)
 
 def test_few_photos_get_a_randomised_witness_and_are_told_how_many_more_to_bring(init):
     said = init("own.py:build", *PLAIN)
-    assert settings().witness.name == "randomised"
+    assert (settings().witness.name, settings().detector.witness_share) == ("randomised", 0.2)
     missing = int(re.search(r"bring ([\d,]+) more", said)[1].replace(",", ""))
     assert missing == 3 * PHOTOS_A_CLASS + 400 - 84  # 400 are held out
     assert "too few photos for --witness" in init("own.py:build", *PLAIN, f"--witness=timm/{MODEL}", status=2)
@@ -399,6 +399,7 @@ def test_with_just_those_photos_a_witness_is_trained_and_its_time_is_told(init, 
     assert f"Splits made: {3 * PHOTOS_A_CLASS} training" in said
     assert re.search("minutes? to train the witness", said)
     assert "bring" not in said
+    assert settings().detector.witness_share == 0.8
 
 
 def test_the_witness_starts_from_the_users_weights_with_no_download(init):
