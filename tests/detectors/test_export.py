@@ -172,7 +172,7 @@ def test_a_score_that_is_nan_is_flagged(tmp_path):
     detector = detector_of("margin")
     detector.classifier.passes[1].register_forward_hook(nan_if_bright)
     export_detector(detector, tmp_path / "a.onnx")
-    *_, score, p_value, flagged = run(tmp_path / "a.onnx", MIXED)
+    *_, score, p_value, flagged, _reason = run(tmp_path / "a.onnx", MIXED)
     verdicts = detector.scan(MIXED)
     assert 0 < np.isnan(verdicts.score).sum() < len(MIXED)
     np.testing.assert_allclose(score, verdicts.score, atol=1e-3)
