@@ -196,6 +196,7 @@ def main() -> None:
         point, found = attack.on_witness(photos, targets, length, from_a_corner=number >= classes - 1)
         better = found < lowest
         best[better], aims[better], lowest[better] = point[better], targets[better], found[better]
+        print(f"{(number + 1) * length} of {steps} steps: {(lowest < 0.01).sum()} are near", flush=True)
     near = (lowest < 0.01).nonzero()[:, 0].tolist()
     print(f"{len(near)} of {len(labels)} get past the witness alone", flush=True)
     starts = photos.each(best)
