@@ -34,6 +34,9 @@ served:  # a model that you already serve keeps its weights, classes and preproc
   crop: []  # [height, width]
   interpolation: ''
   upright: auto  # whether the EXIF orientation is applied
+  details: {}  # further steps, such as {bgr: true, letterbox: centre}; `bater init --preprocess` finds them
+  multi_label: []  # for a multi-label model, the probability at which a label is on: one, or one a label
+  protected_labels: []  # the labels of such a model that matter, up to 12; by default all
   max_side: 800  # larger photos are attacked at this size; 0 is no limit
   second_network: timm/mobilenetv3_small_100.lamb_in1k  # a small one, whose agreement the photo detector reads
 

@@ -49,6 +49,7 @@ def run(args: Namespace) -> int:
             f"warning: Without {SECRET}, the witness draws another view than in your scan.", file=sys.stderr
         )
     verdict = f"flagged by the alarm {explanation.reason}" if explanation.flagged else "not flagged"
+    verdict += f", in frame {explanation.frame}" if explanation.frame >= 0 else ""
     lines = [
         f"{args.image}: {explanation.class_name}, {verdict} (p = {explanation.p_value:.2g})",
         f"{explanation.score:8.2f}  score, counted from {explanation.baseline:.2f}",

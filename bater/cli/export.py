@@ -28,7 +28,11 @@ def run(args: Namespace) -> int:
     from bater.detectors.export.write import export_detector, is_export
 
     require_results_file(args.out, [], is_export)
-    agreement = export_detector(named_detector(args, "cpu"), args.out)
+    agreement = export_detector(detector := named_detector(args, "cpu"), args.out)
+    if detector.description.regression.scaling:
+        print(
+            "The file takes resized pixels, so it lacks the alarm for scaling attacks. `bater serve` has it."
+        )
     print(printable(f"Saved to {args.out} ({args.out.stat().st_size / 1e6:,.1f} MB)."))
     print(
         f"Under ONNX Runtime it gives the library's verdicts on {agreement.images} synthetic images, with "

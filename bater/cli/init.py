@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +19,7 @@ from bater.workflow.placement import Placement, needs_data, notices, place
 
 _MESSAGE = "Start a bater project"
 _PREPROCESSING = ("resize", "crop", "interpolation", "mean", "std", "preprocess")
-_OF_A_GUARD = ("labels", "class-names", "fast", "protect", "witness", "witness-weights")
+_OF_A_GUARD = ("labels", "class-names", "fast", "multi-label", "protect", "witness", "witness-weights")
 _OF_A_MODEL = ("weights", "fpr", "harden", *_OF_A_GUARD, *_PREPROCESSING)
 
 
@@ -34,12 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     served(
         "--model",
         metavar="NAME",
-        help="timm/NAME[@REVISION], torchvision/NAME, hf/ORG/NAME[@REVISION], a Hugging Face folder, "
-        "or FILE.py:FUNCTION",
+        help="timm/NAME[@REVISION], torchvision/NAME, hf/ORG/NAME[@REVISION], a folder of a Hugging Face "
+        "model, an adapter or a timm model, FILE.onnx, or FILE.py:FUNCTION",
     )
-    served(
-        "--weights", type=_path, metavar="FILE", help="a safetensors file, in place of the published weights"
-    )
+    served("--weights", type=_path, metavar="FILE", help="yours, as .safetensors, .pt, .pth, .ckpt or .bin")
     served(
         "--labels",
         type=_path,
@@ -55,17 +54,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a detector that costs less to run and catches less, by default with no witness",
     )
     served(
+        "--multi-label",
+        nargs="?",
+        const=[0.5],
+        type=_thresholds,
+        metavar="THRESHOLD",
+        help="each output is a label that is on above this probability (default: 0.5), or give one for each",
+    )
+    served(
         "--protect",
         type=_names,
         metavar="CLASS[,CLASS...]",
-        help="the mistakes that matter: a photo of these classes gets another answer (default: any mistake)",
+        help="the mistakes that matter: a photo of these classes gets another answer, or one of these labels "
+        "changes (default: any mistake)",
     )
     served(
         "--witness",
         metavar="NAME|none",
         help="timm/NAME or torchvision/NAME to train, or randomised (default: by the number of photos)",
     )
-    served("--witness-weights", type=_path, metavar="FILE", help="a safetensors file for it to start from")
+    served("--witness-weights", type=_path, metavar="FILE", help="a file of weights for it to start from")
     served(
         "--harden",
         nargs="?",
@@ -75,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fine-tune the model against L-inf attacks (default: 4/255); needs labelled photos",
     )
     step = parser.add_argument_group(
-        "that model's preprocessing, which --weights and FILE.py:FUNCTION need"
+        "that model's preprocessing, which --weights, FILE.onnx and FILE.py:FUNCTION need"
     ).add_argument
     step(
         "--resize", type=_sides, metavar="N|HxW", help="the short side, or the height and width to squash to"
@@ -85,14 +93,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--interpolation",
         choices=get_args(Interpolation),
         metavar="NAME",
-        help="Pillow's filter: %(choices)s",
+        help="Pillow's filter, OpenCV's, or PyTorch's on a tensor: %(choices)s",
     )
     step("--mean", type=_channels, metavar="R,G,B", help="subtracted from pixels in [0, 1]; 0 for none")
     step("--std", type=_channels, metavar="R,G,B", help="which then divides them; 1 for none")
     step(
         "--preprocess",
         metavar="FILE.py:FUNCTION",
-        help="your own code, from a photo's path to the network's input; the steps are checked against it",
+        help="your own code, from a photo's path to the network's input; the steps are found from it",
     )
     parser.add_argument(
         "--upgrade", action="store_true", help="renew a project's generated files for the installed bater"
@@ -125,6 +133,13 @@ def _channels(text: str) -> list[float]:
         f"{text!r} is not one number or three for pixels in [0, 1], such as 0.485,0.456,0.406. "
         "Write values for pixels up to 255 as fractions, such as 127.5/255"
     )
+
+
+def _thresholds(text: str) -> list[float]:
+    with suppress(ValueError):
+        if min(values := [number(each) for each in text.split(",")]) > 0 and max(values) < 1:
+            return values
+    raise argparse.ArgumentTypeError(f"{text!r} is no probability between 0 and 1. DIR goes before the flag")
 
 
 def _budget(text: str) -> str:
@@ -172,7 +187,7 @@ def _choose(args: argparse.Namespace) -> tuple[Choice, list[Placement]]:
 
         stated = Stated(**{name: vars(args)[name] for name in _PREPROCESSING if vars(args)[name]})
         files = args.data, args.model, args.weights, args.labels
-        guard = args.protect or (), args.witness, args.witness_weights
+        guard = args.protect or (), args.witness, args.witness_weights, args.multi_label or ()
         request = Request(*files, args.fpr, bool(args.fast), args.class_names, stated, *guard)
         if args.harden is None:
             choice, others = choose_for_served(request, args.folder, placements[0])

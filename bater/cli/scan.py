@@ -29,6 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", type=Path, metavar="FILE", help="a .csv or .parquet file to write (default: print the table)"
     )
     parser.add_argument(
+        "--probabilities", action="store_true", help="add a column for each of the model's classes"
+    )
+    parser.add_argument(
         "--monitor",
         action="store_true",
         help="also watch the inputs, in order, for drift and near duplicates",
@@ -147,7 +150,7 @@ def run(args: Namespace) -> int:
     def results() -> Generator["pa.Table", None, None]:
         shares_screen = args.out is None and sys.stdout.isatty()
         with progress_bar("scan", total) as bar:
-            for rows in scan_files(detector, find_files(args.images), monitor):
+            for rows in scan_files(detector, find_files(args.images), monitor, args.probabilities):
                 tally.add(rows)
                 if shares_screen:
                     bar.clear()

@@ -21,7 +21,8 @@ from bater.data.scratch import Scratch
 from bater.data.splits import Split, is_users_split, split_photos
 from bater.data.store import CALIBRATION, EVALUATION, FILE, FIT, TRAIN, ImageInfo, write_images
 from bater.runtime.decode import Decoded
-from bater.runtime.preprocess import decode_for, resized
+from bater.runtime.preprocess import decode_for, network_input, resized
+from bater.runtime.scaling import SCALING, resize_gap
 from bater.settings import DataSettings
 
 Predict = Callable[[np.ndarray], np.ndarray]
@@ -96,15 +97,21 @@ def describe_photos(source: Source) -> list[str]:
 
 
 class _Originals:
-    """The PNG files of the photos to be attacked, kept in a temporary file until their rows are written."""
+    """The PNG files of the photos to be attacked, kept in a temporary file until their rows are written.
+
+    Where the model's resize skips pixels, it also keeps each photo's `resize_gap`.
+    """
 
     def __init__(self, scratch: IO[bytes], info: ImageInfo, max_side: int, split: Split) -> None:
         self.scratch, self.info, self.max_side = scratch, info, max_side
         self.attacked = _attacked(split)
         self.spans: dict[int, tuple[int, int]] = {}
         self.scaled_down: set[int] = set()
+        self.gaps: dict[int, float] = {}
 
     def add(self, position: int, photo: Decoded) -> None:
+        if (steps := self.info.preprocessing) and steps.skips_pixels:
+            self.gaps[position] = resize_gap(photo, network_input(photo, self.info.shape, steps), steps)
         if position not in self.attacked:
             return
         width, height = photo.size
@@ -125,7 +132,9 @@ class _Originals:
 
     def add_column(self, pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for rows in pieces:
-            files = pa.array(map(self._read, rows["source"].to_pylist()), pa.large_binary())
+            files = pa.array(map(self._read, sources := rows["source"].to_pylist()), pa.large_binary())
+            if self.gaps:
+                rows = rows.append_column(SCALING, pa.array(map(self.gaps.get, sources), pa.float32()))
             yield rows.add_column(rows.column_names.index("pixels"), FILE, files)
 
     def _read(self, position: int) -> bytes | None:

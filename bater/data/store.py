@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from bater.core.errors import InputError, listing
 from bater.core.tables import StoredTable, rebatch, write_table
-from bater.runtime.readings import batch_of
+from bater.runtime.readings import Readings, batch_of
 from bater.runtime.task import Task
 from bater.settings.served import Preprocessing
 
@@ -141,4 +141,4 @@ def stored_readings(table: ImageTable, split: str) -> Iterator[np.ndarray]:
     for rows in table.batches(256, table.first(split)):
         cells = zip(rows["pixels"].to_pylist(), rows[READINGS].to_pylist(), strict=True)
         files = [np.frombuffer(first + others, np.uint8).reshape(-1, *shape) for first, others in cells]
-        yield batch_of(files, shape, np.uint8)
+        yield batch_of(list(map(Readings.of, files)), shape, np.uint8)

@@ -25,6 +25,7 @@ from bater.deploy.pairing import (
     without_unrelated,
 )
 from bater.deploy.stream import Unreadable, read_batches
+from bater.runtime.arrays import as_floats
 from bater.runtime.calibration import Calibration
 from bater.runtime.interface import DetectorLike
 from bater.runtime.rates import FPR_PERCENTS, Metrics, detection_metrics, false_alarm_rate, rate
@@ -88,8 +89,8 @@ def _scan_path(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd
                 unreadable.add(source, "appeared while the folder was being read")
                 continue
             look, label, score, flagged = verdict
-            labels = {label} if len(file) == 1 else {label, *detector.scan(file[1:]).label}
-            digest = hashlib.sha256(file.tobytes()).hexdigest()[:16]
+            labels = {label} if len(file.pixels) == 1 else {label, *detector.scan(file.pixels[1:]).label}
+            digest = hashlib.sha256(as_floats(file.pixels).tobytes()).hexdigest()[:16]
             rows.append((*origins[source], digest, look, labels, score, flagged))
     if not rows and not unreadable.count:
         raise InputError(f"The images in {path} were removed before they could be scanned.")

@@ -1,7 +1,7 @@
 """Decoding and scanning of files in batches, and the running totals of the results."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
@@ -15,13 +15,12 @@ from bater.core.errors import InputError
 from bater.core.text import printable, storable
 from bater.deploy.inputs import Found, pictures
 from bater.deploy.monitor import Monitor
-from bater.deploy.results import SCHEMA
+from bater.deploy.results import SCHEMA, probability_columns
 from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.decode import Picture
 from bater.runtime.description import NetworkSpec
 from bater.runtime.interface import DetectorLike
-from bater.runtime.preprocess import decode_for
-from bater.runtime.readings import batch_of, readings
+from bater.runtime.readings import Readings, batch_of, read_file
 from bater.runtime.verdicts import Verdicts
 
 NEAR_DUPLICATE = "a near duplicate of earlier images"
@@ -49,7 +48,8 @@ class Batch:
 
 def read_batches(files: Iterable[Path], detector: DetectorLike) -> Iterator[Batch]:
     """Yield the pictures in the files as batches, decoded and preprocessed for the detector."""
-    return (decode_batch(shard, detector.description.network) for shard in _shards(files, detector.shape))
+    spec = detector.description.network
+    return (batch for shard in _shards(files, detector.shape) for batch in decode_batches(shard, spec))
 
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
@@ -60,61 +60,68 @@ def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list
         yield shard
 
 
-def decode_batch(shard: list[Found], spec: NetworkSpec) -> Batch:
-    """Decode and preprocess pictures for a network. An unreadable one gets an error, and stops no other."""
-    images = []
-    errors: list[str | None] = []
-    warnings: list[str | None] = []
-    for _, picture in shard:
-        try:
-            pixels, warning = _pixels(picture, spec)
-        except InputError as error:
-            errors.append(storable(str(error)))
-            warnings.append(None)
-            continue
-        images.append(pixels)
-        errors.append(None)
-        warnings.append(warning)
-    sources = [storable(source) for source, _ in shard]
-    return Batch(sources, errors, batch_of(images, spec.shape, np.float32), warnings)
+def decode_batches(shard: list[Found], spec: NetworkSpec) -> Iterator[Batch]:
+    """Decode and preprocess pictures for a network, as one batch unless their frames take too much memory.
+
+    An unreadable one gets an error, and stops no other.
+    """
+    pictures = iter(shard)
+    for first in pictures:
+        files, rows, size = [], list[tuple[str, str | None, str | None]](), 0
+        for source, picture in chain([first], pictures):
+            try:
+                file, warning = _readings(picture, spec)
+            except InputError as error:
+                rows.append((storable(source), storable(str(error)), None))
+                continue
+            files.append(file)
+            rows.append((storable(source), None, warning))
+            if (size := size + file.pixels.nbytes) > _BATCH_BYTES:
+                break
+        sources, errors, warnings = map(list, zip(*rows, strict=True))
+        # As floats, so that files and tables can share a batch.
+        yield Batch(sources, errors, batch_of(files, spec.shape, np.float32), warnings)
 
 
-def _pixels(picture: Picture, spec: NetworkSpec) -> tuple[np.ndarray, str | None]:
-    """Return a picture's readings, as floats so that files and tables can share a batch, and any warning."""
+def decode_one(found: Found, spec: NetworkSpec) -> Batch:
+    """Return the batch of just this picture."""
+    return next(decode_batches([found], spec))
+
+
+def _readings(picture: Picture, spec: NetworkSpec) -> tuple[Readings, str | None]:
     if isinstance(picture, np.ndarray):
         check_layout(picture[None], picture.shape)
         values = as_floats(picture)
         if values.shape == spec.shape:  # not rounded to 8 bits, which can undo an attack
-            return values[None], None
+            return Readings.of(values[None]), None
         picture = np.moveaxis(np.rint(values * 255).astype(np.uint8), 0, -1)
-    decoded = decode_for(picture, spec.preprocessing, spec.white_level)
-    pixels = readings(decoded, spec.shape, spec.preprocessing)
-    notes = [decoded.warning(), len(pixels) > 1 and f"the score is the highest of {len(pixels)} readings"]
-    return as_floats(pixels), "; ".join(note for note in notes if note) or None
+    return read_file(picture, spec)
 
 
 def scan_files(
-    detector: DetectorLike, files: Iterable[Path], monitor: Monitor | None = None
+    detector: DetectorLike, files: Iterable[Path], monitor: Monitor | None = None, probabilities: bool = False
 ) -> Iterator[pa.Table]:
     """Scan the files, and yield tables with a row for each image and each unreadable input, in order.
 
-    A monitor observes the images in that order, and its near duplicates get a warning.
+    A monitor observes the images in that order, and its near duplicates get a warning. With `probabilities`
+    there is a column for each of the model's outputs.
     """
     on_gpu, shards = str(detector.device).startswith("cuda"), _shards(files, detector.shape)
-    if monitor is None:
-        return in_order(partial(_shard_results, detector), shards, on_gpu)
-    # The stream has one monitor, so a cluster's workers send the pixels back to it.
-    scanned = in_order(partial(_scan_shard, detector), shards, on_gpu)
-    return (results_table(mark_duplicates(batch, verdicts, monitor), verdicts) for batch, verdicts in scanned)
+    names = probability_columns(detector.description.network.output_names) if probabilities else []
+    scanned = in_order(partial(_scan_shard, detector, monitor is not None), shards, on_gpu)
+    for batch, verdicts in chain.from_iterable(scanned):
+        yield results_table(mark_duplicates(batch, verdicts, monitor) if monitor else batch, verdicts, names)
 
 
-def _scan_shard(detector: DetectorLike, shard: list[Found]) -> tuple[Batch, Verdicts]:
-    batch = decode_batch(shard, detector.description.network)
-    return batch, detector.scan(batch.images)
-
-
-def _shard_results(detector: DetectorLike, shard: list[Found]) -> pa.Table:
-    return results_table(*_scan_shard(detector, shard))
+def _scan_shard(detector: DetectorLike, monitored: bool, shard: list[Found]) -> list[tuple[Batch, Verdicts]]:
+    # The stream has one monitor, so a cluster's workers send the first frames back to it.
+    return [
+        (
+            replace(batch, images=np.array(batch.images[: None if monitored else 0])),
+            detector.scan(batch.images),
+        )
+        for batch in decode_batches(shard, detector.description.network)
+    ]
 
 
 def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
@@ -126,18 +133,23 @@ def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch
     return replace(batch, warnings=warnings)
 
 
-def results_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
-    """Return a row of results for each input of a batch. An unreadable one is flagged, and has no score."""
+def results_table(batch: Batch, verdicts: Verdicts, probabilities: Sequence[str] = ()) -> pa.Table:
+    """Return a row of results for each input of a batch. An unreadable one is flagged, and has no score.
+
+    `probabilities` names the columns for those, if they are wanted.
+    """
     read = np.array([error is None for error in batch.errors])
     # Taking a null index gives a null, so an unreadable input has no label and no score.
     places = pa.array(read.cumsum() - 1, mask=~read)
+    schema = pa.schema([*SCHEMA, *((name, pa.float32()) for name in probabilities)])
+    found = vars(verdicts) | dict(zip(probabilities, verdicts.probabilities.T, strict=False))
+    found["frame"] = np.ma.masked_less(verdicts.frame, 0)
     columns = {
-        name: pa.array(values, SCHEMA.field(name).type).take(places)
-        for name, values in vars(verdicts).items()
+        each.name: pa.array(found[each.name], each.type).take(places) for each in schema if each.name in found
     }
     columns["flagged"] = columns["flagged"].fill_null(True)
     return pa.table(
-        {"source": batch.sources, **columns, "error": batch.errors, "warning": batch.warnings}, SCHEMA
+        {"source": batch.sources, **columns, "error": batch.errors, "warning": batch.warnings}, schema
     )
 
 

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from bater.models.tensors import Images
+from bater.runtime.alarms import EXEMPT
 from bater.runtime.calibration import Calibration
-from bater.runtime.readings import highest_scores
+from bater.runtime.readings import Readings
+from bater.runtime.scaling import SCALING, scaling_scores
 from bater.runtime.task import SINGLE_LABEL
 from bater.runtime.verdicts import Verdicts
 
@@ -73,13 +75,14 @@ class DefendedClassifier(ABC):
 
         An image's verdict does not depend on the other images in the batch, up to float rounding.
         No gradients are recorded. Where `read` found several readings of a file, the score is the highest of
-        theirs, so that any can flag it. The label is that of the first.
+        theirs, so that any can flag it. For several frames it is then lowered, to keep the false positive
+        rate for the whole file. The label is that of the first.
 
         Args:
             images: A tensor or NumPy array, N x C x H x W, of uint8 or of floats in [0, 1]. N may be 0.
 
         Returns:
-            The label, class name, confidence, score, p-value, flag and reason of each image.
+            The label, class name, confidence, score, p-value, flag, reason, frame and probabilities of each.
 
         Raises:
             InputError: The images have the wrong type, shape or dtype, or hold floats outside [0, 1].
@@ -90,9 +93,12 @@ class DefendedClassifier(ABC):
             print(verdicts.class_name[~verdicts.flagged])
             ```
         """
-        log_probabilities, own = self.alarm_scores(images)
-        log_confidence, label, scores = (each.cpu().numpy() for each in (*log_probabilities.max(1), own))
-        scores = highest_scores(images, scores, lambda others: self.alarm_scores(others)[1].cpu().numpy())
+        log_probabilities, scores, probabilities = self._scan_first_readings(images)
+        log_confidence, label = (each.cpu().numpy() for each in log_probabilities.max(1))
+        frames = np.full(len(label), -1)
+        others = getattr(images, "others", None)
+        for row, file in enumerate([] if others is None else others):
+            scores[row], frames[row] = self._scan_file(file, scores[row])
         flagged = self.calibration.flagged(score := scores.max(1))
         return Verdicts(
             label=label,
@@ -102,4 +108,27 @@ class DefendedClassifier(ABC):
             p_value=self.calibration.p_values(score),
             flagged=flagged,
             reason=np.array([*self.alarms, ""], object)[np.where(flagged, scores.argmax(1), -1)],
+            frame=frames,
+            probabilities=probabilities.cpu().numpy(),
         )
+
+    def _assess(self, images: Images) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Compute the results of `alarm_scores`, and `Verdicts.probabilities`."""
+        log_probabilities, scores = self.alarm_scores(images)
+        return log_probabilities, scores, log_probabilities.exp()
+
+    def _scan_first_readings(self, images: Images) -> tuple[torch.Tensor, np.ndarray, torch.Tensor]:
+        """Call `_assess`, and give the alarms that read no pixels the score minus infinity."""
+        log_probabilities, own, probabilities = self._assess(images)
+        scores = np.full((len(own), len(self.alarms)), -np.inf, np.float32)
+        scores[:, : own.shape[1]] = own.cpu().numpy()
+        return log_probabilities, scores, probabilities
+
+    def _scan_file(self, file: Readings, first: np.ndarray) -> tuple[np.ndarray, int]:
+        """Return each alarm's highest score over a file's readings, and the frame with the highest of all."""
+        scores = np.vstack([first, self._scan_first_readings(file.pixels[1:])[1]])
+        judged = scores.max(1) != EXEMPT
+        scores[judged] -= self.calibration.allowance(len(set(file.frames)))
+        if SCALING in self.alarms:
+            scores[judged, -1] = scaling_scores(file.gaps[judged])
+        return scores.max(0), file.frames[scores.max(1).argmax()]  # a NaN wins, and is flagged

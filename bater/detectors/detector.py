@@ -26,8 +26,8 @@ from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
 from bater.runtime.description import CUSTOM, Description, NetworkSpec
 from bater.runtime.folder import DetectorFolder, read_whole, write_detector
-from bater.runtime.preprocess import decode_for
-from bater.runtime.readings import batch_of, readings, readings_in
+from bater.runtime.readings import batch_of, read_file, readings_in
+from bater.runtime.scaling import SCALING
 from bater.runtime.verdicts import Explanation, Verdicts
 from bater.settings import Preprocessing, require_resolvable
 from bater.signals import signal_names
@@ -37,6 +37,7 @@ from bater.signals.signal import References
 __all__ = ["Detector", "Explanation", "Verdicts", "load", "require_custom"]
 
 _FEWEST_CLEAN = 20
+_OF_A_FILE = ("score", "p_value", "flagged", "reason", "frame")
 _File = str | PathLike | bytes | Image.Image
 
 
@@ -107,11 +108,17 @@ class Detector(DefendedClassifier):
     @property
     def alarms(self) -> list[str]:
         """The names of the alarms, which `Verdicts.reason` gives. They share the one false positive rate."""
-        return list(self.description.regression.alarms)
+        regression = self.description.regression
+        return [*regression.alarms, *[SCALING] * regression.scaling]
+
+    @property
+    def outputs(self) -> list[str]:
+        """What `Verdicts.probabilities` has a column for: the classes, or a multi-label model's labels."""
+        return self.description.network.output_names
 
     @property
     def classes(self) -> list[str]:
-        """The class names. Label i is the class `classes[i]`."""
+        """The class names. Label i is `classes[i]`. A multi-label model's are sets, as `cat+dog`."""
         return self.description.network.classes
 
     @property
@@ -143,8 +150,9 @@ class Detector(DefendedClassifier):
 
         For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
         laid on white where it is transparent, and then scaled and centre-cropped to `shape`. Other loaders
-        skip the first two steps, so the batch also carries what they would see, and `scan` scans that too. An
-        image of more than 8 bits is scaled by the stored `data.white_level`.
+        skip the first two steps, so the batch also carries what they would see, and `scan` scans that too, as
+        it does every frame of an animation. An image of more than 8 bits is scaled by the stored
+        `data.white_level`.
 
         Args:
             files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
@@ -155,7 +163,7 @@ class Detector(DefendedClassifier):
             `np.concatenate` keep the other readings. A tensor or an array that is computed from it has none.
 
         Raises:
-            InputError: A file is missing, damaged, in an unsupported format, too large, has several
+            InputError: A file is missing, damaged, in an unsupported format, too large, has over 500
                 frames, or needs a white level. The message names its path, or else its position in `files`.
         """
         images = []
@@ -163,11 +171,9 @@ class Detector(DefendedClassifier):
             picture = Path(file) if isinstance(file, str | PathLike) else file
             name = picture if isinstance(picture, Path) else f"Image {number}"
             try:
-                decoded = decode_for(picture, self.preprocessing, self.description.network.white_level)
-                images.append(readings(decoded, self.shape, self.preprocessing))
+                images.append(read_file(picture, self.description.network)[0])
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-            del decoded  # or two large photos would be in memory at once
         return batch_of(images, self.shape, np.uint8)
 
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
@@ -187,8 +193,11 @@ class Detector(DefendedClassifier):
         return log_probabilities, highest_score(scores)
 
     def alarm_scores(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
-        log_probabilities, scores, _ = zip(*self._batches(images), strict=True)
-        return torch.cat(log_probabilities), torch.cat(scores)
+        return self._assess(images)[:2]
+
+    def _assess(self, images: Images) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        log_probabilities, scores, probabilities, _ = zip(*self._batches(images), strict=True)
+        return torch.cat(log_probabilities), torch.cat(scores), torch.cat(probabilities)
 
     def observe(self, images: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         """Run the classifier, and return the activations of the layers that the detector reads as well.
@@ -208,20 +217,20 @@ class Detector(DefendedClassifier):
         of_passes = any(each.reads_passes and each.layers for each in self._scorer.signals.values())
         return batch.log_probabilities, (batch.passes if of_passes else batch.prediction).outputs
 
-    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
-        """Yield the log probabilities, alarms' scores and features of a bounded number of images."""
+    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, ...]]:
+        """Yield the log probabilities, alarms' scores, probabilities and features, a batch at a time."""
         check_layout(images, self.shape)
         device, size = self.device, self._scorer.sampler.batch_size
         if not len(images):
-            none = torch.empty(0, dtype=torch.float32, device=device)
-            width = len(self.description.regression.features)
-            yield none.view(0, len(self.classes)), none.view(0, len(self.alarms)), none.view(0, width)
+            regression = self.description.regression
+            columns = self.classes, regression.alarms, self.outputs, regression.features
+            yield tuple(torch.empty(0, len(each), dtype=torch.float32, device=device) for each in columns)
         for start in range(0, len(images), size):
             # The threshold was set in float32, and a caller's mixed precision would move the scores.
             with torch.autocast(device.type, enabled=False), repeatable_kernels(device):
                 batch = row_major(to_unit_range(images[start : start + size], device))
                 sample, features, scores = self._scorer(batch)
-            yield sample.log_probabilities, scores, features
+            yield sample.log_probabilities, scores, sample.probabilities, features
 
     @torch.no_grad()
     def features(self, images: Images) -> np.ndarray:
@@ -265,14 +274,20 @@ class Detector(DefendedClassifier):
             bater.save_explanation(explanation, "why.png")
             ```
         """
-        pixels = self._one_image(image)
+        pixels, of_file = self._one_image(image)
         verdict = {name: values.tolist()[0] for name, values in vars(self.scan(pixels[None])).items()}
+        del verdict["probabilities"]
         own, smoothed = self.features(np.stack([pixels, without_detail(pixels)]))
         usual = self.calibration.features if clean is None else self._clean_features(clean, _FEWEST_CLEAN)
         regression = self.description.regression
         shares = shares_of(regression, self._scorer.columns, own, smoothed, usual, self.calibration)
         if self.task.safe_answer is not None and verdict["score"] == EXEMPT:
             shares |= {"shares": {"answer is the protected class": EXEMPT - shares["baseline"]}}
+        if of_file.reason[0] == SCALING or of_file.frame[0] >= 0:
+            cause = "pixels that the resize skips" if of_file.reason[0] == SCALING else "number of frames"
+            with_cause = shares["shares"] | {cause: float(of_file.score[0]) - verdict["score"]}
+            shares["shares"] = dict(sorted(with_cause.items(), key=lambda share: -share[1]))
+            verdict |= {key: vars(of_file)[key].tolist()[0] for key in _OF_A_FILE}
         return Explanation(
             image=pixels,
             threshold=self.calibration.threshold,
@@ -282,16 +297,20 @@ class Detector(DefendedClassifier):
             **shares,
         )
 
-    def _one_image(self, image: Images | str | PathLike[str] | bytes | Image.Image) -> np.ndarray:
-        """Return the image, or a file's most suspect reading, as C x H x W floats in [0, 1]."""
+    def _one_image(
+        self, image: Images | str | PathLike[str] | bytes | Image.Image
+    ) -> tuple[np.ndarray, Verdicts]:
+        """Return the image, or a file's most suspect reading, as C x H x W floats, and the file's verdict."""
         images = self.read([image]) if isinstance(image, _File) else image
         images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
         check_layout(images, self.shape)
         if len(images) != 1:
             raise InputError(f"An explanation is of one image, and there are {len(images)}.")
-        if isinstance(images, np.ndarray) and len(file := readings_in(images)[0]) > 1:
-            images = file[[self.scan(file).score.argmax()]]
-        return as_floats(images)[0].clip(0, 1)
+        verdicts = self.scan(images)
+        if isinstance(images, np.ndarray) and len((file := readings_in(images)[0]).pixels) > 1:
+            of_frame = file.pixels[file.frames == verdicts.frame[0]]
+            images = of_frame[[self.scan(of_frame).score.argmax()]]
+        return as_floats(images)[0].clip(0, 1), verdicts
 
     def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:
         check_layout(images, self.shape)

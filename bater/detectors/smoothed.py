@@ -69,14 +69,14 @@ class SmoothedDetector(Detector):
         with torch.autocast(self.device.type, enabled=False):
             return count_votes(self.classifier, images, self.smoothing.noise, copies, generator)
 
-    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+    def _batches(self, images: Images) -> Iterator[tuple[torch.Tensor, ...]]:
         check_layout(images, self.shape)
         copies = self.smoothing.votes
         for start in range(0, max(1, len(images)), _BATCH):
             votes = self.votes(to_unit_range(images[start : start + _BATCH], self.device), copies)
             # In float64 first, so that equal counts get equal scores on every device.
             dissent = ((copies - votes.amax(1)).double() / copies).float()
-            yield (votes.float() / copies).log(), dissent[:, None], dissent[:, None]
+            yield (votes.float() / copies).log(), dissent[:, None], votes.float() / copies, dissent[:, None]
 
     def explain(self, image: object, clean: object = None) -> NoReturn:
         raise InputError(

@@ -52,8 +52,9 @@ def with_scanned(
     """Scan the images of an attack that has no feature table, and append their rows to the score table."""
     frames = []
     for rows in table.batches(_SCANNED_AT_ONCE):
-        verdicts = pd.DataFrame(vars(detector.scan(table.pixels(rows))))
-        frames.append(without_images(rows).to_pandas().join(verdicts.rename(columns={"label": "predicted"})))
+        found = vars(detector.scan(table.pixels(rows)))
+        columns = {name: values for name, values in found.items() if values.ndim == 1}
+        frames.append(without_images(rows).to_pandas().assign(predicted=columns.pop("label"), **columns))
     scanned = mark_adversarial(pd.concat(frames).assign(set=name), scores[scores["set"] == CLEAN])
     return pd.concat([scores, scanned[scores.columns]], ignore_index=True)
 

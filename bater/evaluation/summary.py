@@ -39,6 +39,8 @@ def run_metrics(
         results["bater"] = bater_metrics(bater_features, settings.detector, resamples, seed)
     if protected := detector.task.protected:
         results["protected"] = {"classes": len(protected)}
+    if detector.description.network.no_gradient:
+        results["model"]["gradients"] = 0
     budget = usable_budget(attack.eps, attack.round_to_8_bits)
     return results | {
         "adaptive": evasion_metrics(attempts, scores, budget, resamples, seed, attackers),

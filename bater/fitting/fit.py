@@ -11,6 +11,7 @@ from bater.fitting.heads import FEW_POSITIVES
 from bater.fitting.selection import fit_regression, fitted_attacks, fitted_corruptions
 from bater.fitting.tables import FeatureTables
 from bater.runtime.calibration import Calibration
+from bater.runtime.scaling import SCALING
 from bater.signals.recipes import alarm_recipes
 
 
@@ -22,6 +23,7 @@ def fit_detector(
     _check_successes(stored, fitted_attacks(stored.attacked, settings), assembly)
     tables = with_fitting_rows(stored, assembly, clean)
     regression = fit_regression(tables, settings, assembly.task)
+    regression = regression.model_copy(update={"scaling": SCALING in clean.columns})
     calibration = tables.calibrate(regression, settings.fpr)
     detector = assembly.detector(tables, regression, calibration)
     if READINGS in clean.columns:  # a scan takes the highest score of a file's readings

@@ -1,6 +1,7 @@
 """Building networks by name. Names are looked up in fixed lists, so a stored name cannot run code."""
 
 import inspect
+import re
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -17,6 +18,7 @@ from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.settings import ModelSettings
 
 UNSTATED_LICENCE = "not stated by the publisher"
+_LOADING = re.compile("pretrained|checkpoint|cache|model")
 
 Size = tuple[int, int]
 
@@ -43,7 +45,9 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
         return ARCHITECTURES[spec.name](spec.shape, spec.outputs, spec.width)
     if is_published(spec.name):
         size = spec.shape[1:] if spec.resized else None
-        return build_published(spec.name, spec.outputs, size, spec.auxiliary_heads and not spec.preprocessing)
+        heads = spec.auxiliary_heads and not spec.preprocessing
+        body = build_published(spec.name, spec.outputs, size, heads, spec.config)
+        return with_one_channel(body) if spec.shape[0] == len(spec.mean) == 1 else body
     if is_huggingface(spec.name):
         return build_huggingface(spec.config, spec.outputs)
     raise InputError(
@@ -53,18 +57,38 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
 
 
 def build_published(
-    name: str, classes: int, size: Size | None = None, auxiliary_heads: bool = False
+    name: str,
+    classes: int,
+    size: Size | None = None,
+    auxiliary_heads: bool = False,
+    arguments: dict[str, Any] | None = None,
 ) -> nn.Module:
-    """Build an untrained timm or torchvision network. One with a fixed input size is built for `size`."""
+    """Build an untrained timm or torchvision network. One with a fixed input size is built for `size`.
+
+    `arguments` are the `model_args` of a timm folder. Those that can name a file or an address are dropped.
+    """
     try:
         if name.startswith("timm/"):
-            return _timm(name.removeprefix("timm/"), size, num_classes=classes)
+            own = {key: value for key, value in (arguments or {}).items() if not _LOADING.match(key)}
+            return _timm(name.removeprefix("timm/"), size, **own | {"num_classes": classes})
         return _torchvision(name, classes, size, auxiliary_heads)
     except InputError:
         raise
     except Exception as error:
         images = " for images of {} x {}. Choose another size".format(*size) if size else ""
         raise InputError(f"model.name: {name} cannot be built{images}. {what_went_wrong(error)}") from None
+
+
+def first_convolution(body: nn.Module) -> tuple[str, nn.Conv2d] | None:
+    """Return the name of the network's first convolution with that layer, or None if it has none."""
+    return next(((name, each) for name, each in body.named_modules() if isinstance(each, nn.Conv2d)), None)
+
+
+def with_one_channel(body: nn.Module) -> nn.Module:
+    """Make the network's first convolution take grey images, in place, and return the network."""
+    if first := first_convolution(body):
+        first[1].in_channels, first[1].weight = 1, nn.Parameter(first[1].weight[:, :1].detach().clone())
+    return body
 
 
 def _timm(model: str, size: Size | None, **options: Any) -> nn.Module:

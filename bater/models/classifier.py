@@ -11,7 +11,7 @@ from torch.nn.parameter import is_lazy
 from bater.core.errors import InputError, listing, what_went_wrong
 from bater.models.catalogue import build_body
 from bater.models.tensors import row_major
-from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.runtime.description import CUSTOM, ONNX, NetworkSpec
 from bater.runtime.task import SINGLE_LABEL
 
 
@@ -63,26 +63,39 @@ class Classifier(nn.Module):
 
     mean: torch.Tensor
     std: torch.Tensor
+    members: torch.Tensor
+    thresholds: torch.Tensor
     task = SINGLE_LABEL
 
     def __init__(self, spec: NetworkSpec, body: nn.Module) -> None:
         super().__init__()
         self.spec = spec
         # Channels-last convolutions are faster, but they break the `view` calls in many users' networks.
-        as_it_is = spec.name == CUSTOM or any(map(_breaks_in_channels_last, body.modules()))
+        as_it_is = spec.name in (CUSTOM, ONNX) or any(map(_breaks_in_channels_last, body.modules()))
         self.body = body if as_it_is else body.to(memory_format=torch.channels_last)
         for name, values in {"mean": spec.mean, "std": spec.std}.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), False)
+        if (labels := spec.multi_label) is not None:
+            self.register_buffer("members", torch.from_numpy(labels.members()), False)
+            self.register_buffer("thresholds", torch.tensor(labels.thresholds).logit().float(), False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return for_each_class(self.own_logits(images))
+        return self.class_logits(self.own_logits(images))
+
+    def class_logits(self, own: torch.Tensor) -> torch.Tensor:
+        """Turn the result of `own_logits` into a logit for each class, or for each set of labels."""
+        return (
+            for_each_class(own) if self.spec.multi_label is None else (own - self.thresholds) @ self.members.T
+        )
 
     def own_logits(self, images: torch.Tensor) -> torch.Tensor:
         """Compute the logits as the network gives them, N x outputs. Two classes may have just one."""
         # Three means spread a grey image over the three channels that published networks take.
         inputs = (images - self.mean) / self.std
+        if self.spec.preprocessing is not None and self.spec.preprocessing.bgr:
+            inputs = inputs.flip(1)
         output = self.body(row_major(inputs) if self.spec.name == CUSTOM else inputs)
-        return read_logits(output, images.shape[0], len(self.spec.classes))
+        return read_logits(output, images.shape[0], len(self.spec.output_names))
 
     @property
     def device(self) -> torch.device:
@@ -114,7 +127,12 @@ def load_classifier(
     """Build on the CPU the classifier that `spec` describes, with these weights. Errors name `origin`."""
     # The initial weights are about to be replaced, so leave the caller's generator be.
     with torch.random.fork_rng([]):
-        body = build_body(spec, custom).cpu().float()
+        if spec.name == ONNX:
+            from bater.models.onnx_body import OnnxBody  # late, since it needs an extra
+
+            body: nn.Module = OnnxBody(weights["graph"], with_copy=not spec.no_gradient)
+        else:
+            body = build_body(spec, custom).cpu().float()
     load_weights(body, weights, origin)
     return Classifier(spec, body)
 

@@ -47,7 +47,8 @@ def tapped(body: nn.Module, layers: Iterable[str], receive: Callable[[str, Any],
 
 
 def _all_layers(body: nn.Module) -> list[str]:
-    return [name for name, _ in body.named_modules() if name]
+    """Return the names of the layers that can be read. An ONNX model lists its own."""
+    return getattr(body, "layer_names", None) or [name for name, _ in body.named_modules() if name]
 
 
 def layer_shapes(classifier: Classifier, count: int = 2) -> dict[str, torch.Size]:

@@ -23,10 +23,14 @@ _LARGEST_BATCH = {"cpu": 128, "cuda": 1024}
 
 
 class Run(NamedTuple):
-    """Holds the logits, networks x N x classes, and each layer's outputs, N x networks x its shape."""
+    """Holds the logits, networks x N x classes, and each layer's outputs, N x networks x its shape.
+
+    `labels` has a multi-label model's probabilities, N x labels.
+    """
 
     logits: torch.Tensor
     outputs: dict[str, torch.Tensor]
+    labels: torch.Tensor | None = None
 
 
 def log_predictive(logits: torch.Tensor) -> torch.Tensor:
@@ -100,14 +104,14 @@ class Model(nn.Module):
         with repeatable_kernels(images.device):
             for network, kept in zip(networks, outputs, strict=True):
                 with tapped(network.body, layers, partial(keep, kept)):
-                    logits.append(network(images))
+                    logits.append(network.class_logits(own := network.own_logits(images)))
         # Reshaped, since with one image a network's `squeeze()` takes the batch's axis too.
         shapes = {layer: (len(images), *self.layer_shapes[layer]) for layer in layers}
         by_layer = {
             layer: _stack([kept.pop(layer).reshape(shape) for kept in outputs])
             for layer, shape in shapes.items()
         }
-        return Run(torch.stack(logits), by_layer)
+        return Run(torch.stack(logits), by_layer, own.sigmoid() if self.spec.multi_label else None)
 
 
 def _stack(outputs: list[torch.Tensor]) -> torch.Tensor:

@@ -52,7 +52,7 @@ def probe_network(classifier: Classifier, layers: list[str], factory: Factory | 
         images = _unlike_images(classifier.spec.shape)
         logits = _repeatable_logits(classifier, images)
         _require_independence_of_the_batch(classifier, images, logits)
-        gradient = _pixel_gradient(classifier, images)
+        gradient = images if classifier.spec.no_gradient else _pixel_gradient(classifier, images)
         _require_reloading(classifier, images, logits, factory)
         _require_readable_layers(classifier, images[:1], layers)
         if trains:
@@ -145,8 +145,8 @@ def _pixel_gradient(classifier: Classifier, images: torch.Tensor) -> torch.Tenso
     last = _last_steps(logits.grad_fn)
     if last <= _SIGMOIDS and logits.shape[1] > 1:
         raise InputError(
-            "model.name: the network ends in a sigmoid for each class, so it is a multi-label model, and "
-            "those are not supported yet. Remove its last sigmoid only if you serve just the highest class."
+            "model.name: the network ends in a sigmoid for each class. Remove it, and give --multi-label "
+            "(served.multi_label) unless you serve just the highest class."
         )
     if last <= _SIGMOIDS:
         raise InputError("model.name: the network returns a probability. Remove its last sigmoid.")

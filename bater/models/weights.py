@@ -14,6 +14,7 @@ from torch.nn.parameter import is_lazy
 
 from bater.core.errors import InputError, listing
 from bater.models.copies import copy_network
+from bater.models.pickles import SUFFIXES, read_checkpoint
 from bater.models.tensors import read_tensors
 
 State = dict[str, torch.Tensor]
@@ -26,21 +27,13 @@ _OLDER_NAMES = {
     r"mlp\.linear_1\.": "mlp.0.",
     r"mlp\.linear_2\.": "mlp.3.",
 }
-MERGE_THE_ADAPTER = (
-    "Merge the adapter into the model first, as peft's merge_and_unload() does, and save the result afresh."
-)
 
 
 def read_weights(path: Path) -> State:
-    """Read the tensors of the user's safetensors file. A file with a pickle's suffix is refused."""
+    """Read the tensors of the user's file, which safetensors or, by its suffix, `torch.save` wrote."""
     if not path.is_file():
         raise InputError(f"model.weights is {path}, which is not a file.")
-    if path.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".pkl"):
-        raise InputError(
-            f"model.weights is {path}, a pickle, which can run code when it is opened. "
-            "Save the network with safetensors.torch.save_model(network, 'weights.safetensors')."
-        )
-    return read_tensors(path)
+    return read_checkpoint(path) if path.suffix.lower() in SUFFIXES else read_tensors(path)
 
 
 def with_own_names(weights: State, body: nn.Module) -> State:
@@ -81,7 +74,10 @@ def without_wrapper_prefix(weights: State, body: nn.Module) -> State:
     own = body.state_dict().keys()
     lora = sorted(name for name in weights if "lora_" in name)
     if lora and not any("lora_" in name for name in own):
-        raise InputError(f"The weights hold a LoRA adapter ({listing(lora, 2)}). {MERGE_THE_ADAPTER}")
+        raise InputError(
+            f"The weights hold a LoRA adapter ({listing(lora, 2)}). Give the folder with its "
+            "adapter_config.json, or merge it with peft's merge_and_unload() and save the result afresh."
+        )
     if not any("_orig_mod." in name for name in own):
         weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
     if own & weights.keys():

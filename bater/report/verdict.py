@@ -187,6 +187,9 @@ def _flaw(metrics: Metrics, fpr: float) -> Finding | None:
     # Whatever flags enough clean images catches attacks too, and is hard to get past.
     if max(fpr, metrics["clean"]["fpr_low"]) > MOST_ALARMS:
         return Finding("bad", "No: it flags too many clean images.", "Lower detector.fpr.")
+    if metrics.get("model", {}).get("gradients") == 0:
+        remedy = "The model has no gradient. To attack it directly, give it as it was before its export."
+        return Finding("unknown", "Not on this evidence: the attacks were made on another network.", remedy)
     if metrics["detect"] and not any(row["n_adversarial"] for row in metrics["detect"].values()):
         remedy = "Check that the classifier's answer depends on the image, and raise attack.eps."
         return Finding("unknown", "Not on this evidence: no off-the-shelf attack succeeded.", remedy)

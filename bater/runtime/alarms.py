@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from bater.runtime.scaling import SCALING, scaling_scores
 from bater.runtime.task import Task
 
 if TYPE_CHECKING:
@@ -68,11 +69,13 @@ class Alarm(_Stored):
 class Regression(_Stored):
     """A detector's alarms by name. The highest of their scores counts, so they share one false-alarm rate.
 
-    `protected` lists the classes whose mistakes matter, if not all do.
+    `protected` lists the classes whose mistakes matter, if not all do. With `scaling` there is one more
+    alarm, which reads the file and has no head.
     """
 
     alarms: dict[str, Alarm] = Field(min_length=1)
     protected: tuple[int, ...] = ()
+    scaling: bool = False
 
     @property
     def task(self) -> Task:
@@ -97,6 +100,8 @@ class Regression(_Stored):
     def score_rows(self, rows: "pd.DataFrame") -> np.ndarray:
         """Compute the score of each row of a feature table, in float32 as a scan does."""
         scores = self.alarm_scores(rows[self.features].to_numpy(np.float64)).max(1).astype(np.float32)
+        if self.scaling:
+            scores = np.maximum(scores, scaling_scores(rows[SCALING].to_numpy()))
         if (safe := self.task.safe_answer) is not None:
             scores[(rows["predicted"] == safe).to_numpy() & np.isfinite(scores)] = EXEMPT
         return scores

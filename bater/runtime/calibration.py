@@ -9,7 +9,7 @@ from bater.core.errors import InputError
 from bater.runtime.alarms import EXEMPT
 from bater.settings import require_resolvable
 
-_MOST_FEATURE_ROWS = 200
+_MOST_FEATURE_ROWS, _FEWEST_IN_TAIL = 200, 10
 # High scores are in excess if there are this many times too many, at this level of significance. The level is
 # divided among the places compared, whose tests are much alike, so luck seldom refuses a clean set.
 _FAR_MORE = 2
@@ -58,6 +58,14 @@ class Calibration:
     def judged(self) -> np.ndarray:
         """The scores without those of images that were exempt, unless all were."""
         return self.scores if (exempt := self.scores == EXEMPT).all() else self.scores[~exempt]
+
+    def allowance(self, frames: int) -> float:
+        """Return what to subtract from the highest score of so many frames, to keep the rate for their file.
+
+        It is Bonferroni's correction for an exponential tail, since too few scores lie that far out to count.
+        """
+        tail = self.judged[-max(_FEWEST_IN_TAIL, len(self.judged) // 10) :]
+        return float((tail - tail[0]).mean() * np.log(frames))
 
     @property
     def rank(self) -> int:

@@ -4,6 +4,7 @@ import io
 import math
 import stat
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -17,7 +18,7 @@ from bater.runtime import tiff
 from bater.runtime.depth import STRIP_PIXELS, Peak, is_assumed, to_8_bits, white_of
 from bater.runtime.formats import open_image
 
-MAX_PIXELS = 256_000_000
+MAX_PIXELS, MAX_FRAMES, _MAX_PIXELS_IN_FRAMES = 256_000_000, 500, 1_200_000_000
 # By EXIF orientation. ImageOps.exif_transpose also rewrites the tags, and fails on odd ones.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -46,12 +47,14 @@ class Decoded:
         orientation: The EXIF orientation to undo.
         on_white: Whether what is transparent is laid on white. Otherwise it shows its colour.
         peak: The highest value, if the picture had 16 bits and no stated white level.
+        frame: Its number from 0, if the picture has several frames or pages.
     """
 
     stored: Image.Image
     orientation: int = 1
     on_white: bool = True
     peak: Peak | None = None
+    frame: int | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -107,7 +110,7 @@ def _with_alpha(image: Image.Image) -> Image.Image:
 
 
 def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_level: int = 0) -> Decoded:
-    """Decode a picture, or raise an InputError.
+    """Decode a picture, or the first of its frames, or raise an InputError.
 
     Args:
         picture: What to decode.
@@ -115,7 +118,7 @@ def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_
         on_white: Whether to lay what is transparent on white.
         white_level: The value of white in a picture of more than 8 bits, or 0 for its format's highest.
     """
-    try:
+    with reading():
         if isinstance(picture, InputError):
             raise picture
         if isinstance(picture, np.ndarray):
@@ -123,8 +126,54 @@ def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_
             return _load(image, False, on_white, white_level)
         if isinstance(picture, Image.Image):
             return _load(_loadable(picture), upright, on_white, white_level)
-        with _open(picture) as file:
-            return _load(open_image(file), upright, on_white, white_level)
+    with open_checked(picture) as (_, image):
+        return _load(image, upright, on_white, white_level)
+
+
+def later_frames(picture: Picture, upright: bool, on_white: bool, white_level: int = 0) -> Iterator[Decoded]:
+    """Yield the frames or pages that `decode` leaves out. Each is valid until the next."""
+    if isinstance(picture, np.ndarray | InputError):
+        return
+    with reading(), ExitStack() as stack:
+        if isinstance(picture, Image.Image):
+            stack.callback(picture.seek, picture.tell())
+        image = picture if isinstance(picture, Image.Image) else stack.enter_context(open_checked(picture))[1]
+        first, pixels = image.tell(), 0
+        for number in range(count_frames(image)):
+            if number != first:
+                image.seek(number)
+                if (pixels := pixels + image.width * image.height) > _MAX_PIXELS_IN_FRAMES:
+                    raise InputError(f"its frames are past the limit of {_MAX_PIXELS_IN_FRAMES:,} pixels")
+                yield _load(image, upright, on_white, white_level)
+
+
+def frame_of(image: Image.Image) -> int | None:
+    """Return the number of the image's current frame, or None if it has just one."""
+    # A camera's MPO only adds previews.
+    return image.tell() if getattr(image, "is_animated", False) and image.format != "MPO" else None
+
+
+def count_frames(image: Image.Image) -> int:
+    """Return the number of an image's frames or pages. Raise an InputError past the limit."""
+    count = 1 if frame_of(image) is None else image.n_frames  # type: ignore[attr-defined]
+    if count > MAX_FRAMES:  # a verdict on some would clear the others unseen
+        raise InputError(f"has {count:,} frames, past the limit of {MAX_FRAMES}")
+    return count
+
+
+@contextmanager
+def open_checked(picture: Path | bytes) -> Iterator[tuple[IO[bytes], ImageFile.ImageFile]]:
+    """Yield an open file and its image, whose size is within the limit and whose pixels are not read yet."""
+    with reading(), _open(picture) as file:
+        _require_size(image := open_image(file))
+        yield file, image
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn whatever a decoder raises into an InputError."""
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
@@ -145,22 +194,24 @@ def _loadable(image: Image.Image) -> Image.Image:
 
     Loading the caller's would forget its depth, and scrambles an uncompressed TIFF that lies on its side.
     """
-    if not isinstance(image, ImageFile.ImageFile) or not image.tile:
+    if not isinstance(image, ImageFile.ImageFile) or not image.tile or image.tell():
         return image
     if image.fp is None:
         raise InputError("its file was closed before the pixels were read; pass the path, or call load()")
     return open_image(image.fp) if image.format in ("TIFF", "PNG", "PPM") else image
 
 
-def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
-    """Check an open image's size, frames and format, and read its pixels as 8 bits."""
+def _require_size(image: Image.Image) -> None:
     if 0 in image.size:
         raise InputError("has no pixels")
     if image.width * image.height > MAX_PIXELS:
         raise InputError(f"{image.width} x {image.height} is past the limit of {MAX_PIXELS:,} pixels")
-    # A verdict on one frame would clear the others unseen. A camera's MPO only adds previews.
-    if getattr(image, "is_animated", False) and image.format != "MPO":
-        raise InputError("holds several frames; save each one as a file")
+
+
+def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -> Decoded:
+    """Check the size and format of an open image, and read the pixels of its current frame as 8 bits."""
+    _require_size(image)
+    frame = frame_of(image)
     if isinstance(image, TiffImageFile):
         tiff.require_readable(image)
         if image.tile:
@@ -173,7 +224,7 @@ def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -
         image, peak = to_8_bits(image, white)
     if image.mode not in ("L", "RGB", "RGBA"):
         Decoded(image.crop((0, 0, 1, 1))).image("RGB")  # a mode that has no conversion fails here
-    return Decoded(image, orientation, on_white, peak if assumed else None)
+    return Decoded(image, orientation, on_white, peak if assumed else None, frame)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from bater.runtime.alarms import Regression
+from bater.runtime.multi_label import MultiLabel
 from bater.settings import FeatureSettings, Mode, Positive, Preprocessing, SampleSettings
 from bater.settings.certify import Votes
 
-CUSTOM = "custom"
+CUSTOM, ONNX = "custom", "onnx"
 
 
 class NetworkSpec(BaseModel):
@@ -35,17 +36,26 @@ class NetworkSpec(BaseModel):
     one_logit: bool = False
     # The layers whose channels lie neither as in N x C x H x W nor as in N x tokens x C, with their axis.
     channel_axes: dict[str, Literal[1, -1]] = {}
-    # The rest is for a served model. `config` is a Hugging Face model's, as plain data.
+    # The rest is for a served model. `config` is a Hugging Face or timm folder's, as plain data.
     preprocessing: Preprocessing | None = None
     config: dict[str, Any] | None = None
     second: "NetworkSpec | None" = None
     # How many weights get noise, counted from the input. 0 is all.
     noisy_weights: int = 0
+    # With it, `classes` are the sets of labels.
+    multi_label: MultiLabel | None = None
+    # Why an ONNX model has no gradient, if it has none.
+    no_gradient: str = ""
+
+    @property
+    def output_names(self) -> list[str]:
+        """What the model gives probabilities of: its classes, or a multi-label model's labels."""
+        return self.multi_label.labels if self.multi_label else self.classes
 
     @property
     def outputs(self) -> int:
         """The `num_classes` that the network is built with."""
-        return 1 if self.one_logit else len(self.classes)
+        return 1 if self.one_logit else len(self.output_names)
 
     def describe_input(self) -> str:
         """Return a served model's preprocessing and normalisation in a few words."""

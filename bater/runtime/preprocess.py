@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from bater.core.errors import InputError
 from bater.runtime.decode import Decoded, Picture, decode
+from bater.runtime.filters import decode_by_opencv, resize_array, resize_as_torchvision
 from bater.settings.served import Preprocessing
 
 # The most pixels of which a second copy is made. A larger photo is resized in strips.
@@ -43,6 +45,8 @@ def decoding_choices(preprocessing: Preprocessing | None) -> list[tuple[bool, bo
 
 def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_level: int = 0) -> Decoded:
     """Decode a picture at its own size, in the first of the `decoding_choices`."""
+    if preprocessing and preprocessing.reader != "pillow" and isinstance(picture, Path | bytes):
+        return decode_by_opencv(picture, preprocessing.upright, preprocessing.reader == "cv2-grey")
     return decode(picture, *decoding_choices(preprocessing)[0], white_level)
 
 
@@ -55,19 +59,26 @@ def network_input(
         box = _centre_box(decoded.size, width, height)
         return as_array(resized(decoded, channels, (width, height), Image.Resampling.BICUBIC, box))
     height, width = resized_size(*decoded.size[::-1], preprocessing)
-    if preprocessing.backend == "torch":
-        resize = partial(_torchvision_resize, width=width, interpolation=preprocessing.interpolation)
+    if not preprocessing.has_pillows_filter:
+        pixels = as_array(decoded.image(_MODES[channels]))
+        pixels = resize_array(pixels, height, width, preprocessing.interpolation)
+    elif preprocessing.backend == "torch":
+        resize = partial(resize_as_torchvision, width=width, interpolation=preprocessing.interpolation)
         if _is_large(decoded):
             image = _resize_rows(
-                decoded, channels, width, lambda strip: as_image(resize(strip, strip.height))
+                decoded, channels, width, lambda strip: as_image(resize(as_array(strip), strip.height))
             )
         else:
             image = decoded.image(_MODES[channels])
-        pixels = resize(image, height)
+        pixels = resize(as_array(image), height)
     else:
         pixels = as_array(resized(decoded, channels, (width, height), resampling(preprocessing)))
     rows, columns = crop_window(height, width, preprocessing)
-    return pixels[:, rows, columns]
+    if not preprocessing.letterbox:
+        return pixels[:, rows, columns]
+    padded = np.full(shape, np.reshape(preprocessing.fill[:channels], (-1, 1, 1)), np.uint8)
+    padded[:, rows, columns] = pixels
+    return padded
 
 
 def resize_and_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
@@ -123,21 +134,34 @@ def _centre_box(size: tuple[int, int], width: int, height: int) -> Box:
 def resized_size(height: int, width: int, preprocessing: Preprocessing) -> tuple[int, int]:
     """Return the height and the width that the preprocessing resizes an image to, before the crop.
 
-    The long side is rounded down, as torchvision, timm and transformers do.
+    torchvision, timm and transformers round the other side down, and albumentations to the nearest.
     """
-    if len(preprocessing.resize) == 2:
-        return preprocessing.resize[0], preprocessing.resize[1]
-    short = preprocessing.resize[0]
-    long = int(short * max(height, width) / min(height, width))
+    steps = preprocessing
+
+    def scaled(side: int, new: int, old: int) -> int:
+        return max(1, side * new // old if steps.side_rounding == "down" else round(side * (new / old)))
+
+    if steps.letterbox:
+        ratio = min(zip(steps.crop, (height, width), strict=True), key=lambda sides: sides[0] / sides[1])
+        return scaled(height, *ratio), scaled(width, *ratio)
+    if len(steps.resize) == 2:
+        return steps.resize[0], steps.resize[1]
+    long = scaled(max(height, width), short := steps.resize[0], min(height, width))
     if short * long > _MOST_COPIED:
         raise InputError(f"{width} x {height} is so narrow that resizing it passes {_MOST_COPIED:,} pixels")
     return (long, short) if width <= height else (short, long)
 
 
 def crop_window(height: int, width: int, preprocessing: Preprocessing) -> tuple[slice, slice]:
-    """Return the rows and the columns that the preprocessing's centre crop keeps of a resized image."""
+    """Return the rows and the columns that the preprocessing's centre crop keeps of a resized image.
+
+    With letterboxing, they are instead those of the input that the image covers.
+    """
 
     def span(side: int, kept: int) -> slice:
+        if preprocessing.letterbox == "corner":
+            return slice(0, side)
+        side, kept = max(side, kept), min(side, kept)
         start = (side - kept) // 2 if preprocessing.crop_rounding == "down" else round((side - kept) / 2)
         return slice(start, start + kept)
 
@@ -157,13 +181,3 @@ def as_array(image: Image.Image) -> np.ndarray:
 def as_image(pixels: np.ndarray) -> Image.Image:
     """Convert C x H x W uint8 to a grey or RGB Pillow image."""
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
-
-
-def _torchvision_resize(image: Image.Image, height: int, width: int, interpolation: str) -> np.ndarray:
-    # Imported late, since `prepare` otherwise starts without PyTorch.
-    import torch
-    from torchvision.transforms.v2 import InterpolationMode, functional
-
-    mode = InterpolationMode("nearest-exact" if interpolation == "nearest" else interpolation)
-    pixels = torch.from_numpy(as_array(image).copy())
-    return functional.resize(pixels, [height, width], mode, antialias=True).numpy()

@@ -1,18 +1,22 @@
 """The readings of an image file: the different pixels that image loaders may get from it.
 
-Only some loaders apply the EXIF orientation or the transparency. An attack can lie in any one reading, so all
-are scanned, and the most suspect one gives the score.
+Only some loaders apply the EXIF orientation or the transparency, and a file may have several frames. An
+attack can lie in any one reading, so all are scanned, and the most suspect one gives the score.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bater.core.errors import InputError
-from bater.runtime.decode import Decoded
-from bater.runtime.preprocess import decoding_choices, network_input
+from bater.runtime.arrays import as_floats
+from bater.runtime.decode import Decoded, Picture, later_frames
+from bater.runtime.description import NetworkSpec
+from bater.runtime.preprocess import decode_for, decoding_choices, network_input
+from bater.runtime.scaling import resize_gap
 from bater.settings.served import Preprocessing
 
 
@@ -37,8 +41,43 @@ def readings(
     return np.stack(list({pixels.tobytes(): pixels for pixels in inputs}.values()))
 
 
+@dataclass(frozen=True)
+class Readings:
+    """One file's K distinct readings, K x C x H x W, with the frame and the `resize_gap` of each.
+
+    The frame is -1 in a file that has just one.
+    """
+
+    pixels: np.ndarray
+    frames: np.ndarray
+    gaps: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Readings":
+        """Return the readings of one frame that no resize has changed."""
+        return cls(pixels, np.full(len(pixels), -1), np.ones(len(pixels)))
+
+
+def read_file(picture: Picture, spec: NetworkSpec) -> tuple[Readings, str | None]:
+    """Decode and preprocess every frame of a picture. Return the readings, and any warning."""
+    steps, first = spec.preprocessing, decode_for(picture, spec.preprocessing, spec.white_level)
+    rest = [] if first.frame is None else later_frames(picture, *decoding_choices(steps)[0], spec.white_level)
+    found: dict[bytes, tuple[int, float]] = {}
+    warning = first.warning()
+    for frame in chain([first], rest):
+        for pixels in readings(frame, spec.shape, steps):
+            # Two frames may differ only in the pixels that the resize skips.
+            own = -1 if frame.frame is None else frame.frame, resize_gap(frame, pixels, steps)
+            if own[1] > found.setdefault(key := pixels.tobytes(), own)[1]:
+                found[key] = own
+    frames, gaps = map(np.array, zip(*found.values(), strict=True))
+    pixels = np.frombuffer(b"".join(found), np.uint8).reshape(-1, *spec.shape)
+    several = first.frame is None and len(found) > 1 and f"the score is the highest of {len(found)} readings"
+    return Readings(pixels, frames, gaps), "; ".join(note for note in (warning, several) if note) or None
+
+
 class FileBatch(np.ndarray):
-    """An N x C x H x W array of the first reading of N files, which keeps their other readings in `others`.
+    """An N x C x H x W array of the first reading of N files, which keeps all their `Readings` in `others`.
 
     Selecting images, copying and `np.concatenate` keep them. An array that is computed from it has none.
     """
@@ -72,30 +111,18 @@ class FileBatch(np.ndarray):
         return result
 
 
-def batch_of(files: Sequence[np.ndarray], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Stack each file's `readings` into one batch. It is a plain array unless some file has several."""
-    images = np.array([file[0] for file in files], dtype).reshape(-1, *shape)
-    if all(len(file) == 1 for file in files):
+def batch_of(files: Sequence[Readings], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Stack the files' first readings, as uint8 or floats. It is a plain array if they have no others."""
+    firsts = [file.pixels[0] if dtype == np.uint8 else as_floats(file.pixels[0]) for file in files]
+    images = np.array(firsts, dtype).reshape(-1, *shape)
+    if all(file.gaps.tolist() == [1] for file in files):
         return images
     batch = images.view(FileBatch)
-    batch.others = np.fromiter((file[1:].astype(dtype) for file in files), object, len(files))
+    batch.others = np.fromiter(files, object, len(files))
     return batch
 
 
-def readings_in(images: np.ndarray) -> list[np.ndarray]:
-    """Return all the readings of each image of a batch, each K x C x H x W."""
-    firsts, others = np.asarray(images)[:, None], getattr(images, "others", None)
-    return list(firsts if others is None else map(np.concatenate, zip(firsts, others, strict=True)))
-
-
-def highest_scores(
-    images: object, scores: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """Return each image's highest score over its readings. `scores` are those of the first readings."""
-    if not isinstance(images, FileBatch) or images.others is None or not len(images):
-        return scores
-    owners = np.repeat(np.arange(len(images)), [len(each) for each in images.others])
-    highest = scores.copy()
-    with np.errstate(invalid="ignore"):  # a NaN wins, and is flagged
-        np.maximum.at(highest, owners, score(np.concatenate(list(images.others))))
-    return highest
+def readings_in(images: np.ndarray) -> list[Readings]:
+    """Return all the readings of each image of a batch."""
+    others = getattr(images, "others", None)
+    return list(map(Readings.of, np.asarray(images)[:, None]) if others is None else others)

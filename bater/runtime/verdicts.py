@@ -7,9 +7,9 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Verdicts:
-    """The results of `Detector.scan` for N images. Each field is a NumPy array of shape (N,), in input order.
+    """The results of `Detector.scan` for N images. Each field is a NumPy array with N rows, in input order.
 
-    `len(verdicts)` is N.
+    `len(verdicts)` is N. All but `probabilities` have the shape (N,).
 
     Attributes:
         label: The predicted class, as an index into `Detector.classes`. int64.
@@ -23,6 +23,10 @@ class Verdicts:
             `Detector.fpr`. bool.
         reason: The name of the alarm that fired, such as `"photo"` or `"witness"`, or `""` if the image is
             not flagged. Of several it is the one with the highest score. An object array of `str`.
+        frame: For an animation or a file of several pages, the one with the highest score, counted from 0.
+            It is -1 for any other image. int64.
+        probabilities: The classifier's probability for each of `Detector.outputs`: its classes, or a
+            multi-label model's labels. float32.
     """
 
     label: np.ndarray
@@ -32,6 +36,8 @@ class Verdicts:
     p_value: np.ndarray
     flagged: np.ndarray
     reason: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    frame: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    probabilities: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def __len__(self) -> int:
         return len(self.label)
@@ -50,6 +56,7 @@ class Explanation:
         p_value: As in `Verdicts`.
         flagged: Whether the image is flagged as adversarial.
         reason: As in `Verdicts`.
+        frame: As in `Verdicts`. `image` is that frame.
         threshold: The score above which an image is flagged.
         clean_scores: The scores of the clean calibration images, in rising order.
         baseline: The score that the shares are counted from: that of the clean images' mean features.
@@ -71,6 +78,7 @@ class Explanation:
     p_value: float
     flagged: bool
     reason: str
+    frame: int
     threshold: float
     clean_scores: np.ndarray
     baseline: float

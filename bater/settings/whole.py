@@ -115,14 +115,19 @@ class Settings(Section):
                 raise ValueError(
                     "data.holdout is 1, which leaves nothing to train on. That needs served.enabled"
                 )
-            if self.model.name.partition("/")[0] == "hf":
-                raise ValueError("model.name is a Hugging Face model, and those need served.enabled")
+            if self.model.name.partition("/")[0] in ("hf", "onnx"):
+                raise ValueError("model.name is a Hugging Face or ONNX model, and those need served.enabled")
+            if served.multi_label:
+                raise ValueError("served.multi_label needs served.enabled")
             return self
         needs = {
             "model.mode: unchanged": self.model.mode == "unchanged",
             "attack.round_to_8_bits: true, since it attacks files": self.attack.round_to_8_bits,
             "an empty data.classes, since the model has its own": not self.data.classes,
             "train.epochs: 0, or a data.holdout under 1": self.data.holdout < 1 or not self.train.epochs,
+            "served.protected_labels for a multi-label model, and attack.protect for any other": not (
+                self.attack.protect if served.multi_label else served.protected_labels
+            ),
             "an empty defences.compare": not self.defences.compare,
             "an empty experiments.networks": not self.experiments.networks,
             "an empty experiments.smoothing": not self.experiments.smoothing,

@@ -44,6 +44,8 @@ RECIPES = {
     ),
     "photo": Recipe((*_PHOTO_FAST, "noisy_passes")),
     "photo_fast": Recipe(_PHOTO_FAST),
+    # For a model without gradients. Its attacks are made on the second network, which is then no fair judge.
+    "photo_logits": Recipe((*_MARGINS, "logit_spread", "wavelets", "noisy_passes")),
 }
 
 

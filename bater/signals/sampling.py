@@ -58,7 +58,8 @@ class Sampler:
         batch = Batch(images, self.models, self.layers, self.projections)
         with repeatable_kernels(images.device):
             prediction = batch.log_probabilities
-            return Sample(prediction, {name: each(batch) for name, each in self.summaries.items()})
+            summaries = {name: each(batch) for name, each in self.summaries.items()}
+            return Sample(prediction, summaries, batch.prediction.labels)
 
 
 class Features:

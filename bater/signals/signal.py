@@ -43,10 +43,17 @@ class Sample:
     Attributes:
         log_probabilities: The classifier's prediction, N x classes.
         summaries: Each summary by its column's name, as a float32 tensor, N x K.
+        labels: A multi-label model's probabilities, N x labels, during a scan. Otherwise None.
     """
 
     log_probabilities: torch.Tensor
     summaries: dict[str, torch.Tensor]
+    labels: torch.Tensor | None = None
+
+    @property
+    def probabilities(self) -> torch.Tensor:
+        """The probability of each class, or of each label of a multi-label model."""
+        return self.log_probabilities.exp() if self.labels is None else self.labels
 
     @property
     def predicted(self) -> torch.Tensor:

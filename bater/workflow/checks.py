@@ -5,7 +5,9 @@ from bater.attacks.adaptive.methods import attack_named
 from bater.core.text import number
 from bater.data.store import ImageInfo
 from bater.models.devices import resolve_device, seeded
+from bater.models.loaders.from_onnx import files_beside
 from bater.models.probe import probe_network, require_loaded_weights
+from bater.runtime.description import ONNX
 from bater.settings import Settings, require_resolvable
 from bater.signals import signal_class
 from bater.signals.recipes import require_detectors
@@ -36,7 +38,8 @@ def check_run(settings: Settings) -> None:
             starting_witness(settings.witness, info, locate(settings.witness.weights))
     if factory is not None and not settings.model.weights.strip() and settings.model.mode == "unchanged":
         require_loaded_weights(factory, classifier.spec)
-    link_factory_files([] if factory is None else factory.files)
+    beside = files_beside(locate(settings.model.weights)) if settings.model.name == ONNX else []
+    link_factory_files(beside if factory is None else factory.files)
 
 
 def _check_choices(settings: Settings) -> None:

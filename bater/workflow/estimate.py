@@ -50,7 +50,10 @@ def estimate_time(
     inputs = torch.rand(_IMAGES, *served.spec.shape, device=device)
     photos = torch.rand(_IMAGES, served.spec.shape[0], *size, device=device)
     forward = _seconds(lambda: served(inputs))
-    step = _seconds(lambda: gradient_at(behind_preprocessing(served, served.spec.preprocessing), photos))
+    attacked_model = second.to(device) if second is not None and served.spec.no_gradient else served
+    step = _seconds(
+        lambda: gradient_at(behind_preprocessing(attacked_model, served.spec.preprocessing), photos)
+    )
     with_passes = any(signal_class(name).reads_passes for name in signals_in_use(settings.detector))
     scan = forward * (1 + settings.sample.passes * with_passes)
     if second is not None:

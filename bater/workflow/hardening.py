@@ -26,7 +26,7 @@ from bater.workflow.choices import Choice, choose_splits, open_labelled
 from bater.workflow.loaders.factory import users_factory
 from bater.workflow.model_files import name_model
 from bater.workflow.placement import Placement
-from bater.workflow.preprocessing import Stated
+from bater.workflow.preprocessing import Stated, with_found_steps
 from bater.workflow.served import Request, Seen, answers_of, look_at_photos
 
 PRESET = "photos-hardened"
@@ -84,7 +84,7 @@ def choose_for_hardening(request: Request, eps: str, project: Path) -> tuple[Cho
 
 def _take_preprocessing(values: dict[str, Any], request: Request, source: Source, own: bool) -> Seen:
     """Set the model's input size and normalisation in `values`, and return some preprocessed photos."""
-    name, stated, pipeline = request.model, request.stated, None
+    name, stated, pipeline = request.model, with_found_steps(request.stated, source), None
     values["model"].update(mean=stated.mean, std=stated.std)
     settings = parse_settings({**values, "served": stated.steps()})
     if name.startswith("timm/"):
@@ -103,7 +103,11 @@ def _take_preprocessing(values: dict[str, Any], request: Request, source: Source
     )
     values["data"]["size"] = list(steps.crop)
     values["model"].update(mean=mean, std=std)
-    return look_at_photos(source, stated, spec, own, pipeline is not None)[1]
+    if own:
+        stated.require_all(spec if pipeline else None)
+    if steps.bgr or stated.channels == 1:
+        raise InputError(f"--harden takes a model of RGB images, and {stated.preprocess} gives BGR or grey.")
+    return look_at_photos(source, spec)
 
 
 def _keeps_its_head(classifier: Classifier, weights: Path | None, factory: Factory | None) -> bool:

@@ -1,25 +1,27 @@
-"""The preprocessing that the user states to `bater init --model`, and its check against their own code."""
+"""The preprocessing that the user gives `bater init --model`: as flags, or as a function of their own."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bater.core.errors import InputError
+from bater.data.readers.source import Source
 from bater.models.factory import split_factory, users_function
 from bater.models.loaders.preprocessing import missing_steps, unstated_error
 from bater.runtime.description import NetworkSpec
-from bater.runtime.preprocess import prepare_image
-from bater.settings import Preprocessing
+from bater.workflow.matching_steps import match_steps
 
-# In grey levels. Pillow rounds after each axis, and code that resizes floats never does.
-_TOLERANCE = 1.5
+_PHOTOS = 64
 
 
 @dataclass(frozen=True)
 class Stated:
-    """The values of --resize, --crop, --interpolation, --mean, --std and --preprocess."""
+    """The values of --resize, --crop, --interpolation, --mean, --std and --preprocess.
+
+    The other fields are what `with_found_steps` learns from that function. `error` is in grey levels.
+    """
 
     resize: list[int] = field(default_factory=list)
     crop: list[int] = field(default_factory=list)
@@ -27,79 +29,50 @@ class Stated:
     mean: list[float] = field(default_factory=list)
     std: list[float] = field(default_factory=list)
     preprocess: str = ""
+    upright: bool | str = "auto"
+    details: dict[str, Any] = field(default_factory=dict)
+    channels: int = 3
+    error: float = 0.0
 
     def steps(self) -> dict[str, Any]:
         """Return the steps as values of the section `served`. A resize to HxW needs no crop."""
         crop = self.crop or (self.resize if len(self.resize) == 2 else [])
-        return {"resize": list(self.resize), "crop": (crop * 2)[:2], "interpolation": self.interpolation}
+        sizes = {"resize": list(self.resize), "crop": (crop * 2)[:2], "interpolation": self.interpolation}
+        return sizes | {"upright": self.upright, "details": dict(self.details)}
+
+    def require_all(self, published: NetworkSpec | None) -> None:
+        """Raise an InputError unless every step is stated. `published` has values to suggest."""
+        missing = missing_steps(self.resize, self.steps()["crop"], self.interpolation)
+        if missing := missing + ([] if self.mean else ["mean", "std"]):
+            raise unstated_error(missing, published)
 
 
-def confirm_preprocessing(
-    stated: Stated, spec: NetworkSpec, own_weights: bool, published: bool, photos: list[Any]
-) -> Preprocessing:
-    """Return the spec's preprocessing, or raise an InputError unless it is known to be the user's.
+def with_found_steps(stated: Stated, source: Source) -> Stated:
+    """Return the steps that match the function of --preprocess, if there is one.
 
-    It is known for published weights, if all of it is stated, or if --preprocess gives the same inputs for
-    the photos. `published` says that whatever is not stated was taken from a published model.
+    Raises an InputError if none do, or if another flag contradicts the function.
     """
-    assert spec.preprocessing is not None
-    if stated.preprocess:
-        return _checked_steps(stated.preprocess, spec, spec.preprocessing, photos)
-    missing = missing_steps(**stated.steps()) + ([] if stated.mean else ["mean", "std"])
-    if own_weights and missing:
-        raise unstated_error(missing, spec if published else None)
-    return spec.preprocessing
-
-
-def _checked_steps(name: str, spec: NetworkSpec, steps: Preprocessing, photos: list[Any]) -> Preprocessing:
-    """Return the steps, with the EXIF orientation as the function treats it, if both give the same inputs."""
-    if not all(isinstance(photo, Path) for photo in photos):
+    if not stated.preprocess:
+        return stated
+    wanted = np.random.default_rng(0).choice(len(source), min(len(source), _PHOTOS), replace=False)
+    pictures = [picture for *_, picture in source.pictures_at(set(wanted.tolist()))]
+    if len(photos := [each for each in pictures if isinstance(each, Path)]) < len(pictures):
         raise InputError("--preprocess is given each photo's path, so --data must be a folder of photos.")
-    theirs = np.stack(_users_inputs(name, photos, spec.shape))
-    mean, std = (np.reshape(values, (-1, 1, 1)) for values in (spec.mean, spec.std))
-    for upright in (steps.upright, not steps.upright):
-        variant = steps.model_copy(update={"upright": upright})
-        pixels = np.stack([prepare_image(photo, spec.shape, variant) for photo in photos]) / np.float32(255)
-        if (worst := 255 * np.abs(theirs * std + mean - pixels).max()) < _TOLERANCE:
-            return variant
-        if upright == steps.upright:
-            difference = f"by up to {worst:.0f} grey levels. {_explain_difference(theirs, pixels)}"
-    raise InputError(f"{name} differs from the steps ({spec.describe_input()}) {difference}")
-
-
-def _users_inputs(name: str, photos: list[Path], shape: tuple[int, int, int]) -> list[np.ndarray]:
-    with users_function(*split_factory(name), "prepares no input") as function:
-        inputs = [np.asarray(function(str(photo)), np.float32) for photo in photos]
-    for photo, each in zip(photos, inputs, strict=True):
-        if each.shape not in (shape, (1, *shape)):
+    with users_function(*split_factory(stated.preprocess), "prepares no input") as function:
+        match = match_steps(function, stated.preprocess, photos)
+    steps = match.steps.model_dump(exclude_defaults=True)
+    own = {key: steps.pop(key) for key in ("resize", "crop", "interpolation")}
+    own |= {"mean": match.mean, "std": match.std}
+    for key, value in (stated.steps() | {"mean": stated.mean, "std": stated.std}).items():
+        if key in own and value and value != own[key] and not _same_numbers(key, value, own[key]):
             raise InputError(
-                f"{name} gives an input of shape {list(each.shape)} for {photo}, and the steps give "
-                f"{list(shape)}. State its size with --resize and --crop, and return channels x height x "
-                "width."
+                f"--{key} is {value}, and {stated.preprocess} has {own[key]}. Leave out --{key}."
             )
-    return [each.reshape(shape) for each in inputs]
+    upright = steps.pop("upright", False)
+    # These would otherwise follow from the filter's name, or from a published model.
+    steps |= match.steps.model_dump(include={"reader", "backend", "crop_rounding"})
+    return replace(stated, **own, upright=upright, details=steps, channels=match.channels, error=match.error)
 
 
-def _explain_difference(theirs: np.ndarray, pixels: np.ndarray) -> str:
-    """Say whether the inputs differ in their normalisation, the order of their channels or their geometry."""
-    if found := _fit_normalisation(theirs, pixels):
-        return f"It has the same pixels, under another normalisation: {found}"
-    if _fit_normalisation(theirs[:, ::-1], pixels):
-        return "It gives blue, green, red. Return RGB, and swap the channels inside the network."
-    return (
-        "No mean and deviation make up for that, so it resizes or crops otherwise. Check --resize, --crop "
-        "and --interpolation. Only Pillow's filters and a crop at the centre are supported."
-    )
-
-
-def _fit_normalisation(inputs: np.ndarray, pixels: np.ndarray) -> str:
-    """Return the flags under which the pixels become the inputs, or "" if there are none."""
-    fits = []
-    for given, wanted in zip(inputs.swapaxes(0, 1), pixels.swapaxes(0, 1), strict=True):
-        slope = np.cov(given.ravel(), wanted.ravel(), bias=True)[0, 1] / max(given.var(dtype=float), 1e-12)
-        offset = wanted.mean(dtype=float) - slope * given.mean(dtype=float)
-        if not 255 * np.abs(given * slope + offset - wanted).max() < _TOLERANCE:
-            return ""
-        fits.append((round(offset, 4) + 0.0, slope))
-    mean, std = (",".join(f"{value:.4g}" for value in each) for each in zip(*fits, strict=True))
-    return f"--mean {mean} --std {std}"
+def _same_numbers(key: str, stated: list[float], found: list[float]) -> bool:
+    return key in ("mean", "std") and np.allclose(stated, found, rtol=1e-3, atol=1e-4)

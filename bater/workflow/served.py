@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -24,19 +24,18 @@ from bater.models.loaders import ServedModel, load_served
 from bater.models.loaders.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
 from bater.models.probe import probe_network, require_loaded_weights
 from bater.models.tensors import to_unit_range
-from bater.runtime.decode import Picture
 from bater.runtime.depth import Peak, dark_warnings
 from bater.runtime.description import NetworkSpec
 from bater.runtime.preprocess import decode_for, network_input
 from bater.runtime.task import Task
-from bater.settings import NO_WITNESS, Preprocessing, Settings, calibration_images_needed, parse_settings
+from bater.settings import NO_WITNESS, Settings, calibration_images_needed, parse_settings
 from bater.workflow import presets
 from bater.workflow.choices import Choice
 from bater.workflow.estimate import estimate_time
 from bater.workflow.loaders.factory import users_factory
 from bater.workflow.model_files import name_model
 from bater.workflow.placement import Placement, place
-from bater.workflow.preprocessing import Stated, confirm_preprocessing
+from bater.workflow.preprocessing import Stated, with_found_steps
 from bater.workflow.witness import choose_witness
 
 PRESET = "photos"
@@ -49,6 +48,8 @@ _OTHER_SECOND = "timm/mobilenetv2_050.lamb_in1k"
 _HOLDOUT_FOR_A_HEAD, _MOST_FOR_A_HEAD = 0.75, 500
 _CALIBRATION_SHARE, _MOST_CALIBRATION = 0.36, 500
 _FEWEST_BESIDE_CALIBRATION, _ENOUGH = 20, 300
+# C&W stops at the nearest mistake, which hardly transfers.
+_FEW_ATTACKED = 8
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ class Request:
     protect: Sequence[str] = ()
     witness: str | None = None
     witness_weights: Path | None = None
+    multi_label: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
 class Seen:
-    """A few photos drawn at random: their positions in the set, files, model inputs, sizes and peaks."""
+    """A few photos drawn at random: their positions in the set, model inputs, sizes and peaks."""
 
     positions: np.ndarray
-    pictures: list[Picture]
     pixels: torch.Tensor
     sizes: list[tuple[int, int]]
     peaks: list[Peak]
@@ -86,26 +87,31 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     if request.fpr is not None:
         values["detector"]["fpr"] = request.fpr
     labels_file = request.labels or find_labels_file(request.photos)
-    values["served"].update(request.stated.steps())
-    values["model"].update(mean=request.stated.mean, std=request.stated.std)
-    parse_settings(values)  # so that a bad flag is named before any download
     source = read_photos(request.photos, labels_file)
+    stated = with_found_steps(request.stated, source)
+    values["served"].update(stated.steps(), multi_label=list(request.multi_label))
+    if request.multi_label:
+        values["served"]["protected_labels"] = list(dict.fromkeys(request.protect))
+    values["model"].update(mean=stated.mean, std=stated.std)
+    values["data"]["channels"] = stated.channels
+    parse_settings(values)  # so that a bad flag is named before any download
     weights, placements = _name_files(values, request, labels_file, project, images)
     if values["served"]["second_network"].partition(".")[0] == re.split("[.@]", request.model)[0]:
         values["served"]["second_network"] = _OTHER_SECOND
 
     settings = parse_settings(values)
     factory = users_factory(request.model)
-    model = load_served(settings.model, settings.served, weights, request.class_names, factory)
+    model = load_served(
+        settings.model, settings.served, weights, request.class_names, factory, stated.channels
+    )
+    if (spec := model.classifier.spec).multi_label and not request.multi_label:  # by its own configuration
+        return choose_for_served(replace(request, multi_label=[0.5]), project, images)
     probe_network(model.classifier, [], factory)
-    spec = model.classifier.spec
     if factory is not None and weights is None:
         require_loaded_weights(factory, spec)
-    steps, seen = look_at_photos(source, request.stated, spec, model.own_weights, model.declares)
-    if request.stated.preprocess:  # what it has confirmed is then stated for later runs
-        values["served"].update(steps.model_dump(include=set(request.stated.steps())))
-    if steps != spec.preprocessing:
-        values["served"]["upright"] = steps.upright
+    if model.own_weights:
+        stated.require_all(spec if model.declares else None)
+    seen = look_at_photos(source, spec)
     held_out = held_out_mask(source)
     height, width = (median_low(sides) for sides in zip(*seen.sizes, strict=True))
     notes = [
@@ -113,15 +119,19 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         *describe_photos(source),
         # Without their white level the photos are nearly black, so `prepare` must check the labels.
         *(dark_warnings(seen.peaks) or [_describe_labels(source, model, seen)]),
-        *_describe_model(request, settings.model.name, model, steps),
+        *_describe_model(stated, settings.model.name, model),
     ]
+    if spec.no_gradient:
+        notes.append(_without_gradients(values, spec.no_gradient))
     second, new_head = _second_network(values, model.classifier, seen, notes)
-    if request.protect:
+    if request.protect and not request.multi_label:
         notes.append(_describe_protected(request.protect, source, model, seen))
         values["attack"]["protect"] = list(dict.fromkeys(request.protect))
-    name = NO_WITNESS if request.fast and request.witness is None else request.witness
+    name = NO_WITNESS if (request.fast or spec.no_gradient) and request.witness is None else request.witness
     witness, note = choose_witness(values, name, request.witness_weights, held_out, spec)
     notes.append(note)
+    if spec.no_gradient:
+        values["adaptive"]["attacks"] = []
     _choose_splits(values, held_out, new_head)
 
     settings = parse_settings(values)
@@ -168,27 +178,19 @@ def _name_files(
     return weights, placements
 
 
-def look_at_photos(
-    source: Source, stated: Stated, spec: NetworkSpec, own_weights: bool, published: bool
-) -> tuple[Preprocessing, Seen]:
-    """Confirm the preprocessing with `confirm_preprocessing`, and return it with some preprocessed photos."""
-    assert spec.preprocessing is not None
-    seen = _look(source, spec.shape, spec.preprocessing)
-    steps = confirm_preprocessing(stated, spec, own_weights, published, seen.pictures)
-    return steps, seen if steps == spec.preprocessing else _look(source, spec.shape, steps)
-
-
 @torch.no_grad()
 def answers_of(classifier: Classifier, seen: Seen) -> np.ndarray:
     """Return the class that the classifier gives each of the photos."""
     return torch.cat([classifier(batch) for batch in seen.pixels.split(8)]).argmax(1).numpy()
 
 
-def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocessing) -> Seen:
+def look_at_photos(source: Source, spec: NetworkSpec) -> Seen:
+    """Return some of the photos, drawn at random and preprocessed for the model."""
+    shape, preprocessing = spec.shape, spec.preprocessing
     count = min(len(source), _LABELLED_PHOTOS_SEEN if source.classes else _PHOTOS_SEEN)
     # At random, since every other photo, say, may be of one class.
     wanted = np.random.default_rng(0).choice(len(source), count, replace=False)
-    positions, pictures, pixels, sizes, peaks, failure = [], [], [], [], [], "there are none"
+    positions, pixels, sizes, peaks, failure = [], [], [], [], "there are none"
     for position, name, picture in source.pictures_at(set(wanted.tolist())):
         try:
             photo = decode_for(picture, preprocessing)
@@ -197,15 +199,12 @@ def _look(source: Source, shape: tuple[int, int, int], preprocessing: Preprocess
             failure = f"{name}: {error}"
             continue
         positions.append(position)
-        pictures.append(picture)
         sizes.append(photo.size[::-1])
         peaks += [photo.peak] if photo.peak else []
         del photo  # or two large photos would be in memory at once
     if not pixels:
         raise InputError(f"None of the photos that were tried can be read: {failure}")
-    return Seen(
-        np.array(positions), pictures, to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks
-    )
+    return Seen(np.array(positions), to_unit_range(np.stack(pixels), torch.device("cpu")), sizes, peaks)
 
 
 def _describe_labels(source: Source, model: ServedModel, seen: Seen) -> str:
@@ -224,17 +223,35 @@ def _describe_protected(names: Sequence[str], source: Source, model: ServedModel
     )
 
 
-def _describe_model(request: Request, name: str, model: ServedModel, steps: Preprocessing) -> list[str]:
+def _describe_model(stated: Stated, name: str, model: ServedModel) -> list[str]:
     spec = model.classifier.spec
+    upright = spec.preprocessing and spec.preprocessing.upright
+    alike = (
+        "the same inputs" if stated.error < 0.1 else f"inputs within {stated.error:.1f} grey levels of those"
+    )
     classes = listing((each.partition(",")[0] for each in spec.classes), 3)
+    kinds = "classes" if spec.multi_label is None else "sets of labels as its classes"
     return [
-        f"Model: {name}, with {len(spec.classes):,} classes "
+        f"Model: {name}, with {len(spec.classes):,} {kinds} "
         f"({classes if model.named else 'numbered, unless the labels or --class-names name them'}).",
         f"Its weights stay unchanged, and the detector holds a copy. Licence: {spec.licence or 'your own'}.",
         f"Preprocessing: {spec.describe_input()}. "
-        f"The EXIF orientation is {'applied' if steps.upright else 'ignored'} (served.upright).",
-        *([f"{request.stated.preprocess} gives the same inputs."] if request.stated.preprocess else []),
+        f"The EXIF orientation is {'applied' if upright else 'ignored'} (served.upright).",
+        *([f"{stated.preprocess} gives {alike}."] if stated.preprocess else []),
     ]
+
+
+def _without_gradients(values: dict[str, Any], cause: str) -> str:
+    """Set the attacks and the detector for a model that gives only logits, and return a note on that."""
+    values["detector"]["name"] = "photo_logits"
+    values["attack"]["sparse"]["norms"], values["attack"]["extra"] = [], {}
+    values["attack"]["pgd"]["images"] = values["attack"]["fgsm"]["images"] = 0
+    values["attack"]["cw"]["images"] = _FEW_ATTACKED
+    return (
+        f"The model has no gradient that bater can follow. {cause} So the attacks are transferred from the "
+        "second network, the detector reads only pixels and logits, and the verdict cannot tell how it holds "
+        "against an attacker who has a gradient. To find out, give the model as it was before its export."
+    )
 
 
 def _second_network(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.functional import interpolate
 from torch.testing import assert_close
 from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Resize
 from torchvision.transforms.functional import pil_to_tensor
@@ -48,6 +49,22 @@ def test_every_pixel_is_the_librarys_at_any_size(backend, interpolation):
         photos = rng.integers(256, size=(2, 3 if number % 3 else 1, *size), dtype=np.uint8)
         found = DifferentiablePreprocessing(steps)(torch.tensor(photos) / 255)
         assert torch.equal(found, torch.tensor(preprocess_photos(photos, steps)) / 255)
+
+
+@pytest.mark.parametrize("letterbox", ["", "centre", "corner"])
+@pytest.mark.parametrize("name", ["cv2-linear", "cv2-cubic", "torch-bilinear", "torch-bicubic"])
+@pytest.mark.parametrize("size", [(90, 45), (10, 20)])
+def test_filters_that_do_not_smooth_have_the_files_pixels_and_pytorchs_gradient(size, name, letterbox):
+    steps = Preprocessing(resize=[16, 16], crop=[16, 16], interpolation=name, letterbox=letterbox, fill=[9])
+    files = np.random.default_rng(0).integers(256, size=(2, 3, *size), dtype=np.uint8)
+    photos, weights = (torch.tensor(files) / 255).requires_grad_(), torch.randn(2, 3, 16, 16)
+    found = DifferentiablePreprocessing(steps)(photos)
+    assert torch.equal(found, torch.tensor(preprocess_photos(files, steps)) / 255)
+    height, width = (16 * side // max(size) if letterbox else 16 for side in size)
+    top, left = ((16 - side) // 2 * (letterbox == "centre") for side in (height, width))
+    theirs = interpolate(photos, (height, width), mode="bicubic" if "cubic" in name else "bilinear")
+    expected = torch.autograd.grad(theirs, photos, weights[..., top : top + height, left : left + width])
+    assert_close(torch.autograd.grad(found, photos, weights), expected, atol=1e-4, rtol=0)
 
 
 def test_a_step_stays_on_the_device_and_needs_no_pillow(monkeypatch):

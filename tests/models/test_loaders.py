@@ -286,9 +286,13 @@ def test_incomplete_hugging_face_folders_are_refused(transformers, tmp_path):
         load("hf", save_folder([network, transformers.MobileViTImageProcessor()], tmp_path))
     with pytest.raises(InputError, match=r"missing.*classifier"):
         load("hf", save_folder([network.vit, processor], tmp_path))
-    (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
-    with pytest.raises(InputError, match="pickle"):
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"no model\.safetensors"):
         load("hf", tmp_path)
+    torch.save(network.state_dict(), tmp_path / "pytorch_model.bin")
+    assert torch.equal(
+        load("hf", tmp_path).classifier.body.model.classifier.weight, network.classifier.weight
+    )
 
 
 def test_the_missing_extra_is_named(monkeypatch, tmp_path):

@@ -1,7 +1,9 @@
 """What `bater init --model` records, asks and refuses, with tiny models and a hub on this machine."""
 
 import contextlib
+import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -15,7 +17,9 @@ from PIL import Image
 from safetensors.torch import load_file, save_file, save_model
 
 from bater.core.errors import InputError
+from bater.models.catalogue import build_published
 from bater.models.loaders.second import published_second
+from bater.runtime.preprocess import prepare_image
 from bater.settings import parse_settings
 from bater.training.witness import PHOTOS_A_CLASS
 from bater.workflow import presets
@@ -180,17 +184,18 @@ def test_a_hub_that_is_down_is_named(init, hub):
     assert re.search("Check the connection.*refused", init("hf/org/vit", status=2))
 
 
-@pytest.mark.parametrize(
-    ("problem", "labels", "kind"),
-    [
-        ("multi_label_classification", 3, "multi-label"),
-        ("regression", 1, "regression"),
-        ("regression", 3, "regression"),
-    ],
-)
-def test_other_tasks_are_refused_by_name(init, problem, labels, kind):
-    save_vit(labels=labels, problem_type=problem)
-    assert f"is a {kind} model" in init("vit", status=2)
+@pytest.mark.parametrize("labels", [1, 3])
+def test_regression_is_refused_by_name(init, labels):
+    save_vit(labels=labels, problem_type="regression")
+    assert "is a regression model" in init("vit", status=2)
+
+
+def test_a_multi_label_model_is_known_by_its_configuration_and_protect_names_its_labels(init):
+    save_vit(problem_type="multi_label_classification", id2label=dict(enumerate(NAMES)))
+    init("vit", "--protect", "plum,cherry")
+    spec = classifier_of_a_later_run().spec
+    assert (spec.classes, spec.output_names) == (["none", "cherry", "plum", "cherry+plum"], NAMES)
+    assert "2 thresholds for 3 labels" in init("vit", "--multi-label", "0.3,0.6", status=2)
 
 
 def test_one_label_that_is_on_or_off_is_two_classes(init):
@@ -198,14 +203,62 @@ def test_one_label_that_is_on_or_off_is_two_classes(init):
     assert "with 2 classes" in init("vit")
 
 
-def test_an_adapter_is_refused_beside_the_model_alone_and_on_the_hub(init, hub):
-    save_vit()
-    Path("vit/adapter_config.json").write_text('{"peft_type": "LORA"}')
-    hub.publish("org/vit", {file.name: file.read_bytes() for file in Path("vit").iterdir()})
-    assert "merge_and_unload" in init("vit", status=2)
-    assert "merge_and_unload" in init("hf/org/vit", status=2)
-    Path("vit/config.json").unlink()
-    assert "merge_and_unload" in init("vit", status=2)
+@pytest.mark.parametrize("labels", [3, 5])
+@pytest.mark.parametrize("model", ["adapter", "hf/org/vit --weights adapter", "hf/org/adapter", "vit"])
+def test_an_adapter_gives_pefts_logits_wherever_its_model_lies(init, hub, model, labels):
+    peft, (base, revision) = pytest.importorskip("peft"), publish_vit(hub)
+    base.classifier = torch.nn.Linear(8, labels)
+    config = peft.LoraConfig(
+        target_modules="all-linear", modules_to_save=["classifier"], init_lora_weights=False
+    )
+    (adapted := peft.get_peft_model(base, config).eval()).save_pretrained("adapter")
+    described = json.loads((file := Path("adapter/adapter_config.json")).read_text())
+    unsafe = {"megatron_config": {"a": 1}, "megatron_core": "no_such_module"}
+    file.write_text(json.dumps(described | unsafe | {"base_model_name_or_path": "org/vit"}))
+    hub.publish("org/adapter", {file.name: file.read_bytes() for file in Path("adapter").iterdir()})
+    shutil.copytree("adapter", "vit", dirs_exist_ok=True)
+    init(*model.split())
+    assert settings().model.name == ("hf" if model == "vit" else f"hf/org/vit@{revision}")
+    images = torch.rand(2, 3, 16, 16)
+    torch.testing.assert_close(classifier_of_a_later_run()(images), adapted(images * 2 - 1).logits)
+
+
+def test_an_adapter_that_lacks_a_tensor_or_its_model_is_refused(init):
+    config = pytest.importorskip("peft").LoraConfig(target_modules="all-linear")
+    pytest.importorskip("peft").get_peft_model(save_vit(), config).save_pretrained("adapter")
+    assert "Copy that model's files" in init("adapter", status=2)
+    shutil.copytree("adapter", "vit", dirs_exist_ok=True)
+    tensors = load_file("adapter/adapter_model.safetensors")
+    save_file(dict(list(tensors.items())[1:]), "vit/adapter_model.safetensors")
+    assert "The adapter does not fit" in init("vit", status=2)
+
+
+def test_a_timm_folder_keeps_its_size_normalisation_arguments_and_names(init):
+    network = timm.create_model("test_vit", num_classes=3, img_size=32, depth=1).eval()
+    network.pretrained_cfg |= {"input_size": (3, 32, 32), "mean": (0.1, 0.2, 0.3)}
+    arguments = {"depth": 1, "checkpoint_path": "elsewhere.pth"}
+    timm.models._hub.save_for_hf(
+        network, "saved", {"label_names": NAMES}, arguments, safe_serialization=False
+    )
+    init("saved")
+    classifier, images = classifier_of_a_later_run(), torch.rand(2, 3, 32, 32)
+    assert classifier.spec.classes == NAMES
+    inputs = torchvision.transforms.Normalize((0.1, 0.2, 0.3), network.pretrained_cfg["std"])(images)
+    torch.testing.assert_close(classifier(images), network(inputs))
+
+
+@pytest.mark.parametrize("name", [f"timm/{MODEL}", "torchvision/squeezenet1_1"])
+def test_weights_for_one_channel_get_grey_photos(init, name):
+    network = build_published(name, 3).eval()
+    first = next(layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d))
+    first.weight = torch.nn.Parameter(first.weight.sum(1, keepdim=True))
+    torch.save(network.state_dict(), "own.pth")
+    flags = ["--weights", "own.pth", "--resize", "64x64", "--interpolation", "cv2-area"]
+    assert "take one value each" in init(name, *flags, "--mean", "0,0,0", "--std", "1,1,1", status=2)
+    init(name, *flags, "--mean", "0", "--std", "1")
+    torch.testing.assert_close(
+        classifier_of_a_later_run()(images := torch.rand(2, 1, 64, 64)), network(images)
+    )
 
 
 @pytest.mark.parametrize(
@@ -255,7 +308,7 @@ def test_the_values_that_the_refusal_offers_give_the_published_preprocessing(ini
 
 
 @pytest.mark.parametrize(
-    "flags", ["--resize 2x", "--mean 123,116,103 --std 58,57,57", "--interpolation cv2-area"]
+    "flags", ["--resize 2x", "--mean 123,116,103 --std 58,57,57", "--interpolation area", "--multi-label 1"]
 )
 def test_a_malformed_flag_is_named(init, flags, capsys):
     with pytest.raises(SystemExit):
@@ -276,9 +329,18 @@ def against(function):
     ]
 
 
-@pytest.mark.parametrize("function", ["batch_of_one", "in_floats"])
+@pytest.mark.parametrize("function", ["batch_of_one", "channels_last"])
 def test_steps_that_give_the_inputs_of_the_users_code_pass(init, function):
     assert f"own.py:{function} gives the same inputs" in init(*against(function))
+
+
+def test_a_later_run_has_the_steps_of_the_users_code_with_no_other_flag(init):
+    assert "within 0.5 grey levels" in init("own.py:build", "--preprocess", "own.py:in_floats")
+    init("own.py:build", "--preprocess", "own.py:bgr")
+    classifier, own = classifier_of_a_later_run(), runpy.run_path("own.py")
+    pixels = prepare_image(Path("photos/0.png"), (3, 16, 16), classifier.spec.preprocessing)
+    expected = own["build"]()(own["bgr"]("photos/0.png")[None])
+    torch.testing.assert_close(classifier(torch.tensor(pixels)[None] / 255), expected)
 
 
 @pytest.mark.parametrize(("function", "upright"), [("prepare", False), ("upright", True)])
@@ -292,11 +354,9 @@ def test_the_users_code_settles_the_exif_orientation(init, function, upright):
 @pytest.mark.parametrize(
     ("function", "how"),
     [
-        ("other_mean", "--mean 0.4,0.5,0.6 --std 0.5,0.5,0.5"),
-        ("nearest", "resizes or crops otherwise"),
-        ("squashed", "resizes or crops otherwise"),
-        ("bgr", "blue, green, red"),
-        ("channels_last", "shape [16, 16, 3]"),
+        ("other_mean", "has [0.4, 0.5, 0.6]. Leave out --mean"),
+        ("nearest", "has nearest. Leave out --interpolation"),
+        ("squashed", "has [20, 20]. Leave out --resize"),
         ("broken", "FileNotFoundError"),
         ("exits", "SystemExit"),
         ("absent", "defines no function"),
@@ -320,7 +380,7 @@ def test_the_users_code_can_confirm_the_published_steps_for_own_weights(init):
 
 def test_hardening_takes_the_stated_size_and_normalisation_and_checks_them(init):
     write_photos(NAMES, 120)
-    assert "another normalisation" in init(*against("other_mean"), "--harden", status=2)
+    assert "Leave out --mean" in init(*against("other_mean"), "--harden", status=2)
     assert "your model as it is" in init(*against("prepare"), "--harden")
     found = settings()
     assert (found.data.size, found.model.mean, found.model.std) == ([16, 16], [0.1, 0.2, 0.3], [0.5] * 3)

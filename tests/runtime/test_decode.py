@@ -174,7 +174,6 @@ def test_empty_and_truncated_files_are_refused(tmp_path, kind, kept):
     [
         (b"plain text", "not an image"),
         (encoded(COLOUR, "EPS"), "not an image"),
-        (encoded(GREY, "GIF", save_all=True, append_images=[Image.fromarray(~GREY)]), "several frames"),
         (encoded(GREY.astype(np.float32), "TIFF"), r"not \[0, 1\]"),
         (encoded(np.full((4, 4), np.nan, np.float32), "TIFF"), "nan"),
         (encoded(GREY.astype(np.int32), "TIFF"), "no known white"),

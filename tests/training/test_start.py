@@ -68,14 +68,14 @@ def test_weights_of_another_network_are_named(file):
         start(Residual(), file)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("w.pt", "a pickle"), ("w.PTH", "a pickle"), ("w.safetensors", "not a readable safetensors")],
-)
-def test_pickled_weights_are_refused(name, message, tmp_path):
-    torch.save(Residual().state_dict(), tmp_path / name)
-    with pytest.raises(InputError, match=message):
-        start(Residual(), tmp_path / name)
+def test_a_pickle_is_read_only_under_its_own_suffix(tmp_path):
+    for name in ("w.PTH", "w.safetensors"):
+        torch.save((body := Residual()).state_dict(), tmp_path / name)
+    assert (
+        start(Residual(), tmp_path / "w.PTH").classifier.body.state_dict().keys() == body.state_dict().keys()
+    )
+    with pytest.raises(InputError, match="not a readable safetensors"):
+        start(Residual(), tmp_path / "w.safetensors")
 
 
 def test_a_new_network_starts_at_the_initial_deviation_and_a_deterministic_one_has_none():

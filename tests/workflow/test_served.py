@@ -21,6 +21,7 @@ from bater.cli.main import main
 from bater.core.errors import InputError
 from bater.data.store import ImageTable
 from bater.models.witness import stand_in_key
+from bater.report.verdict import verdict
 from bater.workflow import presets
 from stages.check import check
 from tests.hub import mock_hub
@@ -297,3 +298,81 @@ def test_a_factory_and_labels_are_linked_and_what_is_stated_is_written_down(home
 def test_bad_arguments_are_named_and_leave_nothing(home, tmp_path, arguments, words):
     assert words in init(home, tmp_path / "new", *arguments, status=2)
     assert not (tmp_path / "new").exists()
+
+
+def run_briefly(home, name, *arguments, **changes):
+    project = Project(home / name)
+    project.said = init(home, project.root, *arguments)
+    few = {key: value for key, value in QUICK.items() if key.startswith(("attack.eps", "attack.cw", "eval"))}
+    project.set(few | {"attack.pgd.steps": 4, "detector.corruptions": []} | changes)
+    project.run_in_process()
+    return project, bater.load(project.root / "models/detector")
+
+
+def as_onnx(home, name):
+    network = torch.nn.Sequential(
+        library_of(home).model, torch.nn.Sigmoid() if "labels" in name else torch.nn.Identity()
+    )
+    torch.onnx.export(network.eval(), (torch.rand(1, 3, 160, 160),), home / name, verbose=False)
+    return home / name
+
+
+def test_a_multi_label_onnx_model_behind_opencv_from_init_to_the_export(home, tmp_path):
+    cv2, runtime = pytest.importorskip("cv2"), pytest.importorskip("onnxruntime")
+    steps = ["--resize", "160x160", "--interpolation", "cv2-linear", "--mean", 0.5, "--std", 0.5]
+    flags = [
+        "--model",
+        model := as_onnx(home, "labels.onnx"),
+        *steps,
+        "--multi-label",
+        0.9,
+        "--protect",
+        "0,2",
+    ]
+    brief = {
+        key: QUICK[key] for key in QUICK if key.startswith(("adaptive", "attack.sparse", "attack.extra"))
+    }
+    brief |= {"adaptive.attacks": ["witness"], "adaptive.outside": [], "attack.pgd.images": 20}
+    project, detector = run_briefly(home, "multi-label", *flags, **brief)
+    files, session = sorted((home / "photos").iterdir())[:24], runtime.InferenceSession(model)
+    pixels = np.stack([cv2.resize(cv2.imread(file)[..., ::-1], (160, 160)) for file in files]).transpose(
+        0, 3, 1, 2
+    )
+    inputs = ({session.get_inputs()[0].name: each[None] / np.float32(127.5) - 1} for each in pixels)
+    expected = np.concatenate([session.run(None, each)[0] for each in inputs])
+    verdicts = detector.scan(detector.read(files))
+    np.testing.assert_allclose(verdicts.probabilities, expected, atol=1e-3)
+    assert verdicts.label.tolist() == ((expected > 0.9) @ [1, 0, 2]).tolist()
+    metrics = json.loads((project.root / "reports/metrics.json").read_text())
+    assert metrics["detect"]["pgd"]["n_adversarial"] > 0
+    assert 0 <= metrics["adaptive"]["evasion"] <= 1
+    assert any((project.root / "data/links/factory_files").glob("*labels.onnx.data"))
+
+    large = np.array(Image.open(files[0]).resize((1280, 1280)))
+    for down, across in np.ndindex(2, 2):
+        large[3 + down :: 8, 3 + across :: 8] = pixels[1].transpose(1, 2, 0)
+    hiding = detector.scan(detector.read([Image.fromarray(large), Image.open(files[0]).resize((1280, 1280))]))
+    assert (hiding.label[0], hiding.reason[0]) == (verdicts.label[1], "scaling")
+    assert hiding.reason[1] != "scaling"
+    assert "resize skips" in next(iter(detector.explain(Image.fromarray(large)).shares))
+
+    out = tmp_path / "guard.onnx"
+    assert main(["export", "--detector", str(project.root / "models/detector"), "--out", str(out)]) == 0
+    (exported,) = runtime.InferenceSession(out).run(
+        ["probabilities"], {"images": np.ascontiguousarray(pixels)}
+    )
+    np.testing.assert_allclose(exported, expected, atol=1e-3)
+
+
+def test_a_model_without_gradients_is_fitted_on_transferred_attacks_and_gets_no_yes(home):
+    quantisation = pytest.importorskip("onnxruntime.quantization")
+    torch.onnx.export(library_of(home).model, (torch.rand(1, 3, 160, 160),), home / "a.onnx", dynamo=False)
+    quantisation.quantize_dynamic(home / "a.onnx", home / "int8.onnx", op_types_to_quantize=["MatMul"])
+    project, detector = run_briefly(home, "int8", "--model", home / "int8.onnx", *STEPS)
+    assert "no gradient" in project.said
+    assert detector.description.layers == []
+    metrics = json.loads((project.root / "reports/metrics.json").read_text())
+    assert metrics["detect"]["pgd"]["n_adversarial"] > 0
+    judged = verdict(metrics, 0.05)
+    assert {each.grade for each in judged.findings.values()} <= {"unknown", "bad"}
+    assert "made on another network" in judged.flaw.answer

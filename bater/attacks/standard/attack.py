@@ -21,14 +21,18 @@ class AttackTarget(nn.Module):
     """Computes log predictive probabilities over `draws` fresh weight draws, and so averages gradients.
 
     Foolbox's own wrapper averages logits, which is not the prediction that is deployed. A network that is
-    deployed unchanged is attacked with no noise. The input is the original images, rounded first if
-    `sees_8_bits`. Where the graphs of all draws would not fit in memory, the backward pass rebuilds each.
+    deployed unchanged is attacked with no noise, or through its second network if it has no gradient. The
+    input is the original images, rounded first if `sees_8_bits`. Where the graphs of all draws would not fit
+    in memory, the backward pass rebuilds each.
     """
 
     def __init__(self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False) -> None:
         super().__init__()
         spec = network.spec
         predictor = network if spec.mode == "bayesian" else network.classifier
+        if spec.no_gradient:
+            assert network.second is not None  # `check` has seen to that
+            predictor = network.second
         self.predictor = behind_preprocessing(predictor, spec.preprocessing)
         self.draws = draws if spec.mode == "bayesian" else 1
         self.sees_8_bits = sees_8_bits

@@ -14,7 +14,15 @@ from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.server.access import RequireAccess, require_token
 from bater.deploy.server.metrics import Measure
-from bater.deploy.server.protocol import HEADER_LENGTH, OUTPUTS, VERSION, Model, for_json, json_length
+from bater.deploy.server.protocol import (
+    HEADER_LENGTH,
+    OUTPUTS,
+    PROBABILITIES,
+    VERSION,
+    Model,
+    for_json,
+    json_length,
+)
 from bater.deploy.server.service import Service
 from bater.deploy.server.uploads import read_uploads
 from bater.deploy.server.worker import run_in_worker
@@ -27,7 +35,13 @@ def create_app(service: Service) -> FastAPI:
     """Build the ASGI application. Each of its errors is a JSON object with the cause under `error`."""
     options = service.options
     outputs = [name for name in OUTPUTS if name in service.columns]
-    model = Model(options.name, service.detector.shape, outputs, options.max_files)
+    model = Model(
+        options.name,
+        service.detector.shape,
+        outputs,
+        options.max_files,
+        len(service.detector.description.network.output_names),
+    )
     # Without FastAPI's pages of docs, which load scripts from other hosts.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     for kind in (HTTPException, InputError, BrokenExecutor):
@@ -58,13 +72,18 @@ def _add_scanning(app: FastAPI, service: Service, model: Model) -> None:
     parser = ThreadPoolExecutor(1, "parse")
 
     async def scan(request: Request) -> Response:
+        if (wanted := request.query_params.get(PROBABILITIES, "false").lower()) not in ("true", "false"):
+            raise InputError(f"`{PROBABILITIES}` must be true or false.")
+        if wanted == "true" and PROBABILITIES not in service.columns:
+            raise HTTPException(403, "With --flag-only, the server gives no probabilities.")
+        names = [name for name in service.columns if name != PROBABILITIES or wanted == "true"]
         async with service.admission.body(request) as body:
             content_type = request.headers.get("content-type", "")
             files = await asyncio.wrap_future(
                 parser.submit(read_uploads, content_type, body, model.max_images)
             )
             rows = await service.scan(files, request.is_disconnected)
-        results = [{name: for_json(value) for name, value in row.items()} for row in rows]
+        results = [{name: for_json(row[name]) for name in names} for row in rows]
         if any(row["error"] is None for row in rows):
             return JSONResponse({"results": results})
         return JSONResponse({"error": f"{rows[0]['source']}: {rows[0]['error']}", "results": results}, 422)

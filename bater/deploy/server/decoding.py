@@ -8,7 +8,8 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.server.worker import run_in_worker
-from bater.deploy.stream import Batch, decode_batch
+from bater.deploy.stream import Batch, decode_one
+from bater.runtime.decode import count_frames
 from bater.runtime.description import NetworkSpec
 from bater.runtime.formats import open_image
 from bater.runtime.preprocess import resized_size
@@ -34,19 +35,19 @@ class Decoder:
             if isinstance(picture, bytes):
                 pixels = await asyncio.wrap_future(self._small.submit(self._count_pixels, picture))
             if pixels > _LARGE:  # Pillow holds the GIL to copy a whole WebP or AVIF
-                return await run_in_worker(decode_batch, [found], self._spec)
+                return await run_in_worker(decode_one, found, self._spec)
         except InputError as error:
             picture = InputError(str(error))  # without its traceback, which would keep the file in memory
         except BrokenExecutor:
             picture = InputError("cannot be read: its decoder crashed, or ran out of memory")
         pool = self._medium if pixels > _SMALL else self._small
-        return await asyncio.wrap_future(pool.submit(decode_batch, [(source, picture)], self._spec))
+        return await asyncio.wrap_future(pool.submit(decode_one, (source, picture), self._spec))
 
     def _count_pixels(self, file: bytes) -> int:
-        """Return the file's pixel count, as stored or as resized if that is more. Only its header is read."""
+        """Count the pixels of the file's frames, as stored or as resized if that is more, from headers."""
         steps, limit = self._spec.preprocessing, f"the limit of {self._max_pixels:,} pixels (--max-pixels)"
         try:
-            width, height = open_image(io.BytesIO(file)).size
+            (width, height), frames = (image := open_image(io.BytesIO(file))).size, count_frames(image)
             # A thin strip grows when its short side is scaled up.
             resized = math.prod(resized_size(height, width, steps)) if steps else 0
         except InputError:
@@ -57,4 +58,4 @@ class Decoder:
             raise InputError(f"{width} x {height} is past {limit}")
         if resized > self._max_pixels:
             raise InputError(f"{width} x {height} passes {limit} once it is resized")
-        return max(width * height, resized)
+        return max(width * height, resized) * frames

@@ -47,12 +47,12 @@ class Admission:
             self.held_bytes -= size
 
     @contextmanager
-    def places(self, images: int) -> Iterator[None]:
-        """Reserve a place in the queue for each image, or raise a 429.
+    def places(self, images: int, own: int = 0) -> Iterator[None]:
+        """Reserve a place in the queue for each image, or raise a 429. The request holds `own` already.
 
         An empty queue takes any request, or a large one would never be run.
         """
-        if self.queued_images and self.queued_images + images > self._options.max_queue:
+        if self.queued_images > own and self.queued_images + images > self._options.max_queue:
             raise _busy()
         self.queued_images += images
         try:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from bater.core.errors import InputError, listing
 from bater.deploy.server.limits import require_count
 
-INPUT = "images"
+INPUT, PROBABILITIES = "images", "probabilities"
 VERSION = "1"
 HEADER_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = {
@@ -22,6 +22,7 @@ OUTPUTS = {
     "p_value": "FP64",
     "flagged": "BOOL",
     "reason": "BYTES",
+    PROBABILITIES: "FP32",
 }
 _DTYPES = {"UINT8": "u1", "INT64": "<i8", "FP32": "<f4", "FP64": "<f8", "BOOL": "?"}
 _SPARE_CONTAINERS = 1000
@@ -75,6 +76,10 @@ class Model:
     shape: Shape
     outputs: list[str]
     max_images: int
+    classes: int
+
+    def _dims(self, output: str) -> list[int]:
+        return [self.classes] if output == PROBABILITIES else []
 
     def metadata(self) -> dict[str, Any]:
         """Return the model's name, version, input and outputs, as the protocol's metadata response."""
@@ -83,7 +88,10 @@ class Model:
             "versions": [VERSION],
             "platform": "bater",
             "inputs": [{"name": INPUT, "datatype": "UINT8", "shape": [-1, *self.shape]}],
-            "outputs": [{"name": name, "datatype": OUTPUTS[name], "shape": [-1]} for name in self.outputs],
+            "outputs": [
+                {"name": name, "datatype": OUTPUTS[name], "shape": [-1, *self._dims(name)]}
+                for name in self.outputs
+            ],
         }
 
     def config(self) -> dict[str, Any]:
@@ -97,7 +105,8 @@ class Model:
                 {"name": INPUT, "data_type": "TYPE_UINT8", "format": "FORMAT_NCHW", "dims": self.shape}
             ],
             "output": [
-                {"name": name, "data_type": f"TYPE_{kind}", "dims": []} for name, kind in types.items()
+                {"name": name, "data_type": f"TYPE_{kind}", "dims": self._dims(name)}
+                for name, kind in types.items()
             ],
         }
 
@@ -106,7 +115,9 @@ class Model:
         split = json_length(body, header_length)
         request = self._parse(body[:split])
         default = bool(request.parameters and request.parameters.binary_data_output)
-        binary = dict.fromkeys([] if request.outputs else self.outputs, default)
+        binary = dict.fromkeys(
+            [] if request.outputs else [each for each in self.outputs if each != PROBABILITIES], default
+        )
         for output in request.outputs or []:
             if output.name not in self.outputs:
                 raise InputError(f"There is no output {output.name!r}, only {listing(self.outputs)}.")
@@ -157,7 +168,12 @@ class Model:
         outputs, tensors = [], []
         for name, binary in inference.binary.items():
             values = [row[name] for row in rows]
-            output: dict[str, Any] = {"name": name, "datatype": OUTPUTS[name], "shape": [len(rows)]}
+            values = np.ravel(values).tolist() if name == PROBABILITIES else values
+            output: dict[str, Any] = {
+                "name": name,
+                "datatype": OUTPUTS[name],
+                "shape": [len(rows), *self._dims(name)],
+            }
             if binary:
                 tensors.append(_to_binary(values, OUTPUTS[name]))
                 output["parameters"] = {"binary_data_size": len(tensors[-1])}
@@ -179,7 +195,9 @@ def json_length(body: bytes, header_length: str | None) -> int:
 
 
 def for_json(value: Any) -> Any:
-    """Return the value, or None for NaN and infinity, which JSON lacks."""
+    """Return the value or the list of an array's, with None for NaN and infinity, which JSON lacks."""
+    if isinstance(value, np.ndarray):
+        return list(map(for_json, value.tolist()))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

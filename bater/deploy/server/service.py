@@ -5,11 +5,13 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from starlette.requests import ClientDisconnect
 
+from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.monitor import Monitor
 from bater.deploy.results import SCHEMA
@@ -18,8 +20,11 @@ from bater.deploy.server.decoding import Decoder
 from bater.deploy.server.limits import Admission
 from bater.deploy.server.metrics import Metrics
 from bater.deploy.server.options import Options
+from bater.deploy.server.protocol import PROBABILITIES
 from bater.deploy.stream import NEAR_DUPLICATE, Batch, mark_duplicates, results_table
+from bater.runtime.decode import MAX_FRAMES
 from bater.runtime.interface import DetectorLike
+from bater.runtime.readings import readings_in
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
 _SECONDS_BETWEEN_LOGS = 60
@@ -32,7 +37,7 @@ class Service:
 
     def __init__(self, detector: DetectorLike, options: Options) -> None:
         self.detector, self.options = detector, options
-        self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else SCHEMA.names
+        self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else [*SCHEMA.names, PROBABILITIES]
         self.monitor = Monitor(detector, distance=options.duplicate_distance)
         self.admission = Admission(options, detector.shape)
         self.metrics = Metrics(self.admission, self.monitor)
@@ -58,12 +63,19 @@ class Service:
 
     async def scan(self, pictures: list[Found], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
         """Return a row for each picture. Raise ClientDisconnect if `abandoned` turns true before the scan."""
-        with self.admission.places(len(pictures)):
+        with ExitStack() as held:
+            held.enter_context(self.admission.places(images := len(pictures)))
             parts: list[Batch] = []
             for found in pictures:  # one at a time, so that a large request takes turns with the others
                 if parts and await abandoned():
                     raise ClientDisconnect
                 parts.append(await self._decoder.decode(found))
+                if later := sum(len(set(file.frames)) - 1 for file in readings_in(parts[-1].images)):
+                    held.enter_context(self.admission.places(later, images))
+                    if (images := images + later) - len(pictures) >= MAX_FRAMES:
+                        raise InputError(
+                            f"The files have over {MAX_FRAMES} frames in all. Send fewer at once."
+                        )
             return await self._batcher.submit(parts, abandoned)
 
     def _test_detector(self) -> None:
@@ -89,6 +101,9 @@ class Service:
         )
         # The monitor's warnings stay out of the rows: they would tell an attacker what it notices.
         rows = results_table(batch, verdicts).to_pylist()
+        of_readable = iter(verdicts.probabilities)
+        for row in rows:
+            row[PROBABILITIES] = next(of_readable) if row["error"] is None else None
         if self.options.reject_duplicates:
             marks = zip(rows, watched.warnings, strict=True)
             rows = [_rejection(row) if NEAR_DUPLICATE in (warning or "") else row for row, warning in marks]

@@ -46,7 +46,10 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
     options.log_severity_level = _ERRORS_ONLY
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    label, confidence, score, p_value, flagged, reason = session.run(list(OUTPUTS), {INPUT: images})
+    label, confidence, score, p_value, flagged, reason, probabilities = session.run(
+        list(OUTPUTS), {INPUT: images}
+    )
+    gaps = np.abs(probabilities - detector.scan(images).probabilities)
     with torch.no_grad():
         log_probabilities, by_alarm = detector.alarm_scores(images)
         scores, slack = by_alarm.amax(1), _spread_over_draws(detector, images)
@@ -61,6 +64,7 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
         "score": np.where(finite, close, ~np.isfinite(score)) | tied,
         "label": (label == own_label) | tied | unclassified,
         "confidence": (np.abs(confidence - own_confidence) <= _CONFIDENCE_TOLERANCE) | unclassified,
+        "probabilities": (gaps <= _CONFIDENCE_TOLERANCE).all(1) | unclassified,
         "p_value": p_value == detector.calibration.p_values(score),
         "flagged": flagged == detector.calibration.flagged(score),
         "reason": np.where(flagged, named & (reason >= 0), reason == -1),

@@ -5,6 +5,7 @@ such traces also bounds the memory, however large the batch is.
 """
 
 import hashlib
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,19 +21,23 @@ OUTPUTS = {
     "p_value": TensorProto.DOUBLE,
     "flagged": TensorProto.BOOL,
     "reason": TensorProto.INT64,
+    "probabilities": TensorProto.FLOAT,
 }
 _BATCH = "N"
 
 
-def loop_over_traces(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int]) -> onnx.ModelProto:
+def loop_over_traces(
+    traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int], classes: int
+) -> onnx.ModelProto:
     """Build a model that runs each trace as often as its size fits into the images that are left.
 
     `traces` are keyed by their batch's size, in falling order down to 1.
     """
     weights: dict[str, TensorProto] = {}
+    rows = {name: [classes] * (name == "probabilities") for name in OUTPUTS}
     nodes = [
         _integers("start", [0]),
-        _integers("flat", [-1]),
+        *(_integers(f"shape/{name}", [-1, *each]) for name, each in rows.items()),
         helper.make_node("Shape", [INPUT], ["count"], end=1),
     ]
     start = "start"
@@ -45,7 +50,7 @@ def loop_over_traces(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, in
             helper.make_node("Div", [f"{at}left", f"{at}size"], [f"{at}turns"]),
             helper.make_node("Squeeze", [f"{at}turns"], [f"{at}trips"]),
             helper.make_node("Cast", [f"{at}trips"], [f"{at}any"], to=TensorProto.BOOL),
-            _guarded_loop(body, at),
+            _guarded_loop(body, at, rows),
             helper.make_node("Mul", [f"{at}turns", f"{at}size"], [f"{at}done"]),
             *(
                 helper.make_node("Slice", [f"{at}if/{name}", "start", f"{at}done"], [at + name])
@@ -60,22 +65,22 @@ def loop_over_traces(traces: Mapping[int, onnx.ModelProto], shape: tuple[int, in
         nodes,
         "detector",
         [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [_BATCH, *shape])],
-        [helper.make_tensor_value_info(name, kind, [_BATCH]) for name, kind in OUTPUTS.items()],
+        [helper.make_tensor_value_info(name, kind, [_BATCH, *rows[name]]) for name, kind in OUTPUTS.items()],
         list(weights.values()),
     )
     return helper.make_model_gen_version(graph, opset_imports=traces[1].opset_import)
 
 
-def _guarded_loop(body: onnx.GraphProto, at: str) -> onnx.NodeProto:
-    """Return an If that runs the loop, or gives one zero for each output if there are no images for it.
+def _guarded_loop(body: onnx.GraphProto, at: str, rows: Mapping[str, list[int]]) -> onnx.NodeProto:
+    """Return an If that runs the loop, or gives each output a row of zeros if there are no images for it.
 
     OpenVINO returns an earlier call's values for a loop that runs zero times, and misreads an empty constant.
     """
     loop = [helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in OUTPUTS], body=body)]
     skip = []
     for name, kind in OUTPUTS.items():
-        loop.append(helper.make_node("Reshape", [f"{at}all_{name}", "flat"], [f"{at}then/{name}"]))
-        zero = helper.make_tensor(name, kind, [1], [0])
+        loop.append(helper.make_node("Reshape", [f"{at}all_{name}", f"shape/{name}"], [f"{at}then/{name}"]))
+        zero = helper.make_tensor(name, kind, [1, *rows[name]], [0] * math.prod(rows[name]))
         skip.append(helper.make_node("Constant", [], [f"{at}else/{name}"], value=zero))
 
     def branch(nodes: list[onnx.NodeProto], prefix: str) -> onnx.GraphProto:

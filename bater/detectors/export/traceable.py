@@ -9,7 +9,7 @@ from bater.models.tensors import to_unit_range
 
 
 class TraceableDetector(nn.Module):
-    """Maps uint8 images to their label, confidence, score, p-value, flag and reason, as a scan does.
+    """Maps uint8 images to their label, confidence, score, p-value, flag, reason and probabilities.
 
     The reason is the alarm's place in `Detector.alarms`, or -1 for none, since few runtimes have strings.
     """
@@ -42,4 +42,5 @@ class TraceableDetector(nn.Module):
             p_value,
             flagged,
             torch.where(flagged, scores.argmax(1), -1),
+            sample.probabilities,
         )

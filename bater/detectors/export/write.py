@@ -39,10 +39,12 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
             raise InputError("Its certificate needs secret noise for each scan, which ONNX does not promise.")
         if any(signal_class(name).needs_gradients for name in detector.description.signals):
             raise InputError("Each of its scans follows the network's gradient, which ONNX does not compute.")
+        if detector.description.network.no_gradient:
+            raise InputError("Its model has no copy in PyTorch to trace.")
         _require_small_enough(detector)
         module = TraceableDetector(detector).eval()
         traces = {size: trace(module, torch.tensor(images[:size])) for size in sizes}
-        model = loop_over_traces(traces, detector.shape)
+        model = loop_over_traces(traces, detector.shape, len(detector.outputs))
         model.producer_name, model.producer_version = _PRODUCER, version("bater")
         onnx.helper.set_model_props(model, metadata(detector))
         with replacing(out, private=True) as partial:
@@ -76,7 +78,8 @@ def metadata(detector: Detector) -> dict[str, str]:
         "format_version": FORMAT_VERSION,
         "method": detector.description.method,
         "classes": detector.classes,
-        "alarms": detector.alarms,
+        "outputs": detector.outputs,
+        "alarms": list(detector.description.regression.alarms),
         "licences": [
             {"network": each.name, "licence": each.licence}
             for each in (spec, *detector.description.other_networks.values())

@@ -33,7 +33,7 @@ class Declared:
     """Holds a network with its weights loaded, and whatever its library declares about it.
 
     `names` are those of the published classes, which a fine-tuned network may no longer have. `ids` are
-    their identifiers, if they have any.
+    their identifiers, if they have any. `no_gradient` says why an ONNX model has none.
     """
 
     body: nn.Module
@@ -42,6 +42,8 @@ class Declared:
     ids: list[str] = field(default_factory=list)
     config: dict[str, Any] | None = None
     licence: str = ""
+    is_multi_label: bool = False
+    no_gradient: str = ""
 
 
 def read_class_names(path: Path) -> list[str]:

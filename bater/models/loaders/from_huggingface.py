@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,13 @@ from bater.models.huggingface import (
     plain_config,
     quiet_transformers,
 )
+from bater.models.loaders.adapters import CONFIG, Adapter
 from bater.models.loaders.declared import Declared, Pipeline
-from bater.models.tensors import read_tensors
-from bater.models.weights import MERGE_THE_ADAPTER, implied_classes, read_weights, without_wrapper_prefix
+from bater.models.weights import State, implied_classes, read_weights, without_wrapper_prefix
 
 _DESCRIPTIONS = ["config.json", "*processor_config.json", "adapter_config.json", "README.md"]
-_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "*-of-*.safetensors"]
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "*-of-*.safetensors", "adapter_model.*"]
+_PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 
 
 def download_huggingface(name: str, with_weights: bool) -> Path:
@@ -34,50 +36,62 @@ def download_huggingface(name: str, with_weights: bool) -> Path:
             f"model.name is {name!r}. Name a Hugging Face model as hf/ORG/NAME, hf/ORG/NAME@REVISION, or as "
             "hf with model.weights set to the folder that save_pretrained wrote."
         )
-    return hub_folder(name.removeprefix("hf/"), _DESCRIPTIONS + (_WEIGHTS if with_weights else []))
+    folder = hub_folder(name.removeprefix("hf/"), _DESCRIPTIONS + (_WEIGHTS if with_weights else []))
+    if with_weights and not any(folder.glob("*model*")):  # most repositories hold their weights in both kinds
+        return hub_folder(name.removeprefix("hf/"), ["pytorch_model*"])
+    return folder
+
+
+def holds_only_an_adapter(folder: Path) -> bool:
+    """Return whether the folder has an adapter, and not the weights of the model that it changes."""
+    return (folder / CONFIG).is_file() and _weights_file(folder) is None
 
 
 def load_huggingface(name: str, weights: Path | None) -> Declared:
-    """Load hf/ORG/NAME, or the folder `weights`. A file as `weights` replaces the published weights."""
+    """Load hf/ORG/NAME, or the folder `weights`.
+
+    A file as `weights` replaces the published weights, and a folder of an adapter is merged into them.
+    """
     with quiet_transformers() as transformers:
-        if weights is not None and weights.is_dir():
-            folder, name, weights = weights, str(weights), None
+        if weights is None or not weights.is_dir():
+            own = folder = download_huggingface(name, weights is None)
+        elif holds_only_an_adapter(weights):
+            own, folder, weights = weights, download_huggingface(name, True), None
         else:
-            folder = download_huggingface(name, weights is None)
+            own, folder, name, weights = weights, weights, str(weights), None
         try:
-            return _load(transformers, folder, name, weights)
+            return _load(transformers, own, folder, name, weights)
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"Could not load the Hugging Face model {name}: {error}") from None
 
 
-def _load(transformers: Any, folder: Path, source: str, weights: Path | None) -> Declared:
-    if (folder / "adapter_config.json").is_file():
-        raise InputError(f"{source} holds an adapter (adapter_config.json). {MERGE_THE_ADAPTER}")
-    if not (folder / "config.json").is_file():
+def _load(transformers: Any, own: Path, folder: Path, source: str, weights: Path | None) -> Declared:
+    """Load the model in `folder`. An adapter, configuration or image processor in `own` goes on top."""
+    described = own if (own / "config.json").is_file() else folder
+    if not (described / "config.json").is_file():
         raise InputError(f"{source} has no config.json. Check model.name and model.weights.")
-    declared = json.loads((folder / "config.json").read_bytes())
-    config = plain_config(declared)
-    labels = declared.get("id2label") or {}
+    declared = json.loads((described / "config.json").read_bytes())
+    if declared.get("problem_type") == "regression":
+        raise InputError(f"{source} is a regression model, by its config.json. Name one that classifies.")
+    config, labels = plain_config(declared), declared.get("id2label") or {}
     names = [str(labels[index]) for index in sorted(labels, key=int)]
-    if all(re.fullmatch(r"LABEL_\d+", name) for name in names):  # transformers' placeholders
+    adapter = Adapter.read(own) if (own / CONFIG).is_file() else None
+    new_head = adapter is not None and described != own and any("classifier" in key for key in adapter.state)
+    if new_head or all(re.fullmatch(r"LABEL_\d+", name) for name in names):  # transformers' placeholders
         names = []
     state = _read_published_weights(folder, source) if weights is None else read_weights(weights)
-    body = _with_weights(config, state, weights or source)
-    _require_one_label(declared.get("problem_type"), body.model, source)
-    pipeline = _pipeline(transformers, folder, config.get("num_channels", 3))
-    return Declared(body, pipeline, names, config=config, licence=_licence(folder / "README.md"))
-
-
-def _require_one_label(problem: str | None, model: Any, source: str) -> None:
-    # One label that is on or off is a choice between two classes.
-    if problem == "regression" or (problem == "multi_label_classification" and model.config.num_labels > 1):
-        raise InputError(
-            f"{source} is a {'regression' if problem == 'regression' else 'multi-label'} model: its "
-            f"config.json has problem_type {problem}. Those are not supported yet. Name a model that gives "
-            "each image one class."
-        )
+    body = _with_weights(config, state, adapter, weights or source)
+    processor = next((each for each in (own, folder) if any((each / f).is_file() for f in _PROCESSORS)), None)
+    return Declared(
+        body,
+        _pipeline(transformers, processor, config.get("num_channels", 3)) if processor else None,
+        names,
+        config=config,
+        licence=_licence(folder / "README.md"),
+        is_multi_label=declared.get("problem_type") == "multi_label_classification",
+    )
 
 
 def _licence(card: Path) -> str:
@@ -91,39 +105,47 @@ def _licence(card: Path) -> str:
     return str(metadata.get("license_name") or metadata.get("license") or UNSTATED_LICENCE)
 
 
-def _read_published_weights(folder: Path, source: str) -> dict[str, torch.Tensor]:
+def _weights_file(folder: Path) -> Path | None:
+    """Return the folder's file of weights, or the index of its shards, or None."""
+    names = product(("model.safetensors", "pytorch_model.bin"), ("", ".index.json"))
+    return next(filter(Path.is_file, (folder / "".join(name) for name in names)), None)
+
+
+def _read_published_weights(folder: Path, source: str) -> State:
     # Read here, since from_pretrained also asks the hub to convert pickles.
-    if (whole := folder / "model.safetensors").is_file():
-        return read_tensors(whole)
-    if not (index := folder / "model.safetensors.index.json").is_file():
-        raise InputError(
-            f"{source} has no model.safetensors, and bater reads no pickle, which can run code. "
-            "Save the model with save_pretrained, and set model.weights to that folder."
-        )
-    state: dict[str, torch.Tensor] = {}
-    for shard in sorted(set(json.loads(index.read_bytes())["weight_map"].values())):
-        state |= read_tensors(folder / shard)
-    return state
+    if (file := _weights_file(folder)) is None:
+        raise InputError(f"{source} has no model.safetensors and no pytorch_model.bin.")
+    shards = (
+        set(json.loads(file.read_bytes())["weight_map"].values()) if file.suffix == ".json" else {file.name}
+    )
+    return {name: value for shard in sorted(shards) for name, value in read_weights(folder / shard).items()}
 
 
-def _with_weights(config: dict[str, Any], state: dict[str, torch.Tensor], origin: object) -> HuggingFaceBody:
+def _with_weights(
+    config: dict[str, Any], state: State, adapter: Adapter | None, origin: object
+) -> HuggingFaceBody:
     with torch.device("meta"):
         outline = build_huggingface(config, 2).model
-    state = without_wrapper_prefix(state, outline)
+    replaced = adapter.replaced if adapter else {}
+    state = state if adapter else without_wrapper_prefix(state, outline)
     # transformers translates the key names of files to those of its current classes.
     model, report = model_class(config).from_pretrained(
         None,
-        config=parse_config(config, implied_classes(outline, state) or 2),
+        config=parse_config(config, implied_classes(outline, state | replaced) or 2),
         state_dict=state,
         dtype=torch.float32,
         ignore_mismatched_sizes=True,
         output_loading_info=True,
     )
-    if unloaded := sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
+    if unloaded := sorted(
+        {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])} - {*replaced}
+    ):
         raise InputError(
             f"The weights in {origin} do not fit a {type(model).__name__}. "
             f"Weights missing or of another shape: {listing(unloaded, 3)}."
         )
+    if adapter is not None:  # it was trained on this model, which ignored the same tensors
+        return HuggingFaceBody(adapter.merged_into(model))
     if unused := sorted(report["unexpected_keys"]):
         raise InputError(
             f"The weights in {origin} hold {listing(unused, 3)}, which a {type(model).__name__} does not "
@@ -133,9 +155,7 @@ def _with_weights(config: dict[str, Any], state: dict[str, torch.Tensor], origin
     return HuggingFaceBody(model)
 
 
-def _pipeline(transformers: Any, source: Path, channels: int) -> Pipeline | None:
-    if not any((source / f"{kind}_config.json").is_file() for kind in ("preprocessor", "processor")):
-        return None
+def _pipeline(transformers: Any, source: Path, channels: int) -> Pipeline:
     processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
 
     def transform(image: Image.Image) -> torch.Tensor:

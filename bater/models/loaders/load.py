@@ -7,15 +7,22 @@ import torch
 from torch import nn
 
 from bater.core.errors import InputError
-from bater.models.catalogue import fine_tuned_licence, is_published, require_plain_normalisation
+from bater.models.catalogue import (
+    fine_tuned_licence,
+    first_convolution,
+    is_published,
+    require_plain_normalisation,
+)
 from bater.models.classifier import Classifier, count_outputs
 from bater.models.factory import Factory
 from bater.models.huggingface import is_huggingface
 from bater.models.loaders.declared import Declared, aliases_of, read_class_names
 from bater.models.loaders.from_huggingface import load_huggingface
 from bater.models.loaders.from_libraries import load_from_factory, load_published
+from bater.models.loaders.from_onnx import load_onnx
 from bater.models.loaders.preprocessing import choose_normalisation, choose_preprocessing
-from bater.runtime.description import CUSTOM, NetworkSpec
+from bater.runtime.description import CUSTOM, ONNX, NetworkSpec
+from bater.runtime.multi_label import MultiLabel
 from bater.settings import ModelSettings, ServedSettings
 
 
@@ -53,10 +60,10 @@ def load_served(
     Args:
         model: Its name, and any mean and deviation.
         served: Any resize, crop, interpolation and orientation.
-        weights: A safetensors file that replaces the published weights, or a Hugging Face folder.
+        weights: A file that replaces the published weights, an ONNX file, or a folder of a model or adapter.
         class_names: A text file with one name a line.
         factory: For FILE.py:FUNCTION, a function from the number of classes, or None, to the network.
-        channels: The number of colour channels that images are decoded to.
+        channels: The number of colour channels that images are decoded to, unless the network takes one.
     """
     listed = read_class_names(class_names) if class_names else []
     with torch.random.fork_rng([]):
@@ -67,22 +74,26 @@ def load_served(
     name = model.name if factory is None else CUSTOM
     own = factory is not None or (weights is not None and not weights.is_dir())
     preprocessing = choose_preprocessing(declared.pipeline, served, upright=is_huggingface(name))
-    mean, std = choose_normalisation(declared.pipeline, model, _takes_grey(declared.body))
+    mean, std = choose_normalisation(declared.pipeline, model, grey := _takes_grey(declared.body))
+    if not grey and channels == len(mean) == 1:  # three means spread a grey image over three channels
+        mean, std = mean * 3, std * 3
     spec = NetworkSpec(
         name=name,
         mode="unchanged",
         classes=listed,
-        shape=(channels, preprocessing.crop[0], preprocessing.crop[1]),
+        shape=(1 if grey else channels, preprocessing.crop[0], preprocessing.crop[1]),
         mean=mean,
         std=std,
-        resized=is_published(name) and bool(served.crop),
+        resized=is_published(name) and bool(served.crop or (weights and weights.is_dir())),
         preprocessing=preprocessing,
         config=declared.config,
+        no_gradient=declared.no_gradient,
         licence=fine_tuned_licence(declared.licence) if own else declared.licence,
     )
     classifier = Classifier(spec, declared.body.cpu().float()).eval().requires_grad_(False)
     logits = count_outputs(classifier, "served.crop (--crop)")
-    outputs = max(2, logits)
+    thresholds = served.multi_label or [0.5] * (declared.is_multi_label and logits > 1)
+    outputs = logits if thresholds else max(2, logits)
     if listed and len(listed) != outputs:
         raise InputError(
             f"served.class_names is {class_names}, which has {len(listed)} names, and the network has "
@@ -93,15 +104,22 @@ def load_served(
     if own and names and not listed:  # fine-tuning may keep the head's size and change its meaning
         names, aliases = [], [[name, *others] for name, others in zip(names, aliases, strict=True)]
     classes = names or [str(index) for index in range(outputs)]
+    if thresholds:
+        labels = MultiLabel.of(classes, thresholds, served.protected_labels)
+        spec = spec.model_copy(update={"classes": labels.classes(), "multi_label": labels})
+        classifier = Classifier(spec, classifier.body).eval()
+        return ServedModel(classifier, [[] for _ in spec.classes], True, own, declared.pipeline is not None)
     classifier.spec = spec.model_copy(update={"classes": classes, "one_logit": logits == 1})
     return ServedModel(classifier, aliases, bool(names), own, declared.pipeline is not None)
 
 
 def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | None) -> Declared:
+    if model.name == ONNX:
+        return load_onnx(weights, served)
     if not (is_published(model.name) or is_huggingface(model.name)):
         raise InputError(
             f"model.name is {model.name!r}. A served model is timm/NAME, torchvision/NAME, hf/ORG/NAME, "
-            "hf with a folder as model.weights, or FILE.py:FUNCTION."
+            "hf with a folder as model.weights, onnx with a file as model.weights, or FILE.py:FUNCTION."
         )
     if weights is None and not model.pretrained:
         raise InputError("model.pretrained is false, so model.weights must name the weights that you serve.")
@@ -120,5 +138,6 @@ def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | 
 
 
 def _takes_grey(body: nn.Module) -> bool:
-    first = next((layer for layer in body.modules() if isinstance(layer, nn.Conv2d)), None)
-    return first is not None and first.in_channels == 1
+    if hasattr(body, "last_step"):  # an ONNX model declares its input
+        return bool(body.channels == 1)
+    return (first := first_convolution(body)) is not None and first[1].in_channels == 1

@@ -28,9 +28,10 @@ def unstated_error(missing: list[str], published: NetworkSpec | None) -> InputEr
     """Return the error that asks for these flags. It gives the published model's values, if there is one."""
     message = (
         "Your weights do not say how their images are preprocessed, and the detector must see the same "
-        "pixels. Tell `bater init` with --resize N|HxW, --crop HxW, --interpolation NAME, --mean R,G,B and "
-        "--std R,G,B (mean 0 and std 1 for a network that normalises by itself). In params.yaml they are "
-        "served.resize, served.crop, served.interpolation, model.mean and model.std. Missing: "
+        "pixels. Give `bater init` your own code as --preprocess FILE.py:FUNCTION, or tell it with --resize "
+        "N|HxW, --crop HxW, --interpolation NAME, --mean R,G,B and --std R,G,B (mean 0 and std 1 for a "
+        "network that normalises by itself). In params.yaml they are served.resize, served.crop, "
+        "served.interpolation, model.mean and model.std. Missing: "
         f"{listing(missing)}."
     )
     if published is None or (steps := published.preprocessing) is None:
@@ -63,12 +64,19 @@ def choose_preprocessing(pipeline: Pipeline | None, served: ServedSettings, upri
                 "--interpolation) to what you serve it with."
             )
         steps = proved.model_dump() if proved else {}
-    steps |= given | {"upright": upright if served.upright == "auto" else served.upright}
+    steps |= given
+    if steps["interpolation"].startswith("cv2-"):  # such code nearly always reads with OpenCV too
+        steps["reader"] = "cv2"
+    steps |= served.details
+    upright |= steps.get("reader", "pillow") != "pillow"
+    steps["upright"] = upright if served.upright == "auto" else served.upright
     if steps["interpolation"] in ("box", "hamming"):  # only Pillow has these
         steps["backend"] = "pillow"
     try:
         return Preprocessing(**steps)
-    except ValidationError:
+    except ValidationError as error:
+        if served.details:
+            raise InputError(f"served.details is {served.details}. {error.errors()[0]['msg']}.") from None
         raise InputError(
             f"The crop, {steps['crop']}, is larger than the resized image, {steps['resize']}. "
             "Set both served.resize and served.crop (--resize and --crop)."
@@ -110,15 +118,13 @@ def choose_normalisation(
     pipeline: Pipeline | None, model: ModelSettings, grey: bool
 ) -> tuple[list[float], list[float]]:
     """Return the stated mean and deviation, else the pipeline's, else none. `grey` means one channel."""
+    if grey and len(model.mean or (pipeline.mean if pipeline else [])) > 1:
+        raise InputError(
+            "The network takes one channel, so --mean and --std (model.mean, model.std) take one value each."
+        )
     if model.mean:
         return list(model.mean), list(model.std)
-    if pipeline is None:
-        return [0.0], [1.0]
-    if grey and len(pipeline.mean) > 1:
-        raise InputError(
-            "The network takes one channel, so model.mean and model.std must hold one value each."
-        )
-    return _own_normalisation(pipeline)
+    return ([0.0], [1.0]) if pipeline is None else _own_normalisation(pipeline)
 
 
 def _own_normalisation(pipeline: Pipeline) -> tuple[list[float], list[float]]:

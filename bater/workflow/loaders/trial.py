@@ -46,6 +46,12 @@ def _served_classifier(settings: Settings, factory: Factory | None) -> Classifie
     spec, missing = model.classifier.spec, missing_steps(served.resize, served.crop, served.interpolation)
     if model.own_weights and model.declares and missing:
         raise unstated_error(missing, spec)
+    attack = settings.attack
+    if spec.no_gradient and (settings.adaptive.attacks or attack.sparse.norms or not served.second_network):
+        raise InputError(
+            f"The model has no gradient. {spec.no_gradient} So it needs a served.second_network to transfer "
+            "attacks from, and adaptive.attacks and attack.sparse.norms must be empty."
+        )
     if served.second_network:
         require_photos_for_a_head(published_second(served.second_network), len(spec.classes), training)
     return model.classifier

@@ -1,0 +1,1 @@
+"""Models as teams keep and run them, and uploads as people send them."""
