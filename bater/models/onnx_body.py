@@ -13,6 +13,7 @@ import torch
 from onnx2pytorch import ConvertModel
 from onnx_ir.passes import common as passes
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from bater.core.errors import InputError, what_went_wrong
 
@@ -108,15 +109,26 @@ class OnnxBody(nn.Module):
 
     def outputs(self, images: torch.Tensor, by_copy: bool) -> list[torch.Tensor]:
         """Compute the logits and the early layers' outputs, in batches of the size that the graph takes."""
-        inputs, size = images.movedim(1, -1) if self._channels_last else images, self._batch or len(images)
+        inputs = images.movedim(1, -1) if self._channels_last else images
+        size = self._batch or (1 if torch.compiler.is_exporting() else len(images))
         if spare := -len(images) % size:
             inputs = torch.cat([inputs, inputs[:1].expand(spare, -1, -1, -1)])
         parts = [self._by_copy(part) if by_copy else self._by_runtime(part) for part in inputs.split(size)]
         return [torch.cat(each)[: len(images)].float() for each in zip(*parts, strict=True)]
 
     def _by_copy(self, inputs: torch.Tensor) -> list[torch.Tensor]:
+        copy: Any = self._recorded[0] if torch.compiler.is_exporting() else self.copy
+        return found if isinstance(found := copy(inputs), list) else [found]
+
+    @torch.no_grad()
+    def record_copy(self, shape: tuple[int, int, int]) -> None:
+        """Record the copy's steps for the export, which cannot follow sizes that are read from tensors."""
         assert self.copy is not None
-        return found if isinstance(found := self.copy(inputs), list) else [found]
+        inputs = torch.zeros(self._batch or 1, *((*shape[1:], shape[0]) if self._channels_last else shape))
+        steps = make_fx(self.copy, _error_on_data_dependent_ops=False)(inputs)
+        steps.graph.eliminate_dead_code()
+        steps.recompile()
+        self._recorded = [steps]  # in a list, or it would join the state dict
 
     def _by_runtime(self, inputs: torch.Tensor) -> list[torch.Tensor]:
         values = (inputs if self._dtype.kind == "f" else inputs.round()).numpy(force=True)
@@ -124,10 +136,12 @@ class OnnxBody(nn.Module):
         return [torch.from_numpy(each).to(inputs.device) for each in found]
 
 
-def checked_body(graph: torch.Tensor, size: list[int]) -> tuple[OnnxBody, str]:
+def checked_body(graph: torch.Tensor, size: list[int], mean: float, std: float) -> tuple[OnnxBody, str]:
     """Build the network, with a copy if one agrees with ONNX Runtime. Otherwise also return why none does."""
     plain = OnnxBody(graph, with_copy=False)
-    images = torch.randn(3, plain.channels, *size, generator=torch.Generator().manual_seed(0))
+    # Smooth, since on white noise some networks blow up, and with them their rounding.
+    blobs = torch.rand(3, plain.channels, 6, 6, generator=torch.Generator().manual_seed(0))
+    images = (nn.functional.interpolate(blobs, size, mode="bilinear") - mean) / std
     plain(images)
     try:
         body = OnnxBody(graph, with_copy=True).eval().requires_grad_(False)

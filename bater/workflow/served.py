@@ -96,7 +96,7 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
     values["data"]["channels"] = stated.channels
     parse_settings(values)  # so that a bad flag is named before any download
     weights, placements = _name_files(values, request, labels_file, project, images)
-    if values["served"]["second_network"].partition(".")[0] == re.split("[.@]", request.model)[0]:
+    if values["served"]["second_network"].partition(".")[0] == re.split("[.@]", values["model"]["name"])[0]:
         values["served"]["second_network"] = _OTHER_SECOND
 
     settings = parse_settings(values)

@@ -61,6 +61,8 @@ def try_one(name: str, photos: Path, new_exporter: bool) -> str:
     os.chdir("project")
     params = documents.read(Path("params.yaml").read_text())
     for key, value in (QUICK | {"detector.corruptions": []}).items():
+        if "extra" in key and not params["attack"]["extra"]:  # a model without gradients has none
+            continue
         change: Any = value
         for part in reversed(key.split(".")):
             change = {part: change}

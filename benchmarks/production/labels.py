@@ -70,7 +70,7 @@ def lightning() -> Served:
             return torch.optim.Adam(self.parameters(), 1e-6)
 
     trainer = pl.Trainer(max_steps=1, logger=False, enable_checkpointing=False, accelerator="cpu")
-    trainer.fit(module := Module(Path("data"), argparse.Namespace(lr=1e-6)), [torch.rand(2, 3, 64, 64)])
+    trainer.fit(module := Module(Path("data"), argparse.Namespace(lr=1e-6)), iter([torch.rand(2, 3, 64, 64)]))
     trainer.save_checkpoint("last.ckpt")
     flags = ["--model", "timm/resnet18", "--weights", "last.ckpt", *preprocess("torchvision")]
     return flags, running(module.model, pipelines.torchvision)

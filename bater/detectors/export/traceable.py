@@ -1,11 +1,14 @@
 """A detector as one module from pixels to verdicts, which `torch.export` can trace."""
 
+from typing import Any, cast
+
 import numpy as np
 import torch
 from torch import nn
 
 from bater.detectors.detector import Detector
 from bater.models.tensors import to_unit_range
+from bater.runtime.description import ONNX
 
 
 class TraceableDetector(nn.Module):
@@ -18,6 +21,9 @@ class TraceableDetector(nn.Module):
         super().__init__()
         if detector.witness is not None:  # a key must not be exported, so the runtime draws
             detector = detector.with_witness(detector.witness.for_attacker())
+        if detector.description.network.name == ONNX:
+            for network in {*detector.classifier.passes, *detector.classifier.predictors}:
+                cast(Any, network.body).record_copy(detector.shape)
         self.models = nn.ModuleDict(detector.models)
         self.scorer = detector.scorer(traceable=True)
         calibration = detector.calibration

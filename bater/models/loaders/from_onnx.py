@@ -9,10 +9,10 @@ import torch
 from bater.core.errors import InputError, what_went_wrong
 from bater.models.loaders.declared import Declared
 from bater.models.loaders.preprocessing import missing_steps, unstated_error
-from bater.settings import ServedSettings
+from bater.settings import ModelSettings, ServedSettings
 
 
-def load_onnx(path: Path | None, served: ServedSettings) -> Declared:
+def load_onnx(path: Path | None, model: ModelSettings, served: ServedSettings) -> Declared:
     """Load the file, with any weights that lie beside it, and try to make a copy that has gradients."""
     if not all(map(find_spec, ("onnx_ir", "onnxruntime", "onnx2pytorch"))):
         raise InputError("An ONNX model needs an extra: pip install 'bater[onnx]'.")
@@ -26,8 +26,10 @@ def load_onnx(path: Path | None, served: ServedSettings) -> Declared:
         raise unstated_error(missing, None)
     size = ((served.crop or served.resize) * 2)[:2]
     try:
-        graph = onnx.load(path.resolve(), "protobuf").SerializeToString()
-        body, no_gradient = checked_body(torch.from_numpy(np.frombuffer(graph, np.uint8).copy()), size)
+        graph = np.frombuffer(onnx.load(path.resolve(), "protobuf").SerializeToString(), np.uint8)
+        body, no_gradient = checked_body(
+            torch.tensor(graph), size, (model.mean or [0])[0], (model.std or [1])[0]
+        )
     except Exception as error:  # the parser and the runtime each raise their own kinds
         cause = str(error) if isinstance(error, InputError) else what_went_wrong(error)
         raise InputError(f"{path} cannot be run on images of {size[0]} x {size[1]}. {cause}") from None

@@ -115,7 +115,7 @@ def load_served(
 
 def _from_library(model: ModelSettings, served: ServedSettings, weights: Path | None) -> Declared:
     if model.name == ONNX:
-        return load_onnx(weights, served)
+        return load_onnx(weights, model, served)
     if not (is_published(model.name) or is_huggingface(model.name)):
         raise InputError(
             f"model.name is {model.name!r}. A served model is timm/NAME, torchvision/NAME, hf/ORG/NAME, "
