@@ -1,13 +1,15 @@
-"""The check behind `bater verdict --require`, that a project's metrics are up to date."""
+"""What the gates of `bater verdict` need of a project: that its metrics are up to date, and earlier ones."""
 
 import shlex
 import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from dvc.scm import resolve_rev
 
 from bater.core.errors import InputError, listing
 from bater.core.storage import parse_versioned
@@ -33,6 +35,21 @@ def require_current_metrics(project: Path) -> None:
         raise InputError(f"DVC cannot tell whether the metrics are up to date: {error}") from None
     if stale:
         raise InputError(f"The metrics are out of date: DVC would rerun {listing(stale)}. Run `dvc repro`.")
+
+
+def metrics_at(revision: str, project: Path) -> dict[str, Any]:
+    """Return the project's metrics at a commit, a branch, a tag or a DVC experiment."""
+    try:
+        with Repo(str(project)) as repo:
+            tree = repo.scm.get_fs(resolve_rev(repo.scm, revision))
+            inner = Path(repo.root_dir).relative_to(repo.scm.root_dir) / provenance.METRICS
+            stored = tree.cat_file(f"/{inner.as_posix()}")
+    except (DvcException, OSError) as error:
+        raise InputError(
+            f"--against {revision!r} has no {provenance.METRICS} to compare with: {error}. In CI, fetch that "
+            "revision too."
+        ) from None
+    return parse_versioned(stored, Path(f"{revision}:{provenance.METRICS}"))
 
 
 def _stale_stages() -> list[str]:

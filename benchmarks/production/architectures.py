@@ -2,8 +2,8 @@
 
     python -m benchmarks.production.architectures PHOTOS WORK [NAME...]
 
-The networks are untrained and take 64 pixels, since only the route is judged. They alternate between PyTorch's
-two exporters. The stages run in this process, to save their starts.
+The networks are untrained and take 64 pixels, since only the route is judged. They alternate between
+PyTorch's two exporters. The stages run in this process, to save their starts.
 """
 
 import argparse
@@ -35,7 +35,7 @@ NAMES = [*OF_TIMM.split(), "shufflenet_v2_x0_5", "squeezenet1_1", "googlenet"]
 
 
 def varied_network(name: str, photos: torch.Tensor) -> torch.nn.Module:
-    """Build an untrained network, with batch norm and a last layer that spread the photos over five classes."""
+    """Build an untrained network whose batch norms spread the photos over five classes."""
     if name in OF_TIMM.split():
         size: dict[str, Any] = {"img_size": SIDE} if timm.get_pretrained_cfg(name).fixed_input_size else {}  # type: ignore[union-attr]
         network = timm.create_model(name, num_classes=5, **size)
@@ -81,7 +81,8 @@ def try_one(name: str, photos: Path, new_exporter: bool) -> str:
         command(["stage", *stage.split()])
     detector = bater.load("models/detector")
     same = (detector.scan(detector.read(files)).label == network(pixels).argmax(1).numpy()).sum()
-    return f"{same} of {len(files)} labels equal. {detector.description.network.no_gradient or 'With gradients.'}"
+    gradients = detector.description.network.no_gradient or "With gradients."
+    return f"{same} of {len(files)} labels equal. {gradients}"
 
 
 def main() -> None:

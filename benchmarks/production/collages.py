@@ -79,9 +79,7 @@ def attack(flowers: Path, work: Path, detector: bater.Detector) -> None:
         images = (images - EPS / 4 * torch.cat(slopes).sign()).clamp(clean - EPS, clean + EPS).clamp(0, 1)
     removed = (on & (logits_of(model, images) < 0)).gather(1, target)[:, 0]
     honest, attacked = detector.scan(clean), detector.scan((images[removed] * 255).round().byte())
-    print(
-        f"labels right: {(on == labels).float().mean():.1%}. Clean collages flagged: {honest.flagged.mean():.1%}"
-    )
+    print(f"labels right: {(on == labels).float().mean():.1%}. Clean flagged: {honest.flagged.mean():.1%}")
     print(f"probabilities within {np.abs(honest.probabilities - before.sigmoid().numpy()).max():.1g}")
     print(f"{attacked.flagged.sum()} of {len(attacked)} attacks that removed their label are flagged")
 

@@ -21,7 +21,7 @@ from PIL import ExifTags, Image
 import bater
 from benchmarks.production import pipelines
 
-RESNET, SMALL, VIT = "resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k", "google/vit-base-patch16-224"
+RESNET, VIT = "resnet18.a1_in1k", "google/vit-base-patch16-224"
 QUICK = {"attack.cw.images": 4, "attack.cw.steps": 5, "attack.pgd.images": 12, "attack.pgd.steps": 2}
 QUICK |= {"attack.extra.pgd_faint.images": 4, "attack.fgsm.images": 12}
 
@@ -77,7 +77,7 @@ def lightning() -> Served:
 
 
 def timm_folder() -> Served:
-    network: Any = timm.create_model(SMALL, pretrained=True)
+    network: Any = timm.create_model(RESNET, pretrained=True)
     network.pretrained_cfg |= {"input_size": (3, 160, 160), "crop_pct": 0.9}
     timm.models._hub.save_for_hf(network, "saved", safe_serialization=True)
     network = timm.create_model("local-dir:saved", pretrained=True)

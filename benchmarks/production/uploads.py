@@ -1,4 +1,4 @@
-"""Scan large uploads, screenshots, fine patterns and animations, honest and attacked, made from unseen photos.
+"""Scan large uploads, screenshots, fine patterns and animations, honest and attacked, of unseen photos.
 
     python -m benchmarks.production.uploads DETECTOR PHOTOS [KIND...]
 

@@ -79,3 +79,26 @@ def test_missing_or_broken_metrics_are_an_error(content, project, capsys):
     assert main(["verdict"]) == 2
     assert "Traceback" not in (printed := capsys.readouterr().err)
     assert "metrics.json" in printed
+
+
+@pytest.mark.parametrize(
+    ("bound", "code"),
+    [
+        ("model.accuracy>=0.9", 0),
+        ("model.accuracy > 90%", 1),
+        ("clean.fpr<=1/20", 0),
+        ("clean.fpr_high<=0.05", 1),
+        ("clean.fpr<nan", 1),
+        ("model.acuracy>=0", 2),
+        ("model>=0", 2),
+    ],
+)
+def test_any_metric_can_be_bounded(bound, code, project):
+    assert main(["verdict", "--require", bound]) == code
+
+
+def test_a_metric_that_was_not_measured_meets_no_bound(project, capsys):
+    file = project / "reports/metrics.json"
+    write_json(file, json.loads(file.read_text()) | {"model": {"accuracy": None}})
+    assert main(["verdict", "--require", "model.accuracy<=1"]) == 1
+    assert "is not measured" in capsys.readouterr().err

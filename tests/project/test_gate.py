@@ -139,3 +139,14 @@ def test_every_stage_that_attacks_keeps_its_images_local():
         if name.startswith(("attack", "adaptive", "outside", "transfer", "survivors")):
             (out,) = stage.get("do", stage)["outs"]
             assert list(out.values()) == [{"push": False}], name
+
+
+def test_against_compares_with_the_metrics_of_a_commit(project, bater):
+    current = json.loads(provenance.METRICS.read_text())
+    for evading in (10, 85):
+        write_json(provenance.METRICS, current | {"adaptive": adaptive(evading), "model": {"accuracy": None}})
+        project.commit()
+    git("checkout", "HEAD~2", "--", provenance.METRICS.as_posix())
+    bater("verdict", "--against", "HEAD")
+    assert "adaptive.evasion went from" in bater("verdict", "--against", "HEAD~1", status=1)
+    assert "fetch that revision" in bater("verdict", "--against", "no-such-branch", status=2)
