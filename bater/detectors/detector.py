@@ -347,7 +347,7 @@ class Detector(DefendedClassifier):
         """
         check_layout(images, self.shape)
         fpr = self.fpr if fpr is None else fpr
-        if len(distinct := first_copies(map(as_floats, images), set())) < len(images):
+        if len(distinct := first_copies(images, set())) < len(images):
             images = images[distinct]
         require_resolvable(fpr, len(images), "fpr")
         new = Calibration(self.scan(images).score, fpr, self._clean_features(images))

@@ -15,13 +15,14 @@ from onnx_ir.passes import common as passes
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from bater.core.errors import InputError, what_went_wrong
+from bater.core.errors import InputError, listing, what_went_wrong
 
-# The copy's largest error, as a share of each output's largest value.
-_TOLERANCE = 1e-3
+# The copy's largest error, as a share of each output's largest value. It is float32 even if the graph is not.
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
 _EARLY_LAYERS, _ERRORS_ONLY = 8, 3
 _REARRANGING = ("Transpose", "Reshape", "Flatten", "Shape")
-_PROBABILITIES = ("Softmax", "LogSoftmax", "Sigmoid")
+_PASSING_ON = ("Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "QuantizeLinear", "DequantizeLinear")
+_USUAL_OUTPUTS = ("logits", "probabilities", "probs", "scores", "output")
 
 # PyTorch says so to the converter's layers, at every call.
 warnings.filterwarnings("ignore", "Using a non-tuple sequence for multidimensional indexing")
@@ -73,7 +74,7 @@ class OnnxBody(nn.Module):
         assert given.shape is not None
         assert given.dtype is not None
         sizes = [side if isinstance(side, int) and side > 0 else 0 for side in given.shape]
-        self._input, self._dtype, self._channels_last = (
+        self._input, self.dtype, self._channels_last = (
             str(given.name),
             given.dtype.numpy(),
             sizes[3] in (1, 3),
@@ -83,12 +84,14 @@ class OnnxBody(nn.Module):
         self._batch = sizes[0] or (0 if with_copy else 1)
         early = _early_values(model.graph) if with_copy else []
         model.graph.outputs.extend(early)
+        passes.RemoveUnusedNodesPass()(model)
         self.taps = nn.ModuleList(Tap() for _ in range(len(early) or 1))
         self.layer_names = [f"taps.{number}" for number in range(len(self.taps))]
         # The converter names its layers by these, and PyTorch takes a dot for a path.
         for number, value in enumerate(each for node in model.graph for each in node.outputs if each.name):
             value.name = f"bater_{number}"
-        proto = onnx_ir.to_proto(model)
+        halved = any(each.dtype == onnx_ir.DataType.FLOAT16 for each in model.graph.initializers.values())
+        self.tolerance, proto = _HALF_TOLERANCE if halved else _TOLERANCE, onnx_ir.to_proto(model)
         self._runtime, self.copy = (
             _Runtime(proto.SerializeToString()),
             _converted(proto) if with_copy else None,
@@ -131,8 +134,8 @@ class OnnxBody(nn.Module):
         self._recorded = [steps]  # in a list, or it would join the state dict
 
     def _by_runtime(self, inputs: torch.Tensor) -> list[torch.Tensor]:
-        values = (inputs if self._dtype.kind == "f" else inputs.round()).numpy(force=True)
-        found = self._runtime(self._input, np.ascontiguousarray(values, self._dtype))
+        values = (inputs if self.dtype.kind == "f" else inputs.round()).numpy(force=True)
+        found = self._runtime(self._input, np.ascontiguousarray(values, self.dtype))
         return [torch.from_numpy(each).to(inputs.device) for each in found]
 
 
@@ -142,6 +145,10 @@ def checked_body(graph: torch.Tensor, size: list[int], mean: float, std: float) 
     # Smooth, since on white noise some networks blow up, and with them their rounding.
     blobs = torch.rand(3, plain.channels, 6, 6, generator=torch.Generator().manual_seed(0))
     images = (nn.functional.interpolate(blobs, size, mode="bilinear") - mean) / std
+    if plain.dtype.kind != "f":
+        if std > 1 / 100:
+            raise InputError(f"Its input is {plain.dtype}. For pixels up to 255, give --mean 0 --std 1/255.")
+        images = images.round()
     plain(images)
     try:
         body = OnnxBody(graph, with_copy=True).eval().requires_grad_(False)
@@ -149,7 +156,7 @@ def checked_body(graph: torch.Tensor, size: list[int], mean: float, std: float) 
             found = body.outputs(images.requires_grad_(), True)
             (gradient,) = torch.autograd.grad(found[0].square().sum(), images)
         for ours, theirs in zip(found, body.outputs(images, False), strict=True):
-            if not (ours - theirs).abs().max() <= _TOLERANCE * theirs.abs().max():
+            if not (ours - theirs).abs().max() <= body.tolerance * theirs.abs().max():
                 return plain, "Its copy in PyTorch computes something else."
     except Exception as error:  # the converter raises many kinds on steps that it lacks
         return plain, str(error) if isinstance(error, InputError) else what_went_wrong(error)
@@ -174,19 +181,25 @@ def _simplified(proto: onnx.ModelProto) -> onnx_ir.Model:
 
 def _end_at_logits(graph: onnx_ir.Graph) -> str:
     """Make the logits the graph's only output, and return the name of any last step that was taken off."""
-    floats = [each for each in graph.outputs if each.dtype is not None and each.dtype.is_floating_point()]
-    if len(floats) > 1:
-        floats = [
-            each for each in floats if any(word in str(each.name).lower() for word in ("logit", "prob"))
-        ]
-    if not floats:
-        names = ", ".join(str(each.name) for each in graph.outputs)
-        raise InputError(f"It must have one output of floats, or one that is called logits. It has {names}.")
-    logits, last = floats[0], ""
-    if (node := logits.producer()) is not None and node.op_type in _PROBABILITIES and node.inputs[0]:
-        logits, last = node.inputs[0], node.op_type
-    graph.outputs[:] = [logits]
-    return last
+    floats = {str(each.name): each for each in graph.outputs if each.dtype and each.dtype.is_floating_point()}
+    names = list(floats) if len(floats) == 1 else [name for name in _USUAL_OUTPUTS if name in floats]
+    if not names:
+        raise InputError(
+            f"It must have one output of floats, or one called {listing(_USUAL_OUTPUTS)}. It has "
+            f"{listing(each.name for each in graph.outputs)}."
+        )
+    graph.outputs[:] = [floats[names[0]]]
+    node = floats[names[0]].producer()
+    while node is not None and node.op_type in _PASSING_ON and node.inputs[0] is not None:
+        node = node.inputs[0].producer()
+    if node is None or not node.op_type.endswith(("Softmax", "Sigmoid")):
+        return ""
+    if node.op_type not in ("Softmax", "LogSoftmax", "Sigmoid") or node.inputs[0] is None:
+        raise InputError(
+            f"It ends in {node.op_type}, from which no logits can be had. Export it without that."
+        )
+    graph.outputs[:] = [node.inputs[0]]
+    return node.op_type
 
 
 def _early_values(graph: onnx_ir.Graph) -> list[onnx_ir.Value]:
@@ -208,8 +221,10 @@ def _converted(proto: onnx.ModelProto) -> nn.Module:
             raise InputError(f"It has the step {node.op_type}, which is not in the ONNX standard.")
         if "Quantize" in node.op_type or any(each.HasField("g") for each in node.attribute):
             raise InputError(f"It has the step {node.op_type}, which has no gradient.")
+        for target in (each for each in node.attribute if node.op_type == "Cast" and each.name == "to"):
+            target.i = onnx.TensorProto.FLOAT if target.i == onnx.TensorProto.FLOAT16 else target.i
     with warnings.catch_warnings(action="ignore"):
-        copy = ConvertModel(proto)
+        copy = ConvertModel(proto).float()
     for layer in copy.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)

@@ -17,7 +17,7 @@ _DICTIONARIES = re.compile(r"collections\.defaultdict|[\w.]*lightning[\w.]*\.Att
 _RECORDS = re.compile(
     r"argparse\.Namespace|types\.SimpleNamespace|typing\.Any|builtins\.(dict|list|int|float|str|bool)"
     r"|(pathlib|datetime|omegaconf|numpy\.dtypes|torch\.nn\.modules\.loss)\.[\w.]+"
-    r"|numpy\.(dtype|ndarray|_?core\.multiarray\.(scalar|_reconstruct))"
+    r"|torch\.torch_version\.TorchVersion|numpy\.(dtype|ndarray|_?core\.multiarray\.(scalar|_reconstruct))"
 )
 _NOT_WEIGHTS = re.compile(r"optim|scheduler|scaler|rng|criterion|loss|metric", re.IGNORECASE)
 _SAVE_THE_WEIGHTS = "If you trust it, load it, and save just the weights: torch.save(net.state_dict(), FILE)."
@@ -59,7 +59,10 @@ def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
         ) from None
     if isinstance(content, Mapping) and "pytorch-lightning_version" in content:
         content = content.get("state_dict")
-    if len(found := dict(_state_dicts(content))) != 1:
+    found = dict(_state_dicts(content))
+    # Far smaller ones hold a metric or the normalisation.
+    sizes = {key: sum(map(torch.numel, each.values())) for key, each in found.items()}
+    if len(found := {key: found[key] for key in found if 20 * sizes[key] > max(sizes.values())}) != 1:
         held = f"several sets of weights, under {listing(found)}" if found else "no state dict"
         raise InputError(f"{path} holds {held}. Save the one that you serve in a file of its own.")
     return {name: value.detach() for name, value in found.popitem()[1].items()}
@@ -67,11 +70,11 @@ def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
 
 def _state_dicts(content: Any, key: str = "") -> Iterator[tuple[str, Mapping[str, torch.Tensor]]]:
     """Yield each dictionary of named tensors, with the keys that it lies under, at most two deep."""
-    if not isinstance(content, Mapping) or not all(isinstance(name, str) for name in content):
+    if not isinstance(content, Mapping):
         return
-    if content and all(isinstance(value, torch.Tensor) for value in content.values()):
+    if content and all(isinstance(name, str) and torch.is_tensor(each) for name, each in content.items()):
         yield key.rstrip("."), content
     elif key.count(".") < 2:
         for name, value in content.items():
-            if not _NOT_WEIGHTS.search(name):
+            if not _NOT_WEIGHTS.search(str(name)):
                 yield from _state_dicts(value, f"{key}{name}.")

@@ -19,8 +19,8 @@ from bater.models.tensors import read_tensors
 
 State = dict[str, torch.Tensor]
 
-# Auxiliary heads and a loss's class weights, which only training uses.
-_FOR_TRAINING = re.compile(r"(aux[12]|AuxLogits|criterion|loss(_fn|_fct|_func|_function)?)\.")
+# Auxiliary heads, a loss's class weights and a moving average's count, which only training uses.
+_FOR_TRAINING = re.compile(r"(aux[12]|AuxLogits|criterion|b?ce|loss(_fn|_fct|_func|_function)?)\.|n_averaged")
 # Older DenseNet files have `norm.1` for `norm1`, and torchvision's ViT files `linear_1` for `0`.
 _OLDER_NAMES = {
     r"\.(norm|conv)\.([12])\.": r".\1\2.",

@@ -1,12 +1,13 @@
 """Turning a score into a p-value and a flag, by the scores of clean images that nothing was fitted on."""
 
 import hashlib
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from bater.core.errors import InputError
 from bater.runtime.alarms import EXEMPT
+from bater.runtime.arrays import as_floats
 from bater.settings import require_resolvable
 
 _MOST_FEATURE_ROWS, _FEWEST_IN_TAIL = 200, 10
@@ -21,11 +22,12 @@ def kept_for_explanations(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, _MOST_FEATURE_ROWS)).round().astype(int)
 
 
-def first_copies(images: Iterable[np.ndarray], seen: set[bytes]) -> np.ndarray:
+def first_copies(images: Any, seen: set[bytes]) -> np.ndarray:
     """Return the positions of the images that repeat no earlier one, and add their digests to `seen`."""
     positions = []
-    for position, image in enumerate(images):
-        if (digest := hashlib.sha256(image.tobytes()).digest()[:8]) not in seen:
+    files = getattr(images, "others", None)
+    for position, image in enumerate(images if files is None else (file.pixels for file in files)):
+        if (digest := hashlib.sha256(as_floats(image).tobytes()).digest()[:8]) not in seen:
             seen.add(digest)
             positions.append(position)
     return np.array(positions, int)

@@ -19,6 +19,7 @@ from bater.runtime.depth import STRIP_PIXELS, Peak, is_assumed, to_8_bits, white
 from bater.runtime.formats import open_image
 
 MAX_PIXELS, MAX_FRAMES, _MAX_PIXELS_IN_FRAMES = 256_000_000, 500, 1_200_000_000
+_LEAST_UNCLIPPED = 0.02
 # By EXIF orientation. ImageOps.exif_transpose also rewrites the tags, and fails on odd ones.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -48,6 +49,7 @@ class Decoded:
         on_white: Whether what is transparent is laid on white. Otherwise it shows its colour.
         peak: The highest value, if the picture had 16 bits and no stated white level.
         frame: Its number from 0, if the picture has several frames or pages.
+        clipped: With `peak`, the pixels that Pillow's own `convert` gives, if they show anything.
     """
 
     stored: Image.Image
@@ -55,6 +57,7 @@ class Decoded:
     on_white: bool = True
     peak: Peak | None = None
     frame: int | None = None
+    clipped: Image.Image | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -130,21 +133,20 @@ def decode(picture: Picture, upright: bool = True, on_white: bool = True, white_
         return _load(image, upright, on_white, white_level)
 
 
-def later_frames(picture: Picture, upright: bool, on_white: bool, white_level: int = 0) -> Iterator[Decoded]:
-    """Yield the frames or pages that `decode` leaves out. Each is valid until the next."""
+def frames_of(picture: Picture, upright: bool, on_white: bool, white_level: int = 0) -> Iterator[Decoded]:
+    """Yield each frame or page of a picture. Each is valid until the next."""
     if isinstance(picture, np.ndarray | InputError):
         return
     with reading(), ExitStack() as stack:
         if isinstance(picture, Image.Image):
             stack.callback(picture.seek, picture.tell())
         image = picture if isinstance(picture, Image.Image) else stack.enter_context(open_checked(picture))[1]
-        first, pixels = image.tell(), 0
+        pixels = 0
         for number in range(count_frames(image)):
-            if number != first:
-                image.seek(number)
-                if (pixels := pixels + image.width * image.height) > _MAX_PIXELS_IN_FRAMES:
-                    raise InputError(f"its frames are past the limit of {_MAX_PIXELS_IN_FRAMES:,} pixels")
-                yield _load(image, upright, on_white, white_level)
+            image.seek(number)
+            if (pixels := pixels + image.width * image.height) > _MAX_PIXELS_IN_FRAMES:
+                raise InputError(f"its frames are past the limit of {_MAX_PIXELS_IN_FRAMES:,} pixels")
+            yield _load(image, upright, on_white, white_level)
 
 
 def frame_of(image: Image.Image) -> int | None:
@@ -220,11 +222,14 @@ def _load(image: Image.Image, upright: bool, on_white: bool, white_level: int) -
     assumed = is_assumed(image, white, white_level)
     image.load()  # turns a TIFF or a HEIC by itself, and finds the tags at the end of a PNG
     orientation, peak = _orientation(image) if upright else 1, None
+    clipped = image.convert("L") if assumed and image.mode.startswith("I") else None
+    if clipped and sum(clipped.histogram()[1:255]) < _LEAST_UNCLIPPED * image.width * image.height:
+        clipped = None
     if white is not None:
         image, peak = to_8_bits(image, white)
     if image.mode not in ("L", "RGB", "RGBA"):
         Decoded(image.crop((0, 0, 1, 1))).image("RGB")  # a mode that has no conversion fails here
-    return Decoded(image, orientation, on_white, peak if assumed else None, frame)
+    return Decoded(image, orientation, on_white, peak if assumed else None, frame, clipped)
 
 
 def _orientation(image: Image.Image) -> int:

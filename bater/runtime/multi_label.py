@@ -14,7 +14,6 @@ from bater.core.errors import InputError
 from bater.runtime.task import Task
 
 MOST_PROTECTED = 12
-NO_LABEL = "none"
 
 
 class MultiLabel(BaseModel):
@@ -49,5 +48,8 @@ class MultiLabel(BaseModel):
 
     def classes(self) -> list[str]:
         """Return the name of each set, such as `cat+dog`."""
-        names = np.array([label.partition(",")[0] for label in self.labels])
-        return ["+".join(names[row > 0]) or NO_LABEL for row in self.members()]
+        short = [label.partition(",")[0] for label in self.labels]
+        names = np.array(short if len(set(short)) == len(short) else self.labels)
+        return [
+            "+".join(names[row > 0]) or ("no label" if "none" in names else "none") for row in self.members()
+        ]

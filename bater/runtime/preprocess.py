@@ -40,7 +40,7 @@ def decoding_choices(preprocessing: Preprocessing | None) -> list[tuple[bool, bo
     """
     if preprocessing is None:
         return [(True, True), (True, False), (False, True), (False, False)]
-    return [(preprocessing.upright, False)]
+    return [(preprocessing.upright, preprocessing.on_white)]
 
 
 def decode_for(picture: Picture, preprocessing: Preprocessing | None, white_level: int = 0) -> Decoded:

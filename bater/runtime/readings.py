@@ -4,7 +4,7 @@ Only some loaders apply the EXIF orientation or the transparency, and a file may
 attack can lie in any one reading, so all are scanned, and the most suspect one gives the score.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from bater.core.errors import InputError
 from bater.runtime.arrays import as_floats
-from bater.runtime.decode import Decoded, Picture, later_frames
+from bater.runtime.decode import Decoded, Picture, frames_of
 from bater.runtime.description import NetworkSpec
 from bater.runtime.preprocess import decode_for, decoding_choices, network_input
 from bater.runtime.scaling import resize_gap
@@ -61,10 +61,9 @@ class Readings:
 def read_file(picture: Picture, spec: NetworkSpec) -> tuple[Readings, str | None]:
     """Decode and preprocess every frame of a picture. Return the readings, and any warning."""
     steps, first = spec.preprocessing, decode_for(picture, spec.preprocessing, spec.white_level)
-    rest = [] if first.frame is None else later_frames(picture, *decoding_choices(steps)[0], spec.white_level)
     found: dict[bytes, tuple[int, float]] = {}
     warning = first.warning()
-    for frame in chain([first], rest):
+    for frame in _pictures_in(picture, first, spec):
         for pixels in readings(frame, spec.shape, steps):
             # Two frames may differ only in the pixels that the resize skips.
             own = -1 if frame.frame is None else frame.frame, resize_gap(frame, pixels, steps)
@@ -74,6 +73,18 @@ def read_file(picture: Picture, spec: NetworkSpec) -> tuple[Readings, str | None
     pixels = np.frombuffer(b"".join(found), np.uint8).reshape(-1, *spec.shape)
     several = first.frame is None and len(found) > 1 and f"the score is the highest of {len(found)} readings"
     return Readings(pixels, frames, gaps), "; ".join(note for note in (warning, several) if note) or None
+
+
+def _pictures_in(picture: Picture, first: Decoded, spec: NetworkSpec) -> Iterator[Decoded]:
+    """Yield `first`, which is what the model's reader decodes, and the other pictures in the file."""
+    steps = spec.preprocessing
+    rest = [] if first.frame is None else frames_of(picture, *decoding_choices(steps)[0], spec.white_level)
+    for frame in chain([first], rest):
+        yield frame
+        if steps is not None and steps.reader != "pillow" and frame.orientation > 1:
+            yield replace(frame, orientation=1)  # OpenCV turns the frames of only some formats
+        if steps is not None and frame.clipped is not None:
+            yield replace(frame, stored=frame.clipped)  # most code takes 16 bits for 8
 
 
 class FileBatch(np.ndarray):
@@ -115,7 +126,7 @@ def batch_of(files: Sequence[Readings], shape: tuple[int, ...], dtype: Any) -> n
     """Stack the files' first readings, as uint8 or floats. It is a plain array if they have no others."""
     firsts = [file.pixels[0] if dtype == np.uint8 else as_floats(file.pixels[0]) for file in files]
     images = np.array(firsts, dtype).reshape(-1, *shape)
-    if all(file.gaps.tolist() == [1] for file in files):
+    if all(file.gaps.tolist() == [1] and file.frames[0] < 0 for file in files):
         return images
     batch = images.view(FileBatch)
     batch.others = np.fromiter(files, object, len(files))

@@ -28,7 +28,7 @@ def is_white_zero(image: Image.Image) -> bool:
 
 def require_readable(image: Tiff.TiffImageFile) -> None:
     """Raise an InputError for a kind of TIFF whose pixels Pillow reads wrongly."""
-    if _first(image, _NEW_SUBFILE_TYPE, 0) & 1:
+    if _first(image, _NEW_SUBFILE_TYPE, 0) & 1 and not image.tell():
         raise InputError("starts with a preview, as a camera's raw file does; export it as JPEG or PNG")
     bits, colours = bits_per_sample(image), _first(image, Tiff.PHOTOMETRIC_INTERPRETATION, _WHITE_IS_ZERO)
     compressed = _first(image, Tiff.COMPRESSION, 1) != 1

@@ -31,7 +31,7 @@ class Preprocessing(Section):
 
     With `letterbox`, the image is scaled to fit into `crop` and put at its centre or top left, on the colour
     `fill`. `reader` decodes the file. With `upright`, the EXIF orientation is applied. An alpha channel is
-    always dropped. With `bgr`, the network gets the channels reversed, after the normalisation.
+    dropped, or with `on_white` laid on white. With `bgr`, the network gets the normalised channels reversed.
     """
 
     resize: Annotated[Sides, Field(min_length=1)]
@@ -46,6 +46,7 @@ class Preprocessing(Section):
         default=[0]
     )
     reader: Literal["pillow", "cv2", "cv2-grey"] = "pillow"
+    on_white: bool = False
     bgr: bool = False
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ The function is run on made-up files, since a user's photos may all be square, s
 Flat colours show its normalisation, ramps its sizes, and noise its filter. Their photos then confirm it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -67,14 +67,18 @@ class _Function:
         self.std, self.mean = (1 / (white - black))[self._order], (black / (black - white))[self._order]
 
     def file(self, pixels: np.ndarray, suffix: str = "png", mode: str = "", **options: Any) -> Path:
-        """Save H x W x 3 pixels as a new file, and return its path."""
+        """Save RGB or RGBA pixels as a new file, and return its path."""
         path = self._folder / f"{len(list(self._folder.iterdir()))}.{suffix}"
         Image.fromarray(pixels.astype(np.uint8)).convert(mode or self._mode).save(path, **options)
         return path
 
     def inputs(self, file: Path) -> np.ndarray:
         """Return the function's result, C x H x W."""
-        given = np.asarray(self._function(str(file)), np.float64)
+        if isinstance(
+            result := self._function(str(file)), Mapping
+        ):  # as albumentations and transformers give
+            result = result["image" if "image" in result else "pixel_values"]
+        given = np.asarray(result, np.float64)
         values = (
             given[0] if given.ndim == 4 and len(given) == 1 else given[None] if given.ndim == 2 else given
         )
@@ -183,16 +187,20 @@ def _noise_files(theirs: _Function) -> Iterator[tuple[str, Path]]:
 def _readers(steps: Preprocessing) -> list[Preprocessing]:
     """Return the steps with each way to decode a file."""
     readers = ["pillow", *(["cv2", "cv2-grey"] if find_spec("cv2") else [])]
-    ways = product(readers, (False, True))
-    return [steps.model_copy(update={"reader": reader, "upright": upright}) for reader, upright in ways]
+    ways = product((False, True), readers, (False, True))
+    return [
+        steps.model_copy(update=dict(zip(("on_white", "reader", "upright"), way, strict=True)))
+        for way in ways
+    ]
 
 
 def _tagged_files(theirs: _Function) -> list[tuple[str, Path]]:
-    """Return files on which decoders differ: a JPEG that lies on its side and, if it is read, one in CMYK."""
-    noise = np.random.default_rng(0).integers(64, 192, (*theirs.shape[1:], 3))
+    """Return files on which decoders differ: one on its side and, if they are read, CMYK and transparency."""
+    noise = np.random.default_rng(0).integers(64, 192, (*theirs.shape[1:], 4))
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
-    files = [("a JPEG with an EXIF orientation", theirs.file(noise, "jpg", exif=exif))]
-    with suppress(Exception):
-        theirs.inputs(cmyk := theirs.file(noise, "jpg", "CMYK"))
-        files.append(("a JPEG in CMYK", cmyk))
+    files = [("a JPEG with an EXIF orientation", theirs.file(noise[..., :3], "jpg", exif=exif))]
+    for described, suffix, mode in ("a JPEG in CMYK", "jpg", "CMYK"), ("a transparent PNG", "png", "RGBA"):
+        with suppress(Exception):
+            theirs.inputs(file := theirs.file(noise, suffix, mode))
+            files.append((described, file))
     return files

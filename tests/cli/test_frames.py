@@ -14,6 +14,9 @@ from bater.core.errors import InputError
 from bater.deploy import stream
 from bater.runtime.calibration import Calibration
 from bater.runtime.decode import MAX_FRAMES
+from bater.runtime.description import NetworkSpec
+from bater.runtime.readings import read_file
+from bater.settings import Preprocessing
 from tests.cli.test_scan import put
 from tests.deploy.serving import form, in_thread, png, tensor
 from tests.detectors.tiny import CLASSES, floats, noise, pictures
@@ -120,3 +123,42 @@ def test_the_server_gives_the_probabilities_on_request_unless_it_gives_only_flag
             np.testing.assert_allclose(found, expected, atol=1e-5)
     with in_thread(detector, flag_only=True) as client:
         assert (client.send(route, *upload)[0], client.infer(named)[0]) == (403, 422)
+
+
+def seen_by_a_served_model(file, reader):
+    steps = Preprocessing(resize=[16, 16], crop=[16, 16], interpolation="box", reader=reader, upright=True)
+    spec = NetworkSpec(name="any", classes=[], shape=(1, 16, 16), preprocessing=steps)
+    return {each.tobytes() for each in read_file(file, spec)[0].pixels}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("PNG", {"default_image": True}), ("WEBP", {"lossless": True})]
+)
+def test_every_frame_is_read_as_stored_whichever_opencv_takes(kind, options):
+    (exif := Image.Exif())[0x0112], images = 6, pictures(3)
+    first, *rest = (Image.fromarray(each[0]).convert("RGB") for each in images)
+    first.save(file := io.BytesIO(), kind, save_all=True, append_images=rest, exif=exif, **options)
+    assert {each.tobytes() for each in images} <= seen_by_a_served_model(file.getvalue(), "cv2")
+
+
+def test_a_picture_in_the_low_byte_of_16_bits_is_read_as_pillow_converts_it():
+    (values := pictures(1)[0].astype(np.uint16))[0, 0, 0] = 65535
+    converted = Image.open(io.BytesIO(png(values))).convert("RGB").convert("L")
+    assert converted.tobytes() in seen_by_a_served_model(png(values), "pillow")
+    assert len(seen_by_a_served_model(png(pictures(1)[0].astype(np.uint16) * 257), "pillow")) == 1
+
+
+def test_animations_that_start_alike_are_no_duplicates(detector):
+    files = [animation([pictures(1)[0], each]) for each in pictures(30, seed=1)]
+    assert (
+        len(detector.recalibrate(detector.read(files + files[:5]), known_clean=True).calibration.scores) == 30
+    )
+
+
+def test_a_thumbnail_page_is_scanned_and_a_later_page_counts_against_the_limit(detector):
+    pages = [Image.new("L", (16, 16)), Image.new("L", (40, 40), 200)]
+    pages[1].encoderinfo = {"tiffinfo": {254: 1}}
+    pages[0].save(file := io.BytesIO(), "TIFF", save_all=True, append_images=pages[1:])
+    assert detector.scan(detector.read(file.getvalue())).frame[0] >= 0
+    with in_thread(detector, max_pixels=1000) as client:
+        assert "40 x 40 is past" in client.scan(file.getvalue())[1]["error"]

@@ -116,8 +116,61 @@ def test_what_cannot_be_served_is_refused_with_the_cause(tmp_path):
     assert len(load(path, multi_label=0.5).spec.classes) == 32
     with pytest.raises(InputError, match=r"(?s)20 x 20.*Expected: 16"):
         load(path, 20)
+    with pytest.raises(InputError, match="Leave out --multi-label"):
+        load(export(nn.Sequential(network(), nn.Softmax(1)), path), multi_label=0.5)
     with pytest.raises(InputError, match="one input, of images"):
         load(export(nn.Linear(3, 3), path, (1, 3)))
     path.write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(InputError, match="cannot be run"):
         load(path)
+
+
+class Around(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.network, self.function = network(), function
+
+    def forward(self, images):
+        return self.function(self.network, images)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda own, x: own(x).sigmoid()[..., None].reshape(1, -1),
+        lambda own, x: own(x).sigmoid().float(),
+        lambda own, x: torch.fake_quantize_per_tensor_affine(own(x).sigmoid().float(), 1 / 255, 0, 0, 255),
+    ],
+)
+@pytest.mark.parametrize("half", [False, True])
+def test_a_sigmoid_is_found_behind_a_reshape_a_cast_and_quantising(function, half, tmp_path):
+    own = Around(lambda own, x: function(lambda x: own(x.to(own[0].weight.dtype)), x))
+    classifier = load(export(own.half() if half else own, tmp_path / "a.onnx"), multi_label=0.5)
+    images = torch.rand(2, 3, 16, 16)
+    assert not classifier.spec.no_gradient
+    probe_network(classifier, [])
+    assert_close(classifier.own_logits(images), network()(images), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "names", [["aux_logits", "logits"], ["aux_logits", "output"], ["a_logits", "b_probs"]]
+)
+def test_of_several_outputs_only_one_with_a_usual_name_is_taken(names, tmp_path):
+    both, images = Around(lambda own, x: (-own(x), own(x))), torch.rand(1, 3, 16, 16)
+    torch.onnx.export(both, (images,), path := tmp_path / "a.onnx", output_names=names, dynamo=False)
+    if "a_logits" in names:
+        with pytest.raises(InputError, match="It has a_logits, b_probs"):
+            load(path)
+    else:
+        assert_close(load(path)(images), network()(images))
+
+
+def test_a_graph_for_bytes_needs_pixels_up_to_255(tmp_path):
+    images, path = torch.randint(256, (1, 3, 16, 16), dtype=torch.uint8), tmp_path / "a.onnx"
+    torch.onnx.export(Around(lambda own, x: own(x.float() / 255)), (images,), path, dynamo=False)
+    with pytest.raises(InputError, match="--std 1/255"):
+        load(path)
+    model = ModelSettings(name="onnx", mode="unchanged", mean=[0.0], std=[1 / 255])
+    found = load_served(model, ServedSettings(resize=[16, 16], interpolation="box"), path, None).classifier
+    assert not found.spec.no_gradient
+    assert_close(found(images / 255), network()(images / 255))

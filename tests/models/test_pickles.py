@@ -14,7 +14,7 @@ import torch
 from bater.core.errors import InputError
 from bater.models.weights import read_weights
 
-NETWORK = torch.nn.Linear(2, 3)
+NETWORK = torch.nn.Linear(20, 3)
 STATE = NETWORK.state_dict()
 
 
@@ -36,6 +36,7 @@ def read(content, tmp_path, **options):
     [
         STATE,
         dict(NETWORK.named_parameters()),
+        {"model": STATE, "version": torch.__version__, "best": {"accuracy": torch.ones(1)}, 3: "epoch"},
         {
             "epoch": 3,
             "model": STATE,

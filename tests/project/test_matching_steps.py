@@ -45,7 +45,14 @@ def tensor(antialias, to_tensor=T.PILToTensor):
     return lambda path: steps(rgb(path))
 
 
+def on_white(path):
+    photo = Image.open(path).convert("RGBA")
+    whole = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo)
+    return np.array(whole.convert("RGB").resize((24, 24)))
+
+
 EXACT = {
+    "on white": on_white,
     "caffe": caffe,
     "rounded short side": rounded_short_side,
     "letterbox": letterboxed,
@@ -62,13 +69,14 @@ EXACT = {
 
 
 def photos(folder, seed):
-    """Wide and tall files, some on their side and one in CMYK."""
+    """Wide and tall files, some on their side, one in CMYK and one transparent."""
     rng, files = np.random.default_rng(seed), [folder / f"{seed}-{number}.jpg" for number in range(12)]
     for number, file in enumerate(files):
         (exif := Image.Exif())[0x0112] = 1 + number % 8
         image = Image.fromarray(rng.integers(40, 216, (*rng.integers(20, 200, 2), 3), np.uint8))
         image.convert("CMYK" if number == 5 else "RGB").save(file, exif=exif)
-    return files
+    Image.fromarray(rng.integers(256, size=(30, 40, 4), dtype=np.uint8)).save(folder / "alpha.png")
+    return [*files, folder / "alpha.png"]
 
 
 def largest_gap(function, tmp_path):

@@ -47,7 +47,11 @@ class Decoder:
         """Count the pixels of the file's frames, as stored or as resized if that is more, from headers."""
         steps, limit = self._spec.preprocessing, f"the limit of {self._max_pixels:,} pixels (--max-pixels)"
         try:
-            (width, height), frames = (image := open_image(io.BytesIO(file))).size, count_frames(image)
+            frames, sizes = count_frames(image := open_image(io.BytesIO(file))), [image.size]
+            for page in range(frames if image.format in ("TIFF", "HEIF") else 0):  # pages differ in size
+                image.seek(page)
+                sizes.append(image.size)
+            width, height = max(sizes, key=math.prod)
             # A thin strip grows when its short side is scaled up.
             resized = math.prod(resized_size(height, width, steps)) if steps else 0
         except InputError:

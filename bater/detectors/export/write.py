@@ -87,7 +87,7 @@ def metadata(detector: Detector) -> dict[str, str]:
         "preprocessing": {
             "mode": "L" if channels == 1 else "RGB",
             **(own | {"upright": True} if steps is None else steps.model_dump()),
-            "transparency": "on_white" if steps is None else "dropped",
+            "transparency": "on_white" if steps is None or steps.on_white else "dropped",
             "white_level": spec.white_level,
         },
         "fpr": detector.fpr,

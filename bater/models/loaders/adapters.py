@@ -57,7 +57,9 @@ class Adapter:
         adapted = peft.get_peft_model(model, peft.PeftConfig.from_peft_type(**self.config))
         report: Any = peft.set_peft_model_state_dict(adapted, dict(self.state))
         missing = [name for name in report.missing_keys if ".default" in name]
-        if misfits := sorted([*missing, *report.unexpected_keys]):
+        # With `bias: all`, peft saves the bias of a replaced layer twice.
+        unused = [name for name in report.unexpected_keys if not name.endswith("modules_to_save.bias")]
+        if misfits := sorted([*missing, *unused]):
             raise InputError(
                 f"The adapter does not fit the model. Missing or left over: {listing(misfits, 3)}."
             )

@@ -30,9 +30,15 @@ def load_onnx(path: Path | None, model: ModelSettings, served: ServedSettings) -
         body, no_gradient = checked_body(
             torch.tensor(graph), size, (model.mean or [0])[0], (model.std or [1])[0]
         )
+    except InputError as error:
+        raise InputError(f"{path} cannot be served. {error}") from None
     except Exception as error:  # the parser and the runtime each raise their own kinds
-        cause = str(error) if isinstance(error, InputError) else what_went_wrong(error)
-        raise InputError(f"{path} cannot be run on images of {size[0]} x {size[1]}. {cause}") from None
+        images = f"images of {size[0]} x {size[1]}"
+        raise InputError(
+            f"{path} is damaged, or cannot be run on {images}. {what_went_wrong(error)}"
+        ) from None
+    if served.multi_label and body.last_step.endswith("Softmax"):
+        raise InputError(f"{path} ends in a softmax, so it gives one class. Leave out --multi-label.")
     if (
         body.last_step == "Sigmoid"
         and not served.multi_label
