@@ -134,7 +134,7 @@ detector:
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3
   max_share: 0.25  # of all layers' values; sorting them is most of a scan's extra time
-  corruptions: auto  # or those that your images meet: noise, jpeg, blur, sharpen, brightness, contrast, gamma, resize, rotate
+  corruptions: auto  # or those that your images meet: noise, jpeg, blur, sharpen, brightness, contrast, gamma, resize, rotate, moire
   fpr: 0.05  # share of clean images to flag
   witness_share: 0.8  # of those, for the witness's alarm
   refit:  # attack the detector on the fitting split, and fit it again with what was found

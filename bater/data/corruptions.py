@@ -76,6 +76,14 @@ def resize(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.nda
     return as_array(as_image(image).resize((width, height), Image.Resampling.BICUBIC))
 
 
+def moire(image: np.ndarray, depth: float, rng: np.random.Generator) -> np.ndarray:
+    """Shade the image by a few waves of random direction and length, as a resize that skips pixels can."""
+    down, across = np.ogrid[: image.shape[1], : image.shape[2]]
+    turns = rng.uniform(-np.pi, np.pi, (rng.integers(1, 5), 3))
+    waves = sum(np.sin(a * down + b * across + phase) for a, b, phase in turns) / np.sqrt(len(turns))
+    return _to_bytes(image * (1 + depth * waves))
+
+
 def _to_bytes(values: np.ndarray) -> np.ndarray:
     return values.round().clip(0, 255).astype(np.uint8)
 
@@ -91,4 +99,5 @@ CORRUPTIONS = {
     "gamma": Corruption(gamma, 0.7, 1.4),
     "sharpen": Corruption(sharpen, 1.5, 4),
     "rotate": Corruption(rotate, -8, 8),
+    "moire": Corruption(moire, 0.03, 0.4),
 }

@@ -9,7 +9,7 @@ from bater.core.errors import InputError
 from bater.settings.base import Count, CountOrZero, Distinct, Name, Real, Section, Share, listed
 
 Corruption = Literal[
-    "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate"
+    "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate", "moire"
 ]
 
 

@@ -121,6 +121,8 @@ def choose_for_served(request: Request, project: Path, images: Placement) -> tup
         *(dark_warnings(seen.peaks) or [_describe_labels(source, model, seen)]),
         *_describe_model(stated, settings.model.name, model),
     ]
+    if spec.preprocessing and spec.preprocessing.skips_pixels:
+        values["detector"]["corruptions"] = [*values["detector"]["corruptions"], "moire"]
     if spec.no_gradient:
         notes.append(_without_gradients(values, spec.no_gradient))
     second, new_head = _second_network(values, model.classifier, seen, notes)
