@@ -109,7 +109,7 @@ class FileBatch(np.ndarray):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if self.others is None:
             return np.asarray(self).__reduce_ex__(protocol)
-        return batch_of, (readings_in(self), self.shape[1:], self.dtype)
+        return _carrying, (np.asarray(self), list(self.others))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
@@ -118,14 +118,17 @@ class FileBatch(np.ndarray):
         result = super().__array_function__(function, types, args, kwargs)
         if function is np.concatenate and result.ndim == 4 and result.shape[1:] == self.shape[1:]:
             files = [file for part in args[0] for file in readings_in(part)]
-            return batch_of(files, self.shape[1:], result.dtype)
+            return _carrying(np.asarray(result), files)
         return result
 
 
 def batch_of(files: Sequence[Readings], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Stack the files' first readings, as uint8 or floats. It is a plain array if they have no others."""
     firsts = [file.pixels[0] if dtype == np.uint8 else as_floats(file.pixels[0]) for file in files]
-    images = np.array(firsts, dtype).reshape(-1, *shape)
+    return _carrying(np.array(firsts, dtype).reshape(-1, *shape), files)
+
+
+def _carrying(images: np.ndarray, files: Sequence[Readings]) -> np.ndarray:
     if all(file.gaps.tolist() == [1] and file.frames[0] < 0 for file in files):
         return images
     batch = images.view(FileBatch)

@@ -74,9 +74,8 @@ class _Function:
 
     def inputs(self, file: Path) -> np.ndarray:
         """Return the function's result, C x H x W."""
-        if isinstance(
-            result := self._function(str(file)), Mapping
-        ):  # as albumentations and transformers give
+        result = self._function(str(file))
+        if isinstance(result, Mapping):  # as albumentations and transformers give
             result = result["image" if "image" in result else "pixel_values"]
         given = np.asarray(result, np.float64)
         values = (

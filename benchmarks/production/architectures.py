@@ -52,7 +52,7 @@ def varied_network(name: str, photos: torch.Tensor) -> torch.nn.Module:
 
 def try_one(name: str, photos: Path, new_exporter: bool) -> str:
     files = sorted(photos.iterdir())
-    pixels = torch.tensor(np.stack([Image.open(each) for each in files])).permute(0, 3, 1, 2) / 255
+    pixels = torch.tensor(np.array([Image.open(each) for each in files])).permute(0, 3, 1, 2) / 255
     network = varied_network(name, pixels)
     torch.onnx.export(network, (pixels[:1],), "model.onnx", dynamo=new_exporter, verbose=False)
     steps = ["--resize", f"{SIDE}x{SIDE}", "--interpolation", "cv2-linear", "--mean", "0", "--std", "1"]
@@ -60,7 +60,7 @@ def try_one(name: str, photos: Path, new_exporter: bool) -> str:
         return "refused"
     os.chdir("project")
     params = documents.read(Path("params.yaml").read_text())
-    for key, value in (QUICK | {"detector.corruptions": []}).items():
+    for key, value in [*QUICK.items(), ("detector.corruptions", list[str]())]:
         if "extra" in key and not params["attack"]["extra"]:  # a model without gradients has none
             continue
         change: Any = value

@@ -32,7 +32,7 @@ class Collages:
         files = self.rng.permutation(np.array(sorted(flowers.glob("*/*.jpg"))))[PARTS[part]]
         self.kinds = torch.tensor([self.names.index(file.parent.name) for file in files])
         tiles = [ImageOps.fit(Image.open(file).convert("RGB"), (TILE, TILE)) for file in files]
-        self.tiles = torch.tensor(np.stack(tiles)).permute(0, 3, 1, 2)
+        self.tiles = torch.tensor(np.array(tiles)).permute(0, 3, 1, 2)
 
     def draw(self, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         chosen = torch.tensor(self.rng.integers(len(self.tiles), size=(count, 2, 2)))

@@ -1,6 +1,7 @@
 """Animations and files of several pages, and all the classes' probabilities, through every interface."""
 
 import io
+import pickle
 import shutil
 
 import numpy as np
@@ -162,3 +163,11 @@ def test_a_thumbnail_page_is_scanned_and_a_later_page_counts_against_the_limit(d
     assert detector.scan(detector.read(file.getvalue())).frame[0] >= 0
     with in_thread(detector, max_pixels=1000) as client:
         assert "40 x 40 is past" in client.scan(file.getvalue())[1]["error"]
+
+
+def test_a_batch_that_was_changed_in_place_stays_changed(detector):
+    images = detector.read(animation(pictures(2)))
+    images[0] = noise(1)[0]
+    for batch in (np.concatenate([images]), pickle.loads(pickle.dumps(images))):
+        np.testing.assert_array_equal(batch, noise(1))
+        assert detector.scan(batch).frame.tolist() == [0]
