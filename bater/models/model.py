@@ -104,14 +104,15 @@ class Model(nn.Module):
         with repeatable_kernels(images.device):
             for network, kept in zip(networks, outputs, strict=True):
                 with tapped(network.body, layers, partial(keep, kept)):
-                    logits.append(network.class_logits(own := network.own_logits(images)))
+                    own = network.own_logits(images) if self.spec.multi_label else None
+                    logits.append(network(images) if own is None else network.class_logits(own))
         # Reshaped, since with one image a network's `squeeze()` takes the batch's axis too.
         shapes = {layer: (len(images), *self.layer_shapes[layer]) for layer in layers}
         by_layer = {
             layer: _stack([kept.pop(layer).reshape(shape) for kept in outputs])
             for layer, shape in shapes.items()
         }
-        return Run(torch.stack(logits), by_layer, own.sigmoid() if self.spec.multi_label else None)
+        return Run(torch.stack(logits), by_layer, None if own is None else own.sigmoid())
 
 
 def _stack(outputs: list[torch.Tensor]) -> torch.Tensor:

@@ -32,6 +32,7 @@ COLUMNS = [
     "error",
     "warning",
     "reason",
+    "frame",
 ]
 
 

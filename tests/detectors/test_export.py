@@ -27,7 +27,7 @@ onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntim
 from bater.detectors.export import write  # noqa: E402
 from bater.detectors.export.write import export_detector, is_export, metadata  # noqa: E402
 
-OUTPUTS = ["label", "confidence", "score", "p_value", "flagged", "reason"]
+OUTPUTS = ["label", "confidence", "score", "p_value", "flagged", "reason", "probabilities"]
 WITHOUT_TORCH = """
 import sys, numpy as np, onnxruntime
 session, images = onnxruntime.InferenceSession("a.onnx"), np.load("images.npy")
@@ -43,7 +43,8 @@ def run(path, images):
 
 
 def assert_same(outputs, verdicts):
-    label, confidence, score, p_value, flagged, reason = outputs
+    label, confidence, score, p_value, flagged, reason, probabilities = outputs
+    np.testing.assert_allclose(probabilities, verdicts.probabilities, atol=1e-3)
     assert (reason >= 0).tolist() == verdicts.flagged.tolist()
     assert label.tolist() == verdicts.label.tolist()
     assert flagged.tolist() == verdicts.flagged.tolist()
@@ -124,7 +125,9 @@ def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(expor
     session = onnxruntime.InferenceSession("a.onnx")
     ((name, kind, shape),) = [(each.name, each.type, each.shape) for each in session.get_inputs()]
     assert (name, kind, shape) == ("images", "tensor(uint8)", ["N", *tiny.SHAPE])
-    assert [(each.name, each.shape) for each in session.get_outputs()] == [(name, ["N"]) for name in OUTPUTS]
+    assert [(each.name, each.shape) for each in session.get_outputs()] == [
+        (name, ["N", *[len(detector.classes)] * (name == "probabilities")]) for name in OUTPUTS
+    ]
     assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 6
     stored = session.get_modelmeta().custom_metadata_map
     assert json.loads(stored["classes"]) == tiny.CLASSES
@@ -172,7 +175,7 @@ def test_a_score_that_is_nan_is_flagged(tmp_path):
     detector = detector_of("margin")
     detector.classifier.passes[1].register_forward_hook(nan_if_bright)
     export_detector(detector, tmp_path / "a.onnx")
-    *_, score, p_value, flagged, _reason = run(tmp_path / "a.onnx", MIXED)
+    *_, score, p_value, flagged, _, _ = run(tmp_path / "a.onnx", MIXED)
     verdicts = detector.scan(MIXED)
     assert 0 < np.isnan(verdicts.score).sum() < len(MIXED)
     np.testing.assert_allclose(score, verdicts.score, atol=1e-3)
