@@ -47,7 +47,7 @@ def build_body(spec: NetworkSpec, custom: nn.Module | None = None) -> nn.Module:
         size = spec.shape[1:] if spec.resized else None
         heads = spec.auxiliary_heads and not spec.preprocessing
         body = build_published(spec.name, spec.outputs, size, heads, spec.config)
-        return with_one_channel(body) if spec.shape[0] == len(spec.mean) == 1 else body
+        return with_one_channel(body) if spec.preprocessing and spec.shape[0] == len(spec.mean) == 1 else body
     if is_huggingface(spec.name):
         return build_huggingface(spec.config, spec.outputs)
     raise InputError(

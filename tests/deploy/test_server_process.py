@@ -47,7 +47,9 @@ def test_tritonclient_reads_the_metadata(triton, client):
     assert [model["name"] for model in client.get_model_repository_index()] == ["bater"]
     metadata = client.get_model_metadata("bater")
     assert metadata["inputs"] == [{"name": "images", "datatype": "UINT8", "shape": [-1, *SHAPE]}]
-    assert [output["name"] for output in metadata["outputs"]] == list(bater.Verdicts.__annotations__)
+    assert [output["name"] for output in metadata["outputs"]] == [
+        name for name in bater.Verdicts.__annotations__ if name != "frame"
+    ]
     assert client.get_model_config("bater")["input"][0]["dims"] == list(SHAPE)
     with pytest.raises(triton.InferenceServerException, match="The one model is 'bater'"):
         client.get_model_metadata("other")
@@ -63,6 +65,9 @@ def test_tritonclient_gets_the_librarys_verdicts(
 ):
     images = IMAGES if datatype == "UINT8" else (IMAGES / 256).astype(np.float32)
     expected = vars(bater.load(detector_folder).scan(images))
+    del expected["frame"]
+    if binary_out is None:  # they are sent only if named
+        del expected["probabilities"]
     given = triton.InferInput("images", list(images.shape), datatype).set_data_from_numpy(images, binary_in)
     wanted = None if binary_out is None else [triton.InferRequestedOutput(n, binary_out) for n in expected]
     result = client.infer(

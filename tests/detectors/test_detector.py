@@ -79,7 +79,7 @@ def test_the_callers_mixed_precision_does_not_move_scores(detector):
 
 @pytest.mark.parametrize("empty", [pictures(0), torch.empty(0, 1, 16, 16), np.array([])])
 def test_an_empty_batch_gives_an_empty_result(detector, empty):
-    assert [column.shape for column in vars(detector.scan(empty)).values()] == [(0,)] * 7
+    assert [column.shape for column in vars(detector.scan(empty)).values()] == [*[(0,)] * 8, (0, 3)]
     assert detector.score(empty).shape == (0,)
 
 

@@ -47,9 +47,8 @@ def test_a_head_that_is_drowned_at_both_ends_gets_no_share_and_huge_odds_do_not_
 def test_the_shares_add_up_to_the_score_of_the_scan(name):
     detector = detector_of(name)
     explanation, verdicts = detector.explain(IMAGE), detector.scan(IMAGE[None])
-    assert {key: getattr(explanation, key) for key in vars(verdicts)} == {
-        key: values[0] for key, values in vars(verdicts).items()
-    }
+    shared = {key: values[0] for key, values in vars(verdicts).items() if key != "probabilities"}
+    assert {key: getattr(explanation, key) for key in shared} == shared
     total = explanation.baseline + sum(explanation.shares.values())
     assert total == pytest.approx(verdicts.score[0], abs=1e-2, rel=1e-3)
     assert list(explanation.shares) == sorted(explanation.clean_ranges, key=explanation.shares.get)[::-1]

@@ -54,7 +54,7 @@ def test_p_values_and_flags_are_the_librarys_at_ties_and_for_scores_that_are_not
     detector.calibration = calibration
     module = TraceableDetector(detector)
     module.scorer = lambda _: (Sample(none, {}), none, torch.from_numpy(scores)[:, None])
-    *_, p_values, flagged, _ = module(torch.from_numpy(MIXED))
+    *_, p_values, flagged, _, _ = module(torch.from_numpy(MIXED))
     assert p_values.tolist() == calibration.p_values(scores).tolist()
     assert flagged.tolist() == calibration.flagged(scores).tolist()
     assert flagged[-3:].all()

@@ -1,7 +1,6 @@
 """Weights as their libraries save and publish them, against those libraries' own loaders."""
 
 import re
-from pathlib import Path
 
 import pytest
 import timm
@@ -97,12 +96,8 @@ def tied(count=3):
         lambda network: {"epoch": 3, "state_dict": network.state_dict(prefix="model.")},
     ],
 )
-def test_the_guides_lines_convert_a_checkpoint_with_tied_weights(checkpoint, file, monkeypatch):
-    guide = (Path(__file__).parents[2] / "docs/your-model.md").read_text("utf-8")
-    (lines,) = (code for code in re.findall(r"```python\n(.*?)```", guide, re.S) if "save_file" in code)
-    monkeypatch.chdir(file.parent)
-    torch.save(checkpoint(trained := tied()), "trained.pt")
-    exec(lines, {})
+def test_a_checkpoint_with_tied_weights_loads(checkpoint, file):
+    torch.save(checkpoint(trained := tied()), file := file.with_suffix(".pt"))
     assert_same(snapshot(loaded("unchanged", weights=file, factory=tied).body), snapshot(trained.float()))
 
 

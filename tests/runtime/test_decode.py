@@ -180,7 +180,7 @@ def test_empty_and_truncated_files_are_refused(tmp_path, kind, kept):
         (GREY.astype(np.int32), "no known white"),
         (np.zeros((0, 4), np.uint8), "no pixels"),
     ],
-    ids=["text", "eps", "animation", "floats to 255", "nan", "32-bit tiff", "32-bit array", "no rows"],
+    ids=["text", "eps", "floats to 255", "nan", "32-bit tiff", "32-bit array", "no rows"],
 )
 def test_a_refusal_names_the_cause(picture, cause):
     with pytest.raises(InputError, match=cause):

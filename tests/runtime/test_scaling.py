@@ -28,9 +28,9 @@ def fires(photo, steps):
 
 
 def hiding(steps):
-    photo = torch.zeros(1, 3, 410, 530, requires_grad=True)
+    photo = torch.zeros(1, 3, 610, 790, requires_grad=True)
     (read,) = torch.autograd.grad(DifferentiablePreprocessing(steps)(photo).sum(), photo)
-    return np.where(read[0].permute(1, 2, 0).numpy() != 0, smooth(1), smooth(0))
+    return np.where(read[0].permute(1, 2, 0).numpy() != 0, smooth(1, (790, 610)), smooth(0, (790, 610)))
 
 
 @pytest.mark.parametrize("size", SIZES)
