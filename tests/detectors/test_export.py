@@ -128,7 +128,7 @@ def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(expor
     assert [(each.name, each.shape) for each in session.get_outputs()] == [
         (name, ["N", *[len(detector.classes)] * (name == "probabilities")]) for name in OUTPUTS
     ]
-    assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 6
+    assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 7
     stored = session.get_modelmeta().custom_metadata_map
     assert json.loads(stored["classes"]) == tiny.CLASSES
     assert json.loads(stored["preprocessing"])["crop"] == [16, 16]
