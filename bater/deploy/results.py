@@ -89,10 +89,9 @@ def is_results_table(path: Path) -> bool:
 
 def is_results(path: Path) -> bool:
     """Return whether an earlier scan wrote this file, as CSV or as Parquet."""
+    starts = (*(_header(each) + b"\n" for each in _SCHEMAS), _header(SCHEMA) + f',"{_PROBABILITY}'.encode())
     with path.open("rb") as file:
-        return file.readline(len(_header(SCHEMA)) + 1)[:-1] in map(_header, _SCHEMAS) or is_results_table(
-            path
-        )
+        return file.read(max(map(len, starts))).startswith(starts) or is_results_table(path)
 
 
 def _header(schema: pa.Schema) -> bytes:

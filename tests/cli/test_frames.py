@@ -171,3 +171,11 @@ def test_a_batch_that_was_changed_in_place_stays_changed(detector):
     for batch in (np.concatenate([images]), pickle.loads(pickle.dumps(images))):
         np.testing.assert_array_equal(batch, noise(1))
         assert detector.scan(batch).frame.tolist() == [0]
+
+
+def test_results_to_which_the_user_added_a_column_are_not_replaced():
+    command = ["scan", put("a.png", png(noise(1)[0])), "--out", "out.csv"]
+    assert main(command) == 1
+    pd.read_csv("out.csv").assign(reviewed="yes").to_csv("out.csv", index=False)
+    assert main(command) == 2
+    assert "reviewed" in pd.read_csv("out.csv")
