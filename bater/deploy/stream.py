@@ -65,10 +65,10 @@ def decode_batches(shard: list[Found], spec: NetworkSpec) -> Iterator[Batch]:
 
     An unreadable one gets an error, and stops no other.
     """
-    pictures = iter(shard)
-    for first in pictures:
+    waiting = iter(shard)
+    for first in waiting:
         files, rows, size = [], list[tuple[str, str | None, str | None]](), 0
-        for source, picture in chain([first], pictures):
+        for source, picture in chain([first], waiting):
             try:
                 file, warning = _readings(picture, spec)
             except InputError as error:

@@ -118,7 +118,7 @@ class DefendedClassifier(ABC):
         return log_probabilities, scores, log_probabilities.exp()
 
     def _scan_first_readings(self, images: Images) -> tuple[torch.Tensor, np.ndarray, torch.Tensor]:
-        """Call `_assess`, and give the alarms that read no pixels the score minus infinity."""
+        """Return the results of `_assess`, with minus infinity for the alarm that needs the file."""
         log_probabilities, own, probabilities = self._assess(images)
         scores = np.full((len(own), len(self.alarms)), -np.inf, np.float32)
         scores[:, : own.shape[1]] = own.cpu().numpy()

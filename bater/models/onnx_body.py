@@ -24,7 +24,7 @@ _REARRANGING = ("Transpose", "Reshape", "Flatten", "Shape")
 _PASSING_ON = ("Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "QuantizeLinear", "DequantizeLinear")
 _USUAL_OUTPUTS = ("logits", "probabilities", "probs", "scores", "output")
 
-# PyTorch says so to the converter's layers, at every call.
+# The converter's layers set off this deprecation warning at every call.
 warnings.filterwarnings("ignore", "Using a non-tuple sequence for multidimensional indexing")
 
 

@@ -43,7 +43,7 @@ def resize_as_torchvision(pixels: np.ndarray, height: int, width: int, interpola
 
 
 def decode_by_opencv(picture: Path | bytes, upright: bool, grey: bool) -> Decoded:
-    """Decode a file as `cv2.imread` does. It differs from Pillow in EXIF tags, CMYK and 16 bits."""
+    """Decode a file by `cv2.imdecode`, which differs from Pillow in EXIF tags, CMYK and 16 bits."""
     cv2 = opencv()
     flags = (cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB) | (
         0 if upright else cv2.IMREAD_IGNORE_ORIENTATION

@@ -41,7 +41,10 @@ class MultiLabel(BaseModel):
         return cls(labels=labels, thresholds=each, protected=protected)
 
     def members(self) -> np.ndarray:
-        """Return a matrix, sets x labels, with 1 where a set has the label. Set n has the bits of n."""
+        """Return a matrix, sets x labels, with 1 where a set has the label.
+
+        Set n has the i-th protected label if bit i of n is 1.
+        """
         matrix = np.zeros((2 ** len(self.protected), len(self.labels)), np.float32)
         matrix[:, self.protected] = np.arange(len(matrix))[:, None] >> np.arange(len(self.protected)) & 1
         return matrix

@@ -41,7 +41,7 @@ def resize_gap(decoded: Decoded, pixels: np.ndarray, steps: Preprocessing | None
     image = decoded.image("L" if len(pixels) == 1 else "RGB")
 
     def on_grid(down: float, across: float) -> np.ndarray:
-        # Nearest filters read each cell's corner, and Pillow's and all others its middle.
+        # OpenCV's and PyTorch's nearest filters read a cell's corner. All others read its middle.
         start = -0.5 if steps.interpolation.endswith("-nearest") else 0.0
         top, left = strides * [down + start, across + start]
         matrix = (strides[1], 0, left, 0, strides[0], top)

@@ -40,7 +40,7 @@ from bater.training.objectives import augment
 from bater.training.optimisers import Muon, muon_groups, one_cycle
 from bater.training.start import starting_network
 
-# The fewest at which `init` chooses a trained witness. With a quarter of that, it stopped nobody.
+# The fewest at which `init` chooses a trained witness. With a quarter of that, nearly all evade.
 PHOTOS_A_CLASS = 100
 # The share of the training over which the budget grows to its full size.
 _RAMP = 0.2

@@ -1,4 +1,4 @@
-"""What the gates of `bater verdict` need of a project: that its metrics are up to date, and earlier ones."""
+"""Checking that a project's metrics are up to date, and reading earlier ones, for `bater verdict`."""
 
 import shlex
 import subprocess
