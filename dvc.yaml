@@ -219,7 +219,8 @@ stages:
     desc: Judge the detector on images that nothing was fitted on.
     cmd: python -m stages.evaluate
     deps: [features/distances, features/bater, models/detector, data/sparse, data/stress,
-           data/survivors.parquet, data/attackers, data/links/factory_files, data/fingerprints/evaluate]
+           data/survivors.parquet, data/attackers, data/images/train.parquet, data/images/clean.parquet,
+           data/links/weights, data/links/factory_files, data/fingerprints/evaluate]
     params: [seed, device, model.name, witness.name, attack.eps, attack.round_to_8_bits, attack.extra,
              attack.sparse.norms, detector, adaptive, evaluate]
     outs: [reports/scores.parquet, reports/tables/by_class.parquet, reports/single_attack.parquet,
@@ -371,7 +372,7 @@ stages:
     desc: Draw the figures, and write the two pages.
     cmd: python -m stages.report
     deps: [reports/metrics.json, reports/scores.parquet, reports/single_attack.parquet, reports/layers.parquet,
-           reports/deviations.parquet, reports/plots/training.json, models/detector,
+           reports/provenance.json, reports/deviations.parquet, reports/plots/training.json, models/detector,
            features/references.parquet, features/activations, features/distances, data/images, data/sparse,
            data/stress, data/survivors.parquet, reports/tables, data/links/factory_files,
            data/fingerprints/report]

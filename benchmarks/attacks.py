@@ -19,8 +19,8 @@ from bater.models.devices import seeded
 from bater.models.model import Model
 from bater.settings import AttackSettings
 from bater.studies.defences.predictive import first_images
+from bater.workflow import paths
 from benchmarks.variants import changed_settings
-from stages import paths
 from stages.network import trained_network
 from stages.runner import keep_freed_memory
 

@@ -10,10 +10,10 @@ import bater
 from bater.data.store import EVALUATION, ImageTable
 from bater.models.model import Model
 from bater.studies.defences.predictive import first_images
+from bater.workflow import paths
 from benchmarks.outside import Scorer, Trial, sampler_of, tune_all
 from benchmarks.timing import in_turns
 from benchmarks.variants import changed_settings
-from stages import paths
 
 BATCH, ROUNDS, SINGLE_ROUNDS, TUNING_IMAGES = 128, 15, 101, 50
 BARE = "bare passes"

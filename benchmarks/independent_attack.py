@@ -19,7 +19,7 @@ import torch
 
 import bater
 from bater.data.store import ImageTable
-from stages import paths
+from bater.workflow import paths
 
 TIMES, STEPS, MOMENTUM, BATCH = 10, 150, 0.8, 128
 

@@ -24,8 +24,8 @@ from torchvision.transforms.functional import InterpolationMode, center_crop, pi
 
 import bater
 from bater.models.devices import has_bfloat16
+from bater.workflow import paths
 from benchmarks.photos.served import as_file
-from stages import paths
 
 TIMES, FEWEST_STEPS, RUN_STEPS, JOINT_STEPS, DRAWS = 5, 1000, 150, 100, 10
 

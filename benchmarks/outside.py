@@ -35,8 +35,8 @@ from bater.signals.batch import Batch
 from bater.signals.sampling import Sampler
 from bater.signals.signal import Feature, Sample, Signal, Summary
 from bater.studies.baselines.embeddings import pool_to, spread_layers
+from bater.workflow import paths
 from benchmarks.variants import changed_settings
-from stages import paths
 
 Scorer = Callable[[torch.Tensor], np.ndarray]
 # The most values that each pooling keeps of a layer, though always one for each channel.

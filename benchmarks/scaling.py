@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from bater.data.store import FIT, ImageTable, write_images
+from bater.workflow import paths
 from benchmarks.timing import Usage, run_python
-from stages import paths
 
 MOST_TIME, MOST_MEMORY, START_UP_IMAGES = 11, 1.3, 2
 SCAN: list[str | Path] = ["-m", "bater", "scan", paths.images("clean"), "--out", "verdicts.parquet"]

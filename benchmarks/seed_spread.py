@@ -14,7 +14,7 @@ from pathlib import Path
 from dvc.utils.flatten import flatten
 
 from bater.core.storage import write_json
-from stages import paths
+from bater.workflow import paths
 
 Run = dict[str, float]
 

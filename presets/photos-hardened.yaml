@@ -5,6 +5,7 @@ data:
   channels: 3
   holdout: 0.25
   calibration: 250
+  fit_share: 0.35
 model:
   name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 train:
@@ -18,8 +19,13 @@ train:
   channel: {kind: noisy_step, eps: 4/255}
 attack:
   eps: 4/255
-  fgsm: {images: 400, draws: 1}
-  pgd: {images: 300, draws: 1, steps: 10}
+  extra:
+    jpeg: {method: jpeg, eps: 4/255, draws: 1}
+    patch: {method: patch, eps: 0.05, options: {steps: 20}, images: 400, draws: 1}
+    smooth: {method: smooth, eps: 8/255, images: 200, draws: 1}
+    colour: {method: colour, eps: 16/255, images: 200, draws: 1}
+  fgsm: {images: 0, draws: 1}
+  pgd: {images: 0, draws: 1, steps: 10}
   cw: {images: 48, draws: 1, steps: 50, searches: 2, step_size: 0.02}
   sparse: {images: 32, draws: 1, steps: 20, l1_eps: 50.0}
 sample:
@@ -28,7 +34,9 @@ references:
   per_class: 20
 detector:
   name: margin
-  rules: clean_only
+  alarms: [photo_fast]
+  evaluation_only: [smooth, colour]
+  corruptions: [noise, jpeg, blur, brightness, contrast, resize]
 adaptive:
   restarts: 2
   queries: 50

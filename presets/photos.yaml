@@ -5,7 +5,7 @@ data:
   holdout: 1.0
   calibration: 250
   fit_share: 0.55
-  test_limit: 2000
+  test_limit: 100000
 model:
   name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
   mode: unchanged
@@ -17,9 +17,14 @@ attack:
   eps: 0.0157
   batch_size: 8
   extra:
-    pgd_faint: {foolbox: LinfPGD, eps: 0.004, options: {steps: 10, rel_stepsize: 0.25}, images: 240}
+    pgd_faint: {foolbox: LinfPGD, eps: 0.004, options: {steps: 10, rel_stepsize: 0.25}, images: 200}
+    jpeg: {method: jpeg, eps: 4/255, images: 240}
+    patch: {method: patch, eps: 0.05, options: {steps: 20}, images: 200}
+    smooth: {method: smooth, eps: 8/255, images: 120}
+    colour: {method: colour, eps: 16/255, images: 120}
+    transfer: {method: transfer, eps: 16/255, images: 200}
   fgsm: {images: 480}
-  pgd: {images: 240, steps: 10, relative_step: 0.25}
+  pgd: {images: 160, steps: 10, relative_step: 0.25}
   cw: {images: 160, steps: 40, searches: 1, step_size: 0.002, initial_const: 0.1}
   sparse: {images: 32, steps: 20, l1_eps: 100.0}
 witness:
@@ -34,7 +39,8 @@ sample:
   passes: 1
 detector:
   name: photo
-  corruptions: [noise, jpeg, blur, brightness, contrast, resize]
+  evaluation_only: [smooth, colour, transfer]
+  corruptions: [noise, jpeg, blur, brightness, contrast, resize, saturation, posterise, marks, border]
 adaptive:
   attacks: [witness]
   images: 50

@@ -3,7 +3,7 @@
 from bater.attacks.adaptive.search import adaptive_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

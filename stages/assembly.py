@@ -7,7 +7,7 @@ from bater.fitting.selection import fitted_attacks
 from bater.fitting.tables import FeatureTables
 from bater.models.tensors import read_tensors
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.models import trained_models
 
 

@@ -2,7 +2,7 @@
 
 from bater.core.storage import write_text
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import quick_imports, run
 
 

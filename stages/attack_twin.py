@@ -3,7 +3,7 @@
 from bater.attacks.standard.run import attack_table
 from bater.data.store import ImageTable
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 from stages.runner import run
 

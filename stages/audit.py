@@ -5,7 +5,7 @@ from bater.core.tables import StoredTable, write_frame
 from bater.fitting.tables import FeatureTables
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import run
 
 

@@ -6,7 +6,7 @@ from bater.detectors.smoothed import SmoothedDetector
 from bater.evaluation.smoothing import smoothing_table
 from bater.report.smoothing import smoothing_lines
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

@@ -6,9 +6,9 @@ reruns because of it.
 
 from bater.core.storage import versioned, write_json
 from bater.settings import Settings
+from bater.workflow import paths
 from bater.workflow.checks import check_run, smoothing_warning
 from bater.workflow.loaders import image_loader_parameters
-from stages import paths
 from stages.runner import run
 
 

@@ -7,7 +7,7 @@ from bater.attacks.adaptive.search import attacker_of
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.settings import CHOSEN_CLASS, Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

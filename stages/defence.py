@@ -12,8 +12,8 @@ from bater.studies.defences.cost import prediction_flops, training_flops
 from bater.studies.defences.outliers import read_outliers
 from bater.studies.defences.predictive import first_images
 from bater.studies.defences.robustness import robustness_table
+from bater.workflow import paths
 from bater.workflow.loaders.images import locate_outliers
-from stages import paths
 from stages.network import trained_network
 from stages.runner import run
 

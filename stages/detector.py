@@ -9,8 +9,8 @@ from bater.models.tensors import read_tensors
 from bater.models.witness import RandomisedWitness, stand_in_key
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
+from bater.workflow import paths
 from bater.workflow.loaders.factory import users_factory
-from stages import paths
 
 
 def saved_detector(settings: Settings, folder: Path = paths.DETECTOR) -> Detector:

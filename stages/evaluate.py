@@ -17,8 +17,8 @@ from bater.evaluation.metrics import (
 from bater.evaluation.summary import run_metrics
 from bater.fitting.tables import FeatureTables
 from bater.settings import OTHER_ATTACKERS, Settings
+from bater.workflow import paths
 from bater.workflow.provenance import write_provenance
-from stages import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

@@ -13,7 +13,7 @@ from bater.core.text import number
 from bater.data.store import ImageTable
 from bater.evaluation.evasion import evasion_metrics, read_attempts
 from bater.settings import MULTI_TARGETED, Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

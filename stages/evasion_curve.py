@@ -6,7 +6,7 @@ from bater.data.store import ImageTable
 from bater.evaluation.evasion import read_attempts
 from bater.evaluation.evasion_curve import evasion_by_fpr
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

@@ -6,7 +6,7 @@ from bater.fitting.samples import SampleTable
 from bater.models.devices import resolve_device
 from bater.settings import Settings
 from bater.signals.signal import Options
-from stages import paths
+from bater.workflow import paths
 from stages.runner import run
 
 

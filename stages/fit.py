@@ -5,7 +5,7 @@ from bater.data.store import ImageTable
 from bater.fitting.fit import fit_detector
 from bater.fitting.selection import layer_ranking
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.assembly import stored_assembly, stored_features
 from stages.runner import run
 

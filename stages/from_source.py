@@ -10,7 +10,7 @@ from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.fitting.surrogate import fit_surrogate
 from bater.settings import FROM_SOURCE, OTHER_ATTACKERS, Settings
-from stages import paths
+from bater.workflow import paths
 from stages.assembly import stored_assembly, stored_features
 from stages.detector import saved_detector
 from stages.runner import run

@@ -4,7 +4,7 @@ from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.evaluation.corrupted_scans import corruption_table
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

@@ -7,7 +7,7 @@ from bater.models.witness import RandomisedWitness, Witness, stand_in_key
 from bater.runtime.alarms import WITNESS
 from bater.runtime.description import Randomisation
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from bater.models.bayesian import BayesianNetwork, load_network, read_spec
 from bater.models.devices import resolve_device
 from bater.settings import Settings
+from bater.workflow import paths
 from bater.workflow.loaders.factory import users_factory
-from stages import paths
 
 
 def trained_network(settings: Settings, folder: Path = paths.NETWORK) -> BayesianNetwork:

@@ -5,7 +5,7 @@ from bater.attacks.adaptive.attempts import evasion_table
 from bater.attacks.adaptive.autoattack import autoattack_part
 from bater.data.store import ImageTable
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 

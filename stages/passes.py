@@ -4,7 +4,7 @@ from bater.core.tables import write_frame
 from bater.data.store import ImageTable
 from bater.settings import Settings
 from bater.studies.trials import measure, trial_metrics, with_detector
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 from stages.runner import run
 

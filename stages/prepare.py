@@ -5,8 +5,8 @@ from importlib import import_module
 from bater.core.text import set_up_console
 from bater.data.readers.named import BUILT_IN
 from bater.settings import Settings
+from bater.workflow import paths
 from bater.workflow.loaders import image_loader
-from stages import paths
 from stages.runner import quick_imports, run
 
 

@@ -8,7 +8,7 @@ from bater.data.store import ImageTable
 from bater.models.layers import resolve_layers
 from bater.settings import Settings
 from bater.studies.proposition import proposition_table
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 from stages.runner import run
 

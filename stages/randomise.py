@@ -3,7 +3,7 @@
 from bater.core.storage import versioned, write_json
 from bater.data.store import ImageTable
 from bater.settings import RANDOMISED, Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import quick_imports, run
 
 

@@ -4,7 +4,7 @@ from bater.data.store import ImageTable
 from bater.fitting.assembly import assemble
 from bater.models.tensors import write_tensors
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.models import trained_models
 from stages.runner import run
 

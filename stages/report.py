@@ -17,7 +17,7 @@ from bater.report.results import Results
 from bater.report.write import write_report
 from bater.runtime.folder import DetectorFolder
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.runner import run
 
@@ -34,6 +34,7 @@ def report(settings: Settings) -> None:
         description=detector.description,
         calibration=detector.calibration(),
         metrics=metrics,
+        provenance=_json(paths.PROVENANCE),
         scores=_frame(paths.SCORES),
         single_attack=_frame(paths.SINGLE_ATTACK),
         layers=_frame(paths.LAYERS),

@@ -5,7 +5,7 @@ from bater.fitting.measuring import write_samples
 from bater.fitting.plan import Plan
 from bater.models.tensors import read_tensors
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.models import trained_models
 from stages.runner import run
 

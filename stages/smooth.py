@@ -9,7 +9,7 @@ from bater.detectors.smoothed import smoothed_detector
 from bater.models.model import Model
 from bater.runtime.description import Smoothing
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 from stages.runner import run
 

@@ -6,7 +6,7 @@ from bater.attacks.adaptive.survivors import find_survivors
 from bater.core.tables import write_frame
 from bater.data.store import ImageTable, write_images
 from bater.settings import MULTI_TARGETED, Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import quick_imports, run
 
 

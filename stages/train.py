@@ -3,7 +3,7 @@
 from bater.core.storage import versioned, write_json
 from bater.core.tables import write_frame
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import run
 from stages.training import train_into
 

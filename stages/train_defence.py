@@ -1,7 +1,7 @@
 """Train the network of one entry of `defences.compare`, or copy the run's network if it needs no other."""
 
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.network import trained_network
 from stages.runner import run
 from stages.training import train_into, without_weight_noise

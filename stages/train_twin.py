@@ -1,7 +1,7 @@
 """Train the same network without weight noise."""
 
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.runner import run
 from stages.training import train_into, without_weight_noise
 

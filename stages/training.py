@@ -12,9 +12,8 @@ from bater.training.deviations import deviation_table, log_deviations
 from bater.training.distributed import join_group
 from bater.training.elbo import train
 from bater.training.start import starts_trained
-from bater.workflow import links
+from bater.workflow import links, paths
 from bater.workflow.loaders.model import load_model
-from stages import paths
 from stages.checkpoints import checkpoints_for
 
 

@@ -5,7 +5,7 @@ from bater.attacks.adaptive.transfer import transfer_attack
 from bater.data.store import ImageTable
 from bater.models.model import Model
 from bater.settings import Settings
-from stages import paths
+from bater.workflow import paths
 from stages.detector import saved_detector
 from stages.network import trained_network
 from stages.runner import run

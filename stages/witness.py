@@ -3,8 +3,8 @@
 from bater.core.storage import replacing, versioned, write_json
 from bater.data.store import CALIBRATION, FIT, TRAIN, ImageTable
 from bater.settings import Settings
+from bater.workflow import paths
 from bater.workflow.loaders.files import locate
-from stages import paths
 from stages.runner import quick_imports, run
 
 

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bater.cli.scan import add_detector_arguments, named_detector, with_exit_codes
+from bater.cli.scan import add_detector_arguments, folder_detector, with_exit_codes
 from bater.core.errors import InputError
 from bater.core.text import printable
 
@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
     require_results_file(
         args.out, find_files([file_of(args.image), *filter(None, [args.clean])]), is_explanation
     )
-    detector = named_detector(args, args.device)
+    detector = folder_detector(args, args.device)
     image, warning = read_one(args.image, detector)
     explanation = detector.explain(image, None if args.clean is None else read_clean(args.clean, detector))
     save_explanation(explanation, args.out)

@@ -103,6 +103,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="your own code, from a photo's path to the network's input; the steps are found from it",
     )
     parser.add_argument(
+        "--ci", action="store_true", help="also write a GitHub workflow that reruns and gates pull requests"
+    )
+    parser.add_argument(
         "--upgrade", action="store_true", help="renew a project's generated files for the installed bater"
     )
 
@@ -172,7 +175,8 @@ def run(args: argparse.Namespace) -> int:
             f"{idle[0]} is for a model that stays as it is, and does not go with --harden. "
             "That reads its labels from the data's layout, such as a folder for each class."
         )
-    print(*(scaffold.upgrade(args.folder) if args.upgrade else _create(args)), sep="\n")
+    first, *others = scaffold.upgrade(args.folder) if args.upgrade else _create(args)
+    print(first, *([scaffold.add_ci(args.folder)] if args.ci else []), *others, sep="\n")
     return 0
 
 

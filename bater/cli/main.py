@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 
 from bater.core.errors import InputError
+from bater.core.installed import installed_version, remedy_for
 from bater.core.text import set_up_console
 
 EXIT_BAD_INPUT = 2
@@ -34,13 +34,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return EXIT_INTERRUPTED
+    except ModuleNotFoundError as error:
+        if (remedy := remedy_for(error)) is None:
+            raise
+        print(f"error: {remedy}", file=sys.stderr)
+        return EXIT_BAD_INPUT
 
 
 def _run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="bater", description="Detect adversarial images, and audit models for poisoning."
     )
-    parser.add_argument("--version", action="version", version=f"bater {version('bater')}")
+    parser.add_argument("--version", action="version", version=f"bater {installed_version()}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)

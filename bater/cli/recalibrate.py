@@ -1,5 +1,6 @@
 """`bater recalibrate`, which sets a detector's threshold on the user's own clean images."""
 
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -41,8 +42,14 @@ def run(args: Namespace) -> int:
     from bater.deploy.stream import read_batches
     from bater.runtime.folder import require_replaceable
     from bater.settings import calibration_images_needed, require_resolvable
+    from bater.workflow.loading import is_exported
 
-    require_replaceable(args.out)
+    if exported := is_exported(args.detector):
+        from bater.runtime.exported import require_export_target
+
+        require_export_target(args.out)
+    else:
+        require_replaceable(args.out)
     require_writable(args.out)
     require_outside_dvc_outputs(args.out)
     if missing := [path for path in args.images if not path.exists()]:
@@ -68,5 +75,11 @@ def run(args: Namespace) -> int:
             f"{name}: threshold {calibration.threshold:.4g} for a rate of {calibration.fpr * 100:g}% "
             f"flags {flagged.sum():,} of {len(flagged):,} images ({flagged.mean():.1%})"
         )
-    print(printable(f"Saved to {args.out}."), flush=True)
+    print(printable(f"Saved to {args.out}."))
+    own = ["evaluate", "--clean", "PATH", "--attacked", "PATH"] if exported else ["verdict"]
+    command = shlex.join(["bater", *own, "--detector", str(args.out)])
+    print(
+        printable(f"For this copy's own results, run{'' if exported else ' in its project'}: {command}"),
+        flush=True,
+    )
     return 0

@@ -8,17 +8,19 @@ import sys
 import traceback
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bater.core.errors import InputError, is_out_of_memory
+from bater.core.installed import remedy_for
 from bater.core.text import printable
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
+    from bater.deploy.journal import Journal
+    from bater.deploy.results import Rows
     from bater.detectors.detector import Detector
+    from bater.runtime.guard import Guard
 
 EXIT_CLEAN, EXIT_FLAGGED, EXIT_FAILED, EXIT_UNREADABLE = 0, 1, 2, 3
 
@@ -58,7 +60,7 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
         type=Path,
         default=Path("models/detector"),
         metavar="DIR",
-        help="the detector's folder (default: %(default)s)",
+        help="the detector's folder, or an exported .onnx file (default: %(default)s)",
     )
     parser.add_argument(
         "--network",
@@ -69,8 +71,24 @@ def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> 
         parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N (default: auto)")
 
 
-def named_detector(args: Namespace, device: str) -> "Detector":
-    """Open the detector that --detector names. Raise an InputError if its project changed after the fit."""
+def named_detector(args: Namespace, device: str, threads: int = 0) -> "Guard":
+    """Open the folder or the exported file that --detector names. `threads` limits those of each scan."""
+    from bater.workflow.loading import is_exported, load_exported
+
+    if is_exported(args.detector):
+        return load_exported(args.detector, args.network, device, threads)
+    detector = folder_detector(args, device)
+    if threads:
+        import torch
+
+        torch.set_num_threads(threads)
+    return detector
+
+
+def folder_detector(args: Namespace, device: str) -> "Detector":
+    """Open the folder that --detector names. Raise an InputError if its project changed after the fit."""
+    if args.detector.suffix.lower() == ".onnx" and args.detector.is_file():
+        raise InputError(f"This command needs the detector's folder, and {args.detector} is an export.")
     from bater.detectors.opening import open_detector
     from bater.workflow.staleness import require_fresh_detector
 
@@ -99,7 +117,9 @@ def with_exit_codes(command: Callable[[Namespace], int]) -> Callable[[Namespace]
         except (InputError, OSError) as error:
             _complain(f"error: {error}")
         except (Exception, SystemExit) as error:  # the user's network file may call sys.exit
-            if is_out_of_memory(error):
+            if remedy := remedy_for(error):
+                _complain(f"error: {remedy}")
+            elif is_out_of_memory(error):
                 _complain("error: the GPU is out of memory. Free some of it, or pass --device cpu.")
             else:
                 _complain(f"{traceback.format_exc()}error: stopped by the unexpected failure above.")
@@ -131,9 +151,9 @@ def run(args: Namespace) -> int:
     from bater.core.outputs import require_results_file
     from bater.core.progress import progress_bar
     from bater.core.storage import replacing
-    from bater.deploy.inputs import count_pictures, describe_skipped, find_files
-    from bater.deploy.monitor import Monitor
-    from bater.deploy.results import is_results, print_table, writer_for
+    from bater.deploy.inputs import count_pictures, describe_skipped, find_files, is_results
+    from bater.deploy.journal import journal_for
+    from bater.deploy.results import print_table, writer_for
     from bater.deploy.stream import Tally, scan_files
 
     if args.duplicate_distance is not None and not args.monitor:
@@ -144,13 +164,16 @@ def run(args: Namespace) -> int:
     skipped: list[Path] = []
     total = count_pictures(args.images, skipped)
     detector = named_detector(args, args.device)
-    monitor = Monitor(detector, distance=args.duplicate_distance) if args.monitor else None
-    tally = Tally()
+    tally, monitor = Tally(), None
+    if args.monitor:
+        from bater.deploy.monitor import Monitor
 
-    def results() -> Generator["pa.Table", None, None]:
+        monitor = Monitor(detector, distance=args.duplicate_distance)
+
+    def results(journal: "Journal | None" = None) -> Generator["Rows", None, None]:
         shares_screen = args.out is None and sys.stdout.isatty()
         with progress_bar("scan", total) as bar:
-            for rows in scan_files(detector, find_files(args.images), monitor, args.probabilities):
+            for rows in scan_files(detector, find_files(args.images), monitor, args.probabilities, journal):
                 tally.add(rows)
                 if shares_screen:
                     bar.clear()
@@ -163,8 +186,18 @@ def run(args: Namespace) -> int:
         with closing(results()) as pieces:
             print_table(sys.stdout, pieces)
     else:
-        with replacing(args.out, private=True) as partial, closing(results()) as pieces:
+        # A monitor must see every image, so its scan starts over.
+        key = repr(
+            (detector.description, detector.calibration.scores.tobytes(), detector.fpr, args.probabilities)
+        )
+        with (
+            nullcontext() if args.monitor else journal_for(args.out, key) as journal,
+            replacing(args.out, private=True) as partial,
+            closing(results(journal)) as pieces,
+        ):
             write(partial, pieces)
+        if journal and journal.resumed:
+            print(f"{journal.resumed:,} results are from a scan that was cut short.", file=sys.stderr)
         if tally.unreadable.count:
             print(f"unreadable:\n{tally.unreadable}", file=sys.stderr)
     if skipped:

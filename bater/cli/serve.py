@@ -4,14 +4,18 @@ import logging
 import math
 import os
 import re
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 
 from bater.cli.scan import add_detector_arguments, add_monitor_arguments, named_detector, with_exit_codes
+from bater.core.cores import usable_cores
 from bater.core.errors import InputError, listing
+from bater.core.text import printable
 from bater.deploy.server.options import Options
 
 TOKEN_VARIABLE, METRICS_TOKEN_VARIABLE = "BATER_TOKEN", "BATER_METRICS_TOKEN"
@@ -21,6 +25,7 @@ _LIMITS = {
     "max_files": "the most images in a request",
     "max_queue": "the most images that may wait for a verdict",
     "max_batch": "the most images of several requests that are scanned together",
+    "workers": "the batches that are scanned at once, each on its share of the cores",
     "timeout": "the seconds that a client has for its headers, and again for its body",
 }
 
@@ -92,8 +97,24 @@ def run(args: Namespace) -> int:
         from bater.deploy.server.app import create_app
         from bater.deploy.server.service import Service
 
-        service = Service(named_detector(args, args.device), options)
+        threads = max(1, usable_cores() // options.workers)
+        service = Service(named_detector(args, args.device, threads), options)
         _set_up_logging()
+        reloads = ThreadPoolExecutor(1, "reload")
+
+        def reload() -> None:
+            try:
+                service.replace_detector(named_detector(args, args.device, threads))
+            except Exception as error:  # whatever is wrong with the new one, the old one serves on
+                _say(
+                    printable(
+                        f"The detector in {args.detector} was not loaded, and the old one stays. {error}"
+                    )
+                )
+            else:
+                _say(printable(f"Loaded {args.detector} again."))
+
+        signal.signal(signal.SIGHUP, lambda *_: reloads.submit(reload))
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         server = running.http_server(create_app(service), options, service.stop)

@@ -15,10 +15,11 @@ from bater.core.text import number
 from bater.report.changes import changes_for_the_worse
 from bater.report.criteria import GRADES
 from bater.report.verdict import QUESTIONS, Verdict, verdict
+from bater.report.wording import headline
 from bater.workflow import params
 from bater.workflow.documents import flatten
 from bater.workflow.gate import metrics_at, require_current_metrics
-from bater.workflow.provenance import METRICS
+from bater.workflow.paths import METRICS
 from bater.workflow.staleness import changes_since
 
 EXIT_MET, EXIT_NOT_MET = 0, 1
@@ -43,6 +44,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="fail if a result is worse than at this commit, beyond the noise",
     )
     parser.add_argument("--metrics", type=Path, metavar="FILE", help=f"a run's metrics (default: {METRICS})")
+    parser.add_argument(
+        "--detector", type=Path, metavar="DIR", help="judge this recalibrated copy of the project's detector"
+    )
     parser.epilog = "Exit codes: 0 every requirement is met, 1 one is not, 2 could not run."
 
 
@@ -84,18 +88,24 @@ def _requirement(text: str) -> tuple[str, str] | _Bound:
 @with_exit_codes
 def run(args: Namespace) -> int:
     path = args.metrics or METRICS
-    judged, values = _read(path)
+    judged, values = _judge(metrics := _read(path), path)
     # As given first, since reports/ may be a link to another disk.
     places = (each for each in (path.absolute(), path.resolve()) if each.parts[-2:] == METRICS.parts)
     project = next((each.parents[1] for each in places), None)
     unmet = []
-    if args.require or args.against is not None:
+    if args.require or args.against is not None or args.detector:
         if project is None:
             raise InputError(
                 f"{path} lies in no project, so nothing ties it to a detector. For a gate, name a "
                 f"project's {METRICS}."
             )
         require_current_metrics(project)
+        if args.detector:
+            from bater.workflow.recalibrated import recalibrated_metrics  # late, since it imports PyTorch
+
+            judged, values = _judge(metrics := recalibrated_metrics(args.detector, project, metrics), path)
+            if not args.json:
+                print(headline(metrics, metrics["model"]["accuracy"] is None), end="\n\n")
         if args.against is not None:
             unmet = changes_for_the_worse(flatten(metrics_at(args.against, project)), values)
     elif project and (changed := changes_since(METRICS.as_posix(), project)):
@@ -116,13 +126,16 @@ def run(args: Namespace) -> int:
     return EXIT_NOT_MET if unmet else EXIT_MET
 
 
-def _read(path: Path) -> tuple[Verdict, dict[str, Any]]:
-    """Return the verdict on a file of metrics, and those metrics by their dotted keys."""
+def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(
             f"There is no {path}. Run `dvc repro` first, and this command in the project's folder."
         )
-    metrics = parse_versioned(path.read_bytes(), path)
+    return parse_versioned(path.read_bytes(), path)
+
+
+def _judge(metrics: dict[str, Any], path: Path) -> tuple[Verdict, dict[str, Any]]:
+    """Return the verdict on the metrics that `path` holds, and those metrics by their dotted keys."""
     try:
         # Metrics from before the target was among them.
         fpr = (

@@ -4,15 +4,17 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bater.core.errors import InputError
 from bater.core.storage import parse_versioned, replacing, versioned
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METADATA_KEY = b"bater"
 _ROW_GROUP_BYTES = 8 << 20
@@ -39,7 +41,7 @@ def write_table(path: Path, pieces: Iterable[pa.Table], metadata: Mapping[str, A
             out.write_table(group)
 
 
-def write_frame(path: Path, frame: pd.DataFrame) -> None:
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
     """Write a data frame, without its index, as a Parquet file that states its format version."""
     write_table(path, [pa.Table.from_pandas(frame, preserve_index=False)], {})
 

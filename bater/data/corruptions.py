@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance
 from scipy import ndimage
 
 from bater.runtime.preprocess import as_array, as_image
@@ -71,7 +71,7 @@ def rotate(image: np.ndarray, degrees: float, rng: np.random.Generator) -> np.nd
 
 
 def resize(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
-    """Scale both sides by `factor`, bicubically. No other corruption changes the height and the width."""
+    """Scale both sides by `factor`, bicubically."""
     height, width = (max(1, round(side * factor)) for side in image.shape[1:])
     return as_array(as_image(image).resize((width, height), Image.Resampling.BICUBIC))
 
@@ -82,6 +82,33 @@ def moire(image: np.ndarray, depth: float, rng: np.random.Generator) -> np.ndarr
     turns = rng.uniform(-np.pi, np.pi, (rng.integers(1, 5), 3))
     waves = sum(np.sin(a * down + b * across + phase) for a, b, phase in turns) / np.sqrt(len(turns))
     return _to_bytes(image * (1 + depth * waves))
+
+
+def saturation(image: np.ndarray, factor: float, rng: np.random.Generator) -> np.ndarray:
+    """Scale the colours' distance from grey. A factor of 0 or less gives a grey image."""
+    return as_array(ImageEnhance.Color(as_image(image)).enhance(max(factor, 0)))
+
+
+def posterise(image: np.ndarray, levels: float, rng: np.random.Generator) -> np.ndarray:
+    """Round each channel to a few levels."""
+    step = 255 / (round(levels) - 1)
+    return _to_bytes((image / step).round() * step)
+
+
+def marks(image: np.ndarray, count: float, rng: np.random.Generator) -> np.ndarray:
+    """Scribble zigzags in random colours, each within a part of the image."""
+    draw, size = ImageDraw.Draw(picture := as_image(image).copy()), np.array(image.shape[:0:-1])
+    for _ in range(round(count)):
+        points = size * (rng.uniform(0.1, 0.9, 2) + rng.uniform(0.05, 0.4, 2) * rng.uniform(-1, 1, (12, 2)))
+        colour = tuple((255 * rng.integers(2, size=len(image))).tolist())
+        draw.line(points.ravel().tolist(), colour, 1 + int(size.min() * rng.uniform(0, 0.015)))
+    return as_array(picture)
+
+
+def border(image: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Add a black or white border, as wide as a share of each side."""
+    widths = [(0, 0), *((round(side * share),) * 2 for side in image.shape[1:])]
+    return np.pad(image, widths, constant_values=255 * rng.integers(2))
 
 
 def _to_bytes(values: np.ndarray) -> np.ndarray:
@@ -100,4 +127,8 @@ CORRUPTIONS = {
     "sharpen": Corruption(sharpen, 1.5, 4),
     "rotate": Corruption(rotate, -8, 8),
     "moire": Corruption(moire, 0.03, 0.4),
+    "saturation": Corruption(saturation, -0.7, 1.8),
+    "posterise": Corruption(posterise, 3, 12),
+    "marks": Corruption(marks, 1, 4),
+    "border": Corruption(border, 0.05, 0.3),
 }

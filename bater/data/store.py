@@ -136,9 +136,12 @@ class ImageTable(StoredTable):
 
 
 def stored_readings(table: ImageTable, split: str) -> Iterator[np.ndarray]:
-    """Yield a split's images in batches, with the other readings from the table's column `readings`."""
+    """Yield a split's images in batches, with the other readings if the table has the column `readings`."""
     shape = table.info.shape
     for rows in table.batches(256, table.first(split)):
+        if READINGS not in table.columns:
+            yield table.pixels(rows)
+            continue
         cells = zip(rows["pixels"].to_pylist(), rows[READINGS].to_pylist(), strict=True)
         files = [np.frombuffer(first + others, np.uint8).reshape(-1, *shape) for first, others in cells]
         yield batch_of(list(map(Readings.of, files)), shape, np.uint8)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from bater.core.errors import InputError, listing
 from bater.core.progress import counted
@@ -27,7 +26,7 @@ from bater.deploy.pairing import (
 from bater.deploy.stream import Unreadable, read_batches
 from bater.runtime.arrays import as_floats
 from bater.runtime.calibration import Calibration
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 from bater.runtime.rates import FPR_PERCENTS, Metrics, detection_metrics, false_alarm_rate, rate
 from bater.runtime.readings import readings_in
 from bater.runtime.task import SINGLE_LABEL, Task
@@ -36,6 +35,16 @@ RESAMPLES = 1000
 _JPEG_START = b"\xff\xd8\xff"
 # Fewer scores than this may equal calibration scores by chance.
 _LEAST_REUSED = 5
+_SCANNED = {
+    "name": "O",
+    "jpeg": "?",
+    "digest": "O",
+    "hash": "O",
+    "labels": "O",
+    "score": "f4",
+    "flagged": "?",
+}
+_PAIRING = {"source": "i8"} | dict.fromkeys(["paired", "success", "identical", "ambiguous", "unrelated"], "?")
 
 
 def is_evaluation(path: Path) -> bool:
@@ -63,8 +72,8 @@ def require_separate(clean: Path, attacked: Path, skipped: list[Path]) -> None:
         )
 
 
-def scan_both(detector: DetectorLike, clean: Path, attacked: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Scan both paths, and return a table for each, with a row an image. Unreadable inputs are refused.
+def scan_both(detector: Guard, clean: Path, attacked: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Scan both paths, and return a structured array of each one's images. Unreadable inputs are refused.
 
     The columns are `name` (the path below the folder, or "" for a row of a Parquet table), `jpeg`, `digest`
     and `hash` (exact and perceptual, of the pixels that the network takes), `labels` (the set of those of
@@ -77,7 +86,7 @@ def scan_both(detector: DetectorLike, clean: Path, attacked: Path) -> tuple[pd.D
     return tables
 
 
-def _scan_path(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd.DataFrame:
+def _scan_path(detector: Guard, path: Path, unreadable: Unreadable) -> np.ndarray:
     origins = {source: (name, jpeg) for source, name, jpeg in _origins(path)}
     rows: list[tuple[object, ...]] = []
     batches = counted(read_batches(find_files([path]), detector), "evaluate", len(origins))
@@ -94,7 +103,7 @@ def _scan_path(detector: DetectorLike, path: Path, unreadable: Unreadable) -> pd
             rows.append((*origins[source], digest, look, labels, score, flagged))
     if not rows and not unreadable.count:
         raise InputError(f"The images in {path} were removed before they could be scanned.")
-    return pd.DataFrame(rows, columns=["name", "jpeg", "digest", "hash", "labels", "score", "flagged"])
+    return np.array(rows, list(_SCANNED.items()))
 
 
 def _origins(path: Path) -> Iterator[tuple[str, str, bool]]:
@@ -119,7 +128,7 @@ class Evaluation:
 
 
 def evaluate(
-    clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration, task: Task = SINGLE_LABEL
+    clean: np.ndarray, attacked: np.ndarray, calibration: Calibration, task: Task = SINGLE_LABEL
 ) -> Evaluation:
     """Compute detection and false-alarm metrics from the two tables of `scan_both`.
 
@@ -127,20 +136,20 @@ def evaluate(
     or that label is not among the protected ones.
     """
     attacked, given = _with_sources(clean, attacked, task), len(clean)
-    clean = clean.drop_duplicates("digest")  # repeats would narrow the intervals
+    clean = clean[
+        np.sort(np.unique(clean["digest"], return_index=True)[1])
+    ]  # repeats would narrow the intervals
     paired, attacks = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
     successes = paired[paired["success"]]
-    scores = clean["score"].to_numpy(), attacks["score"].to_numpy()
-    copies = len(attacks) / max(attacks["source"].nunique(), 1)
+    scores = clean["score"], attacks["score"]
+    copies = len(attacks) / max(_sources(attacks), 1)
     metrics = {
-        **detection_metrics(
-            *scores, attacks["source"].to_numpy(), RESAMPLES, step_rng(0, "evaluate/files"), copies
-        ),
+        **detection_metrics(*scores, attacks["source"], RESAMPLES, step_rng(0, "evaluate/files"), copies),
         **_rate_by_source("flagged", attacks, "flagged"),
         **_rate_by_source("flagged_successful", successes, "flagged"),
         **_rate_by_source("flagged_all", attacked, "flagged"),
         **_rate_by_source("attack_success", paired, "success"),
-        **false_alarm_rate(clean["score"].to_numpy(), calibration),
+        **false_alarm_rate(clean["score"], calibration),
         "fpr_target": calibration.fpr,
         "n_clean": len(clean),
         "n_attacked": len(attacked),
@@ -155,7 +164,7 @@ def evaluate(
     return Evaluation(metrics, findings, list(_warnings(clean, attacked, calibration)))
 
 
-def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame, task: Task) -> pd.DataFrame:
+def _with_sources(clean: np.ndarray, attacked: np.ndarray, task: Task) -> np.ndarray:
     """Pair the attacked images with clean ones, and add columns for the pairing and the attack's success.
 
     The column `source` numbers the distinct clean images, and then the attacked images that have no pair.
@@ -166,24 +175,30 @@ def _with_sources(clean: pd.DataFrame, attacked: pd.DataFrame, task: Task) -> pd
     same = np.array([by_digest.get(digest, UNPAIRED) for digest in attacked["digest"]], int)
     sources = np.where(same >= 0, same, named)
     paired = sources >= 0
-    changed = ~(attacked["labels"].to_numpy() <= clean["labels"].to_numpy()[sources.clip(0)])
+    changed = ~(attacked["labels"] <= clean["labels"][sources.clip(0)])
     changed &= np.array([any(map(task.matters, each)) for each in clean["labels"]])[sources.clip(0)]
-    numbers, distinct = pd.factorize(clean["digest"])
-    return attacked.assign(
-        source=np.where(
-            paired, numbers[sources.clip(0)], len(distinct) + pd.factorize(attacked["digest"])[0]
-        ),
-        paired=paired,
-        success=paired & changed & (same < 0),
-        identical=same >= 0,
-        ambiguous=sources == AMBIGUOUS,
-        unrelated=sources == UNRELATED,
-    )
+    numbers, own = _numbered(clean["digest"]), _numbered(attacked["digest"])
+    rows = np.empty(len(attacked), list((_SCANNED | _PAIRING).items()))
+    rows[list(_SCANNED)] = attacked
+    rows["source"] = np.where(paired, numbers[sources.clip(0)], numbers.max() + 1 + own)
+    rows["paired"], rows["success"], rows["identical"] = paired, paired & changed & (same < 0), same >= 0
+    rows["ambiguous"], rows["unrelated"] = sources == AMBIGUOUS, sources == UNRELATED
+    return rows
 
 
-def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
+def _numbered(values: np.ndarray) -> np.ndarray:
+    """Number the distinct values in the order that they first occur."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])
+
+
+def _sources(rows: np.ndarray) -> int:
+    return len(np.unique(rows["source"]))
+
+
+def _rate_by_source(name: str, rows: np.ndarray, column: str) -> Metrics:
     """Return the share of rows where `column` is true. The interval counts each source image only once."""
-    hits, sources = int(rows[column].sum()), rows["source"].nunique()
+    hits, sources = int(rows[column].sum()), _sources(rows)
     scaled = hits * sources / max(len(rows), 1)
     return {
         name: rate(name, hits, len(rows))[name],
@@ -192,7 +207,7 @@ def _rate_by_source(name: str, rows: pd.DataFrame, column: str) -> Metrics:
     }
 
 
-def _compression(paired: pd.DataFrame) -> Iterator[str]:
+def _compression(paired: np.ndarray) -> Iterator[str]:
     """Yield sentences that say whether the attacks that were saved as JPEG still fool the model."""
     jpegs = paired[paired["jpeg"]]
     survivors = jpegs[jpegs["success"]]
@@ -208,7 +223,7 @@ def _compression(paired: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibration) -> Iterator[str]:
+def _warnings(clean: np.ndarray, attacked: np.ndarray, calibration: Calibration) -> Iterator[str]:
     """Yield a sentence for each property of the two sets of images that may make the metrics mislead."""
     if identical := attacked["identical"].sum():
         yield (
@@ -225,7 +240,7 @@ def _warnings(clean: pd.DataFrame, attacked: pd.DataFrame, calibration: Calibrat
             f"{len(unrelated):,} attacked files do not look like the clean file of their name, so they are "
             f"not paired: {listing(unrelated, 3)}. Name each attacked file after its source."
         )
-    if (sources := attacked["source"].nunique()) < len(attacked):
+    if (sources := _sources(attacked)) < len(attacked):
         yield (
             f"the {len(attacked):,} attacked images are copies of {sources:,} sources, and the intervals "
             "allow for that. Pooling can hide an attack that is missed: evaluate each one's folder alone too."

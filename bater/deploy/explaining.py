@@ -12,7 +12,7 @@ from bater.core.text import storable
 from bater.deploy.inputs import count_pictures, find_files
 from bater.deploy.stream import read_batches
 from bater.runtime.calibration import kept_for_explanations
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 
 
 def file_of(source: Path) -> Path:
@@ -27,7 +27,7 @@ def is_explanation(path: Path) -> bool:
     return False
 
 
-def read_one(source: Path, detector: DetectorLike) -> tuple[np.ndarray, str | None]:
+def read_one(source: Path, detector: Guard) -> tuple[np.ndarray, str | None]:
     """Return the pixels that `bater scan` would scan for this source, as a batch of one, and any warning."""
     file = file_of(source)
     wanted, whole = storable(str(source)), storable(str(file))
@@ -40,7 +40,7 @@ def read_one(source: Path, detector: DetectorLike) -> tuple[np.ndarray, str | No
     raise InputError(f"{file} is a table. Name one of its rows, counted from 0, as in {file}#0.")
 
 
-def read_clean(path: Path, detector: DetectorLike) -> np.ndarray:
+def read_clean(path: Path, detector: Guard) -> np.ndarray:
     """Read as many images as an explanation uses, evenly spread under the path. All must be readable."""
     kept, seen, images = kept_for_explanations(count_pictures([path])), 0, []
     for batch in read_batches(find_files([path]), detector):

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from bater.core.errors import InputError, listing
-from bater.core.tables import METADATA_KEY, open_parquet
 from bater.core.text import printable
 from bater.data.files import is_system_entry, is_text, walk
-from bater.data.readers.huggingface import parquet_pictures
-from bater.data.store import ImageTable
-from bater.deploy.results import is_results_table
+from bater.deploy.results import is_results_csv
 from bater.runtime.decode import Picture
 from bater.runtime.formats import holds_image
 
@@ -40,7 +39,7 @@ def _is_skipped(file: Path, top: Path) -> bool:
     system = _holds(lambda: any(map(is_system_entry, below)))
     if _is_table(file):
         # A table that is still being written has no footer.
-        return is_results_table(file) or (system and not _rows(file))
+        return _parquet().is_results_table(file) or (system and not _parquet().count_rows(file))
     if not (system or is_text(file)):
         return False
     with suppress(OSError):
@@ -69,18 +68,19 @@ def _holds(test: Callable[[], bool]) -> bool:
 
 def count_pictures(paths: Sequence[Path], skipped: list[Path] | None = None) -> int:
     """Count the rows that a scan will give, without decoding any. Raise an InputError if there are none."""
-    rows = (_rows(file) if _is_table(file) else None for file in find_files(paths, skipped))
+    rows = (_parquet().count_rows(file) if _is_table(file) else None for file in find_files(paths, skipped))
     if not (count := sum(1 if each is None else each for each in rows)):
         raise InputError(f"No images were found in {listing(paths)}.")
     return count
 
 
-def _rows(table: Path) -> int | None:
-    """Return the number of rows in a Parquet file, or None if it cannot be opened."""
-    try:
-        return open_parquet(table).metadata.num_rows
-    except ValueError:
-        return None
+def _parquet() -> Any:
+    return import_module("bater.deploy.parquet")  # late, since Arrow may not be installed
+
+
+def is_results(path: Path) -> bool:
+    """Return whether an earlier scan wrote this file, as CSV or as Parquet."""
+    return _parquet().is_results_table(path) if _is_table(path) else is_results_csv(path)
 
 
 def starts_with(file: Path, signature: bytes) -> bool:
@@ -104,18 +104,9 @@ def pictures(file: Path) -> Iterator[Found]:
         return
     row = 0
     try:
-        for picture in _table_pictures(file):
+        for picture in _parquet().table_pictures(file):
             yield f"{file}#{row}", picture
             row += 1
     except Exception as error:  # Arrow raises many kinds on damaged files
         rest = f"rows from {row} on were not scanned: " if row else ""
         yield str(file), InputError(f"{rest}{error}")
-
-
-def _table_pictures(file: Path) -> Iterator[Picture]:
-    if METADATA_KEY not in (open_parquet(file).schema_arrow.metadata or {}):
-        yield from parquet_pictures(file)
-        return
-    table = ImageTable(file)
-    for rows in table.groups(["pixels"]):
-        yield from table.pixels(rows)

@@ -16,7 +16,7 @@ from bater.deploy.duplicates import (
     SimHash,
 )
 from bater.runtime.arrays import Tensor, as_floats, check_layout
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 from bater.runtime.verdicts import Verdicts
 
 HISTORY = 20_000
@@ -43,7 +43,7 @@ class Monitor:
     calibration sets. A query attack shows as a run of near duplicates.
 
     Args:
-        detector: The detector whose verdicts will be observed. After `recalibrate`, make a new monitor.
+        detector: The detector whose verdicts will be observed. After `recalibrate`, call `follow`.
         history: How many images' perceptual hashes are remembered, at 64 bytes each.
         distance: The largest share of bits in which the hashes of near duplicates differ. Unrelated
             images differ in about 0.5. By default 0.25 for colour images, and 0.1 for grey ones.
@@ -70,7 +70,7 @@ class Monitor:
 
     def __init__(
         self,
-        detector: DetectorLike,
+        detector: Guard,
         history: int = HISTORY,
         distance: float | None = None,
         salt: bytes | None = None,
@@ -88,6 +88,16 @@ class Monitor:
         self._recent = RecentHashes(history)
         self._drift = DriftTest(detector.calibration.scores, np.random.default_rng(0))
         self._lock = threading.Lock()
+
+    def follow(self, detector: Guard) -> None:
+        """Test the drift anew, against another detector's calibration. The hashes and the counts stay.
+
+        Args:
+            detector: The recalibrated or new detector, which takes images of the same shape.
+        """
+        drift = DriftTest(detector.calibration.scores, np.random.default_rng(0))
+        with self._lock:
+            self._drift = drift
 
     @property
     def drifting(self) -> bool:

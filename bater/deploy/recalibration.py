@@ -1,15 +1,17 @@
 """Recalibration of a detector on a stream of the user's clean images."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import betabinom
 
 from bater.core.errors import InputError
-from bater.deploy.stream import Batch, Unreadable
+from bater.deploy.inputs import find_files
+from bater.deploy.stream import Batch, Unreadable, read_batches
 from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 from bater.settings import require_resolvable
 
 # "Far more than the rate" is this many times as much, and less likely than _CHANCE by luck.
@@ -18,21 +20,17 @@ _CHANCE = 1e-3
 
 
 def recalibrate(
-    detector: DetectorLike, batches: Iterable[Batch], total: int, fpr: float, known_clean: bool
+    detector: Guard, batches: Iterable[Batch], total: int, fpr: float, known_clean: bool
 ) -> list[str]:
     """Set the detector's threshold from `total` clean images in batches, and return warnings about them.
 
     It is `Detector.recalibrate` in bounded memory. If any input cannot be read, an InputError names it.
     """
-    scores, unreadable, seen = array("f"), Unreadable(), set[bytes]()
-    kept, features = kept_for_explanations(total), [detector.features(np.empty((0, *detector.shape)))]
-    for batch in unreadable.until_first(batches):
-        images = batch.images[first_copies(batch.images, seen)]
+    scores, kept, features = array("f"), kept_for_explanations(total), []
+    for images in _distinct(batches, fpr, "--fpr"):
         features.append(detector.features(images[np.isin(len(scores) + np.arange(len(images)), kept)]))
         scores.extend(detector.scan(images).score)
-    if unreadable.count:
-        raise InputError(f"Nothing was written, because these inputs cannot be read:\n{unreadable}")
-    require_resolvable(fpr, count := len(scores), "--fpr")
+    count = len(scores)
     old, new = detector.calibration, Calibration(np.array(scores, np.float32), fpr, np.concatenate(features))
     detector.replace_calibration(new, known_clean)
 
@@ -50,3 +48,17 @@ def recalibrate(
     if detector.description.smoothing is not None and new.threshold > old.threshold:
         warnings.append("fewer votes now pass, so the certified radii no longer hold.")
     return warnings
+
+
+def distinct_images(paths: Sequence[Path], detector: Guard) -> Iterator[np.ndarray]:
+    """Yield the distinct images under the paths in batches. They must suffice for the detector's rate."""
+    return _distinct(read_batches(find_files(paths), detector), detector.fpr, "detector.fpr")
+
+
+def _distinct(batches: Iterable[Batch], fpr: float, name: str) -> Iterator[np.ndarray]:
+    unreadable, seen = Unreadable(), set[bytes]()
+    for batch in unreadable.until_first(batches):
+        yield batch.images[first_copies(batch.images, seen)]
+    if unreadable.count:
+        raise InputError(f"Nothing was written, because these inputs cannot be read:\n{unreadable}")
+    require_resolvable(fpr, len(seen), name)

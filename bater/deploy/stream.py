@@ -6,22 +6,25 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
 from bater.core.cluster import in_order
 from bater.core.errors import InputError
 from bater.core.text import printable, storable
 from bater.deploy.inputs import Found, pictures
-from bater.deploy.monitor import Monitor
-from bater.deploy.results import SCHEMA, probability_columns
+from bater.deploy.journal import Journal
+from bater.deploy.results import COLUMNS, Rows, probability_columns
 from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.decode import Picture
 from bater.runtime.description import NetworkSpec
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 from bater.runtime.readings import Readings, batch_of, read_file
 from bater.runtime.verdicts import Verdicts
+
+if TYPE_CHECKING:  # it imports SciPy, which would double a scan's start
+    from bater.deploy.monitor import Monitor
 
 NEAR_DUPLICATE = "a near duplicate of earlier images"
 _MOST_IMAGES = 256
@@ -46,7 +49,7 @@ class Batch:
         return len(self.sources)
 
 
-def read_batches(files: Iterable[Path], detector: DetectorLike) -> Iterator[Batch]:
+def read_batches(files: Iterable[Path], detector: Guard) -> Iterator[Batch]:
     """Yield the pictures in the files as batches, decoded and preprocessed for the detector."""
     spec = detector.description.network
     return (batch for shard in _shards(files, detector.shape) for batch in decode_batches(shard, spec))
@@ -99,21 +102,29 @@ def _readings(picture: Picture, spec: NetworkSpec) -> tuple[Readings, str | None
 
 
 def scan_files(
-    detector: DetectorLike, files: Iterable[Path], monitor: Monitor | None = None, probabilities: bool = False
-) -> Iterator[pa.Table]:
-    """Scan the files, and yield tables with a row for each image and each unreadable input, in order.
+    detector: Guard,
+    files: Iterable[Path],
+    monitor: "Monitor | None" = None,
+    probabilities: bool = False,
+    journal: Journal | None = None,
+) -> Iterator[Rows]:
+    """Scan the files, and yield lists with a row for each image and each unreadable input, in order.
 
     A monitor observes the images in that order, and its near duplicates get a warning. With `probabilities`
-    there is a column for each of the model's outputs.
+    there is a column for each of the model's outputs. What a `journal` holds is not scanned again.
     """
     on_gpu, shards = str(detector.device).startswith("cuda"), _shards(files, detector.shape)
-    names = probability_columns(detector.description.network.output_names) if probabilities else []
-    scanned = in_order(partial(_scan_shard, detector, monitor is not None), shards, on_gpu)
-    for batch, verdicts in chain.from_iterable(scanned):
-        yield results_table(mark_duplicates(batch, verdicts, monitor) if monitor else batch, verdicts, names)
+    names = probability_columns(detector.outputs) if probabilities else []
+
+    def scan(shards: Iterable[list[Found]]) -> Iterator[Rows]:
+        for scanned in in_order(partial(_scan_shard, detector, monitor is not None), shards, on_gpu):
+            marked = ((mark_duplicates(*each, monitor), each[1]) if monitor else each for each in scanned)
+            yield [row for batch, verdicts in marked for row in result_rows(batch, verdicts, names)]
+
+    return scan(shards) if journal is None else journal.resume(shards, scan)
 
 
-def _scan_shard(detector: DetectorLike, monitored: bool, shard: list[Found]) -> list[tuple[Batch, Verdicts]]:
+def _scan_shard(detector: Guard, monitored: bool, shard: list[Found]) -> list[tuple[Batch, Verdicts]]:
     # The stream has one monitor, so a cluster's workers send the first frames back to it.
     return [
         (
@@ -124,7 +135,7 @@ def _scan_shard(detector: DetectorLike, monitored: bool, shard: list[Found]) -> 
     ]
 
 
-def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch:
+def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: "Monitor") -> Batch:
     """Pass a batch to the monitor, and return it with NEAR_DUPLICATE in each near duplicate's warning."""
     readable = np.flatnonzero([error is None for error in batch.errors])
     warnings = list(batch.warnings)
@@ -133,24 +144,22 @@ def mark_duplicates(batch: Batch, verdicts: Verdicts, monitor: Monitor) -> Batch
     return replace(batch, warnings=warnings)
 
 
-def results_table(batch: Batch, verdicts: Verdicts, probabilities: Sequence[str] = ()) -> pa.Table:
+def result_rows(batch: Batch, verdicts: Verdicts, probabilities: Sequence[str] = ()) -> Rows:
     """Return a row of results for each input of a batch. An unreadable one is flagged, and has no score.
 
     `probabilities` names the columns for those, if they are wanted.
     """
-    read = np.array([error is None for error in batch.errors])
-    # Taking a null index gives a null, so an unreadable input has no label and no score.
-    places = pa.array(read.cumsum() - 1, mask=~read)
-    schema = pa.schema([*SCHEMA, *((name, pa.float32()) for name in probabilities)])
     found = vars(verdicts) | dict(zip(probabilities, verdicts.probabilities.T, strict=False))
     found["frame"] = np.ma.masked_less(verdicts.frame, 0)
-    columns = {
-        each.name: pa.array(found[each.name], each.type).take(places) for each in schema if each.name in found
-    }
-    columns["flagged"] = columns["flagged"].fill_null(True)
-    return pa.table(
-        {"source": batch.sources, **columns, "error": batch.errors, "warning": batch.warnings}, schema
-    )
+    empty = dict.fromkeys([*COLUMNS, *probabilities])
+    columns = {name: found[name].tolist() for name in empty if name in found}
+    readable = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+    return [
+        empty
+        | {"source": source, "error": error, "warning": warning}
+        | (next(readable) if error is None else {"flagged": True})
+        for source, error, warning in zip(batch.sources, batch.errors, batch.warnings, strict=True)
+    ]
 
 
 @dataclass
@@ -188,8 +197,8 @@ class Tally:
     warned: int = 0
     unreadable: Unreadable = field(default_factory=Unreadable)
 
-    def add(self, rows: pa.Table) -> None:
-        for row in rows.select(["source", "flagged", "error", "warning"]).to_pylist():
+    def add(self, rows: Rows) -> None:
+        for row in rows:
             if row["error"] is None:
                 self.scanned += 1
                 self.flagged += row["flagged"]

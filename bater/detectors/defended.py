@@ -6,10 +6,8 @@ import numpy as np
 import torch
 
 from bater.models.tensors import Images
-from bater.runtime.alarms import EXEMPT
 from bater.runtime.calibration import Calibration
-from bater.runtime.readings import Readings
-from bater.runtime.scaling import SCALING, scaling_scores
+from bater.runtime.scanning import Assessment, scan_readings
 from bater.runtime.task import SINGLE_LABEL
 from bater.runtime.verdicts import Verdicts
 
@@ -93,42 +91,15 @@ class DefendedClassifier(ABC):
             print(verdicts.class_name[~verdicts.flagged])
             ```
         """
-        log_probabilities, scores, probabilities = self._scan_first_readings(images)
-        log_confidence, label = (each.cpu().numpy() for each in log_probabilities.max(1))
-        frames = np.full(len(label), -1)
-        others = getattr(images, "others", None)
-        for row, file in enumerate([] if others is None else others):
-            scores[row], frames[row] = self._scan_file(file, scores[row])
-        flagged = self.calibration.flagged(score := scores.max(1))
-        return Verdicts(
-            label=label,
-            class_name=np.array(self.classes, object)[label],
-            confidence=np.exp(log_confidence),
-            score=score,
-            p_value=self.calibration.p_values(score),
-            flagged=flagged,
-            reason=np.array([*self.alarms, ""], object)[np.where(flagged, scores.argmax(1), -1)],
-            frame=frames,
-            probabilities=probabilities.cpu().numpy(),
-        )
+        return scan_readings(self._assessment, images, self.calibration, self.alarms, self.classes)
 
     def _assess(self, images: Images) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Compute the results of `alarm_scores`, and `Verdicts.probabilities`."""
         log_probabilities, scores = self.alarm_scores(images)
         return log_probabilities, scores, log_probabilities.exp()
 
-    def _scan_first_readings(self, images: Images) -> tuple[torch.Tensor, np.ndarray, torch.Tensor]:
-        """Return the results of `_assess`, with minus infinity for the alarm that needs the file."""
-        log_probabilities, own, probabilities = self._assess(images)
-        scores = np.full((len(own), len(self.alarms)), -np.inf, np.float32)
-        scores[:, : own.shape[1]] = own.cpu().numpy()
-        return log_probabilities, scores, probabilities
-
-    def _scan_file(self, file: Readings, first: np.ndarray) -> tuple[np.ndarray, int]:
-        """Return each alarm's highest score over a file's readings, and the frame with the highest of all."""
-        scores = np.vstack([first, self._scan_first_readings(file.pixels[1:])[1]])
-        judged = scores.max(1) != EXEMPT
-        scores[judged] -= self.calibration.allowance(len(set(file.frames)))
-        if SCALING in self.alarms:
-            scores[judged, -1] = scaling_scores(file.gaps[judged])
-        return scores.max(0), file.frames[scores.max(1).argmax()]  # a NaN wins, and is flagged
+    def _assessment(self, images: Images) -> Assessment:
+        log_probabilities, scores, probabilities = self._assess(images)
+        log_confidence, label = log_probabilities.max(1)
+        arrays = [each.cpu().numpy() for each in (label, log_confidence, scores.float(), probabilities)]
+        return Assessment(arrays[0], np.exp(arrays[1]), *arrays[2:])

@@ -1,9 +1,9 @@
 """`Detector`, the fitted detector that users run, and `load`, which opens a saved one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -23,13 +23,13 @@ from bater.models.tensors import Images, read_tensors, row_major, to_unit_range
 from bater.models.witness import Witness
 from bater.runtime.alarms import EXEMPT, WITNESS
 from bater.runtime.arrays import as_floats, check_layout
-from bater.runtime.calibration import Calibration, first_copies, kept_for_explanations, require_no_attacks
+from bater.runtime.calibration import Calibration
 from bater.runtime.description import CUSTOM, Description, NetworkSpec
 from bater.runtime.folder import DetectorFolder, read_whole, write_detector
-from bater.runtime.readings import batch_of, read_file, readings_in
+from bater.runtime.guard import File, Guard
+from bater.runtime.readings import readings_in
 from bater.runtime.scaling import SCALING
 from bater.runtime.verdicts import Explanation, Verdicts
-from bater.settings import Preprocessing, require_resolvable
 from bater.signals import signal_names
 from bater.signals.batch import Batch
 from bater.signals.signal import References
@@ -38,10 +38,9 @@ __all__ = ["Detector", "Explanation", "Verdicts", "load", "require_custom"]
 
 _FEWEST_CLEAN = 20
 _OF_A_FILE = ("score", "p_value", "flagged", "reason", "frame")
-_File = str | PathLike | bytes | Image.Image
 
 
-class Detector(DefendedClassifier):
+class Detector(Guard, DefendedClassifier):
     """An image classifier together with a calibrated detector of adversarial images.
 
     Get one from `bater.load` or `bater.fit`, not from the constructor. Images are plain pixels,
@@ -66,7 +65,7 @@ class Detector(DefendedClassifier):
         ```
     """
 
-    _recalibrated = False
+    scan = DefendedClassifier.scan
 
     def __init__(
         self,
@@ -94,6 +93,10 @@ class Detector(DefendedClassifier):
         """The network behind the alarm `witness`, if there is one."""
         return cast(Witness | None, self.models.get(WITNESS))
 
+    def with_models(self, models: Mapping[str, Model]) -> "Detector":
+        """Return the same detector on other copies of its networks."""
+        return Detector(self.description, models, self._references, self._projections, self.calibration)
+
     def with_witness(self, witness: Witness | None) -> "Detector":
         """Return a detector to score with, which keeps the threshold but has another witness or none."""
         described, models = self.description, {n: each for n, each in self.models.items() if n != WITNESS}
@@ -106,75 +109,9 @@ class Detector(DefendedClassifier):
         return Detector(described, models, self._references, self._projections, self.calibration)
 
     @property
-    def alarms(self) -> list[str]:
-        """The names of the alarms, which `Verdicts.reason` gives. They share the one false positive rate."""
-        regression = self.description.regression
-        return [*regression.alarms, *[SCALING] * regression.scaling]
-
-    @property
-    def outputs(self) -> list[str]:
-        """What `Verdicts.probabilities` has a column for: the classes, or a multi-label model's labels."""
-        return self.description.network.output_names
-
-    @property
-    def classes(self) -> list[str]:
-        """The class names. Label i is `classes[i]`. A multi-label model's are sets, as `cat+dog`."""
-        return self.description.network.classes
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The shape of one input image: channels, height and width."""
-        return self.description.network.shape
-
-    @property
-    def preprocessing(self) -> Preprocessing | None:
-        """A served model's `resize`, `crop` and `interpolation`, which `read` applies. Otherwise None."""
-        return self.description.network.preprocessing
-
-    @property
     def device(self) -> torch.device:
         """The device that the networks run on, and that returned tensors are on."""
         return self.classifier.device
-
-    @property
-    def fpr(self) -> float:
-        """The target false positive rate: an image is flagged where its p-value is at most this.
-
-        It bounds the expected share of clean images that are flagged, provided that they come from the same
-        distribution as the calibration images. `recalibrate` changes it.
-        """
-        return self.calibration.fpr
-
-    def read(self, files: Iterable[str | PathLike[str] | bytes | Image.Image]) -> np.ndarray:
-        """Decode image files into a batch, with the preprocessing that the detector was fitted with.
-
-        For a served model that is the model's own. Otherwise each image is turned upright by its EXIF tag,
-        laid on white where it is transparent, and then scaled and centre-cropped to `shape`. Other loaders
-        skip the first two steps, so the batch also carries what they would see, and `scan` scans that too, as
-        it does every frame of an animation. An image of more than 8 bits is scaled by the stored
-        `data.white_level`.
-
-        Args:
-            files: The images, each a path, the bytes of an image file, or a Pillow image. A single one
-                needs no list, and gives a batch of one.
-
-        Returns:
-            A uint8 array, N x C x H x W, in the order of `files`. Selecting images, `copy` and
-            `np.concatenate` keep the other readings. A tensor or an array that is computed from it has none.
-
-        Raises:
-            InputError: A file is missing, damaged, in an unsupported format, too large, has over 500
-                frames, or needs a white level. The message names its path, or else its position in `files`.
-        """
-        images = []
-        for number, file in enumerate([files] if isinstance(files, _File) else files):
-            picture = Path(file) if isinstance(file, str | PathLike) else file
-            name = picture if isinstance(picture, Path) else f"Image {number}"
-            try:
-                images.append(read_file(picture, self.description.network)[0])
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from None
-        return batch_of(images, self.shape, np.uint8)
 
     def judge(self, images: Images) -> tuple[torch.Tensor, torch.Tensor]:
         """Compute the classifier's output and the detection score together, for the cost of the score.
@@ -301,7 +238,7 @@ class Detector(DefendedClassifier):
         self, image: Images | str | PathLike[str] | bytes | Image.Image
     ) -> tuple[np.ndarray, Verdicts]:
         """Return the image, or a file's most suspect reading, as C x H x W floats, and the file's verdict."""
-        images = self.read([image]) if isinstance(image, _File) else image
+        images = self.read([image]) if isinstance(image, File) else image
         images = images[None] if getattr(images, "ndim", None) == len(self.shape) else images
         check_layout(images, self.shape)
         if len(images) != 1:
@@ -311,57 +248,6 @@ class Detector(DefendedClassifier):
             of_frame = file.pixels[file.frames == verdicts.frame[0]]
             images = of_frame[[self.scan(of_frame).score.argmax()]]
         return as_floats(images)[0].clip(0, 1), verdicts
-
-    def _clean_features(self, images: Images, fewest: int = 0) -> np.ndarray:
-        check_layout(images, self.shape)
-        if len(images) < fewest:
-            raise InputError(f"A clean range needs at least {fewest} images, and there are {len(images)}.")
-        return self.features(images[kept_for_explanations(len(images))])
-
-    def recalibrate(self, images: Images, fpr: float | None = None, *, known_clean: bool = False) -> Self:
-        """Replace the calibration scores, and so the threshold, with those of new clean images.
-
-        The detector is changed in place, and its files are not: call `save` to keep the result. Attacks
-        among the images would teach it to pass attacks, so it first checks their scores against the old ones.
-
-        Args:
-            images: Clean images like those that will be scanned, as a tensor or NumPy array,
-                N x C x H x W, of uint8 or of floats in [0, 1]. None of them may have been used to train
-                the network or to fit the detector. Duplicates count once, and at least 1 / fpr - 1 must
-                remain.
-            fpr: The new target false positive rate, strictly between 0 and 1. By default the current one.
-            known_clean: Skip the check, because the images come from a source that no attacker can reach.
-
-        Returns:
-            This detector.
-
-        Raises:
-            InputError: `fpr` is out of range, there are too few images for it, `scan` refuses the images,
-                one of them gets a score that is NaN or infinite, or some score as attacks do. The detector
-                then stays as it was.
-
-        Example:
-            ```python
-            detector.recalibrate(clean_images, fpr=0.01).save("my-detector")
-            ```
-        """
-        check_layout(images, self.shape)
-        fpr = self.fpr if fpr is None else fpr
-        if len(distinct := first_copies(images, set())) < len(images):
-            images = images[distinct]
-        require_resolvable(fpr, len(images), "fpr")
-        new = Calibration(self.scan(images).score, fpr, self._clean_features(images))
-        self.replace_calibration(new, known_clean)
-        return self
-
-    def replace_calibration(self, calibration: Calibration, known_clean: bool = False) -> None:
-        """Adopt a new calibration. Unless `known_clean`, raise an InputError if attacks may be in it."""
-        # Scores that are all equal mark a detector that is not calibrated yet, unless they are votes.
-        if np.ptp(self.calibration.scores) or self.description.smoothing is not None:
-            if not known_clean:
-                require_no_attacks(self.calibration, calibration)
-            self._recalibrated = True
-        self.calibration = calibration
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the detector to a folder that `bater.load` opens: `detector.json` and safetensors files.
@@ -396,32 +282,7 @@ class Detector(DefendedClassifier):
 def load(
     folder: str | PathLike[str], network: nn.Module | None = None, device: str | torch.device = "auto"
 ) -> Detector:
-    """Open a saved detector. Its files are checked against their checksums, and no code is run from them.
-
-    Args:
-        folder: A folder that the workflow or `Detector.save` wrote, such as `models/detector`.
-        network: An instance of the network, if the detector was fitted for a custom one (`model.name` was
-            `FILE.py:FUNCTION`). It is copied, and the copy gets the saved weights. If the detector guards a
-            model that bater left unchanged, pass that model or an untrained instance. Leave it out for any
-            other detector.
-        device: `"cpu"`, `"cuda"`, `"cuda:N"` or a `torch.device`. `"auto"` takes a GPU if there is one.
-
-    Returns:
-        The detector, on that device.
-
-    Raises:
-        InputError: The folder holds no detector, or a damaged one, or one in a newer format. Or `network`
-            is missing, is not wanted, or differs from the network that the detector was fitted for, as a
-            retrained one does. Or the device is unknown or absent.
-
-    Example:
-        ```python
-        import bater
-
-        detector = bater.load("models/detector", device="cpu")
-        verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
-        ```
-    """
+    """Open a detector's folder. `bater.load` documents the arguments."""
     target = resolve_device(device)
     survive_forks()
     # Whatever modes the caller is in, the tensors must be fit for any later call.

@@ -28,6 +28,7 @@ class Rows:
 
     For each image, `kinds` holds CLEAN or an attack's name, and `sources` the clean image that it came from.
     For each feature, `of_channel` says whether it is that of a single channel. `invariance` is the recipe's.
+    `clean_weight` is the clean images' share of a head's loss.
     """
 
     values: np.ndarray
@@ -35,6 +36,7 @@ class Rows:
     sources: np.ndarray
     of_channel: np.ndarray
     invariance: float = 0.0
+    clean_weight: float = 0.5
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         return replace(self, values=self.values[rows], kinds=self.kinds[rows], sources=self.sources[rows])
@@ -127,9 +129,9 @@ def _tuned(rows: Rows) -> Weights:
 
 
 def _sample_weights(rows: Rows) -> np.ndarray:
-    """Compute each row's weight in the loss. Clean images share half, and the attacks the rest equally."""
+    """Compute each row's weight in the loss. The attacks share equally what the clean images leave."""
     names, kind, counts = np.unique(rows.kinds, return_inverse=True, return_counts=True)
-    return np.where(rows.clean, 0.5, 0.5 / (len(names) - 1)) / counts[kind]
+    return np.where(rows.clean, rows.clean_weight, (1 - rows.clean_weight) / (len(names) - 1)) / counts[kind]
 
 
 def inverse_root(precision: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Fitting the alarms, and choosing their layers and options, on the fitting split alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain, compress
 from statistics import fmean
@@ -21,6 +22,7 @@ from bater.signals.recipes import Recipe, alarm_recipes
 
 # Cross-validated AUCs closer than this are a tie, which goes to the fewer or the smaller layers.
 _TIE = 1e-4
+_CLEAN_WEIGHTS = (0.5, 0.99)
 
 
 def fitted_attacks(attacks: Iterable[str], settings: DetectorSettings) -> list[str]:
@@ -101,6 +103,8 @@ class FittingSplit:
         columns = list(compress(self.columns, used))
         of_channel = np.array([column.of_channel for column in columns])
         rows = Rows(self.values[:, used], self.kinds, self.sources, of_channel, self.recipe.invariance)
+        if self.recipe.for_the_rate:  # a head is best near the rate at which its two errors cost the same
+            rows = replace(rows, clean_weight=float(np.clip(1 - 2 * self.settings.fpr, *_CLEAN_WEIGHTS)))
         return [column.name for column in columns], rows
 
     def alarm(self, layers: Sequence[str]) -> Alarm:

@@ -104,13 +104,13 @@ def repeatable_kernels(device: torch.device | None = None) -> Iterator[None]:
 
 @contextmanager
 def fast_kernels() -> Iterator[None]:
-    """Let a GPU round to TF32, and let cuDNN pick its kernels by timing.
+    """Let a GPU round to TF32.
 
+    cuDNN does not pick its kernels by timing, which takes seconds for each new size of a batch of photos.
     `repeatable_kernels` comes first, whichever of the two is entered within the other.
     """
     with ExitStack() as undo:
         if not _OVERRIDES.active:
-            _set(undo, backends.cudnn, "benchmark", True)
             for flags in (backends.cudnn, backends.cuda.matmul):
                 with suppress(RuntimeError):  # the user's code has chosen a precision by the newer flags
                     _set(undo, flags, "allow_tf32", True)

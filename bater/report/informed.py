@@ -88,6 +88,8 @@ def _chosen_class(attacker: Metrics) -> str:
 
 
 def _under(effort: Metrics, floors: Mapping[str, int]) -> str | None:
+    if effort.get("other_threshold"):
+        return "the attacks aimed at a lower threshold. Run the project with this rate and these images"
     low = [f"adaptive.{name} to {least}" for name, least in floors.items() if effort.get(name, least) < least]
     return f"the attacks tried too little. Raise {listed(low)}" if low else None
 

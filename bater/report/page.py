@@ -7,7 +7,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bater.evaluation.metrics import CLEAN
-from bater.report import criteria, informed, layers, overview, verdict, wording
+from bater.report import criteria, informed, layers, overview, staffing, verdict, wording
 from bater.report.aucs import MOST_NAMED, comparison_rows, transfer_tables, weakest_classes
 from bater.report.defences import before_and_after, near_chance
 from bater.report.experiments import audit_rows, experiment_tables
@@ -61,6 +61,9 @@ def render_page(results: Results, figures: Mapping[str, bytes], *, private: bool
         by_label="the model's answer on" if results.model_labelled else "the true class of",
         sparse_classes=results.sparse_classes,
         criteria=criteria,
+        staffing=staffing,
+        rates=staffing.rate_rows(results),
+        provenance=results.provenance,
         questions=verdict.QUESTIONS,
         sampled_attacks=results.sampled_attacks,
         adaptive=adaptive if adaptive.get("evasion") is not None else None,

@@ -48,6 +48,7 @@ class Results:
     # As `deviation_table` and `predictive_spread` return them.
     deviations: pd.DataFrame = field(default_factory=pd.DataFrame)
     spread: Mapping[str, float] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
     # Of a flagged image of a few sets, by the set's name.
     explanations: Mapping[str, Explanation] = field(default_factory=dict)
 

@@ -1,10 +1,9 @@
 """Formatting the report's numbers and names."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import pandas as pd
 
 from bater.settings import ADAPTIVE_ATTACKS, AUTOATTACK, CHOSEN_CLASS, FROM_SOURCE, MULTI_TARGETED, TRANSFER
 
@@ -17,6 +16,11 @@ _AUTOATTACK_TITLES = {"apgd": "APGD", "apgd_targeted": "APGD-T", "fab": "FAB", "
 _TITLES: dict[str, str] = {
     "clean": "clean",
     "cw": "C&W",
+    "jpeg": "PGD through JPEG",
+    "smooth": "smooth field",
+    "colour": "colour change",
+    "patch": "patch",
+    "transfer": "transfer",
     "sparse_l1": "sparse L1",
     "sparse_l0": "sparse L0",
     **{name: name.replace("_", "-") for name in (*ADAPTIVE_ATTACKS, MULTI_TARGETED, "witness")},
@@ -60,7 +64,7 @@ def listed(names: Sequence[str]) -> str:
 
 def percent(share: float | None) -> str:
     """Format a share as a percentage. Rounding never turns "nearly all" into 100%, nor "a few" into 0%."""
-    if share is None or pd.isna(share):
+    if share is None or math.isnan(share):
         return NO_VALUE
     if share in (0, 1):
         return f"{share:.0%}"
@@ -112,16 +116,16 @@ def target(share: float) -> str:
 
 def auc(value: float | None) -> str:
     """Format an AUC to three decimals, never rounded up to 1."""
-    if value is None or pd.isna(value):
+    if value is None or math.isnan(value):
         return NO_VALUE
     return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def in_255ths(change: float | None) -> str:
     """Format a pixel change on the scale of [0, 1] in 8-bit levels, as in "8/255"."""
-    return NO_VALUE if change is None or pd.isna(change) else f"{round(change * 255, 2):g}/255"
+    return NO_VALUE if change is None or math.isnan(change) else f"{round(change * 255, 2):g}/255"
 
 
 def number(value: float | None) -> str:
     """Format a number to three significant digits."""
-    return NO_VALUE if value is None or pd.isna(value) else f"{float(f'{value:.3g}'):g}"
+    return NO_VALUE if value is None or math.isnan(value) else f"{float(f'{value:.3g}'):g}"

@@ -44,13 +44,13 @@ class DetectorFolder:
             first_format = json.loads(text)["format_version"] == 1
             self.description = Description(**from_format_1(described) if first_format else described)
             self.fpr = float(content["fpr"])
-            digests = {part: content["files"][part] for part in _parts(self.description)}
+            self.digests = {part: content["files"][part] for part in _parts(self.description)}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} does not describe a detector that this bater knows: {error}") from None
-        for part, digest in digests.items():
+        for part, digest in self.digests.items():
             if not (file := _file(folder, part)).is_file():
                 raise InputError(f"{file} is missing. Copy the detector's whole folder.")
-            if _file_digest(file) != digest:
+            if file_digest(file) != digest:
                 raise InputError(f"{file} is truncated or was altered: its checksum does not match.")
 
     def file(self, part: str) -> Path:
@@ -138,7 +138,7 @@ def write_detector(
         content = {
             "detector": description.model_dump(mode="json"),
             "fpr": calibration.fpr,
-            "files": {part: _file_digest(_file(partial, part)) for part in _parts(description)},
+            "files": {part: file_digest(_file(partial, part)) for part in _parts(description)},
         }
         content["sha256"] = _content_digest(content)
         write_json(partial / MANIFEST, versioned(content, FORMAT_VERSION))
@@ -152,7 +152,8 @@ def _file(folder: Path, part: str) -> Path:
     return folder / f"{part}.safetensors"
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
+    """Return the file's SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

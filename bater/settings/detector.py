@@ -9,8 +9,9 @@ from bater.core.errors import InputError
 from bater.settings.base import Count, CountOrZero, Distinct, Name, Real, Section, Share, listed
 
 Corruption = Literal[
-    "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate", "moire"
-]
+    "noise", "jpeg", "blur", "sharpen", "brightness", "contrast", "gamma", "resize", "rotate", "moire",
+    "saturation", "posterise", "marks", "border",
+]  # fmt: skip
 
 
 def _layer_names(value: Any) -> Any:

@@ -66,6 +66,9 @@ class Settings(Section):
             raise ValueError(
                 "detector.evaluation_only leaves no attack to fit on. Set detector.rules to clean_only"
             )
+        for name, extra in self.attack.extra.items():
+            if extra.method == "transfer" and not (self.served.enabled and self.served.second_network):
+                raise ValueError(f"attack.extra.{name} is made on served.second_network, and there is none")
         if self.model.mode == "twin" and (self.experiments.networks or self.experiments.noise_scales):
             raise ValueError(
                 "experiments.networks and experiments.noise_scales need weight noise, and model.mode is twin"

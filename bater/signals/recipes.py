@@ -17,22 +17,25 @@ class Recipe:
         corruptions: The benign corruptions that join the negatives under `detector.corruptions: auto`.
         invariance: The weight, beside a head's mean log loss, of the variance of its score among the clean
             and corrupted copies of one image.
+        for_the_rate: Whether a false alarm weighs more in a head's loss as the alarm's rate falls.
         fits_on_jsma: Whether the fit also sees a quick sparse attack.
     """
 
     signals: tuple[str, ...]
     corruptions: tuple[str, ...] = ()
     invariance: float = 0.0
+    for_the_rate: bool = False
     fits_on_jsma: bool = False
 
 
 # With both, a linear head can suspect a tiny margin, as C&W leaves, and a huge one, as PGD does.
 _MARGINS = ("margin", "log_margin")
 _COMBINED = (*_MARGINS, "entropy", "mutual_information", "transforms", "log_wasserstein", "textures")
-_PHOTO_FAST = (*_MARGINS, "logit_spread", "second_network", "wavelets", "photo_textures")
+_OF_PIXELS = (*_MARGINS, "logit_spread", "wavelets", "residuals", "patches")
 # Corrupted negatives alone are not enough: a head stops learning once they score below the attacks, and the
 # threshold lies far lower. Hence the penalty of Heinze-Deml and Meinshausen (arXiv 1710.11469).
 _INVARIANT = Recipe((), ("noise", "jpeg", "blur", "sharpen", "contrast"), invariance=0.025, fits_on_jsma=True)
+_PHOTO = Recipe((), invariance=0.025, for_the_rate=True)
 
 RECIPES = {
     "bater": Recipe(("wasserstein",)),
@@ -42,10 +45,10 @@ RECIPES = {
     "invariant_fast": replace(
         _INVARIANT, signals=(*_MARGINS, "entropy", "transforms", "textures", "impulses")
     ),
-    "photo": Recipe((*_PHOTO_FAST, "noisy_passes")),
-    "photo_fast": Recipe(_PHOTO_FAST),
+    "photo": replace(_PHOTO, signals=(*_OF_PIXELS, "second_network", "noisy_passes")),
+    "photo_fast": replace(_PHOTO, signals=(*_OF_PIXELS, "second_network")),
     # For a model without gradients. Its attacks are made on the second network, which is then no fair judge.
-    "photo_logits": Recipe((*_MARGINS, "logit_spread", "wavelets", "noisy_passes")),
+    "photo_logits": replace(_PHOTO, signals=(*_OF_PIXELS, "noisy_passes")),
 }
 
 

@@ -1,6 +1,6 @@
 """The signal `wavelets`: an image's fine detail, which attacks add to, by colour, scale and direction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch.nn.functional import avg_pool2d
@@ -10,9 +10,8 @@ from bater.signals.signal import Feature, Sample, Signal, Summary
 # For each level of the transform, the side of the squares over which the energy is averaged.
 _SQUARES = (4, 4, 2)
 # About that of rounding to 8 bits.
-_LEAST_ENERGY = 1e-6
-# So few that the many small steps stay in the CPU's cache.
-_CACHED_IMAGES = 2
+LEAST_ENERGY = 1e-6
+_CACHED_VALUES = 2 * 3 * 224 * 224
 
 
 class Wavelets(Signal):
@@ -25,7 +24,7 @@ class Wavelets(Signal):
     title = "energy of fine detail"
 
     def summaries(self) -> dict[str, Summary]:
-        return {"/wavelets": lambda batch: wavelet_energies(batch.images)}
+        return {"/wavelets": lambda batch: in_small_batches(wavelet_energies, batch.images)}
 
     def features(self, sample: Sample) -> Iterator[Feature]:
         for number, values in enumerate(sample.summaries["/wavelets"].unbind(1)):
@@ -34,28 +33,39 @@ class Wavelets(Signal):
 
 def wavelet_energies(images: torch.Tensor) -> torch.Tensor:
     """Compute the features of `Wavelets`, as a row for each image."""
-    at_once = _CACHED_IMAGES if images.device.type == "cpu" else len(images)
-    return torch.cat([_energies(part) for part in images.split(at_once)])
-
-
-def _energies(images: torch.Tensor) -> torch.Tensor:
-    if images.shape[1] == 3:
-        red, green, blue = images.unbind(1)
-        images = torch.stack([(red + green + blue) / 3, (red - blue) / 2, (red + blue) / 4 - green / 2], 1)
     energies = []
-    for square in _SQUARES:
-        if min(images.shape[2:]) < 2:
-            break
+    for square, details in zip(_SQUARES, haar_energies(images), strict=False):
+        for detail in details:
+            local = (avg_pool2d(detail, square, ceil_mode=True) + LEAST_ENERGY).log().flatten(2)
+            energies += [local.mean(2), -(-local).logsumexp(2)]
+    return torch.cat(energies, 1)
+
+
+def in_small_batches(compute: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
+    """Return `compute(images)`, on a CPU from so few images at a time that they stay in its cache."""
+    at_once = max(1, _CACHED_VALUES // images[0].numel()) if images.is_cpu else len(images)
+    return torch.cat([compute(part) for part in images.split(at_once)])
+
+
+def opponent_colours(images: torch.Tensor) -> torch.Tensor:
+    """Convert RGB to the brightness and two colour differences. Grey images stay as they are."""
+    if images.shape[1] != 3:
+        return images
+    red, green, blue = images.unbind(1)
+    return torch.stack([(red + green + blue) / 3, (red - blue) / 2, (red + blue) / 4 - green / 2], 1)
+
+
+def haar_energies(images: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Yield the energy of the diagonal and of the straight details, at each level from the finest."""
+    images = opponent_colours(images)
+    while min(images.shape[2:]) >= 2:
         a, b, c, d = (
             images[..., i : images.shape[2] - 1 + i : 2, j : images.shape[3] - 1 + j : 2]
             for i in (0, 1)
             for j in (0, 1)
         )
-        for detail in ((a - b - c + d).square(), (a - d).square() + (b - c).square()):
-            local = (avg_pool2d(detail, square, ceil_mode=True) + _LEAST_ENERGY).log().flatten(2)
-            energies += [local.mean(2), -(-local).logsumexp(2)]
+        yield (a - b - c + d).square(), (a - d).square() + (b - c).square()
         images = (a + b + c + d) / 4
-    return torch.cat(energies, 1)
 
 
 SIGNAL = Wavelets

@@ -75,7 +75,7 @@ def estimate_time(
     attack, targets = settings.attack, sizes[FIT] + sizes[EVALUATION]
     attacked = {name: min(attack.of(name).images or targets, targets) for name in attack.names}
     steps = {"fgsm": 1, "pgd": attack.pgd.steps, "cw": attack.cw.steps * attack.cw.searches}
-    steps |= {name: int(extra.options.get("steps", 1)) for name, extra in attack.extra.items()}
+    steps |= {name: int(extra.options.get("steps", 10)) for name, extra in attack.extra.items()}
     stored = len(split.test) + sum(attacked.values())
     fitting = (
         _OVERHEAD_SECONDS

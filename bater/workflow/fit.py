@@ -41,7 +41,7 @@ from bater.workflow.documents import overlay
 from bater.workflow.loaders.files import locate
 
 _SECTIONS = ("attack", "witness", "sample", "references", "features", "detector")
-_REFERENCE_SHARE, _CALIBRATION_SHARE, _MOST_CALIBRATION = 1 / 3, 0.4, 2000
+_REFERENCE_SHARE, _CALIBRATION_SHARE, _MOST_TO_FIT = 1 / 3, 0.4, 3000
 _FEWEST_TO_FIT, _BATCH_SIZE = 20, 32
 
 
@@ -125,6 +125,8 @@ def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     chosen = presets.values(preset)
     values: dict[str, Any] = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
     values["witness"]["name"] = NO_WITNESS
+    for name in values["detector"].pop("evaluation_only"):  # nothing is judged here
+        values["attack"]["extra"].pop(name, None)
     if "attack.extra" in params:  # replaced whole, or the preset's attacks could not be left out
         values["attack"]["extra"] = {}
     for key, value in params.items():
@@ -194,7 +196,8 @@ def _write_splits(
     trains = needs_references or settings.served.second_network
     training = round((0.5 if settings.witness.is_trained else _REFERENCE_SHARE * bool(trains)) * len(order))
     needed = calibration_images_needed(settings.detector.fpr)
-    calibration = max(needed, min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * (len(order) - training))))
+    rest = len(order) - training
+    calibration = max(needed, round(_CALIBRATION_SHARE * rest), rest - _MOST_TO_FIT)
     if (fitting := len(order) - training - calibration) < _FEWEST_TO_FIT:
         raise InputError(
             f"{len(order)} distinct images are too few: detector.fpr = {settings.detector.fpr:g} needs "

@@ -13,12 +13,12 @@ from dvc.scm import resolve_rev
 
 from bater.core.errors import InputError, listing
 from bater.core.storage import parse_versioned
-from bater.workflow import fingerprints, provenance
+from bater.workflow import fingerprints, paths, provenance
 
 
 def require_current_metrics(project: Path) -> None:
     """Raise an InputError if the metrics are those of another detector, or if `dvc repro` would redo them."""
-    file = project / provenance.FILE
+    file = project / paths.PROVENANCE
     try:
         stored = parse_versioned(file.read_bytes(), file).get("sha256", {})
         found = provenance.digests(project)
@@ -42,14 +42,14 @@ def metrics_at(revision: str, project: Path) -> dict[str, Any]:
     try:
         with Repo(str(project)) as repo:
             tree = repo.scm.get_fs(resolve_rev(repo.scm, revision))
-            inner = Path(repo.root_dir).relative_to(repo.scm.root_dir) / provenance.METRICS
+            inner = Path(repo.root_dir).relative_to(repo.scm.root_dir) / paths.METRICS
             stored = tree.cat_file(f"/{inner.as_posix()}")
     except (DvcException, OSError) as error:
         raise InputError(
-            f"--against {revision!r} has no {provenance.METRICS} to compare with: {error}. In CI, fetch that "
+            f"--against {revision!r} has no {paths.METRICS} to compare with: {error}. In CI, fetch that "
             "revision too."
         ) from None
-    return parse_versioned(stored, Path(f"{revision}:{provenance.METRICS}"))
+    return parse_versioned(stored, Path(f"{revision}:{paths.METRICS}"))
 
 
 def _stale_stages() -> list[str]:

@@ -13,6 +13,7 @@ from bater.workflow.edits import Edits, editing
 from bater.workflow.placement import Placement
 
 _EPS = 0.3
+CI_FILE = ".github/workflows/bater.yml"
 _DVC_IGNORE = ".dvcignore"
 
 
@@ -116,6 +117,15 @@ def upgrade(project: Path) -> list[str]:
     except InputError as error:
         notes.append(f"Correct {params.FILE} before `dvc repro`:\n{error}")
     return notes or [f"{graph.FILE} and {params.FILE} are up to date."]
+
+
+def add_ci(project: Path) -> str:
+    """Write a GitHub workflow that reruns the project and gates on its results, and return a note on it."""
+    if os.path.lexists(project / CI_FILE):
+        return f"{CI_FILE} is there already, and is left alone."
+    with editing() as edits:
+        edits.write(project / CI_FILE, Path(__file__).with_name("ci.yaml").read_text("utf-8"))
+    return f"Wrote {CI_FILE}. Its first lines say what to set. Commit it with the first run's results."
 
 
 def _write_ignores(project: Path, edits: Edits) -> None:

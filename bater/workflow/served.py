@@ -21,7 +21,12 @@ from bater.data.splits import is_users_split, split_photos
 from bater.models.catalogue import pinned_name
 from bater.models.classifier import Classifier
 from bater.models.loaders import ServedModel, load_served
-from bater.models.loaders.second import FEWEST_PHOTOS_FOR_A_HEAD, published_second, shares_classes
+from bater.models.loaders.second import (
+    FEWEST_PHOTOS_FOR_A_HEAD,
+    published_second,
+    shares_architecture,
+    shares_classes,
+)
 from bater.models.probe import probe_network, require_loaded_weights
 from bater.models.tensors import to_unit_range
 from bater.runtime.depth import Peak, dark_warnings
@@ -42,11 +47,13 @@ PRESET = "photos"
 
 # It takes more photos to tell labels from chance.
 _PHOTOS_SEEN, _LABELLED_PHOTOS_SEEN = 32, 128
-# For a served model that is itself the usual second network.
-_OTHER_SECOND = "timm/mobilenetv2_050.lamb_in1k"
+# For a served model that has the architecture of the usual second network.
+_OTHER_SECOND = "timm/resnet18.a1_in1k"
 # The share held out, and the most training photos, where the second network needs a new head.
 _HOLDOUT_FOR_A_HEAD, _MOST_FOR_A_HEAD = 0.75, 500
-_CALIBRATION_SHARE, _MOST_CALIBRATION = 0.36, 500
+# Calibration takes this share, and whatever the other splits do not need: so many photos, or as many as give
+# that number of false alarms. It costs one scan a photo.
+_CALIBRATION_SHARE, _ENOUGH_OTHERS, _ENOUGH_ALARMS = 0.36, 1500, 5
 _FEWEST_BESIDE_CALIBRATION, _ENOUGH = 20, 300
 # C&W stops at the nearest mistake, which hardly transfers.
 _FEW_ATTACKED = 8
@@ -247,6 +254,7 @@ def _without_gradients(values: dict[str, Any], cause: str) -> str:
     """Set the attacks and the detector for a model that gives only logits, and return a note on that."""
     values["detector"]["name"] = "photo_logits"
     values["attack"]["sparse"]["norms"], values["attack"]["extra"] = [], {}
+    values["detector"]["evaluation_only"] = []
     values["attack"]["pgd"]["images"] = values["attack"]["fgsm"]["images"] = 0
     values["attack"]["cw"]["images"] = _FEW_ATTACKED
     return (
@@ -265,6 +273,9 @@ def _second_network(
     except InputError as error:
         raise InputError(f"The detector needs a small second network. {error}") from None
     second = published_second(name)
+    if shares_architecture(second, served) and not name.startswith(_OTHER_SECOND):
+        values["served"]["second_network"] = _OTHER_SECOND
+        return _second_network(values, served, seen, notes)
     new_head = not shares_classes(second, served, seen.pixels[:: math.ceil(len(seen.pixels) / _PHOTOS_SEEN)])
     head = ", with a new head that learns the model's answers" if new_head else ""
     notes.append(
@@ -278,7 +289,8 @@ def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool)
     """Set the sizes of the splits in `values`. Raise an InputError if there are too few photos."""
     data, fpr = values["data"], values["detector"]["fpr"]
     if new_head and data["holdout"] == 1:
-        data.update(holdout=_HOLDOUT_FOR_A_HEAD, train_limit=_MOST_FOR_A_HEAD)
+        holdout = max(_HOLDOUT_FOR_A_HEAD, round(1 - _MOST_FOR_A_HEAD / len(held_out), 4))
+        data.update(holdout=min(holdout, 0.9999), train_limit=_MOST_FOR_A_HEAD)
     calibration, supplied = calibration_images_needed(fpr), is_users_split(held_out)
     needed = calibration + _FEWEST_BESIDE_CALIBRATION
     if new_head and not supplied:
@@ -291,8 +303,8 @@ def _choose_splits(values: dict[str, Any], held_out: np.ndarray, new_head: bool)
         )
     data["test_limit"] = max(data["test_limit"], 2 * calibration)
     count = min(data["test_limit"], count if supplied else int(count * data["holdout"]))
-    share = min(_MOST_CALIBRATION, round(_CALIBRATION_SHARE * count), count - _FEWEST_BESIDE_CALIBRATION)
-    data["calibration"] = max(calibration, share)
+    share = max(round(_CALIBRATION_SHARE * count), count - max(_ENOUGH_OTHERS, round(_ENOUGH_ALARMS / fpr)))
+    data["calibration"] = max(calibration, min(share, count - _FEWEST_BESIDE_CALIBRATION))
 
 
 def _attacked_size(

@@ -21,8 +21,11 @@ DEFAULT_WITNESS = "timm/vit_small_patch14_dinov2.lvd142m"
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 3, 400, 2000
 # The photos that a training sees in all, and the most passes over them.
 _PHOTOS_SEEN, _MOST_EPOCHS = 45_000, 30
-# A randomised witness catches few standard attacks, so the other alarms need most of the false alarms.
-_RANDOMISED_SHARE = 0.2
+# The false alarms that the held-out photos must give.
+_LEAST_ALARMS = 10
+# A randomised witness stops few attacks, and so does a trained one under this rate. The other alarms then
+# get most of the false alarms.
+_SMALL_SHARE, _LOW_RATE = 0.2, 0.02
 
 
 def choose_witness(
@@ -34,6 +37,9 @@ def choose_witness(
     """
     classes, own = len(spec.classes), values["witness"]
     aside = int(np.clip(round(_HELD_OUT_SHARE * len(held_out)), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+    fpr, limit = values["detector"]["fpr"], max(_PHOTOS_SEEN, PHOTOS_A_CLASS * classes)
+    # A low rate needs more, and what the training will not see is of use here too.
+    aside = max(aside, round(_LEAST_ALARMS / fpr), len(held_out) - limit)
     training = int((~held_out).sum()) if is_users_split(held_out) else len(held_out) - aside
     lacking = PHOTOS_A_CLASS * classes - training
     more = (
@@ -51,7 +57,7 @@ def choose_witness(
         if name == NO_WITNESS:
             values["adaptive"].update(attacks=list(ADAPTIVE_ATTACKS), images=24)
             return None, "Witness: none, so an attacker who has read bater's source gets past the detector."
-        values["detector"]["witness_share"] = _RANDOMISED_SHARE
+        values["detector"]["witness_share"] = _SMALL_SHARE
         return None, (
             "Witness: randomised, which is the model on a random view of each photo. It hinders an attacker "
             f"who needs a certain class, and hardly one who takes any. {more if lacking > 0 else ''}".rstrip()
@@ -64,7 +70,8 @@ def choose_witness(
         own["lr"] = WitnessSettings().lr
     if name != DEFAULT_WITNESS and weights is not None:  # robust weights hold at the size they were made for
         own["side"] = 0
-    limit = max(_PHOTOS_SEEN, PHOTOS_A_CLASS * classes)
+    if fpr < _LOW_RATE:
+        values["detector"]["witness_share"] = _SMALL_SHARE
     used = min(training, limit)
     own["epochs"] = min(_MOST_EPOCHS, math.floor(limit / used))
     values["data"].update(holdout=round(min(aside / len(held_out), 0.99), 4), train_limit=limit)

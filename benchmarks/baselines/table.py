@@ -20,9 +20,9 @@ from bater.fitting.tables import mark_adversarial
 from bater.settings import Settings
 from bater.studies.baselines.odd import OPTIONS, Odd
 from bater.studies.trials import best_heads, measure, with_detector
+from bater.workflow import paths
 from benchmarks.baselines.paired import aucs, resampled_lead
 from benchmarks.variants import changed_settings
-from stages import paths
 from stages.network import trained_network
 
 

@@ -3,7 +3,7 @@
 import argparse
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import foolbox
@@ -12,10 +12,10 @@ import torchattacks
 from PIL import Image
 from torch import nn
 
+from benchmarks.photos import realistic
+from benchmarks.photos.realistic import Attack
 from benchmarks.photos.served import MODEL, Served, as_file, load_model, read_photo
 from stages.runner import keep_freed_memory
-
-Attack = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 LEVEL = 1 / 255
 STEPS = 10
@@ -25,6 +25,9 @@ _BATCH = 10
 # The kinds that `bater init --model` fits on, and six that it does not.
 FITTED = ("fgsm_4", "pgd_4", "pgd_2", "pgd_1", "cw")
 UNSEEN = ("momentum", "translations", "mirrors_and_sizes", "networks", "pgd_l2", "ddn")
+# Those whose name ends in _jpeg are saved as JPEG, at quality 75.
+REALISTIC = ("pgd_4_jpeg", "smooth_8", "patch", "transfer_16_jpeg", "published_patches")
+_PATCHES = 5
 
 
 class MirrorsAndSizes(nn.Module):
@@ -77,6 +80,9 @@ def attacks(served: Served, others: list[Served]) -> dict[str, Attack]:
         "translations": torchattacks.TIFGSM(served, 4 * LEVEL, LEVEL, STEPS, len_kernel=7, diversity_prob=0),
         "mirrors_and_sizes": pgd(MirrorsAndSizes(served), 4),
         "networks": pgd(Networks([served, *others]), 4),
+        "pgd_4_jpeg": pgd(served, 4),
+        "smooth_8": realistic.smooth_field(served, 8 * LEVEL),
+        "transfer_16_jpeg": torchattacks.DIFGSM(others[-1], 16 * LEVEL, 2 * LEVEL, STEPS, decay=1.0),
         "pgd_l2": torchattacks.PGDL2(served, 2.0, 0.5, STEPS),
         "ddn": smallest(foolbox.attacks.DDNAttack(init_epsilon=1.0, steps=20, gamma=0.1)),
     }
@@ -96,30 +102,46 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder of clean photos")
     parser.add_argument("out", type=Path, help="gets a folder for each attack")
     parser.add_argument("--weights", type=Path, help="of the model, if it is fine-tuned")
-    parser.add_argument("--others", nargs="+", default=OTHERS, help="timm models, as NAME or NAME=WEIGHTS")
+    parser.add_argument(
+        "--others",
+        nargs="+",
+        default=OTHERS,
+        help="timm models, as NAME or NAME=WEIGHTS. Transfer is from the last",
+    )
     parser.add_argument("--attacks", nargs="+", default=[*FITTED, *UNSEEN])
     parser.add_argument("--images", type=int, default=100)
+    parser.add_argument("--patches", type=Path, help="ImageNet-Patch's files, as PNG")
+    parser.add_argument("--patch-steps", type=int, default=150)
     arguments = parser.parse_args()
     keep_freed_memory()
-    served = Served(load_model(MODEL, arguments.weights))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    served = Served(load_model(MODEL, arguments.weights)).to(device)
     named = (other.partition("=") for other in arguments.others)
     known = attacks(
-        served, [Served(load_model(name, Path(file) if file else None)) for name, _, file in named]
+        served, [Served(load_model(name, Path(file) if file else None)).to(device) for name, _, file in named]
     )
     files = sorted(arguments.photos.glob("*.jpg"))[: arguments.images]
+    if arguments.patches:
+        known["published_patches"] = realistic.published_patches(arguments.patches, served)
+    if "patch" in arguments.attacks:
+        torch.manual_seed(0)
+        seen = [read_photo(file).to(device) for file in files]
+        targets = torch.randperm(served.model.num_classes)[:_PATCHES].tolist()  # type: ignore[call-overload]
+        patches = [realistic.universal_patch(served, seen, each, arguments.patch_steps) for each in targets]
+        known["patch"] = realistic.with_patches(patches, realistic.patch_side)
     for name in arguments.attacks:
         (folder := arguments.out / name).mkdir(parents=True, exist_ok=True)
-        start, sizes = time.process_time(), []
+        start, sizes, suffix = time.process_time(), [], "jpg" if name.endswith("_jpeg") else "png"
         for number, batch in enumerate(batches(files)):
-            outs = [folder / f"{file.stem}.png" for file in batch]
+            outs = [folder / f"{file.stem}.{suffix}" for file in batch]
             if all(out.exists() for out in outs):
                 continue
             torch.manual_seed(number)
-            photos = torch.stack([read_photo(file) for file in batch])
+            photos = torch.stack([read_photo(file) for file in batch]).to(device)
             labels = served(photos).argmax(1)
             for attacked, out in zip(known[name](photos, labels), outs, strict=True):
-                as_file(attacked).save(out, compress_level=1)
-            saved = torch.stack([read_photo(out) for out in outs])
+                as_file(attacked).save(out, compress_level=1, quality=75)
+            saved = torch.stack([read_photo(out) for out in outs]).to(device)
             sizes += (saved - photos)[served(saved).argmax(1) != labels].flatten(1).norm(dim=1).tolist()
         median = torch.tensor(sizes or [torch.nan]).median()
         print(

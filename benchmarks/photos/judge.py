@@ -1,10 +1,11 @@
-"""Judge saved detectors on the folders that `attack` wrote, and on benign corruptions."""
+"""Judge saved detectors on the folders that `attack` wrote, and on harmless images."""
 
 import argparse
 from collections.abc import Callable, Iterable
 from functools import partial
 from io import BytesIO
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
 import bater
-from benchmarks.photos.attack import FITTED, UNSEEN
+from benchmarks.photos.attack import UNSEEN
 from benchmarks.photos.rivals import auc, fit_rivals
 from benchmarks.photos.served import MODEL, load_model, transform_of
+from benchmarks.photos.unusual import UNUSUAL
 from stages.runner import keep_freed_memory
 
 _BATCH = 32
@@ -56,15 +58,21 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     keep_freed_memory()
-    model = load_model(MODEL, arguments.weights)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cudnn.allow_tf32 = False
+    model = load_model(MODEL, arguments.weights).to(device)
     transform = transform_of(model)
-    detectors = {each.description.method: each for each in map(bater.load, arguments.detectors)}
+    detectors = {str(path).removesuffix("/models/detector"): bater.load(path) for path in arguments.detectors}
 
     def inputs(photos: list[Image.Image]) -> torch.Tensor:
         return torch.stack([transform(photo) for photo in photos])
 
     def answers(photos: list[Image.Image]) -> np.ndarray:
-        return torch.cat([model(batch) for batch in inputs(photos).split(_BATCH)]).argmax(1).numpy()
+        return (
+            torch.cat([model(batch.to(device)).cpu() for batch in inputs(photos).split(_BATCH)])
+            .argmax(1)
+            .numpy()
+        )
 
     def scan(photos: list[Image.Image]) -> dict[str, bater.Verdicts]:
         return {name: detector.scan(detector.read(photos)) for name, detector in detectors.items()}
@@ -77,9 +85,12 @@ def main() -> None:
     clean = opened(files)
     label = dict(zip((file.stem for file in files), answers(clean), strict=True))
     of_clean, rival_clean = scan(clean), rivals(inputs(clean))
+    highest = {
+        name: max(of_clean[name].score.max(), each.calibration.scores[-1]) for name, each in detectors.items()
+    }
     rows: dict[str, dict[str, float]] = {}
-    for attack in (*FITTED, *UNSEEN):
-        files = sorted((arguments.attacked / attack).glob("*.png"))
+    for folder in sorted(arguments.attacked.iterdir()):
+        attack, files = folder.name, sorted(folder.iterdir())
         photos = opened(files)
         fooled = answers(photos) != [label[file.stem] for file in files]
         photos = [photo for photo, succeeded in zip(photos, fooled, strict=True) if succeeded]
@@ -89,15 +100,18 @@ def main() -> None:
             row |= {
                 name: auc(of_clean[name].score, verdicts.score),
                 f"{name} caught": verdicts.flagged.mean(),
+                f"{name} above all clean": (verdicts.score > highest[name]).mean(),
             }
         row |= {name: auc(rival_clean[name], scores) for name, scores in rivals(inputs(photos)).items()}
     table = pd.DataFrame(rows)
-    table = table.assign(unseen_mean=table[list(UNSEEN)].mean(axis=1), mean=table.mean(axis=1))
+    table = table.assign(unseen_mean=table.filter(UNSEEN).mean(axis=1), mean=table.mean(axis=1))
     print(table.round(4).to_string(), flush=True)
 
     scans = {"none": of_clean} | {
         name: scan(list(map(corrupt, clean))) for name, corrupt in CORRUPTIONS.items()
     }
+    for name, make in UNUSUAL.items():
+        scans[name] = scan([make(photo, Random(number)).convert("RGB") for number, photo in enumerate(clean)])
     flagged = {
         change: {name: each.flagged.mean() for name, each in found.items()} for change, found in scans.items()
     }

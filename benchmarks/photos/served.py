@@ -5,6 +5,7 @@ from pathlib import Path
 import timm
 import torch
 from PIL import Image
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
 from torchvision.transforms import Compose
@@ -14,15 +15,22 @@ MODEL = "resnet18.a1_in1k"
 
 
 def load_model(name: str = MODEL, weights: Path | None = None) -> nn.Module:
+    """The published model, or the one that `fine_tune` saved as `weights`."""
     if weights is None:
         model = timm.create_model(name, pretrained=True)
     else:
-        state = load_file(weights)
-        model = timm.create_model(
-            name, num_classes=len(state["fc.bias" if "fc.bias" in state else "classifier.bias"])
-        )
-        model.load_state_dict(state)
+        state, described = load_file(weights), safe_open(weights, "pt").metadata()
+        classes = len(state["fc.bias" if "fc.bias" in state else "classifier.bias"])
+        model = timm.create_model(described["model"], num_classes=classes)
+        with_side(model, int(described["side"] or 0)).load_state_dict(state)
     return model.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+
+
+def with_side(model: nn.Module, side: int | None) -> nn.Module:
+    """The model, for photos whose short side is scaled to `side`, if one is given."""
+    if side:
+        model.pretrained_cfg |= {"input_size": (3, side, side), "crop_pct": 1.0}  # type: ignore[operator, assignment]
+    return model
 
 
 def transform_of(model: nn.Module) -> Compose:
@@ -47,7 +55,7 @@ class Served(nn.Module):
         self.eval()
 
     def forward(self, photos: torch.Tensor) -> torch.Tensor:
-        exact = torch.stack([self.transform(as_file(photo)) for photo in photos])
+        exact = torch.stack([self.transform(as_file(photo)) for photo in photos]).to(photos.device)
         resize, crop, _, normalise = self.transform.transforms
         smooth = normalise(crop(resize(photos)))
         return self.model(exact + (smooth - smooth.detach()))

@@ -17,7 +17,7 @@ from bater.models.bayesian import load_network
 from bater.models.devices import mixed_precision
 from bater.models.witness import Witness
 from bater.runtime.task import Task
-from stages import paths
+from bater.workflow import paths
 
 _RATES, _BATCH = (0.01, 0.02, 0.04, 0.05, 0.1, 0.2), 32
 

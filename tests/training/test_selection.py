@@ -8,7 +8,7 @@ from bater.settings import TrainSettings, parse_settings
 from bater.training import elbo
 from bater.training.collapse import require_no_collapse
 from bater.training.selection import ATTACKED_SERIES, CLEAN_SERIES, Selection, held_back
-from stages import paths
+from bater.workflow import paths
 from stages.train import train as train_stage
 from tests.models.small import SHAPE, Residual, image_table, wrap
 

@@ -11,11 +11,11 @@ from safetensors.torch import save_model
 from bater.core.errors import InputError
 from bater.detectors.opening import open_detector
 from bater.fitting.samples import SampleTable
+from bater.workflow import paths
 from bater.workflow.placement import place
 from bater.workflow.preprocessing import Stated
 from bater.workflow.served import Request, choose_for_served
 from benchmarks.architectures import ARCHITECTURES, outcome, scan_after_check, settings_for, write_images
-from stages import paths
 from stages.check import check
 
 USERS = Path(__file__).parents[1] / "models/users.py"

@@ -13,8 +13,12 @@ from bater.attacks.ball import through_8_bits, to_8_bits, usable_budget
 from bater.attacks.gradients import per_image
 from bater.attacks.preprocessing import behind_preprocessing
 from bater.models.bayesian import BayesianNetwork
+from bater.models.devices import mixed_precision
 from bater.models.model import log_predictive
+from bater.runtime.description import CUSTOM, ONNX
 from bater.settings import AttackSettings
+
+_FULL_STEPS = 2
 
 
 class AttackTarget(nn.Module):
@@ -23,10 +27,13 @@ class AttackTarget(nn.Module):
     Foolbox's own wrapper averages logits, which is not the prediction that is deployed. A network that is
     deployed unchanged is attacked with no noise, or through its second network if it has no gradient. The
     input is the original images, rounded first if `sees_8_bits`. Where the graphs of all draws would not fit
-    in memory, the backward pass rebuilds each.
+    in memory, the backward pass rebuilds each. Of an attack's `steps`, all but the last few run a served
+    model from a library in bfloat16, where the hardware has it.
     """
 
-    def __init__(self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False) -> None:
+    def __init__(
+        self, network: BayesianNetwork, draws: int, sees_8_bits: bool = False, steps: int = 0
+    ) -> None:
         super().__init__()
         spec = network.spec
         predictor = network if spec.mode == "bayesian" else network.classifier
@@ -36,6 +43,8 @@ class AttackTarget(nn.Module):
         self.predictor = behind_preprocessing(predictor, spec.preprocessing)
         self.draws = draws if spec.mode == "bayesian" else 1
         self.sees_8_bits = sees_8_bits
+        of_a_library = spec.preprocessing is not None and spec.name not in (CUSTOM, ONNX)
+        self.rough_steps = steps - _FULL_STEPS if of_a_library and spec.mode == "unchanged" else 0
         self.eval()
         self.graph_bytes = 0
         if self.draws > 1:
@@ -48,7 +57,9 @@ class AttackTarget(nn.Module):
         if images.requires_grad and len(images) * self.graph_bytes > runner.BATCH_BYTES:
             # It restores the random state, so the backward pass draws the same weights again.
             predict = partial(checkpoint, self.predictor, use_reentrant=False)
-        return log_predictive(torch.stack([predict(images) for _ in range(self.draws)]))
+        self.rough_steps -= 1
+        with mixed_precision(images.device, self.rough_steps >= 0):
+            return log_predictive(torch.stack([predict(images) for _ in range(self.draws)]))
 
 
 class Attack(ABC):
@@ -60,6 +71,8 @@ class Attack(ABC):
 
     # Whether the attack looks for the smallest change, which rounding afterwards would undo.
     minimises = False
+    # The number of its steps of gradient ascent within a fixed budget, if it is of that kind.
+    steps = 0
 
     def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
         self.name, self.others = name, others
@@ -67,7 +80,7 @@ class Attack(ABC):
 
     def __call__(self, network: BayesianNetwork, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """Return the result of `perturb`, clipped to [0, 1] and rounded as the settings ask."""
-        target = AttackTarget(network, self.draws, self.minimises and self.round_to_8_bits)
+        target = AttackTarget(network, self.draws, self.minimises and self.round_to_8_bits, self.steps)
         model = foolbox.PyTorchModel(target, bounds=(0, 1), device=network.device)
         attacked = self.perturb(model, images, labels).detach().clamp(0, 1)
         return to_8_bits(attacked) if self.round_to_8_bits else attacked

@@ -2,7 +2,6 @@
 
 import asyncio
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 
 from bater.core.errors import InputError
+from bater.core.installed import installed_version
 from bater.deploy.inputs import Found
 from bater.deploy.server.access import RequireAccess, require_token
 from bater.deploy.server.metrics import Measure
@@ -146,7 +146,7 @@ def _add_descriptions(app: FastAPI, service: Service, model: Model) -> None:
     app.add_route(_METRICS, metrics)
     add_constant("health", _LIVE, {"live": True})
     app.add_route(_READY, health)
-    server = {"name": "bater", "version": version("bater"), "extensions": ["binary_tensor_data"]}
+    server = {"name": "bater", "version": installed_version(), "extensions": ["binary_tensor_data"]}
     add_constant("metadata", "/v2", server)
     app.add_route("/v2/repository/index", metadata, ["POST"])
     for path in _model_paths(model):

@@ -2,20 +2,19 @@
 
 import asyncio
 import logging
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from fastapi import HTTPException
 from starlette.requests import ClientDisconnect
 
+from bater.deploy.results import Rows
 from bater.deploy.stream import Batch
-
-Rows = list[dict[str, Any]]
 
 _log = logging.getLogger(__name__)
 
@@ -32,22 +31,26 @@ class _Job:
 
 
 class Batcher:
-    """A queue that runs `scan` in `thread` on all that arrived during its last call, with no other delay.
+    """A queue that runs `scan` in `threads` on all that arrived during its last call, with no other delay.
 
-    A batch holds whole requests: up to `max_batch` images, or one request that has more.
+    A batch holds whole requests: up to `max_batch` images, or one request that has more. Up to `workers`
+    batches run at once, and each takes only its share of what waits.
     """
 
-    def __init__(self, scan: Callable[[Batch], Rows], max_batch: int, thread: Executor) -> None:
-        self._scan, self._max_batch, self._thread = scan, max_batch, thread
+    def __init__(
+        self, scan: Callable[[Batch], Rows], max_batch: int, threads: Executor, workers: int = 1
+    ) -> None:
+        self._scan, self._max_batch, self._threads, self._most = scan, max_batch, threads, workers
         self._waiting: deque[_Job] = deque()
-        self._worker: asyncio.Task[None] | None = None
+        self._workers: list[asyncio.Task[None]] = []
 
     async def submit(self, parts: list[Batch], abandoned: Callable[[], Awaitable[bool]]) -> Rows:
         """Queue a request's images, and return their rows of results. An abandoned request is not scanned."""
         job = _Job(parts, abandoned, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        self._workers = [each for each in self._workers if not each.done()]
+        if len(self._workers) < self._most:
+            self._workers.append(asyncio.create_task(self._work()))
         return await asyncio.shield(job.answer)
 
     async def _work(self) -> None:
@@ -57,7 +60,7 @@ class Batcher:
 
     async def _next_jobs(self) -> list[_Job]:
         jobs: list[_Job] = []
-        room = self._max_batch
+        room = min(self._max_batch, math.ceil(sum(job.size for job in self._waiting) / self._most))
         while self._waiting and (not jobs or self._waiting[0].size <= room):
             job = self._waiting.popleft()
             if await job.abandoned():
@@ -70,7 +73,7 @@ class Batcher:
     async def _answer(self, jobs: list[_Job]) -> None:
         parts = [part for job in jobs for part in job.parts]
         try:
-            scanned = self._thread.submit(lambda: self._scan(_concatenate(parts)))
+            scanned = self._threads.submit(lambda: self._scan(_concatenate(parts)))
             rows = iter(await asyncio.wrap_future(scanned))
         except Exception:
             if len(jobs) == 1:

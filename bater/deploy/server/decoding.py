@@ -20,13 +20,13 @@ _SMALL, _LARGE = 1 << 21, 1 << 24
 class Decoder:
     """A decoder with separate queues for small, medium and large files, so none waits for a far larger one.
 
-    Small and medium ones have two threads each, and large ones take turns in the worker. That bounds the
-    pixels in memory: those of one file at `max_pixels`, and 38 million more.
+    Small ones have a thread more than there are `workers`, medium ones two, and large ones take turns in a
+    process. That bounds the pixels in memory: one file at `max_pixels`, 36 million, and 2 million a worker.
     """
 
-    def __init__(self, spec: NetworkSpec, max_pixels: int) -> None:
+    def __init__(self, spec: NetworkSpec, max_pixels: int, workers: int = 1) -> None:
         self._spec, self._max_pixels = spec, max_pixels
-        self._small, self._medium = ThreadPoolExecutor(2, "decode"), ThreadPoolExecutor(2, "decode")
+        self._small, self._medium = ThreadPoolExecutor(1 + workers, "decode"), ThreadPoolExecutor(2, "decode")
 
     async def decode(self, found: Found) -> Batch:
         """Return a batch of this one picture, or of the error that it gave."""

@@ -23,6 +23,7 @@ class Options:
     max_files: int = 64
     max_queue: int = 256
     max_batch: int = 32
+    workers: int = 1
     timeout: float = 30.0
     shutdown_delay: int = 5
     token: bytes | None = field(default=None, repr=False)

@@ -14,16 +14,16 @@ from starlette.requests import ClientDisconnect
 from bater.core.errors import InputError
 from bater.deploy.inputs import Found
 from bater.deploy.monitor import Monitor
-from bater.deploy.results import SCHEMA
-from bater.deploy.server.batching import Batcher, Rows
+from bater.deploy.results import COLUMNS, Rows
+from bater.deploy.server.batching import Batcher
 from bater.deploy.server.decoding import Decoder
 from bater.deploy.server.limits import Admission
 from bater.deploy.server.metrics import Metrics
 from bater.deploy.server.options import Options
 from bater.deploy.server.protocol import PROBABILITIES
-from bater.deploy.stream import NEAR_DUPLICATE, Batch, mark_duplicates, results_table
+from bater.deploy.stream import NEAR_DUPLICATE, Batch, mark_duplicates, result_rows
 from bater.runtime.decode import MAX_FRAMES
-from bater.runtime.interface import DetectorLike
+from bater.runtime.guard import Guard
 from bater.runtime.readings import readings_in
 
 _FLAG_ONLY_COLUMNS = ["source", "flagged", "error"]
@@ -35,16 +35,16 @@ _log = logging.getLogger(__name__)
 class Service:
     """A detector behind a queue and a monitor. Its rows have only `columns`, so no route can reveal more."""
 
-    def __init__(self, detector: DetectorLike, options: Options) -> None:
+    def __init__(self, detector: Guard, options: Options) -> None:
         self.detector, self.options = detector, options
-        self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else [*SCHEMA.names, PROBABILITIES]
+        self.columns = _FLAG_ONLY_COLUMNS if options.flag_only else [*COLUMNS, PROBABILITIES]
         self.monitor = Monitor(detector, distance=options.duplicate_distance)
         self.admission = Admission(options, detector.shape)
         self.metrics = Metrics(self.admission, self.monitor)
         self._stopping = self._broken = False
-        self._decoder = Decoder(detector.description.network, options.max_pixels)
-        self._thread = ThreadPoolExecutor(1, "scan")
-        self._batcher = Batcher(self._scan, options.max_batch, self._thread)
+        self._decoder = Decoder(detector.description.network, options.max_pixels, options.workers)
+        self._threads = ThreadPoolExecutor(options.workers, "scan")
+        self._batcher = Batcher(self._scan, options.max_batch, self._threads, options.workers)
         self._logged_duplicates_at = -math.inf
         self._grey = np.full((1, *detector.shape), 128, np.uint8)
         detector.scan(self._grey)  # the first call is slow, or may fail
@@ -54,8 +54,20 @@ class Service:
         """Return whether requests should be sent here, without waiting for the detector."""
         # A load balancer sends an unready server no requests, so its probes must find out when it recovers.
         if self._broken and (self._retest is None or self._retest.done()):
-            self._retest = self._thread.submit(self._test_detector)
+            self._retest = self._threads.submit(self._test_detector)
         return not (self._broken or self._stopping)
+
+    def replace_detector(self, detector: Guard) -> None:
+        """Scan with this detector from now on, or raise an InputError if it takes or gives other things."""
+        old, new = (
+            (each.shape, each.preprocessing, each.description.network.white_level, len(each.outputs))
+            for each in (self.detector, detector)
+        )
+        if new != old:
+            raise InputError("It has another preprocessing or number of classes, which needs a restart.")
+        detector.scan(self._grey)
+        self.monitor.follow(detector)
+        self.detector = detector
 
     def stop(self) -> None:
         """Make the readiness check fail from now on. Requests are still answered."""
@@ -100,7 +112,7 @@ class Service:
             self.monitor.near_duplicates > duplicates, self.monitor.drift_warnings > drift_warnings
         )
         # The monitor's warnings stay out of the rows: they would tell an attacker what it notices.
-        rows = results_table(batch, verdicts).to_pylist()
+        rows = result_rows(batch, verdicts)
         of_readable = iter(verdicts.probabilities)
         for row in rows:
             row[PROBABILITIES] = next(of_readable) if row["error"] is None else None

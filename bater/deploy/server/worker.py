@@ -27,5 +27,5 @@ async def run_in_worker(function: Callable[..., T], *arguments: Any) -> T:
 
 def _ignore_signals() -> None:
     # A terminal and systemd signal every process, and the server still needs this one as it drains.
-    for each in (signal.SIGINT, signal.SIGTERM):
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.SIG_IGN)

@@ -4,31 +4,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from torch.nn.functional import interpolate
 
 from bater.core.errors import InputError
 from bater.detectors.detector import Detector
-from bater.detectors.export.loops import INPUT, OUTPUTS
 from bater.models.margins import margin
 from bater.models.witness import RandomisedWitness
+from bater.runtime.exported import INPUT, open_session
 
 # As a share of 1 + |score|. Far above float rounding, and far below the spread of clean scores.
 SCORE_TOLERANCE = 1e-2
+# Rounding to int8 magnifies the last bit of what comes before it.
+INT8_TOLERANCE = 1e-1
 _CONFIDENCE_TOLERANCE = 1e-3
 # Between two classes this close, rounding decides the label, and with it the features.
 _TIE = 1e-3
-_ERRORS_ONLY = 3
 _DRAWS = 6
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """How many images were compared, and the largest difference between their scores."""
+    """How many images were compared, the largest difference between their scores, and what runs in int8."""
 
     images: int
     score_gap: float
+    int8: tuple[str, ...] = ()
 
 
 def synthetic_images(count: int, shape: tuple[int, int, int]) -> np.ndarray:
@@ -40,14 +41,10 @@ def synthetic_images(count: int, shape: tuple[int, int, int]) -> np.ndarray:
     return ((0.3 + 0.5 * images).clamp(0, 1) * 255).round().byte().numpy()
 
 
-def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
+def check_file(path: Path, detector: Detector, images: np.ndarray, tolerance: float) -> Agreement:
     """Raise an InputError unless the file gives the library's verdicts on these uint8 images."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    label, confidence, score, p_value, flagged, reason, probabilities = session.run(
-        list(OUTPUTS), {INPUT: images}
+    label, confidence, score, p_value, flagged, reason, probabilities, _ = open_session(path).run(
+        None, {INPUT: images}
     )
     gaps = np.abs(probabilities - detector.scan(images).probabilities)
     with torch.no_grad():
@@ -56,9 +53,9 @@ def check_file(path: Path, detector: Detector, images: np.ndarray) -> Agreement:
     own_confidence, own_label = (each.numpy() for each in log_probabilities.exp().max(1))
     own_score, tied = scores.numpy(), (margin(log_probabilities) < _TIE).numpy()
     finite = np.isfinite(own_score)
-    close = np.isclose(score, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE + slack)
+    close = np.isclose(score, own_score, tolerance, tolerance + slack)
     of_reason = by_alarm.numpy()[np.arange(len(images)), reason]
-    named = np.isclose(of_reason, own_score, SCORE_TOLERANCE, SCORE_TOLERANCE + slack) | ~finite | tied
+    named = np.isclose(of_reason, own_score, tolerance, tolerance + slack) | ~finite | tied
     unclassified = np.isnan(own_confidence)
     same = {
         "score": np.where(finite, close, ~np.isfinite(score)) | tied,

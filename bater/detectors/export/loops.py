@@ -13,7 +13,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.compose import add_prefix_graph
 
-INPUT = "images"
+from bater.detectors.export.tracing import OPSET
+from bater.runtime.exported import ASSESSMENT, INPUT, REMAINDER
+
+# The file's outputs, and those of them that the traces give.
 OUTPUTS = {
     "label": TensorProto.INT64,
     "confidence": TensorProto.FLOAT,
@@ -22,28 +25,57 @@ OUTPUTS = {
     "flagged": TensorProto.BOOL,
     "reason": TensorProto.INT64,
     "probabilities": TensorProto.FLOAT,
+    "alarm_scores": TensorProto.FLOAT,
 }
+_TRACED = {name: OUTPUTS[name] for name in ASSESSMENT}
+# The reason is an alarm's place, or -1, since few runtimes have strings. `set_calibration` adds the tables.
+_VERDICTS = """
+verdicts (float[N, A] alarm_scores) => () {
+    last = Constant <value_ints = [1]> ()
+    zero = Constant <value_float = 0.0> ()
+    one = Constant <value_float = 1.0> ()
+    infinity = Div(one, zero)
+    none = Constant <value_int = -1> ()
+    total = ReduceSum <keepdims = 0> (alarm_scores, last)
+    broken = IsNaN(total)
+    highest = ReduceMax <keepdims = 0> (alarm_scores, last)
+    score = Where(broken, total, highest)
+    infinite = IsInf(score)
+    odd = Or(broken, infinite)
+    ranked = Where(odd, infinity, score)
+    column = Unsqueeze(ranked, last)
+    lower = Less("calibration/scores", column)
+    counted = Cast <to = 7> (lower)
+    below = ReduceSum <keepdims = 0> (counted, last)
+    p_value = Gather("calibration/p_value", below)
+    flagged = Gather("calibration/flagged", below)
+    alarm = ArgMax <axis = 1, keepdims = 0> (alarm_scores)
+    reason = Where(flagged, alarm, none)
+}
+"""
 _BATCH = "N"
 
 
 def loop_over_traces(
-    traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int], classes: int
+    traces: Mapping[int, onnx.ModelProto], shape: tuple[int, int, int], classes: int, alarms: int
 ) -> onnx.ModelProto:
     """Build a model that runs each trace as often as its size fits into the images that are left.
 
     `traces` are keyed by their batch's size, in falling order down to 1.
     """
     weights: dict[str, TensorProto] = {}
-    rows = {name: [classes] * (name == "probabilities") for name in OUTPUTS}
+    rows = {name: list[int]() for name in OUTPUTS} | {"probabilities": [classes], "alarm_scores": [alarms]}
     nodes = [
         _integers("start", [0]),
-        *(_integers(f"shape/{name}", [-1, *each]) for name, each in rows.items()),
+        *(_integers(f"shape/{name}", [-1, *rows[name]]) for name in _TRACED),
         helper.make_node("Shape", [INPUT], ["count"], end=1),
     ]
     start = "start"
     for size, trace in traces.items():
         at = f"by_{size}/"
-        body = _loop_body(add_prefix_graph(trace.graph, f"{at}trace/"), at, start, weights)
+        body = _loop_body(
+            add_prefix_graph(trace.graph, f"{at}trace/"), at, start, weights if len(traces) > 1 else None
+        )
         nodes += [
             _integers(f"{at}size", [size]),
             helper.make_node("Sub", ["count", start], [f"{at}left"]),
@@ -54,21 +86,24 @@ def loop_over_traces(
             helper.make_node("Mul", [f"{at}turns", f"{at}size"], [f"{at}done"]),
             *(
                 helper.make_node("Slice", [f"{at}if/{name}", "start", f"{at}done"], [at + name])
-                for name in OUTPUTS
+                for name in _TRACED
             ),
             helper.make_node("Add", [start, f"{at}done"], [f"{at}end"]),
         ]
         start = f"{at}end"
-    for name in OUTPUTS:
+    for name in _TRACED:
         nodes.append(helper.make_node("Concat", [f"by_{size}/{name}" for size in traces], [name], axis=0))
     graph = helper.make_graph(
-        nodes,
+        [*nodes, *onnx.parser.parse_graph(_VERDICTS).node],
         "detector",
-        [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [_BATCH, *shape])],
+        [
+            helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [_BATCH, *shape]),
+            helper.make_tensor_value_info(REMAINDER, TensorProto.FLOAT, [1, *shape]),
+        ],
         [helper.make_tensor_value_info(name, kind, [_BATCH, *rows[name]]) for name, kind in OUTPUTS.items()],
-        list(weights.values()),
+        [*weights.values(), numpy_helper.from_array(np.zeros((1, *shape), np.float32), REMAINDER)],
     )
-    return helper.make_model_gen_version(graph, opset_imports=traces[1].opset_import)
+    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
 def _guarded_loop(body: onnx.GraphProto, at: str, rows: Mapping[str, list[int]]) -> onnx.NodeProto:
@@ -76,38 +111,46 @@ def _guarded_loop(body: onnx.GraphProto, at: str, rows: Mapping[str, list[int]])
 
     OpenVINO returns an earlier call's values for a loop that runs zero times, and misreads an empty constant.
     """
-    loop = [helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in OUTPUTS], body=body)]
+    loop = [helper.make_node("Loop", [f"{at}trips", ""], [f"{at}all_{name}" for name in _TRACED], body=body)]
     skip = []
-    for name, kind in OUTPUTS.items():
+    for name, kind in _TRACED.items():
         loop.append(helper.make_node("Reshape", [f"{at}all_{name}", f"shape/{name}"], [f"{at}then/{name}"]))
         zero = helper.make_tensor(name, kind, [1, *rows[name]], [0] * math.prod(rows[name]))
         skip.append(helper.make_node("Constant", [], [f"{at}else/{name}"], value=zero))
 
     def branch(nodes: list[onnx.NodeProto], prefix: str) -> onnx.GraphProto:
-        outputs = [helper.make_tensor_value_info(prefix + name, kind, None) for name, kind in OUTPUTS.items()]
+        outputs = [helper.make_tensor_value_info(prefix + name, kind, None) for name, kind in _TRACED.items()]
         return helper.make_graph(nodes, prefix, [], outputs)
 
     then, otherwise = branch(loop, f"{at}then/"), branch(skip, f"{at}else/")
     return helper.make_node(
-        "If", [f"{at}any"], [f"{at}if/{name}" for name in OUTPUTS], then_branch=then, else_branch=otherwise
+        "If", [f"{at}any"], [f"{at}if/{name}" for name in _TRACED], then_branch=then, else_branch=otherwise
     )
 
 
 def _loop_body(
-    trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto]
+    trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto] | None
 ) -> onnx.GraphProto:
-    """Build a graph that runs the trace on one turn's images. `weights` gets each distinct weight once."""
+    """Build a graph that runs the trace on one turn's images. `weights` gets each distinct weight once.
+
+    Without `weights`, the graph holds them itself, which loads faster and in less memory.
+    """
     nodes = [
         helper.make_node("Identity", [f"{at}going"], [f"{at}going_on"]),
         helper.make_node("Mul", [f"{at}turn", f"{at}size"], [f"{at}offset"]),
         helper.make_node("Add", [start, f"{at}offset"], [f"{at}first"]),
         helper.make_node("Add", [f"{at}first", f"{at}size"], [f"{at}beyond"]),
         helper.make_node("Slice", [INPUT, f"{at}first", f"{at}beyond"], [trace.input[0].name]),
+        helper.make_node("Identity", [REMAINDER], [trace.input[1].name]),
     ]
+    held: dict[str, TensorProto] = {}
     for tensor in trace.initializer:
         own, tensor.name = tensor.name, ""
         tensor.name = f"weights/{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:24]}"
-        weights.setdefault(tensor.name, tensor)
+        (held if weights is None else weights).setdefault(tensor.name, tensor)
+        if weights is None:
+            nodes.append(helper.make_node("Identity", [tensor.name], [own]))
+            continue
         # ONNX Runtime picks its fast kernels only for weights within the loop. It folds this into one.
         nodes += [
             _integers(f"{own}/shape", list(tensor.dims)),
@@ -116,7 +159,9 @@ def _loop_body(
     kinds = {"turn": TensorProto.INT64, "going": TensorProto.BOOL, "going_on": TensorProto.BOOL}
     turn, going, going_on = (helper.make_tensor_value_info(at + name, kinds[name], []) for name in kinds)
     outputs, shapes = [going_on, *trace.output], [*trace.input, *trace.value_info]
-    return helper.make_graph([*nodes, *trace.node], f"{at}body", [turn, going], outputs, value_info=shapes)
+    return helper.make_graph(
+        [*nodes, *trace.node], f"{at}body", [turn, going], outputs, [*held.values()], value_info=shapes
+    )
 
 
 def _integers(name: str, values: list[int]) -> onnx.NodeProto:

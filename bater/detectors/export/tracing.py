@@ -38,11 +38,11 @@ TRANSLATIONS: dict[Any, Any] = {
 
 
 @torch.no_grad()
-def trace(module: nn.Module, images: torch.Tensor) -> onnx.ModelProto:
-    """Return the module's computation as an ONNX model, for any images of this shape and type."""
-    module(images)  # what the library caches must be filled with real tensors, and not with the tracer's
-    with _quiet():
-        program = torch.export.export(module, (images,), strict=False)
+def trace(module: nn.Module, *inputs: torch.Tensor) -> onnx.ModelProto:
+    """Return the module's computation as an ONNX model, for any inputs of these shapes and types."""
+    module(*inputs)  # what the library caches must be filled with real tensors, and not with the tracer's
+    with quiet():
+        program = torch.export.export(module, inputs, strict=False)
         # The optimiser drops `+ 1e-8` as if it were `+ 0`, which moves scores. So only fold constants,
         # without which ONNX Runtime does not fuse a convolution with its batch norm.
         exported = torch.onnx.export(
@@ -56,7 +56,7 @@ def trace(module: nn.Module, images: torch.Tensor) -> onnx.ModelProto:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide the exporter's notices and the graphs that it prints on failure. Its errors are raised."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

@@ -2,35 +2,48 @@
 
 import json
 import math
-from importlib.metadata import version
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
-from google.protobuf.message import DecodeError
 
 from bater.core.errors import InputError
+from bater.core.installed import installed_version
 from bater.core.storage import FORMAT_VERSION, replacing
 from bater.detectors.detector import Detector
-from bater.detectors.export.check import Agreement, check_file, synthetic_images
+from bater.detectors.export.check import (
+    INT8_TOLERANCE,
+    SCORE_TOLERANCE,
+    Agreement,
+    check_file,
+    synthetic_images,
+)
+from bater.detectors.export.int8 import Int8Network, in_int8, splice
 from bater.detectors.export.loops import loop_over_traces
-from bater.detectors.export.traceable import TraceableDetector
+from bater.detectors.export.traceable import TraceableDetector, record_copies
 from bater.detectors.export.tracing import trace
+from bater.runtime.arrays import as_floats
+from bater.runtime.calibration import Calibration
+from bater.runtime.exported import PRODUCER, set_calibration
 from bater.signals import signal_class
 
 # Small images go through in groups, since each operation and each read of the weights has a fixed cost.
 # A photo alone already fills the CPU's cache.
 _GROUP, _MOST_GROUPED_PIXELS = 16, 96 * 96
-_SINGLE_CHECKS = 5
-_PRODUCER = "bater"
+_SINGLE_CHECKS, _FOR_RANGES = 5, 64
 # Protocol Buffers' limit for one message.
 _MOST_BYTES = 2**31 - 1
 
 
-def export_detector(detector: Detector, out: Path) -> Agreement:
+def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] | None = None) -> Agreement:
     """Write a detector on the CPU as one ONNX file, which appears only if it gives the library's verdicts.
 
-    Raises InputError, naming the method and the network, if they cannot be exported.
+    With batches of `clean` images, its own networks run in int8 where that pays, and the images then set the
+    threshold. Raises InputError, naming the method and the network, if they cannot be exported.
     """
     sizes = (_GROUP, 1) if math.prod(detector.shape[1:]) <= _MOST_GROUPED_PIXELS else (1,)
     images = synthetic_images(sum(sizes[:-1]) + _SINGLE_CHECKS, detector.shape)
@@ -42,15 +55,23 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
         if detector.description.network.no_gradient:
             raise InputError("Its model has no copy in PyTorch to trace.")
         _require_small_enough(detector)
-        module = TraceableDetector(detector).eval()
-        traces = {size: trace(module, torch.tensor(images[:size])) for size in sizes}
-        model = loop_over_traces(traces, detector.shape, len(detector.outputs))
-        model.producer_name, model.producer_version = _PRODUCER, version("bater")
-        onnx.helper.set_model_props(model, metadata(detector))
+        record_copies(detector)
+        copies: dict[str, Int8Network] = {}
+        if clean is not None and sizes == (1,):
+            detector, copies, images = _quantised(detector, iter(clean), images)
+        module, remainder = TraceableDetector(detector).eval(), torch.zeros(1, *detector.shape)
+        traces = {size: trace(module, torch.tensor(images[:size]), remainder) for size in sizes}
+        splice(traces[1].graph, copies)
+        alarms = len(detector.description.regression.alarms)
+        model = loop_over_traces(traces, detector.shape, len(detector.outputs), alarms)
+        model.producer_name, model.producer_version = PRODUCER, installed_version()
+        onnx.helper.set_model_props(model, metadata(detector) | {"int8": json.dumps(list(copies))})
+        set_calibration(model, detector.calibration)
         with replacing(out, private=True) as partial:
             partial.write_bytes(model.SerializeToString())
             del model, module, traces  # the runtime is about to make its own copies of the weights
-            return check_file(partial, detector, images)
+            found = check_file(partial, detector, images, INT8_TOLERANCE if copies else SCORE_TOLERANCE)
+        return replace(found, int8=tuple(copies))
     except (OSError, MemoryError):
         raise
     except Exception as error:  # the tracer, the runtime and the user's network each raise their own kinds
@@ -61,12 +82,20 @@ def export_detector(detector: Detector, out: Path) -> Agreement:
         ) from None
 
 
-def is_export(path: Path) -> bool:
-    """Return whether `export_detector` wrote this file."""
-    try:
-        return onnx.load(path, "protobuf", load_external_data=False).producer_name == _PRODUCER
-    except DecodeError:
-        return False
+def _quantised(
+    detector: Detector, batches: Iterator[np.ndarray], synthetic: np.ndarray
+) -> tuple[Detector, dict[str, Int8Network], np.ndarray]:
+    """Return the detector as `in_int8` leaves it, with a new threshold, and the images to check it on."""
+    first = [next(batches)]
+    while sum(map(len, first)) < _FOR_RANGES and (batch := next(batches, None)) is not None:
+        first.append(batch)
+    images = np.rint(255 * as_floats(np.concatenate(first)[:_FOR_RANGES])).astype(np.uint8)
+    changed, copies = in_int8(detector, images)
+    if not copies:
+        return detector, copies, synthetic
+    scores = np.concatenate([changed.scan(batch).score for batch in chain(first, batches)])
+    changed.replace_calibration(Calibration(scores, detector.fpr))
+    return changed, copies, images[:_SINGLE_CHECKS]
 
 
 def metadata(detector: Detector) -> dict[str, str]:
@@ -90,8 +119,7 @@ def metadata(detector: Detector) -> dict[str, str]:
             "transparency": "on_white" if steps is None or steps.on_white else "dropped",
             "white_level": spec.white_level,
         },
-        "fpr": detector.fpr,
-        "threshold": detector.calibration.threshold,
+        "description": detector.description.model_dump(mode="json"),
     }
     return {name: json.dumps(value) for name, value in values.items()}
 

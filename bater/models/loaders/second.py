@@ -1,5 +1,7 @@
 """Adding to a served model what the photo detector needs: weight noise, and a small second network."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 
@@ -21,6 +23,9 @@ FEWEST_PHOTOS_FOR_A_HEAD = 20
 _NOISY_WEIGHTS = 3_000_000
 # Two networks with the same classes agree on most photos, and others hardly on any.
 _LEAST_AGREEMENT = 0.1
+_MOST_SHARED = 0.75
+# A second network gets a small model's inputs at their own size, down to this side.
+_LEAST_SIDE = 160
 _BATCH_SIZE, _MOST_PHOTOS = 16, 500
 
 
@@ -61,6 +66,14 @@ def shares_classes(second: Classifier, served: Classifier, images: torch.Tensor)
     return bool(same.float().mean() >= _LEAST_AGREEMENT)
 
 
+def shares_architecture(second: Classifier, served: Classifier) -> bool:
+    """Return whether the served model has most of the second network's convolutions, by their shapes."""
+    own, other = (
+        Counter(each.shape for each in one.parameters() if each.ndim == 4) for one in (second, served)
+    )
+    return (own & other).total() > _MOST_SHARED * own.total()
+
+
 def require_photos_for_a_head(second: Classifier, classes: int, photos: int) -> None:
     """Raise an InputError if the second network needs a new head, and `photos` are too few to fit one."""
     if classes != len(second.spec.classes) and photos < FEWEST_PHOTOS_FOR_A_HEAD:
@@ -79,6 +92,9 @@ def second_network(name: str, served: Classifier, train: ImageTable) -> Classifi
     """
     second = published_second(name).to(served.device)
     require_photos_for_a_head(second, len(served.spec.classes), len(train))
+    side = max(*served.spec.shape[1:], _LEAST_SIDE)
+    if side < second.spec.shape[1] and not second.body.pretrained_cfg["fixed_input_size"]:  # type: ignore[index]
+        second.spec = second.spec.model_copy(update={"shape": (second.spec.shape[0], side, side)})
     first = next(train.batches(2 * _BATCH_SIZE), train.file.schema_arrow.empty_table())
     if shares_classes(second, served, to_unit_range(train.pixels(first), served.device)):
         return second

@@ -114,6 +114,7 @@ class FoolboxAttack(Attack):
         own = settings.extra[name]
         self.method = build_method(name, own, self.round_to_8_bits)
         self.minimises = own.eps is None
+        self.steps = self.method.steps if isinstance(self.method, attacks.LinfPGD) else 0
         self.hold = own.hold
         self.eps = own.eps
         if own.eps is not None and self.method.distance is foolbox.distances.linf:

@@ -40,6 +40,7 @@ class Pgd(LinfAttack):
     def __init__(self, name: str, settings: AttackSettings, others: torch.Tensor) -> None:
         super().__init__(name, settings, others)
         own = settings.pgd
+        self.steps = own.steps
         # The step size is always given, since Foolbox's own is only eps / 30.
         self.method = (
             EarlyStoppingPgd(own.stop_below, own.relative_step, own.steps)

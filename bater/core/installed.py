@@ -1,0 +1,26 @@
+"""What is installed: bater's version, and the remedy for a package that is missing."""
+
+from importlib.metadata import distributions
+
+# The second has the same code, and only the packages that an exported detector needs.
+_NAMES = ("bater", "bater-runtime")
+_OF_THE_WORKFLOW = ("torch", "torchvision", "dvc", "pandas", "ruamel", "matplotlib", "sklearn")
+
+
+def installed_version() -> str:
+    """Return the version of bater, whichever of its two distributions is installed."""
+    return next(found.version for name in _NAMES for found in distributions(name=name))
+
+
+def remedy_for(error: BaseException) -> str | None:
+    """Return what to install, if the error is that a package is missing which bater can do without."""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    if package in _OF_THE_WORKFLOW:
+        return (
+            f"This needs {package}, which comes with the whole of bater. bater-runtime runs scan, serve, "
+            "evaluate and recalibrate, with an exported file as in --detector detector.onnx."
+        )
+    return {
+        "pyarrow": "Parquet files need pyarrow. Run `pip install pyarrow`.",
+        "onnxruntime": "An ONNX file needs ONNX Runtime. Install the extra: pip install 'bater[export]'",
+    }.get(package)
