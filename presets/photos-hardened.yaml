@@ -20,7 +20,7 @@ train:
 attack:
   eps: 4/255
   extra:
-    jpeg: {method: jpeg, eps: 4/255, draws: 1}
+    jpeg: {method: jpeg, eps: 4/255, images: 400, draws: 1}
     patch: {method: patch, eps: 0.05, options: {steps: 20}, images: 400, draws: 1}
     smooth: {method: smooth, eps: 8/255, images: 200, draws: 1}
     colour: {method: colour, eps: 16/255, images: 200, draws: 1}
@@ -33,9 +33,8 @@ sample:
 references:
   per_class: 20
 detector:
-  name: margin
-  alarms: [photo_fast]
-  evaluation_only: [smooth, colour]
+  name: photo_hardened
+  evaluation_only: [jpeg, smooth, colour]
   corruptions: [noise, jpeg, blur, brightness, contrast, resize]
 adaptive:
   restarts: 2

@@ -60,10 +60,11 @@ class FittingSplit:
     ) -> None:
         self.settings, self.recipe = settings, recipe or alarm_recipes(settings)[settings.name]
         self.tables = split = tables.split(FIT)
-        parts = {CLEAN: split.clean} | {
-            name: split.attacked[name].query("adversarial")
-            for name in fitted_attacks(split.attacked, settings)
-        }
+        parts = {CLEAN: split.clean}
+        for name in fitted_attacks(split.attacked, settings):
+            rows = split.attacked[name]
+            failures = self.recipe.fits_on_failures & (rows.get("linf", 0) > 0)
+            parts[name] = rows[rows["adversarial"] | failures]
         rows = pd.concat(parts.values())
         own = [column for column in tables.columns if column.signal in self.recipe.signals]
         # A recipe may do without one of its signals, but one that the user added must count.

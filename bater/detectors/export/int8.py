@@ -122,7 +122,8 @@ def _quantise(model: onnx.ModelProto, images: torch.Tensor) -> onnx.ModelProto:
     }
     with TemporaryDirectory() as folder, quiet():
         fused, out = Path(folder, "fused.onnx"), Path(folder, "int8.onnx")
-        quantization.quant_pre_process(model, fused, skip_symbolic_shape=True)
+        onnx.save(model, out)
+        quantization.quant_pre_process(out, fused, skip_symbolic_shape=True)
         if kinds.count("Conv") > kinds.count("MatMul"):
             options |= {
                 "activation_type": quantization.QuantType.QUInt8,
