@@ -34,7 +34,6 @@ test-fast: install
 
 benchmarks: repro
 	.venv/bin/python -m benchmarks.attacks
-	.venv/bin/python -m benchmarks.detector_costs
 	.venv/bin/python -m benchmarks.scaling
 	.venv/bin/python -m benchmarks.start_up
 	.venv/bin/python -m benchmarks.photo_attacks

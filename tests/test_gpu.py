@@ -11,6 +11,8 @@ from bater.signals.recipes import RECIPES
 from tests.detectors.tiny import floats, pictures
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# They run within the recipes, as the tiny project has a witness. It has no second network.
+NEED_OTHER_NETWORKS = {"second_network", "witness"}
 
 
 def test_scores_and_their_gradients_are_the_cpus(detector_folder):
@@ -25,7 +27,7 @@ def test_scores_and_their_gradients_are_the_cpus(detector_folder):
     assert torch.cosine_similarity(found["cuda"][1], found["cpu"][1], 0) > 0.99
 
 
-@pytest.mark.parametrize("method", [*RECIPES, *signal_names()])
+@pytest.mark.parametrize("method", [*RECIPES, *sorted(set(signal_names()) - NEED_OTHER_NETWORKS)])
 def test_a_detector_fitted_on_the_gpu_opens_on_the_cpu_with_the_same_scores(method, tmp_path):
     from tests.workflow.project import TINY, Project
 

@@ -103,7 +103,8 @@ def summed_odds(heads: list[Weights], values: np.ndarray) -> np.ndarray:
 def plain_mean(rows: Rows) -> Weights:
     """Return a head that averages the standardised features but the channels', for want of any attack."""
     centre, scale = rows.centre_and_scale()
-    weights = ~rows.of_channel / ((~rows.of_channel).sum() * scale)
+    used = ~rows.of_channel | rows.of_channel.all()
+    weights = used / (used.sum() * scale)
     return weights, -float(weights @ centre)
 
 
@@ -115,8 +116,10 @@ def _one_head_per_feature(rows: Rows) -> list[Weights]:
 
 def _tuned(rows: Rows) -> Weights:
     """Fit one head, with the one of CHANNEL_SCALES that has the least cross-validated log loss."""
+    # Where all features are channels', a scale of 0 would leave none.
+    scales = CHANNEL_SCALES[1:] if rows.of_channel.all() else CHANNEL_SCALES
     if not rows.of_channel.any() or len(set(rows.sources[~rows.clean])) < FOLDS:
-        return _logistic(rows, 0.0)
+        return _logistic(rows, scales[0])
 
     def cross_validated_loss(channel_scale: float) -> float:
         scores = np.empty(len(rows.values))
@@ -125,7 +128,7 @@ def _tuned(rows: Rows) -> Weights:
         # Not the AUC: heads are summed as odds, so one that is confidently wrong drowns the others.
         return float(_sample_weights(rows) @ np.logaddexp(0, np.where(rows.clean, scores, -scores)))
 
-    return _logistic(rows, min(CHANNEL_SCALES, key=cross_validated_loss))
+    return _logistic(rows, min(scales, key=cross_validated_loss))
 
 
 def _sample_weights(rows: Rows) -> np.ndarray:

@@ -2,15 +2,17 @@
 
 from bater.attacks.adaptive.autoattack import require_enough_classes, require_torchattacks
 from bater.attacks.adaptive.methods import attack_named
+from bater.core.errors import InputError
 from bater.core.text import number
 from bater.data.store import ImageInfo
 from bater.models.devices import resolve_device, seeded
 from bater.models.loaders.from_onnx import files_beside
 from bater.models.probe import probe_network, require_loaded_weights
+from bater.runtime.alarms import WITNESS
 from bater.runtime.description import ONNX
 from bater.settings import Settings, require_resolvable
 from bater.signals import signal_class
-from bater.signals.recipes import require_detectors
+from bater.signals.recipes import require_detectors, signals_in_use
 from bater.studies.defences.outliers import require_outliers
 from bater.training.witness import starting_witness
 from bater.workflow.links import link_factory_files
@@ -54,6 +56,8 @@ def _check_choices(settings: Settings) -> None:
     named = {"detector.name": [detector.name], "detector.alarms": detector.alarms}
     for key, names in (named | {"experiments.detectors": settings.experiments.detectors}).items():
         require_detectors(names, key)
+    if WITNESS in signals_in_use(detector):
+        raise InputError("The signal witness comes with witness.name, and cannot be named elsewhere.")
     for name in settings.attack.extra:
         from bater.attacks.standard.methods import make_attack  # late, since Foolbox is slow to import
 

@@ -26,6 +26,7 @@ def main() -> None:
     photos = ImageFolder(arguments.photos)
     # In eval mode, so that so few steps leave the batch statistics alone.
     model = timm.create_model(arguments.model, pretrained=True, num_classes=len(photos.classes)).eval()
+    model.to(device := "cuda" if torch.cuda.is_available() else "cpu")
     photos.transform = transform_of(with_side(model, arguments.side))
     for name, parameter in model.to(memory_format=torch.channels_last).named_parameters():
         parameter.requires_grad_(name.startswith(_TRAINED))
@@ -35,7 +36,7 @@ def main() -> None:
     for epoch in range(arguments.epochs):
         correct = 0
         for images, labels in batches:
-            logits = model(images)
+            logits = model(images.to(device)).cpu()
             optimiser.zero_grad()
             torch.nn.functional.cross_entropy(logits, labels).backward()
             optimiser.step()

@@ -223,7 +223,42 @@ def test_a_crash_is_no_verdict_and_keeps_the_old_file(name, failure, code, monke
 
     monkeypatch.setattr(Detector, "scan", fail_at_the_second_batch)
     assert main(["scan", image_table("a.parquet", noise(5)), "--out", f"out/{name}"]) == code
-    assert [(path.name, path.read_bytes()) for path in Path("out").iterdir()] == [(name, old)]
+    assert {path.name for path in Path("out").iterdir()} == {name, f".{name}.journal"}
+    assert Path("out", name).read_bytes() == old
+
+
+@pytest.mark.parametrize(
+    ("change", "scanned"),
+    [("none", 2), ("cut short", 6), ("a file", 6), ("the detector", 10), ("the mode", 10)],
+)
+def test_a_killed_scan_goes_on_from_what_still_holds(change, scanned, detector, monkeypatch):
+    names = [put(f"photos/{number}.png", image) for number, image in enumerate(pictures(10))]
+    real, counts, command = Detector.scan, [], ["scan", "photos", "--probabilities", "--out"]
+
+    def until_the_last_batch(self, images):
+        counts.append(len(images))
+        if counts == [4, 4, 2]:
+            raise KeyboardInterrupt
+        return real(self, images)
+
+    monkeypatch.setattr(Detector, "scan", until_the_last_batch)
+    assert main([*command, "a.csv"]) == 130
+    journal = Path(".a.csv.journal/rows")
+    assert journal.parent.stat().st_mode & 0o777 == 0o700
+    if change == "cut short":
+        journal.write_bytes(journal.read_bytes()[:-9])
+    elif change == "a file":
+        put(names[5], noise(1)[0])
+    elif change == "the detector":
+        bater.load("models/detector").recalibrate(pictures(40, 3), known_clean=True).save("models/detector")
+    elif change == "the mode":
+        journal.parent.chmod(0o777)
+    before = sum(counts)
+    main([*command, "a.csv"])
+    assert sum(counts) - before == scanned
+    main([*command, "b.csv"])
+    assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+    assert journal.parent.exists() == (change == "the mode")
 
 
 def test_results_inside_the_scanned_folder_are_not_scanned(clean):

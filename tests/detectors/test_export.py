@@ -25,7 +25,8 @@ from tests.detectors.any_recipe import MIXED, detector_of
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
 from bater.detectors.export import write  # noqa: E402
-from bater.detectors.export.write import export_detector, is_export, metadata  # noqa: E402
+from bater.detectors.export.write import export_detector, metadata  # noqa: E402
+from bater.runtime.exported import is_export  # noqa: E402
 
 OUTPUTS = ["label", "confidence", "score", "p_value", "flagged", "reason", "probabilities"]
 WITHOUT_TORCH = """

@@ -7,12 +7,16 @@ import torch
 from bater.runtime.calibration import Calibration
 from bater.signals.distances import DistanceToClass, distance_to_own_class
 from bater.signals.quantiles import block_means, sort_rows
-from bater.signals.signal import Options, Sample
+from bater.signals.signal import Options
 from tests.detectors.any_recipe import MIXED, detector_of
 
 pytest.importorskip("onnxscript")
 
+import onnx
+
+from bater.detectors.export import loops
 from bater.detectors.export.traceable import TraceableDetector
+from bater.runtime.exported import open_session, set_calibration
 from bater.signals.quantiles import FEWEST_BINS, binned_block_means
 
 
@@ -50,11 +54,12 @@ def test_the_distance_to_the_own_class_is_the_librarys(distance, reduce):
 def test_p_values_and_flags_are_the_librarys_at_ties_and_for_scores_that_are_not_finite():
     calibration = Calibration(np.repeat(np.arange(20, dtype=np.float32), 2)[1:], 0.1)
     scores = np.array([*np.arange(-1, 21, 0.5), np.nan, np.inf, -np.inf], np.float32)
-    detector, none = detector_of("margin"), torch.zeros(len(scores), 1)
-    detector.calibration = calibration
-    module = TraceableDetector(detector)
-    module.scorer = lambda _: (Sample(none, {}), none, torch.from_numpy(scores)[:, None])
-    *_, p_values, flagged, _, _ = module(torch.from_numpy(MIXED))
+    tail = onnx.parser.parse_graph(loops._VERDICTS)
+    tail.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in ("p_value", "flagged"))
+    model = onnx.helper.make_model_gen_version(tail, opset_imports=[onnx.helper.make_opsetid("", 18)])
+    set_calibration(model, calibration)
+    by_alarm = np.stack([scores - 1, scores], 1)
+    p_values, flagged = open_session(model.SerializeToString()).run(None, {"alarm_scores": by_alarm})
     assert p_values.tolist() == calibration.p_values(scores).tolist()
     assert flagged.tolist() == calibration.flagged(scores).tolist()
     assert flagged[-3:].all()
@@ -64,6 +69,6 @@ def test_p_values_and_flags_are_the_librarys_at_ties_and_for_scores_that_are_not
 def test_the_traceable_detector_scores_as_the_library_does_and_leaves_it_as_it_was(mode):
     detector = detector_of("combined", mode=mode)
     expected = detector.scan(MIXED).score
-    found = TraceableDetector(detector)(torch.from_numpy(MIXED))[2]
+    found = TraceableDetector(detector)(torch.from_numpy(MIXED), 0)[2].amax(1)
     np.testing.assert_allclose(found, expected, atol=5e-3)
     np.testing.assert_array_equal(detector.scan(MIXED).score, expected)

@@ -64,3 +64,18 @@ def test_the_invariance_penalty_gives_the_minimum_of_its_stated_loss():
     ((weights, bias),) = fit_heads(replace(given, invariance=invariance), "one")
     assert [*weights, bias] == pytest.approx(minimize(loss, np.zeros(4)).x, abs=2e-3)
     assert weights[0] < fit_heads(given, "one")[0][0][0] / 2
+
+
+@pytest.mark.parametrize("count", [3, 150])
+def test_a_signal_of_channels_alone_can_be_fitted(count):
+    only = replace(rows(0, 1, count), of_channel=np.ones(1 + CHANNELS, bool))
+    assert only.aucs(summed_odds(fit_heads(only, "one"), only.values))["attack"] > 0.99
+
+
+def test_a_higher_weight_of_the_clean_images_lowers_the_odds_by_as_much():
+    plain = rows(1, 0, 5000)
+    plain = replace(plain, values=plain.values[:, :1], of_channel=np.zeros(1, bool))
+    ((_, even),), ((_, strict),) = (
+        fit_heads(replace(plain, clean_weight=each), "one") for each in (0.5, 0.9)
+    )
+    assert even - strict == pytest.approx(np.log(9), abs=0.1)

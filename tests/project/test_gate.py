@@ -12,7 +12,7 @@ from dvc.repo import Repo
 
 from bater.core.storage import versioned, write_json, write_text
 from bater.runtime.rates import rate
-from bater.workflow import links, packaged, presets, provenance, scaffold
+from bater.workflow import links, packaged, paths, presets, provenance, scaffold
 from bater.workflow.documents import overlay
 from tests.project.conftest import git, load
 from tests.report.test_verdict import adaptive, corruptions, passing
@@ -29,7 +29,7 @@ def finished(tmp_path_factory):
     root = tmp_path_factory.mktemp("finished")
     changes = {"data": {"path": "photos"}, "served": {"labels": "a.csv"}, "adaptive": {"attacks": ["joint"]}}
     values = overlay(presets.values("photos"), changes)
-    values["attack"]["extra"] = {}
+    values["attack"]["extra"], values["detector"]["evaluation_only"] = {}, []
     scaffold.create(root, values, [])
     project = Project(root)
     with chdir(root), Repo() as repo:
@@ -38,12 +38,14 @@ def finished(tmp_path_factory):
         Path("photos/more").symlink_to("../more")
         call(repo.stage.get_target("fingerprint"), project.settings, root)
         links.link_factory_files([Path("best.pt")])
-        write_text(provenance.DETECTOR / "detector.json", "{}")
+        write_text(paths.DETECTOR / "detector.json", "{}")
         clean = {**rate("fpr", 50, 1000), "fpr_target": 0.05}
         metrics = passing(
             adaptive=adaptive(90), harmless=corruptions(blur=95), clean=clean, model={"accuracy": 0.9}
         )
-        write_json(provenance.METRICS, versioned(metrics))
+        write_json(paths.METRICS, versioned(metrics))
+        for path in (paths.DETECTOR / "network.safetensors", paths.images("train"), paths.images("clean")):
+            write_text(path, path.name)
         provenance.write_provenance()
         for path in (Path(out.def_path) for out in repo.index.outs):
             if not path.exists():
@@ -65,22 +67,20 @@ def test_the_gate_passes_current_results_whatever_the_report_and_changes_no_trac
     with chdir(".."):
         bater(*GATE, "--metrics", "project/reports/metrics.json")
     assert git("status", "--porcelain") == []
-    assert set(json.loads(provenance.FILE.read_text())) == {"format_version", "sha256", "versions"}
+    assert set(json.loads(paths.PROVENANCE.read_text())) == {"format_version", "sha256", "versions"}
 
 
 def test_the_gate_refuses_metrics_that_nothing_ties_to_the_detector(project, bater, tmp_path):
-    assert "lies in no project" in bater(
-        *GATE, "--metrics", shutil.copy(provenance.METRICS, tmp_path), status=2
-    )
+    assert "lies in no project" in bater(*GATE, "--metrics", shutil.copy(paths.METRICS, tmp_path), status=2)
     git("clone", ".", str(tmp_path / "clone"))
     with chdir(tmp_path / "clone"):
         assert "nothing ties" in bater(*GATE, status=2)
-    provenance.METRICS.write_text(provenance.METRICS.read_text().replace("0.9", "0.99"))
+    paths.METRICS.write_text(paths.METRICS.read_text().replace("0.9", "0.99"))
     assert "The metrics changed" in bater(*GATE, status=2)
     git("checkout", "reports")
-    write_text(provenance.DETECTOR / "detector.json", "another")
+    write_text(paths.DETECTOR / "detector.json", "another")
     assert "The detector changed" in bater(*GATE, status=2)
-    shutil.rmtree(provenance.DETECTOR)
+    shutil.rmtree(paths.DETECTOR)
     assert "nothing ties" in bater(*GATE, status=2)
 
 
@@ -142,11 +142,11 @@ def test_every_stage_that_attacks_keeps_its_images_local():
 
 
 def test_against_compares_with_the_metrics_of_a_commit(project, bater):
-    current = json.loads(provenance.METRICS.read_text())
+    current = json.loads(paths.METRICS.read_text())
     for evading in (10, 85):
-        write_json(provenance.METRICS, current | {"adaptive": adaptive(evading), "model": {"accuracy": None}})
+        write_json(paths.METRICS, current | {"adaptive": adaptive(evading), "model": {"accuracy": None}})
         project.commit()
-    git("checkout", "HEAD~2", "--", provenance.METRICS.as_posix())
+    git("checkout", "HEAD~2", "--", paths.METRICS.as_posix())
     bater("verdict", "--against", "HEAD")
     assert "adaptive.evasion went from" in bater("verdict", "--against", "HEAD~1", status=1)
     assert "fetch that revision" in bater("verdict", "--against", "no-such-branch", status=2)

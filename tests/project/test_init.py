@@ -171,3 +171,15 @@ def test_a_late_failure_leaves_nothing(bater, monkeypatch, tmp_path, project):
 def test_stage_refuses_an_unknown_name_and_a_folder_that_is_no_project(bater):
     assert "Did you mean 'train'" in bater("stage", "trian", status=2)
     assert "no params.yaml" in bater("stage", "train", status=2)
+
+
+def test_the_ci_workflow_reruns_and_gates_and_never_replaces_the_users_own(bater):
+    assert "Wrote .github/workflows/bater.yml" in bater("init", "project", "--ci")
+    workflow = Path("project/.github/workflows/bater.yml")
+    commands = [step.get("run", "") for step in load(workflow)["jobs"]["gate"]["steps"]]
+    assert commands.index("dvc repro") < commands.index('bater verdict --against "$BASE"')
+    assert any("dvc metrics diff" in each for each in commands)
+    assert not any("${{" in each for each in commands)  # a branch's name must stay text
+    workflow.write_text("mine")
+    assert "left alone" in bater("init", "project", "--upgrade", "--ci")
+    assert workflow.read_text() == "mine"

@@ -17,12 +17,15 @@ from PIL import Image
 from safetensors.torch import load_file, save_file, save_model
 
 from bater.core.errors import InputError
+from bater.data.splits import split_photos
 from bater.models.catalogue import build_published
-from bater.models.loaders.second import published_second
+from bater.models.classifier import Classifier
+from bater.models.loaders.second import published_second, shares_architecture
+from bater.runtime.description import NetworkSpec
 from bater.runtime.preprocess import prepare_image
 from bater.settings import parse_settings
 from bater.training.witness import PHOTOS_A_CLASS
-from bater.workflow import presets
+from bater.workflow import presets, served
 from bater.workflow.documents import overlay
 from bater.workflow.loaders.served import served_model
 from stages.check import check
@@ -485,3 +488,23 @@ def test_protect_takes_the_names_that_the_folders_give_the_classes(init):
     )
     assert settings().attack.protect == ["plum", "lime"]
     assert "--protect names 'plums'" in init("own.py:build", *PLAIN, "--protect=plums", status=2)
+
+
+def test_a_model_of_the_second_networks_architecture_is_known_by_its_convolutions():
+    def wrapped(body):
+        return Classifier(NetworkSpec(name="custom", classes=[], shape=(3, 32, 32)), body)
+
+    second = wrapped(timm.create_model("mobilenetv3_small_100"))
+    assert shares_architecture(second, wrapped(torchvision.models.mobilenet_v3_small(num_classes=5)))
+    assert not shares_architecture(second, wrapped(torchvision.models.mobilenet_v2()))
+    assert not shares_architecture(second, wrapped(torchvision.models.resnet18()))
+
+
+@pytest.mark.parametrize(
+    ("photos", "fpr", "calibration"), [(700, 0.05, 252), (20_000, 0.05, 18_500), (20_000, 0.001, 15_000)]
+)
+def test_calibration_takes_all_the_photos_that_the_other_splits_do_not_need(photos, fpr, calibration):
+    values = overlay(presets.values("photos"), {"detector": {"fpr": fpr}})
+    served._choose_splits(values, np.zeros(photos, bool), new_head=False)
+    split = split_photos(np.zeros(photos, bool), parse_settings(values).data, 0)
+    assert (len(split.test), (split.test_splits == "calibration").sum()) == (photos, calibration)

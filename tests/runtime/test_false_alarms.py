@@ -40,3 +40,16 @@ def test_with_a_huge_calibration_set_it_is_clopper_and_pearsons():
 
 def test_without_images_there_is_no_rate():
     assert set(false_alarm_rate(np.zeros(0), Calibration(np.arange(19.0), 0.05)).values()) == {None}
+
+
+def test_a_rate_of_one_in_a_thousand_holds_on_simulated_scores_and_its_interval_covers():
+    rng, rates, covered = np.random.default_rng(0), [], []
+    for _ in range(200):
+        calibration = Calibration(rng.standard_exponential(9999), 0.001)
+        rates.append(np.exp(-calibration.threshold))  # the exact share of such scores above it
+        found = false_alarm_rate(rng.standard_exponential(5000), calibration)
+        covered.append(found["fpr_low"] <= rates[-1] <= found["fpr_high"])
+    # The tenth highest of 9,999 gives a Beta(10, 9990) rate.
+    assert np.mean(rates) == pytest.approx(0.001, rel=0.07)
+    assert np.std(rates) == pytest.approx(0.001 / 10**0.5, rel=0.2)
+    assert np.mean(covered) >= 0.95

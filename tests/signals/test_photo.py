@@ -36,13 +36,19 @@ def test_the_agreement_features_are_scipys():
     sample = Sample(torch.tensor(log_softmax(own, 1)), {})
     found = {each.name: each.values for each in agreement_features("x", sample, torch.tensor(other))}
     for row, (first, second) in enumerate(zip(own, other, strict=True)):
-        best = first.argmax()
+        (*_, runner_up, best), moves = first.argsort(), second - first - (second - first).mean()
+        gain, spread = moves[runner_up] - moves[best], np.hypot(moves.std(), 0.01)
         expected = {
             "x_doubt": np.delete(second, best).max() - second[best],
             "x_rank": np.log(expit(second - second[best]).sum()),
             "x_change": np.log(abs(softmax(first) - softmax(second)).sum() + 0.01),
             "x_angle": np.log(correlation(first, second) + 0.001),
             "x_surprise": np.log(0.01 - softmax(second) @ log_softmax(first)),
+            "x_gain": gain,
+            "x_log_gain": np.log(max(gain, 0) + 0.1),
+            "x_relative_gain": np.arcsinh(gain / spread),
+            "x_relative_own": moves[best] / spread,
+            "x_runner_up": softmax(second)[runner_up],
         }
         assert {name: float(values[row]) for name, values in found.items()} == pytest.approx(expected)
 

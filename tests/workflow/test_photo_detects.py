@@ -35,6 +35,7 @@ QUICK = {
     "attack.eps": EPS,
     "attack.batch_size": 128,
     "attack.extra": {},
+    "detector.evaluation_only": [],
     "attack.fgsm.images": 100,
     "attack.pgd.images": 100,
     "attack.pgd.steps": 4,

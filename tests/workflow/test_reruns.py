@@ -11,6 +11,8 @@ from scipy.stats import betabinom
 
 import bater
 from bater.data.store import ImageTable
+from bater.workflow.recalibrated import recalibrated_metrics
+from tests.detectors.tiny import build_detector
 from tests.workflow.project import Project
 
 pytestmark = pytest.mark.workflow
@@ -306,3 +308,29 @@ def test_a_killed_run_leaves_nothing_finished_and_resumes_to_the_same_bytes(fini
     assert "attack@cw" in project.stages_run_by("repro")
     assert not partial.exists()
     assert project.lock == finished.lock
+
+
+@pytest.mark.parametrize("fpr", [0.01, 0.1])
+def test_a_recalibrated_copy_gets_the_figures_of_its_own_scans(project, fpr):
+    clean, pgd = (ImageTable(project.root / f"data/images/{name}.parquet") for name in ("clean", "pgd"))
+    rows = clean.read()
+    images, sides = clean.pixels(rows), rows["side"].to_numpy()
+    copy = bater.load(project.root / "models/detector")
+    copy.recalibrate(images[sides == "calibration"], fpr, known_clean=True).save(project.root / "copy")
+    own = recalibrated_metrics(project.root / "copy", project.root, project.metrics)
+    assert own["clean"]["fpr"] == pytest.approx(
+        copy.scan(images[sides == "evaluation"]).flagged.mean(), abs=1e-6
+    )
+    scores = pd.read_parquet(project.root / "reports/scores.parquet").query("set == 'pgd' and adversarial")
+    successes = np.stack(list(pgd.with_sources(scores["source"]).values()))
+    assert own["detect"]["pgd"]["flagged"] == pytest.approx(copy.scan(successes).flagged.mean(), abs=1e-6)
+    assert own["adaptive"]["evasion"] >= project.metrics["adaptive"]["evasion"]
+    assert ("other_threshold" in own["effort"]) == (fpr < 0.05)
+    said = project.run(
+        "python", "-m", "bater", "verdict", "--detector", "copy", "--require", f"clean.fpr_target<={fpr}"
+    )
+    assert f"for a target of {fpr:.0%}" in said
+
+    build_detector().save(project.root / "other")
+    with pytest.raises(bater.InputError, match="no recalibrated copy"):
+        recalibrated_metrics(project.root / "other", project.root, project.metrics)
