@@ -130,6 +130,7 @@ detector:
   alarms: []  # more detectors' names or signals, each a separate alarm within the same false-alarm rate
   rules: per_attack  # a logistic head for each attack, their odds summed; one for all; or clean_only
   evaluation_only: []  # attacks that the detector is judged on, and never fitted on
+  traces: []  # attacks that get one more head, which reads only pixels and also learns from failed attempts
   layers: auto  # or a list of names
   selection: greedy  # greedy or ranked, for auto
   max_layers: 3

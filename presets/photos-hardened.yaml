@@ -5,7 +5,7 @@ data:
   channels: 3
   holdout: 0.25
   calibration: 250
-  fit_share: 0.35
+  fit_share: 0.45
 model:
   name: timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 train:
@@ -33,7 +33,8 @@ sample:
 references:
   per_class: 20
 detector:
-  name: photo_hardened
+  name: photo_fast
+  traces: [fgsm, pgd, patch]
   evaluation_only: [jpeg, smooth, colour]
   corruptions: [noise, jpeg, blur, brightness, contrast, resize]
 adaptive:

@@ -39,7 +39,8 @@ sample:
   passes: 1
 detector:
   name: photo
-  evaluation_only: [smooth, colour, transfer]
+  evaluation_only: [smooth, colour]
+  traces: [patch, transfer]
   corruptions: [noise, jpeg, blur, brightness, contrast, resize, saturation, posterise, marks, border]
 adaptive:
   attacks: [witness]

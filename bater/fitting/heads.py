@@ -53,6 +53,11 @@ class Rows:
         """Return the clean rows and those of one attack."""
         return self[self.clean | (self.kinds == attack)]
 
+    def beside(self, values: np.ndarray, attack: str, sources: np.ndarray) -> "Rows":
+        """Return these rows, followed by those of one more attack."""
+        kinds, sources = np.append(self.kinds, [attack] * len(values)), np.append(self.sources, sources)
+        return replace(self, values=np.vstack([self.values, values]), kinds=kinds, sources=sources)
+
     def folds(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each fold's training and test rows. An image and its attacked copies stay in one fold."""
         return GroupKFold(min(FOLDS, len(set(self.sources)))).split(self.values, groups=self.sources)
@@ -93,6 +98,13 @@ def fit_heads(rows: Rows, kind: str, tuned: bool = True) -> list[Weights]:
         return [plain_mean(rows)]
     parts = map(rows.against, rows.attacks) if kind == "per_attack" else [rows]
     return [_tuned(part) if tuned else _logistic(part, _UNTUNED_SCALE) for part in parts]
+
+
+def on_some_features(rows: Rows, used: np.ndarray) -> Weights:
+    """Fit one head that gives weight only to the features that the mask `used` marks."""
+    weights = np.zeros(len(used))
+    weights[used], bias = _tuned(replace(rows, values=rows.values[:, used], of_channel=rows.of_channel[used]))
+    return weights, bias
 
 
 def summed_odds(heads: list[Weights], values: np.ndarray) -> np.ndarray:

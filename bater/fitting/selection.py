@@ -1,7 +1,6 @@
 """Fitting the alarms, and choosing their layers and options, on the fitting split alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import chain, compress
 from statistics import fmean
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from bater.core.errors import InputError, listing
 from bater.data.store import FIT
-from bater.fitting.heads import CLEAN, Rows, fit_heads, summed_odds
+from bater.fitting.heads import CLEAN, Rows, Weights, fit_heads, on_some_features, summed_odds
 from bater.fitting.tables import FeatureTables
 from bater.runtime.alarms import WITNESS, WITNESS_DOUBT, Alarm, LogisticHead, Regression
 from bater.runtime.task import SINGLE_LABEL, Task
@@ -59,12 +58,15 @@ class FittingSplit:
         options: Mapping[str, str] | None = None,
     ) -> None:
         self.settings, self.recipe = settings, recipe or alarm_recipes(settings)[settings.name]
+        # A head is best near the rate at which its two errors cost the same.
+        self.clean_weight = (
+            float(np.clip(1 - 2 * settings.fpr, *_CLEAN_WEIGHTS)) if self.recipe.for_the_rate else 0.5
+        )
         self.tables = split = tables.split(FIT)
-        parts = {CLEAN: split.clean}
-        for name in fitted_attacks(split.attacked, settings):
-            rows = split.attacked[name]
-            failures = self.recipe.fits_on_failures & (rows.get("linf", 0) > 0)
-            parts[name] = rows[rows["adversarial"] | failures]
+        parts = {CLEAN: split.clean} | {
+            name: split.attacked[name].query("adversarial")
+            for name in fitted_attacks(split.attacked, settings)
+        }
         rows = pd.concat(parts.values())
         own = [column for column in tables.columns if column.signal in self.recipe.signals]
         # A recipe may do without one of its signals, but one that the user added must count.
@@ -103,26 +105,42 @@ class FittingSplit:
         used = [each.layer in (*layers, "") or self.choices[each.signal] == "all" for each in self.columns]
         columns = list(compress(self.columns, used))
         of_channel = np.array([column.of_channel for column in columns])
-        rows = Rows(self.values[:, used], self.kinds, self.sources, of_channel, self.recipe.invariance)
-        if self.recipe.for_the_rate:  # a head is best near the rate at which its two errors cost the same
-            rows = replace(rows, clean_weight=float(np.clip(1 - 2 * self.settings.fpr, *_CLEAN_WEIGHTS)))
+        weighing = self.recipe.invariance, self.clean_weight
+        rows = Rows(self.values[:, used], self.kinds, self.sources, of_channel, *weighing)
         return [column.name for column in columns], rows
+
+    def heads(self, names: list[str], rows: Rows, tuned: bool = True) -> list[Weights]:
+        """Fit the heads on these rows, and last one for each of `detector.traces` on the same images.
+
+        That one reads only the signals of pixels, and learns from every attempt. So it also knows an attack
+        that was made on another network, and that leaves the classifier unsure like any hard image.
+        """
+        heads = fit_heads(rows, self.settings.rules, tuned)
+        of_pixels = {each.name for each in self.columns if signal_class(each.signal).reads_only_pixels}
+        used, clean = np.isin(names, list(of_pixels)), rows[rows.clean]
+        for name in self.settings.traces if used.any() and self.settings.rules == "per_attack" else ():
+            if name in fitted_attacks(self.tables.attacked, self.settings):
+                tried = self.tables.attacked[name]
+                tried = tried[(tried["linf"] > 0) & tried["source"].isin(rows.sources)]
+                both = clean.beside(tried[names].to_numpy(np.float64), name, tried["source"].to_numpy())
+                heads += [on_some_features(both, used)] if len(tried) else []
+        return heads
 
     def alarm(self, layers: Sequence[str]) -> Alarm:
         """Fit the logistic heads, with these layers chosen."""
         names, rows = self.rows(layers)
         heads = [
             LogisticHead(weights=dict(zip(names, weights.tolist(), strict=True)), bias=bias)
-            for weights, bias in fit_heads(rows, self.settings.rules)
+            for weights, bias in self.heads(names, rows)
         ]
         return Alarm(heads=heads)
 
     def unseen_scores(self, layers: Sequence[str], tuned: bool) -> np.ndarray:
         """Score each row by heads that were fitted without its image."""
-        _, rows = self.rows(layers)
+        names, rows = self.rows(layers)
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
-            heads = fit_heads(rows[seen], self.settings.rules, tuned)
+            heads = self.heads(names, rows[seen], tuned)
             scores[unseen] = summed_odds(heads, rows.values[unseen])
         return scores
 

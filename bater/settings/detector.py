@@ -62,6 +62,7 @@ class DetectorSettings(Section):
     alarms: Annotated[list[Name], BeforeValidator(listed), Distinct] = Field(default=[])
     rules: Literal["one", "per_attack", "clean_only"] = "per_attack"
     evaluation_only: Annotated[list[Name], BeforeValidator(listed)] = Field(default=[])
+    traces: Annotated[list[Name], BeforeValidator(listed), Distinct] = Field(default=[])
     selection: Literal["greedy", "ranked"] = "greedy"
     max_layers: Count = 3
     max_share: Annotated[Real, Field(gt=0, le=1)] = 0.25

@@ -53,10 +53,12 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        for name in self.detector.evaluation_only:
+        for key, name in (
+            (key, name) for key in ("evaluation_only", "traces") for name in vars(self.detector)[key]
+        ):
             if name not in self.attack.names:
                 raise ValueError(
-                    f"detector.evaluation_only names {name!r}, which is no attack."
+                    f"detector.{key} names {name!r}, which is no attack."
                     f"{did_you_mean(name, self.attack.names)} The attacks are {', '.join(self.attack.names)}"
                 )
         if (

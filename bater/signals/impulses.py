@@ -22,6 +22,7 @@ class Impulses(Signal):
     """
 
     title = "isolated pixels and thin lines"
+    reads_only_pixels = True
 
     def summaries(self) -> dict[str, Summary]:
         return {"/impulses": lambda batch: impulse_norms(batch.images)}

@@ -24,6 +24,7 @@ class Patches(Signal):
     """
 
     title = "busiest small square"
+    reads_only_pixels = True
 
     def summaries(self) -> dict[str, Summary]:
         return {"/patches": lambda batch: in_small_batches(busiest_squares, batch.images)}

@@ -18,7 +18,6 @@ class Recipe:
         invariance: The weight, beside a head's mean log loss, of the variance of its score among the clean
             and corrupted copies of one image.
         for_the_rate: Whether a false alarm weighs more in a head's loss as the alarm's rate falls.
-        fits_on_failures: Whether an attack that changed the image counts even where the classifier held.
         fits_on_jsma: Whether the fit also sees a quick sparse attack.
     """
 
@@ -26,7 +25,6 @@ class Recipe:
     corruptions: tuple[str, ...] = ()
     invariance: float = 0.0
     for_the_rate: bool = False
-    fits_on_failures: bool = False
     fits_on_jsma: bool = False
 
 
@@ -51,8 +49,6 @@ RECIPES = {
     "photo_fast": replace(_PHOTO, signals=(*_OF_PIXELS, "second_network")),
     # For a model without gradients. Its attacks are made on the second network, which is then no fair judge.
     "photo_logits": replace(_PHOTO, signals=(*_OF_PIXELS, "noisy_passes")),
-    # Few attacks fool a hardened network, and those that fail leave the same traces.
-    "photo_hardened": replace(_PHOTO, signals=_OF_PIXELS, fits_on_failures=True),
 }
 
 

@@ -22,6 +22,7 @@ class Residuals(Signal):
     """
 
     title = "pattern of fine detail"
+    reads_only_pixels = True
 
     def summaries(self) -> dict[str, Summary]:
         return {"/residuals": lambda batch: in_small_batches(residual_correlations, batch.images)}

@@ -120,6 +120,7 @@ class Signal(ABC):
             `"one"`, or with `"few"` up to `detector.max_layers`. Cross-validation chooses them.
         reads_passes: Whether it reads the Bayesian passes. If not, it reads only the networks that predict,
             and a detector of such signals stores no weight draws for an unchanged network.
+        reads_only_pixels: Whether it reads no network, so that the heads of `detector.traces` use it.
         needs_gradients: Whether its summaries take gradients of the classifier, which ONNX cannot.
 
     Example:
@@ -141,6 +142,7 @@ class Signal(ABC):
     title: ClassVar[str]
     layer_choice: ClassVar[Literal["few", "one", "all"]] = "all"
     reads_passes: ClassVar[bool] = False
+    reads_only_pixels: ClassVar[bool] = False
     needs_gradients: ClassVar[bool] = False
 
     def __init__(self, layers: Sequence[str] = (), options: Options = Options()) -> None:

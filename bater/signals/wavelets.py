@@ -22,6 +22,7 @@ class Wavelets(Signal):
     """
 
     title = "energy of fine detail"
+    reads_only_pixels = True
 
     def summaries(self) -> dict[str, Summary]:
         return {"/wavelets": lambda batch: in_small_batches(wavelet_energies, batch.images)}

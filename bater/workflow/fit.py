@@ -32,7 +32,14 @@ from bater.runtime.arrays import as_floats, check_layout
 from bater.runtime.calibration import first_copies
 from bater.runtime.description import CUSTOM, NetworkSpec
 from bater.runtime.task import SINGLE_LABEL
-from bater.settings import NO_WITNESS, RANDOMISED, Settings, calibration_images_needed, parse_settings
+from bater.settings import (
+    NO_WITNESS,
+    RANDOMISED,
+    STANDARD_ATTACKS,
+    Settings,
+    calibration_images_needed,
+    parse_settings,
+)
 from bater.signals.recipes import require_detectors, signals_in_use
 from bater.signals.sampling import need_references
 from bater.training.witness import new_witness
@@ -125,10 +132,16 @@ def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     chosen = presets.values(preset)
     values: dict[str, Any] = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
     values["witness"]["name"] = NO_WITNESS
-    for name in values["detector"].pop("evaluation_only"):  # nothing is judged here
-        values["attack"]["extra"].pop(name, None)
-    if "attack.extra" in params:  # replaced whole, or the preset's attacks could not be left out
-        values["attack"]["extra"] = {}
+    # Nothing is judged here, and transfer needs a second network.
+    left_out = values["detector"].pop("evaluation_only") + ["transfer"] * (
+        not params.get("served.second_network")
+    )
+    # The preset's attacks are replaced whole, or they could not be left out.
+    kept = {} if "attack.extra" in params else values["attack"]["extra"]
+    values["attack"]["extra"] = kept = {name: each for name, each in kept.items() if name not in left_out}
+    values["detector"]["traces"] = [
+        name for name in values["detector"]["traces"] if name in (*STANDARD_ATTACKS, *kept)
+    ]
     for key, value in params.items():
         if key.partition(".")[0] not in (*_SECTIONS, "seed") and key != "served.second_network":
             raise InputError(f"bater.fit takes no {key}. It takes seed, and keys of {listing(_SECTIONS)}.")

@@ -254,7 +254,7 @@ def _without_gradients(values: dict[str, Any], cause: str) -> str:
     """Set the attacks and the detector for a model that gives only logits, and return a note on that."""
     values["detector"]["name"] = "photo_logits"
     values["attack"]["sparse"]["norms"], values["attack"]["extra"] = [], {}
-    values["detector"]["evaluation_only"] = []
+    values["detector"].update(evaluation_only=[], traces=[])
     values["attack"]["pgd"]["images"] = values["attack"]["fgsm"]["images"] = 0
     values["attack"]["cw"]["images"] = _FEW_ATTACKED
     return (

@@ -128,7 +128,7 @@ def main() -> None:
         seen = [read_photo(file).to(device) for file in files]
         targets = torch.randperm(served.model.num_classes)[:_PATCHES].tolist()  # type: ignore[call-overload]
         patches = [realistic.universal_patch(served, seen, each, arguments.patch_steps) for each in targets]
-        known["patch"] = realistic.with_patches(patches, realistic.patch_side)
+        known["patch"] = realistic.with_patches(patches)
     for name in arguments.attacks:
         (folder := arguments.out / name).mkdir(parents=True, exist_ok=True)
         start, sizes, suffix = time.process_time(), [], "jpg" if name.endswith("_jpeg") else "png"

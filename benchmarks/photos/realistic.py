@@ -69,18 +69,29 @@ def universal_patch(served: Served, photos: list[torch.Tensor], target: int, ste
     return patch.detach()
 
 
-def with_patches(patches: list[torch.Tensor], side: Callable[[torch.Tensor], int]) -> Attack:
+def with_patches(patches: list[torch.Tensor]) -> Attack:
     """Paste one of the patches, drawn at random, on each photo."""
 
     def attack(photos: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        drawn = (patches[place].to(photos) for place in torch.randint(len(patches), (len(photos),)))
-        return torch.stack([paste(photo, next(drawn), side(photo)) for photo in photos])
+        drawn = (patches[place] for place in torch.randint(len(patches), (len(photos),)))
+        return torch.stack([paste(photo, next(drawn), patch_side(photo)) for photo in photos])
 
     return attack
 
 
 def published_patches(folder: Path, served: Served) -> Attack:
-    """Paste ImageNet-Patch's files, at the size at which the model gets their 50 pixels."""
-    short = served.transform.transforms[0].size
-    patches = [read_photo(file) for file in sorted(folder.glob("*.png"))]
-    return with_patches(patches, lambda photo: round(50 * min(photo.shape[1:]) / short))
+    """Try each of ImageNet-Patch's files once, and keep one that reaches its class, or else the photo.
+
+    The model gets their 50 pixels at that size. A file's name ends in its class, as in patch0_target804.png.
+    """
+    short, files = served.transform.transforms[0].size, sorted(folder.glob("*.png"))
+    patches = [read_photo(file) for file in files]
+    targets = torch.tensor([int(file.stem.partition("target")[2]) for file in files])
+
+    def one(photo: torch.Tensor) -> torch.Tensor:
+        side = round(50 * min(photo.shape[1:]) / short)
+        tries = torch.stack([paste(photo, patch.to(photo), side) for patch in patches])
+        reached = tries[served(tries).argmax(1).cpu() == targets]
+        return reached[int(torch.randint(len(reached), ()))] if len(reached) else photo
+
+    return lambda photos, labels: torch.stack([*map(one, photos)])

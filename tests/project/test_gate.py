@@ -29,7 +29,8 @@ def finished(tmp_path_factory):
     root = tmp_path_factory.mktemp("finished")
     changes = {"data": {"path": "photos"}, "served": {"labels": "a.csv"}, "adaptive": {"attacks": ["joint"]}}
     values = overlay(presets.values("photos"), changes)
-    values["attack"]["extra"], values["detector"]["evaluation_only"] = {}, []
+    values["attack"]["extra"] = {}
+    values["detector"].update(evaluation_only=[], traces=[])
     scaffold.create(root, values, [])
     project = Project(root)
     with chdir(root), Repo() as repo:

@@ -36,6 +36,7 @@ QUICK = {
     "attack.batch_size": 128,
     "attack.extra": {},
     "detector.evaluation_only": [],
+    "detector.traces": [],
     "attack.fgsm.images": 100,
     "attack.pgd.images": 100,
     "attack.pgd.steps": 4,

@@ -19,13 +19,16 @@ def predicted_changes(rows: FittingRows, refit: Refit, gradient: np.ndarray) -> 
 
     `gradient` is that function's gradient in the parameters.
 
+    The heads of `detector.traces` are left out, since a refit checks each prediction.
     The result is 2 x rows: for one copy fewer of each row, then for one more.
     """
     features, kinds = refit.regression.features, rows.split.kinds
     values = np.vstack([part[features].to_numpy(float) for part in rows.parts.values()])
     columns = {column.name: column for column in rows.tables.columns}
     of_channel = np.array([columns[name].of_channel for name in features])
-    all_rows = Rows(values, kinds, rows.split.sources, of_channel, rows.split.recipe.invariance)
+    all_rows = Rows(
+        values, kinds, rows.split.sources, of_channel, rows.split.recipe.invariance, rows.split.clean_weight
+    )
     per_attack = rows.settings.rules == "per_attack"
     fitted_on = [[attack] for attack in refit.attacks] if per_attack else [refit.attacks]
     predicted = np.zeros((2, len(rows)))
@@ -44,9 +47,10 @@ def _through_head(head: LogisticHead, slope: np.ndarray, rows: Rows, weights: np
     design = np.column_stack([np.ones(len(values)), (values - centre)[:, used] / scale[used]])
     direction = np.append(slope[0], (slope[1:] - slope[0] * centre)[used] / scale[used])
 
-    # Each row's sample weight in the fit: the clean images have half of the total, and the attacks the rest.
+    # Each row's sample weight in the fit: the clean images have their share, and the attacks the rest.
     names, kind = np.unique(kinds, return_inverse=True)
-    shares = np.where(clean, 0.5, 0.5 / (len(names) - 1)) * weights.sum() / np.bincount(kind, weights)[kind]
+    shares = np.where(clean, rows.clean_weight, (1 - rows.clean_weight) / (len(names) - 1))
+    shares = shares * weights.sum() / np.bincount(kind, weights)[kind]
 
     residuals = ~clean - expit(values @ coefficients + head.bias)
     likelihood_gradient = (weights * shares * residuals) @ design[:, 1:]

@@ -67,7 +67,11 @@ class FittingRows:
             kind: rows.iloc[np.repeat(np.arange(len(rows)), weights[self.split.kinds == kind])]
             for kind, rows in self.parts.items()
         }
-        tables = replace(self.tables, clean=parts.pop(CLEAN), attacked=parts)
+        clean, attacked = parts.pop(CLEAN), self.split.tables.attacked
+        with_failures = {
+            name: pd.concat([rows, attacked[name].query("~adversarial")]) for name, rows in parts.items()
+        }
+        tables = replace(self.tables, clean=clean, attacked=with_failures)
         regression = fit_regression(tables, self.settings)
         attacks = [name for name in parts if len(parts[name])]
         return Refit(weights, regression, self.tables.calibrate(regression, self.settings.fpr), attacks)
