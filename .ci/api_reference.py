@@ -40,6 +40,7 @@ PAGES = {
 }
 # Only the library calls these. Users get a detector from `bater.load`, and a signal is given its batch.
 INTERNAL = {
+    *(f"bater.ExportedDetector.{name}" for name in ("__init__", "features", "replace_calibration")),
     *(f"bater.Detector.{name}" for name in ("__init__", "observe", "scorer", "replace_calibration")),
     *(f"bater.Detector.{name}" for name in ("alarm_scores", "witness", "with_witness")),
     "bater.signals.batch.Batch.__init__",
