@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ CHANNEL_SCALES = (0.0, 0.03, 0.1, 0.3)
 _UNTUNED_SCALE = 0.1
 # Fewer successes than this can nearly always be separated from the clean images by meaningless features.
 FEW_POSITIVES = 10
+# At a low rate a few clean images set the threshold, and one overconfident head would set it for all. So from
+# this `clean_weight`, each head is scaled to fit its cross-validated scores (Platt, 1999).
+_CALIBRATED_FROM = 0.95
 
 Weights = tuple[np.ndarray, float]
 
@@ -130,17 +134,28 @@ def _tuned(rows: Rows) -> Weights:
     """Fit one head, with the one of CHANNEL_SCALES that has the least cross-validated log loss."""
     # Where all features are channels', a scale of 0 would leave none.
     scales = CHANNEL_SCALES[1:] if rows.of_channel.all() else CHANNEL_SCALES
-    if not rows.of_channel.any() or len(set(rows.sources[~rows.clean])) < FOLDS:
+    if len(set(rows.sources[~rows.clean])) < FOLDS:
         return _logistic(rows, scales[0])
 
-    def cross_validated_loss(channel_scale: float) -> float:
+    @cache
+    def unseen_scores(channel_scale: float) -> np.ndarray:
         scores = np.empty(len(rows.values))
         for seen, unseen in rows.folds():
             scores[unseen] = summed_odds([_logistic(rows[seen], channel_scale)], rows.values[unseen])
+        return scores
+
+    def loss(channel_scale: float) -> float:
         # Not the AUC: heads are summed as odds, so one that is confidently wrong drowns the others.
+        scores = unseen_scores(channel_scale)
         return float(_sample_weights(rows) @ np.logaddexp(0, np.where(rows.clean, scores, -scores)))
 
-    return _logistic(rows, min(scales, key=cross_validated_loss))
+    best = min(scales, key=loss) if rows.of_channel.any() else 0.0
+    weights, bias = _logistic(rows, best)
+    if rows.clean_weight < _CALIBRATED_FROM:
+        return weights, bias
+    platt = LogisticRegression(C=_INVERSE_PENALTY)
+    platt.fit(unseen_scores(best)[:, None], ~rows.clean, _sample_weights(rows) * len(rows.values))
+    return platt.coef_[0, 0] * weights, float(platt.coef_[0, 0] * bias + platt.intercept_[0])
 
 
 def _sample_weights(rows: Rows) -> np.ndarray:

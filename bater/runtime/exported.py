@@ -1,6 +1,7 @@
 """`ExportedDetector`, which runs the ONNX file of `bater export`, and the layout of that file."""
 
 import json
+import secrets
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,7 @@ _ERRORS_ONLY = 3
 
 def open_session(model: bytes | Path, threads: int = 0) -> Any:
     """Load a model into ONNX Runtime. By default it gets OMP_NUM_THREADS, or the cores of the CPU quota."""
+    onnxruntime.set_seed(secrets.randbits(31))  # a randomised witness's draws would follow from the clock
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
     options.intra_op_num_threads = threads or usable_cores()
