@@ -42,7 +42,7 @@ PAGES = {
 INTERNAL = {
     *(f"bater.ExportedDetector.{name}" for name in ("__init__", "features", "replace_calibration")),
     *(f"bater.Detector.{name}" for name in ("__init__", "observe", "scorer", "replace_calibration")),
-    *(f"bater.Detector.{name}" for name in ("alarm_scores", "witness", "with_witness")),
+    *(f"bater.Detector.{name}" for name in ("alarm_scores", "witness", "with_witness", "with_models")),
     "bater.signals.batch.Batch.__init__",
 }
 

@@ -74,7 +74,7 @@ def test_every_stage_runs_on_the_device_and_its_detector_opens_on_the_cpu(tmp_pa
                 call(stages[name], project.settings, tmp_path)
 
 
-def test_training_and_attacks_use_tf32_and_tuning_on_a_gpu_and_scoring_does_not(tmp_path):
+def test_training_and_attacks_use_tf32_on_a_gpu_and_scoring_does_not(tmp_path):
     seen = set()
     body = Residual()
     body.register_forward_pre_hook(
@@ -90,9 +90,9 @@ def test_training_and_attacks_use_tf32_and_tuning_on_a_gpu_and_scoring_does_not(
 
     with pretend_gpu():
         network = wrap(body, mode="twin").to(GPU)
-        assert flags_in(train, network, table, TrainSettings(epochs=1), 0) == {(True, True, True)}
+        assert flags_in(train, network, table, TrainSettings(epochs=1), 0) == {(False, True, True)}
         attack = "fgsm", AttackSettings(), network, table, 0, tmp_path / "out"
-        assert (True, True, True) in flags_in(attack_table, *attack)
+        assert (False, True, True) in flags_in(attack_table, *attack)
         with seeded(0, "attack", GPU, fast=True):  # as an adaptive attack scores
             assert flags_in(Model.draw(network, 1, 0), pixels.to(GPU) / 255) == {(False, False, False)}
 

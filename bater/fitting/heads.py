@@ -50,6 +50,11 @@ class Rows:
         return self.kinds == CLEAN
 
     @property
+    def plain(self) -> np.ndarray:
+        """The mask of the features that are not a single channel's, or of all if there are none."""
+        return ~self.of_channel | self.of_channel.all()
+
+    @property
     def attacks(self) -> list[str]:
         return [kind for kind in dict.fromkeys(self.kinds.tolist()) if kind != CLEAN]
 
@@ -119,15 +124,14 @@ def summed_odds(heads: list[Weights], values: np.ndarray) -> np.ndarray:
 def plain_mean(rows: Rows) -> Weights:
     """Return a head that averages the standardised features but the channels', for want of any attack."""
     centre, scale = rows.centre_and_scale()
-    used = ~rows.of_channel | rows.of_channel.all()
-    weights = used / (used.sum() * scale)
+    weights = rows.plain / (rows.plain.sum() * scale)
     return weights, -float(weights @ centre)
 
 
 def _one_head_per_feature(rows: Rows) -> list[Weights]:
     """Return a head for each standardised feature. Their summed odds are a soft maximum, so any can flag."""
     centre, scale = rows.centre_and_scale()
-    return [(weights, -float(weights @ centre)) for weights in np.diag(1 / scale)[~rows.of_channel]]
+    return [(weights, -float(weights @ centre)) for weights in np.diag(1 / scale)[rows.plain]]
 
 
 def _tuned(rows: Rows) -> Weights:

@@ -35,7 +35,9 @@ def scan_readings(
     first = assess(images)
     scores, frames = padded(first.scores), np.full(len(first.label), -1)
     if (files := getattr(images, "others", None)) is not None and len(files):
-        others = padded(assess(np.concatenate([file.pixels[1:] for file in files])).scores)
+        # Without the empty ones, whose type may be float where the others' is uint8.
+        rest = [file.pixels[1:] for file in files if len(file.pixels) > 1]
+        others = padded(assess(np.concatenate(rest)).scores) if rest else scores[:0]
         by_file = np.split(others, np.cumsum([len(file.pixels) - 1 for file in files])[:-1])
         for row, file in enumerate(files):
             own = np.vstack([scores[row], by_file[row]])

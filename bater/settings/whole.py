@@ -53,9 +53,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        for key, name in (
-            (key, name) for key in ("evaluation_only", "traces") for name in vars(self.detector)[key]
-        ):
+        named = dict.fromkeys(self.detector.traces, "traces")
+        for name, key in (named | dict.fromkeys(self.detector.evaluation_only, "evaluation_only")).items():
             if name not in self.attack.names:
                 raise ValueError(
                     f"detector.{key} names {name!r}, which is no attack."

@@ -37,7 +37,8 @@ def test_it_agrees_with_the_method(out, detector_folder, capsys):
     np.testing.assert_allclose(saved.calibration.scores, expected.calibration.scores, atol=1e-4)
     np.testing.assert_array_equal(saved.scan(images).score, expected.scan(images).score)
     printed, messages = capsys.readouterr()
-    old, new, _ = printed.splitlines()
+    old, new, _, advice = printed.splitlines()
+    assert advice.endswith(f"bater verdict --detector {out}")
     assert f"5% flags {before} of 299" in old
     assert "10% flags 29 of 299" in new
     assert "warning" not in messages

@@ -44,7 +44,7 @@ def run(path, images):
 
 
 def assert_same(outputs, verdicts):
-    label, confidence, score, p_value, flagged, reason, probabilities = outputs
+    label, confidence, score, p_value, flagged, reason, probabilities, *_ = outputs
     np.testing.assert_allclose(probabilities, verdicts.probabilities, atol=1e-3)
     assert (reason >= 0).tolist() == verdicts.flagged.tolist()
     assert label.tolist() == verdicts.label.tolist()
@@ -243,8 +243,8 @@ def test_the_licences_of_both_networks_are_in_the_metadata(detector_folder):
 
 
 def test_a_missing_extra_and_a_wrong_suffix_are_named(tmp_path, monkeypatch, capsys):
+    assert main(["export", "--out", "models/detector/detector.json"]) == 2
+    assert "must end in .onnx" in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert main(["export", "--out", str(tmp_path / "a.onnx")]) == 2
     assert "needs onnxruntime. Install the extra: pip install 'bater[export]'" in capsys.readouterr().err
-    assert main(["export", "--out", "models/detector/detector.json"]) == 2
-    assert "must end in .onnx" in capsys.readouterr().err

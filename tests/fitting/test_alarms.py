@@ -8,6 +8,10 @@ import pytest
 import torch
 
 import bater
+from bater.fitting.selection import fit_regression
+from bater.fitting.tables import FeatureTables
+from bater.runtime.alarms import Column
+from bater.settings import DetectorSettings
 from bater.signals.entropy import Entropy
 from tests.fitting.digits import digits, trained
 
@@ -135,7 +139,7 @@ def test_added_signals_join_the_first_alarm_and_their_shares_add_up(attacks):
 @pytest.mark.parametrize("key", ["signals", "alarms"])
 def test_two_signals_with_a_feature_of_the_same_name_are_refused(key):
     with pytest.raises(bater.InputError, match=r"photo_textures.* textures both have a feature 3/mean"):
-        fit(300, name="photo_fast", **{key: ["textures"]})
+        fit(300, name="photo_textures", **{key: ["textures"]})
 
 
 @pytest.mark.parametrize("key", ["name", "signals", "alarms"])
@@ -144,3 +148,22 @@ def test_a_signal_with_no_features_is_refused(key, signal, monkeypatch):
     monkeypatch.setattr(Entropy, "features", lambda *_: [])
     with pytest.raises(bater.InputError, match=f"signal {signal} gives no feature"):
         fit(60, **{"name": "margin", key: signal})
+
+
+def test_the_head_of_traces_reads_only_pixels_and_learns_from_failed_attempts():
+    names = ["/doubt", "/wavelet_0"]
+    columns = [Column(names[0], "margin"), Column(names[1], "wavelets")]
+    rng, count = np.random.default_rng(0), 200
+    clean = pd.DataFrame(rng.normal(size=(count, 2)), columns=names).assign(source=range(count), side="fit")
+    # Its few successes show in the margin alone, and its failures in the pixels.
+    succeeded = np.arange(count) < 20
+    attacked = clean.assign(adversarial=succeeded, linf=0.1)
+    attacked[names] = rng.normal(size=(count, 2)) + np.where(succeeded[:, None], [4, 0], [0, 4])
+    tables = FeatureTables(clean, {"far": attacked}, columns, {"margin": [], "wavelets": []}, {})
+    settings = DetectorSettings(name="margin", signals=["wavelets"], traces=["far"])
+    usual, of_traces = (each.weights for each in fit_regression(tables, settings).alarms["margin"].heads)
+    assert usual["/doubt"] > 3 * abs(usual["/wavelet_0"])
+    assert of_traces["/doubt"] == 0
+    assert of_traces["/wavelet_0"] > 1
+    unfitted = settings.model_copy(update={"evaluation_only": ["far"]})
+    assert len(fit_regression(tables, unfitted).alarms["margin"].heads) == 1

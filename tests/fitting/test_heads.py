@@ -84,7 +84,9 @@ def test_a_higher_weight_of_the_clean_images_lowers_the_odds_by_as_much():
 def test_for_a_low_rate_a_head_that_learnt_accidents_is_scaled_down():
     idle = replace(rows(0, 0, 60), of_channel=np.zeros(1 + CHANNELS, bool))
     fresh = np.random.default_rng(1).normal(3, 2, (500, 1 + CHANNELS))
-    plain, scaled = (summed_odds(fit_heads(replace(idle, clean_weight=each), "one"), fresh) for each in (0.9, 0.98))
+    plain, scaled = (
+        summed_odds(fit_heads(replace(idle, clean_weight=each), "one"), fresh) for each in (0.9, 0.98)
+    )
     assert plain.std() > 3
     assert scaled.std() < 1
     assert scaled.mean() == pytest.approx(np.log(0.02 / 0.98), abs=1)

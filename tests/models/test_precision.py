@@ -125,7 +125,7 @@ def test_fast_kernels_give_way_to_a_scan_and_are_switched_off_after():
             states.append(state())
         return *states, state()[1:]
 
-    assert in_a_child(nested) == ((1, True, True), (0, False, False), (1, True, True), (False, False))
+    assert in_a_child(nested) == ((1, False, True), (0, False, False), (1, False, True), (False, False))
 
 
 def test_the_flags_hold_until_the_last_thread_leaves_and_a_fork_does_not_wait_for_it():

@@ -89,7 +89,7 @@ def test_each_stage_has_every_module_that_grimp_finds(monkeypatch):
 
 def test_the_library_holds_no_other_files_than_a_fingerprint_can_see():
     others = [file for file in packaged.PACKAGE.rglob("[!.]*.*") if file.suffix not in (".py", ".pyc")]
-    assert [file.name for file in others if file.parent.name != "templates"] == ["py.typed"]
+    assert {file.name for file in others if file.parent.name != "templates"} == {"py.typed", "ci.yaml"}
 
 
 def test_fingerprints_do_not_depend_on_the_place_or_on_bytecode(request):

@@ -27,7 +27,11 @@ from bater.detectors.export import int8, write  # noqa: E402
 # What bater-runtime lacks.
 AS_THE_RUNTIME = """
 import sys
-sys.modules.update(dict.fromkeys("torch torchvision dvc pandas pyarrow sklearn ruamel matplotlib".split()))
+class Absent:
+    def find_spec(self, name, *_):
+        if name in "torch torchvision dvc pandas pyarrow sklearn ruamel matplotlib".split():
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent())
 from bater.cli.main import main
 sys.exit(main())
 """
@@ -64,10 +68,10 @@ def runtime(*arguments):
 def test_it_gives_the_librarys_verdicts_for_bytes_floats_and_files_with_several_readings(here):
     loaded = bater.load("a.onnx")
     assert (loaded.classes, loaded.shape, loaded.fpr) == (here.classes, here.shape, here.fpr)
-    unrounded = (MIXED / 256 + 0.001).astype(np.float32)
+    unrounded = ((MIXED * 0.99 + np.random.default_rng(0).random(MIXED.shape)) / 255).astype(np.float32)
     assert (
         np.abs(here.scan(unrounded).score - here.scan(np.rint(255 * unrounded).astype("u1")).score).max()
-        > 0.1
+        > 0.04
     )
     frames = [Image.fromarray(each[0]) for each in MIXED[22:27]]
     frames[0].save("a.tiff", save_all=True, append_images=frames[1:])

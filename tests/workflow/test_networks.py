@@ -167,7 +167,13 @@ def test_one_logit_is_trained_on_two_classes_and_refused_on_more():
 @pytest.mark.parametrize("use", USES)
 def test_a_channels_last_layer_is_stored_by_its_channels(use):
     save_model(FACTORIES["channels_last"](4), "weights.safetensors")
-    scan_after_check(checked("channels_last", use, WEIGHTS | {"detector": {"layers": ["3"]}}))
+    scan_after_check(
+        checked(
+            "channels_last",
+            use,
+            WEIGHTS | {"detector": {"layers": ["3"], "signals": ["photo_textures"] * (use == "served")}},
+        )
+    )
     stored = SampleTable(paths.activations("clean")).references(["3/textures"], torch.device("cpu"))
     assert stored.summaries["3/textures"].shape[1] == 3 * 12
 

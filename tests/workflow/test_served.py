@@ -34,7 +34,12 @@ COLOURS = np.array([[150, 110, 110], [110, 150, 110], [110, 110, 150]])
 STEPS = ["--resize", 168, "--crop", "160x160", "--interpolation", "bilinear", "--mean", 0.5, "--std", 0.5]
 QUICK = {
     "attack.eps": 0.25,
-    "attack.extra": {"walk": {"foolbox": "DatasetAttack", "images": 6, "hold": 0}},
+    "attack.extra": {
+        "walk": {"foolbox": "DatasetAttack", "images": 6, "hold": 0},
+        "transfer": {"method": "transfer", "eps": 0.1, "options": {"steps": 2}, "images": 8},
+    },
+    "detector.evaluation_only": [],
+    "detector.traces": ["transfer"],
     "attack.fgsm.images": 20,
     "attack.pgd": {"images": 20, "steps": 4, "relative_step": 0.5},
     "attack.cw": {"images": 4, "steps": 3, "searches": 1},
@@ -226,7 +231,7 @@ def test_every_signal_passes_gradients_to_the_pixels(project, home):
     detector = bater.load(project.root / "models/detector")
     images = (torch.from_numpy(detector.read(sorted(home.glob("photos/*"))[:2])) / 255).requires_grad_()
     summaries = detector._scorer.sampler(images).summaries
-    columns = ["/second", "/passes", "/wavelets", "/witness", f"{detector.description.layers[0]}/textures"]
+    columns = ["/second", "/passes", "/wavelets", "/residuals", "/patches", "/witness"]
     assert set(summaries) == set(columns)
     for column in columns:
         assert torch.autograd.grad(summaries[column].sum(), images, retain_graph=True)[0].abs().sum() > 0
@@ -330,7 +335,9 @@ def test_a_multi_label_onnx_model_behind_opencv_from_init_to_the_export(home, tm
         "0,2",
     ]
     brief = {
-        key: QUICK[key] for key in QUICK if key.startswith(("adaptive", "attack.sparse", "attack.extra"))
+        key: QUICK[key]
+        for key in QUICK
+        if key.startswith(("adaptive", "attack.sparse", "attack.extra", "detector.ev", "detector.tr"))
     }
     brief |= {"adaptive.attacks": ["witness"], "adaptive.outside": [], "attack.pgd.images": 20}
     project, detector = run_briefly(home, "multi-label", *flags, **brief)

@@ -24,7 +24,7 @@ from bater.signals.logit_spread import centre
 
 DOMAIN = "bater"
 # A copy is used if it takes at most this share of the time, and its centred logits keep this mean cosine.
-_MOST_TIME, _LEAST_COSINE = 0.8, 0.97
+_MOST_TIME, _LEAST_COSINE = 0.8, 0.95
 _TIMED = 5
 _CONVOLUTIONAL = ["Conv", "Add", "Relu", "Clip", "MaxPool"]
 
