@@ -16,6 +16,8 @@ import onnx
 
 from bater.detectors.export import loops
 from bater.detectors.export.traceable import TraceableDetector
+from bater.detectors.export.tracing import trace
+from bater.models.views import VIEW_DRAWS, random_views
 from bater.runtime.exported import open_session, set_calibration
 from bater.signals.quantiles import FEWEST_BINS, binned_block_means
 
@@ -72,3 +74,19 @@ def test_the_traceable_detector_scores_as_the_library_does_and_leaves_it_as_it_w
     found = TraceableDetector(detector)(torch.from_numpy(MIXED), 0)[2].amax(1)
     np.testing.assert_allclose(found, expected, atol=5e-3)
     np.testing.assert_array_equal(detector.scan(MIXED).score, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sides", [(0.74, 0.89), (2.0, 6.0)])  # the second reaches far past the edges
+def test_a_traced_random_view_is_the_librarys(sides):
+    class View(torch.nn.Module):
+        def forward(self, images, draws):
+            return random_views(images, draws, sides, 40)
+
+    inputs = torch.rand(3, 2, 11, 17), torch.rand(3, VIEW_DRAWS)
+    model = trace(View().eval(), *inputs)
+    assert "reflection" not in str(model.graph.node)
+    feeds = {"images": inputs[0].numpy(), "draws": inputs[1].numpy()}
+    np.testing.assert_allclose(
+        open_session(model.SerializeToString()).run(None, feeds)[0], View()(*inputs), atol=1e-4
+    )

@@ -73,9 +73,7 @@ def loop_over_traces(
     start = "start"
     for size, trace in traces.items():
         at = f"by_{size}/"
-        body = _loop_body(
-            add_prefix_graph(trace.graph, f"{at}trace/"), at, start, weights if len(traces) > 1 else None
-        )
+        body = _loop_body(add_prefix_graph(trace.graph, f"{at}trace/"), at, start, weights)
         nodes += [
             _integers(f"{at}size", [size]),
             helper.make_node("Sub", ["count", start], [f"{at}left"]),
@@ -129,12 +127,9 @@ def _guarded_loop(body: onnx.GraphProto, at: str, rows: Mapping[str, list[int]])
 
 
 def _loop_body(
-    trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto] | None
+    trace: onnx.GraphProto, at: str, start: str, weights: dict[str, TensorProto]
 ) -> onnx.GraphProto:
-    """Build a graph that runs the trace on one turn's images. `weights` gets each distinct weight once.
-
-    Without `weights`, the graph holds them itself, which loads faster and in less memory.
-    """
+    """Build a graph that runs the trace on one turn's images. `weights` gets each distinct weight once."""
     nodes = [
         helper.make_node("Identity", [f"{at}going"], [f"{at}going_on"]),
         helper.make_node("Mul", [f"{at}turn", f"{at}size"], [f"{at}offset"]),
@@ -143,14 +138,10 @@ def _loop_body(
         helper.make_node("Slice", [INPUT, f"{at}first", f"{at}beyond"], [trace.input[0].name]),
         helper.make_node("Identity", [REMAINDER], [trace.input[1].name]),
     ]
-    held: dict[str, TensorProto] = {}
     for tensor in trace.initializer:
         own, tensor.name = tensor.name, ""
         tensor.name = f"weights/{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:24]}"
-        (held if weights is None else weights).setdefault(tensor.name, tensor)
-        if weights is None:
-            nodes.append(helper.make_node("Identity", [tensor.name], [own]))
-            continue
+        weights.setdefault(tensor.name, tensor)
         # ONNX Runtime picks its fast kernels only for weights within the loop. It folds this into one.
         nodes += [
             _integers(f"{own}/shape", list(tensor.dims)),
@@ -159,9 +150,7 @@ def _loop_body(
     kinds = {"turn": TensorProto.INT64, "going": TensorProto.BOOL, "going_on": TensorProto.BOOL}
     turn, going, going_on = (helper.make_tensor_value_info(at + name, kinds[name], []) for name in kinds)
     outputs, shapes = [going_on, *trace.output], [*trace.input, *trace.value_info]
-    return helper.make_graph(
-        [*nodes, *trace.node], f"{at}body", [turn, going], outputs, [*held.values()], value_info=shapes
-    )
+    return helper.make_graph([*nodes, *trace.node], f"{at}body", [turn, going], outputs, value_info=shapes)
 
 
 def _integers(name: str, values: list[int]) -> onnx.NodeProto:

@@ -8,14 +8,18 @@ from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import onnx
+import onnx_ir
 import torch
 from onnx_ir.passes import common as passes
 from onnxscript import opset18
 from onnxscript.optimizer import fold_constants
 from torch import nn
+from torch.nn.functional import affine_grid, pad
 
 OPSET = opset18.version
 op: Any = opset18  # its annotations leave out the lists that it takes as constants
+# By their numbers in PyTorch.
+_PADDINGS, _REFLECTION = ("zeros", "border", "reflection"), 2
 
 
 def _cdist(rows: Any, others: Any, p: float, compute_mode: int | None = None) -> Any:
@@ -31,8 +35,33 @@ def _logsumexp(values: Any, dim: Sequence[int], keepdim: bool = False) -> Any:
     return result if keepdim else op.Squeeze(result, dim)
 
 
+def _affine_grid(theta: Any, size: Sequence[int], align_corners: bool) -> Any:
+    """Translate `affine_grid` as one matrix product. PyTorch's own translation is far slower."""
+    identity = torch.eye(2, 3)[None]
+    places = affine_grid(identity, [1, 1, *size[2:]], align_corners).view(-1, 2)
+    product = op.MatMul(_constant(pad(places, (0, 1), value=1)), op.Transpose(theta, perm=[0, 2, 1]))
+    return op.Reshape(product, [-1, *size[2:], 2])
+
+
+def _grid_sample(images: Any, grid: Any, mode: int, padding: int, align_corners: bool) -> Any:
+    """Translate `grid_sample`. ONNX Runtime is quick only with zeros as padding, so reflect the grid first."""
+    if padding == _REFLECTION and not align_corners:
+        one, inner = _constant(torch.tensor(1.0)), 1 - 1 / torch.tensor([images.shape[3], images.shape[2]])
+        turns = op.Floor(op.Mul(op.Add(grid, one), _constant(torch.tensor(0.25))))
+        grid = op.Sub(one, op.Abs(op.Sub(op.Sub(grid, op.Mul(turns, _constant(torch.tensor(4.0)))), one)))
+        grid, padding = op.Min(op.Max(grid, _constant(-inner)), _constant(inner)), 0
+    names = {"mode": ("bilinear", "nearest", "bicubic")[mode], "padding_mode": _PADDINGS[padding]}
+    return op.GridSample(images, grid, align_corners=int(align_corners), **names)
+
+
+def _constant(values: torch.Tensor) -> Any:
+    return op.Constant(value=onnx_ir.tensor(values.numpy()))
+
+
 TRANSLATIONS: dict[Any, Any] = {
     torch.ops.aten._cdist_forward.default: _cdist,
+    torch.ops.aten.affine_grid_generator.default: _affine_grid,
+    torch.ops.aten.grid_sampler.default: _grid_sample,
     torch.ops.aten.logsumexp.default: _logsumexp,
 }
 
