@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 @with_exit_codes
 def run(args: Namespace) -> int:
+    import_module("torch")  # first, since no extra helps bater-runtime
     if missing := [module for module in _EXTRA if find_spec(module) is None]:
         raise InputError(
             f"The export needs {listing(missing)}. Install the extra: pip install 'bater[export]'"
@@ -49,6 +51,8 @@ def run(args: Namespace) -> int:
     agreement = export_detector(detector, args.out, clean)
     if agreement.int8:
         print(f"In int8, with a threshold set on that: {listing(map(_title, agreement.int8))}.")
+    elif args.clean:
+        print("No network gains from int8, so the images of --clean were not used, and the threshold stays.")
     elif clean is None and not args.float and detector.classifier.original is not None:
         print("Every network is in float32. With --clean PATH, bater's own may run faster in int8.")
     if detector.description.regression.scaling:
@@ -74,10 +78,16 @@ def _title(name: str) -> str:
 def _clean_batches(args: Namespace, detector: "Guard") -> "Iterator[np.ndarray] | None":
     """Return the images of --clean, or else the calibration images of the detector's project, if any."""
     from bater.data.store import CALIBRATION, ImageTable, stored_readings
+    from bater.deploy.inputs import count_pictures
     from bater.deploy.recalibration import distinct_images
+    from bater.settings import calibration_images_needed
     from bater.workflow import paths
 
     if args.clean is not None:
+        if not args.clean.exists():
+            raise InputError(f"--clean {args.clean} does not exist.")
+        if (count := count_pictures([args.clean])) < (needed := calibration_images_needed(detector.fpr)):
+            raise InputError(f"--clean {args.clean} has {count} images, and the threshold needs {needed}.")
         return distinct_images([args.clean], detector)
     folder = args.detector.absolute()
     table = folder.parent.parent / paths.images("clean")

@@ -29,6 +29,8 @@ _LIMITS = {
     "timeout": "the seconds that a client has for its headers, and again for its body",
 }
 
+_log = logging.getLogger(__name__)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.allow_abbrev = False  # or --token SECRET would be read as --token-file
@@ -87,6 +89,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 @with_exit_codes
 def run(args: Namespace) -> int:
     options = _options(args)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a detector to replace
     if missing := [module for module in _EXTRA if find_spec(module) is None]:
         raise InputError(
             f"The server needs {listing(missing)}. Install the extra: pip install 'bater[serve]'"
@@ -106,13 +109,9 @@ def run(args: Namespace) -> int:
             try:
                 service.replace_detector(named_detector(args, args.device, threads))
             except Exception as error:  # whatever is wrong with the new one, the old one serves on
-                _say(
-                    printable(
-                        f"The detector in {args.detector} was not loaded, and the old one stays. {error}"
-                    )
-                )
+                _log.error(printable(f"{args.detector} was not loaded, and the old one stays. {error}"))
             else:
-                _say(printable(f"Loaded {args.detector} again."))
+                _log.warning(printable(f"Loaded {args.detector} again."))
 
         signal.signal(signal.SIGHUP, lambda *_: reloads.submit(reload))
         host, port = listener.getsockname()[:2]

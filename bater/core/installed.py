@@ -17,8 +17,8 @@ def remedy_for(error: BaseException) -> str | None:
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     if package in _OF_THE_WORKFLOW:
         return (
-            f"This needs {package}, which comes with the whole of bater. bater-runtime runs scan, serve, "
-            "evaluate and recalibrate, with an exported file as in --detector detector.onnx."
+            "This needs the whole of bater, with PyTorch and DVC. bater-runtime can only scan, serve, "
+            "evaluate and recalibrate, with an exported file named *.onnx: --detector detector.onnx."
         )
     return {
         "pyarrow": "Parquet files need pyarrow. Run `pip install pyarrow`.",

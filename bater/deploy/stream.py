@@ -28,7 +28,8 @@ if TYPE_CHECKING:  # it imports SciPy, which would double a scan's start
 
 NEAR_DUPLICATE = "a near duplicate of earlier images"
 _MOST_IMAGES = 256
-_BATCH_BYTES = 64 << 20
+# A shard is also a step of the progress bar and of the journal. It has 27 photos of 224 x 224.
+_SHARD_BYTES, _BATCH_BYTES = 16 << 20, 64 << 20
 _MOST_NAMED = 20
 
 
@@ -57,7 +58,7 @@ def read_batches(files: Iterable[Path], detector: Guard) -> Iterator[Batch]:
 
 def _shards(files: Iterable[Path], shape: tuple[int, int, int]) -> Iterator[list[Found]]:
     """Yield the files' pictures, not yet decoded, in lists that are small enough to be one batch."""
-    size = max(1, min(_MOST_IMAGES, _BATCH_BYTES // (4 * math.prod(shape))))
+    size = max(1, min(_MOST_IMAGES, _SHARD_BYTES // (4 * math.prod(shape))))
     found = chain.from_iterable(map(pictures, files))
     while shard := list(islice(found, size)):
         yield shard

@@ -165,7 +165,8 @@ def _attackers(judged: Verdict, metrics: Metrics) -> str:
 
     adaptive = metrics.get("adaptive", {})
     missed = {name: 1 - row["flagged"] for name, row in metrics["detect"].items() if row["n_adversarial"]}
-    worst = max(missed, key=missed.__getitem__, default=None)
+    graded = [name for name in missed if catch_grade(metrics["detect"][name]) != "unknown"]
+    worst = max(graded or missed, key=missed.__getitem__, default=None)
     passing = f" ({percent(missed[worst])} of {title(worst)} passes)" if worst and missed[worst] else ""
     budget = "One" if adaptive.get("evasion") is None else f"Within L∞ {in_255ths(adaptive['eps'])}, one"
     return (

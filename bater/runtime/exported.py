@@ -147,7 +147,7 @@ def _stamp(path: Path) -> tuple[int, ...]:
 def require_export_target(out: Path) -> None:
     """Raise an InputError unless `out` ends in .onnx, is writable, and is new or an earlier export."""
     if out.suffix.lower() != ".onnx":
-        raise InputError(f"--out must end in .onnx, and it is {out}.")
+        raise InputError(f"An exported detector's file must end in .onnx, and it is {out}.")
     require_results_file(out, [], is_export)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bater.core.errors import InputError
+from bater.core.installed import remedy_for
 
 if TYPE_CHECKING:
     import torch
@@ -46,11 +47,13 @@ def load(
         verdicts = detector.scan(detector.read(["a.png", "b.jpg"]))
         ```
     """
-    if not is_exported(Path(folder)):
+    try:
+        if is_exported(Path(folder)):
+            return load_exported(Path(folder), network, device)
         from bater.detectors import detector  # late, since an exported file needs no PyTorch
-
-        return detector.load(folder, network, device)
-    return load_exported(Path(folder), network, device)
+    except ModuleNotFoundError as error:
+        raise InputError(f"{folder} cannot be opened. {remedy_for(error) or error}") from None
+    return detector.load(folder, network, device)
 
 
 def load_exported(path: Path, network: object, device: object, threads: int = 0) -> Any:

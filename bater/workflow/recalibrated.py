@@ -24,13 +24,15 @@ def recalibrated_metrics(folder: Path, project: Path, run: dict[str, Any]) -> di
     The adaptive attacks aimed at the project's threshold. Under a lower one their results stand, since they
     stop once they pass. Under a higher one their best attempts are counted again, and `effort` says so.
     """
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. To judge an exported detector, use `bater evaluate`.")
     copy, own = DetectorFolder(folder), DetectorFolder(project / paths.DETECTOR)
     if (copy.description, copy.digests | {"calibration": ""}) != (
         own.description,
         own.digests | {"calibration": ""},
     ):
         raise InputError(
-            f"{folder} is no recalibrated copy of this project's detector. Recalibrate that again."
+            f"{folder} is no recalibrated copy of this project's detector. Recalibrate models/detector."
         )
     calibration, settings = copy.calibration(), parse_settings(params.read_values(project / params.FILE))
     resamples, seed = settings.evaluate.resamples, settings.seed

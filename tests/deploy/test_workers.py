@@ -54,7 +54,7 @@ def test_sighup_loads_the_new_detector_and_drops_no_request(detector_folder, tmp
             assert "the old one stays" in reloaded()
             assert p_value() == expected[0]
             new.save(folder)
-            assert reloaded().startswith("Loaded")
+            assert "WARNING Loaded" in reloaded()
             assert p_value() == expected[1]
         finally:
             done.set()

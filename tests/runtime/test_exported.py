@@ -139,6 +139,7 @@ def test_the_commands_need_none_of_the_workflows_packages(here):
     for command, remedy in {
         "scan clean --detector a.onnx --out a.parquet": "pip install pyarrow",
         "scan clean": "--detector detector.onnx",
+        "export --out c.onnx": "the whole of bater",
         "init project": "the whole of bater",
     }.items():
         done = runtime(*command.split())

@@ -28,7 +28,7 @@ class BudgetedAttack(Attack):
         super().__init__(name, settings, others)
         own, key = settings.extra[name], f"attack.extra.{name}"
         if own.eps is None or own.eps > 1:
-            raise InputError(f"{key}.eps: {own.method} needs a budget of at most 1, such as 8/255.")
+            raise InputError(f"{key}.eps: {own.method} needs a budget above 0 and at most 1.")
         steps = own.options.get("steps", self.steps)
         if own.options.keys() - {"steps"} or type(steps) is not int or steps < 1:
             raise InputError(f"{key}.options: {own.method} takes only steps, a whole number from 1.")

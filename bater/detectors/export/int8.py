@@ -97,11 +97,13 @@ def _inputs(detector: Detector, name: str, network: Classifier, images: np.ndarr
 
 
 def _copy_of(network: Classifier, images: torch.Tensor, name: str) -> Int8Network | None:
-    """Return the network in int8, or None if that is no faster or changes its logits too much."""
-    plain = trace(_OwnLogits(network).eval(), images[:1])
+    """Return the network in int8, or None if that fails, is no faster or changes its logits too much."""
     ranges, tests = images[::2], images[1::2]
-    quantised = _quantise(plain, ranges)
-    before, after = (open_session(each.SerializeToString(), 1) for each in (plain, quantised))
+    try:
+        quantised = _quantise(plain := trace(_OwnLogits(network).eval(), images[:1]), ranges)
+        before, after = (open_session(each.SerializeToString(), 1) for each in (plain, quantised))
+    except Exception:  # the quantiser knows fewer networks than the runtime, and float32 will do
+        return None
     old, new = (centre(network.class_logits(_run(each, tests))) for each in (before, after))
     kept = cosine_similarity(old, new).mean() >= _LEAST_COSINE
     if kept and _seconds(after, tests[:1]) <= _MOST_TIME * _seconds(before, tests[:1]):

@@ -44,7 +44,7 @@ def _affine_grid(theta: Any, size: Sequence[int], align_corners: bool) -> Any:
 
 
 def _grid_sample(images: Any, grid: Any, mode: int, padding: int, align_corners: bool) -> Any:
-    """Translate `grid_sample`. ONNX Runtime is quick only with zeros as padding, so reflect the grid first."""
+    """Translate `grid_sample`. ONNX Runtime is quick only with zeros as padding, so reflect the grid."""
     if padding == _REFLECTION and not align_corners:
         one, inner = _constant(torch.tensor(1.0)), 1 - 1 / torch.tensor([images.shape[3], images.shape[2]])
         turns = op.Floor(op.Mul(op.Add(grid, one), _constant(torch.tensor(0.25))))

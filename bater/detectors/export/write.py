@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -47,7 +48,7 @@ def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] |
     """
     sizes = (_GROUP, 1) if math.prod(detector.shape[1:]) <= _MOST_GROUPED_PIXELS else (1,)
     images = synthetic_images(sum(sizes[:-1]) + _SINGLE_CHECKS, detector.shape)
-    try:
+    with _as_refusal(detector):
         if detector.description.smoothing is not None:
             raise InputError("Its certificate needs secret noise for each scan, which ONNX does not promise.")
         if any(signal_class(name).needs_gradients for name in detector.description.signals):
@@ -56,9 +57,10 @@ def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] |
             raise InputError("Its model has no copy in PyTorch to trace.")
         _require_small_enough(detector)
         record_copies(detector)
-        copies: dict[str, Int8Network] = {}
-        if clean is not None and sizes == (1,):
-            detector, copies, images = _quantised(detector, iter(clean), images)
+    copies: dict[str, Int8Network] = {}
+    if clean is not None and sizes == (1,):
+        detector, copies, images = _quantised(detector, iter(clean), images)
+    with _as_refusal(detector):
         module, remainder = TraceableDetector(detector).eval(), torch.zeros(1, *detector.shape)
         traces = {size: trace(module, torch.tensor(images[:size]), remainder) for size in sizes}
         splice(traces[1].graph, copies)
@@ -72,6 +74,13 @@ def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] |
             del model, module, traces  # the runtime is about to make its own copies of the weights
             found = check_file(partial, detector, images, INT8_TOLERANCE if copies else SCORE_TOLERANCE)
         return replace(found, int8=tuple(copies))
+
+
+@contextmanager
+def _as_refusal(detector: Detector) -> Iterator[None]:
+    """Turn a failure into an InputError that names the method, the network and the cause."""
+    try:
+        yield
     except (OSError, MemoryError):
         raise
     except Exception as error:  # the tracer, the runtime and the user's network each raise their own kinds
