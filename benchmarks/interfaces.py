@@ -115,8 +115,11 @@ def in_python(
                 each.read(chosen)
             )  # type: ignore[misc]
         seconds = in_turns(works, max(1, rounds // 2))
-        twice, once = (scan_command(paths["exported"], chosen * copies).cpu_seconds for copies in (3, 1))
-        seconds["`bater scan`, exported, after its start"] = (twice - once) / 2
+        five, one = (
+            min(scan_command(paths["exported"], chosen * copies).cpu_seconds for _ in range(2))
+            for copies in (5, 1)
+        )
+        seconds["`bater scan`, exported, after its start"] = (five - one) / 4
         seconds["`bater serve`, exported"] = served(paths["exported"], chosen, 1)[0]
         print_ratios(title, seconds, len(chosen))
     return seconds["`read` and `scan`, exported"] / len(files)

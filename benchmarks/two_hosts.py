@@ -5,6 +5,7 @@ The hosts are network namespaces that it makes and removes, so it needs Linux, i
 
 import argparse
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -21,6 +22,8 @@ BATER, RAY = [sys.executable, "-m", "bater"], [sys.executable, "-m", "ray.script
 ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
     "BATER_SECRET": "the same for all scans",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 

@@ -8,7 +8,7 @@ import sys
 import traceback
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Generator
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -164,14 +164,14 @@ def run(args: Namespace) -> int:
     skipped: list[Path] = []
     total = count_pictures(args.images, skipped)
     detector = named_detector(args, args.device)
-    tally, monitor = Tally(), None
+    tally, monitor, table = Tally(), None, sys.stdout
     if args.monitor:
         from bater.deploy.monitor import Monitor
 
         monitor = Monitor(detector, distance=args.duplicate_distance)
 
     def results(journal: "Journal | None" = None) -> Generator["Rows", None, None]:
-        shares_screen = args.out is None and sys.stdout.isatty()
+        shares_screen = args.out is None and table.isatty()
         with progress_bar("scan", total) as bar:
             for rows in scan_files(detector, find_files(args.images), monitor, args.probabilities, journal):
                 tally.add(rows)
@@ -183,8 +183,9 @@ def run(args: Namespace) -> int:
             raise InputError("The images were removed before they could be scanned.")
 
     if args.out is None:
-        with closing(results()) as pieces:
-            print_table(sys.stdout, pieces)
+        # Ray prints its notices, such as that of a dead host, to standard output.
+        with redirect_stdout(sys.stderr), closing(results()) as pieces:
+            print_table(table, pieces)
     else:
         # A monitor must see every image, so its scan starts over.
         key = repr(

@@ -318,6 +318,14 @@ def test_it_streams(detector):
     assert len(list(files)) == 96
 
 
+def test_what_a_library_prints_stays_out_of_the_table(monkeypatch, capsys):
+    monkeypatch.setattr(stream, "in_order", lambda work, shards, _: print("a host died") or map(work, shards))
+    main(["scan", put("a.png", pictures(1)[0])])
+    printed = capsys.readouterr()
+    assert [line.split()[0] for line in printed.out.splitlines()] == ["source", "a.png"]
+    assert "a host died" in printed.err
+
+
 def test_a_closed_pipe_ends_it_quietly():
     reading, writing = os.pipe()
     os.close(reading)

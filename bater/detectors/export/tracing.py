@@ -47,6 +47,7 @@ def _grid_sample(images: Any, grid: Any, mode: int, padding: int, align_corners:
     """Translate `grid_sample`. ONNX Runtime is quick only with zeros as padding, so reflect the grid."""
     if padding == _REFLECTION and not align_corners:
         one, inner = _constant(torch.tensor(1.0)), 1 - 1 / torch.tensor([images.shape[3], images.shape[2]])
+        inner = inner.repeat(1, *grid.shape[1:3], 1)  # it broadcasts two values slowly
         turns = op.Floor(op.Mul(op.Add(grid, one), _constant(torch.tensor(0.25))))
         grid = op.Sub(one, op.Abs(op.Sub(op.Sub(grid, op.Mul(turns, _constant(torch.tensor(4.0)))), one)))
         grid, padding = op.Min(op.Max(grid, _constant(-inner)), _constant(inner)), 0
