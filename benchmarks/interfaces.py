@@ -4,6 +4,7 @@ OMP_NUM_THREADS=1 python -m benchmarks.interfaces models/detector detector.onnx 
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ from benchmarks.serving.process import send, serving, upload
 from benchmarks.timing import in_turns, run_python
 
 MANY, LARGE = 32, 4
+# The command and the server get about this much work, so that their start does not show.
+_SECONDS = 8
 _TWELVE_MEGAPIXELS = (4000, 3000)
 Works = dict[str, Callable[[], object]]
 
@@ -115,17 +118,18 @@ def in_python(
                 each.read(chosen)
             )  # type: ignore[misc]
         seconds = in_turns(works, max(1, rounds // 2))
-        five, one = (
-            min(scan_command(paths["exported"], chosen * copies).cpu_seconds for _ in range(2))
-            for copies in (5, 1)
+        copies = math.ceil(_SECONDS / seconds["`read` and `scan`, exported"])
+        long, short = (
+            scan_command(paths["exported"], each).cpu_seconds
+            for each in (chosen * copies + files[:1], files[:1])
         )
-        seconds["`bater scan`, exported, after its start"] = (five - one) / 4
-        seconds["`bater serve`, exported"] = served(paths["exported"], chosen, 1)[0]
+        seconds["`bater scan`, exported, after its start"] = (long - short) / copies
+        seconds["`bater serve`, exported"] = served(paths["exported"], chosen, 1, copies)[0]
         print_ratios(title, seconds, len(chosen))
     return seconds["`read` and `scan`, exported"] / len(files)
 
 
-def served(detector: Path, files: list[Path], workers: int, copies: int = 3) -> tuple[float, float]:
+def served(detector: Path, files: list[Path], workers: int, copies: int) -> tuple[float, float]:
     """Return the server's CPU seconds and the wall seconds for these files, which eight clients send."""
     requests = [upload(file.read_bytes()) for file in files] * copies
     with serving(detector, "--workers", str(workers)) as server, ThreadPoolExecutor(8) as clients:
@@ -162,7 +166,8 @@ def main() -> None:
         for file, out in zip(files, large, strict=False):
             Image.open(file).convert("RGB").resize(_TWELVE_MEGAPIXELS).save(out, quality=90)
         library = in_python(paths, files, large, arguments.rounds, arguments.libraries)
-    one, two = (served(arguments.exported, files, workers, arguments.rounds)[1] for workers in (1, 2))
+    copies = math.ceil(_SECONDS / (library * len(files)))
+    one, two = (served(arguments.exported, files, workers, copies)[1] for workers in (1, 2))
     print(f"\nThe server has {library * len(files) / one:.0%} of the library's throughput.")
     print(f"Two workers have {one / two:.2f} times the throughput of one.")
 

@@ -19,8 +19,6 @@ _WORSE = {
 }
 # The chance that two samples of one detector's results differ so much in any metric.
 _LEVEL = 0.01
-# No fit steers how much of an unseen attack is caught, so that share also moves with the training's seed.
-_UNSEEN_ROOM = 0.05
 
 
 def changes_for_the_worse(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -45,8 +43,7 @@ def changes_for_the_worse(old: dict[str, Any], new: dict[str, Any]) -> list[str]
         # Each interval counts on the side that faces the other run.
         of_old, of_new = ("_high", "_low") if sign > 0 else ("_low", "_high")
         noise = math.hypot(old[name + of_old] - old[name], new[name + of_new] - new[name])
-        unseen = name.startswith("detect.") and old.get(f"{name.rpartition('.')[0]}.fitted") == 0
-        if sign * (new[name] - old[name]) > widening * noise + _UNSEEN_ROOM * unseen:
+        if sign * (new[name] - old[name]) > widening * noise:
             found.append(f"{name} went from {old[name]:.4g} to {new[name]:.4g}, beyond the noise.")
     for name, sign in {"clean.fpr_target": 1, "adaptive.eps": -1}.items():
         if None not in (old.get(name), new.get(name)) and sign * (new[name] - old[name]) > 0:

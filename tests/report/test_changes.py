@@ -41,12 +41,3 @@ def test_a_dropped_measurement_or_an_easier_test_fails(change):
     (reason,) = changes_for_the_worse(old, old | change)
     assert reason.startswith(*change)
     assert not changes_for_the_worse(old | change, old)
-
-
-def test_only_an_unseen_attack_gets_room_for_the_luck_of_training():
-    def of(caught, fitted):
-        return flatten({"detect": {"a": rate("flagged", caught, 200) | {"fitted": fitted}}})
-
-    assert changes_for_the_worse(of(170, 1), of(145, 1))
-    assert not changes_for_the_worse(of(170, 0), of(145, 0))
-    assert changes_for_the_worse(of(170, 0), of(130, 0))
