@@ -39,4 +39,9 @@ def __getattr__(name: str) -> Any:
     # Lazy, because every stage imports this file and must not depend on the whole library.
     if name not in __all__:
         raise AttributeError(f"module 'bater' has no attribute {name!r}")
-    return getattr(import_module(f"bater.{_MODULES[name]}"), name)
+    try:
+        return getattr(import_module(f"bater.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if remedy := import_module("bater.core.installed").remedy_for(error):
+            error.add_note(remedy)
+        raise

@@ -86,6 +86,11 @@ class BayesianNetwork(nn.Module):
     def device(self) -> torch.device:
         return self.classifier.device
 
+    @property
+    def differentiable(self) -> Classifier:
+        """The classifier, or the second network for a model that has no gradient."""
+        return self.second if self.second is not None and self.spec.no_gradient else self.classifier
+
     def means(self) -> list[torch.Tensor]:
         return [self.classifier.body.get_parameter(name) for name in self.names]
 

@@ -16,7 +16,7 @@ def read_fraction(value: Any) -> Any:
 
 def listed(value: Any) -> Any:
     """Return a single name or number as a list of one, and YAML's null as an empty list."""
-    return [] if value is None else [value] if type(value) in (str, int) else value
+    return [] if value is None else [value] if type(value) in (str, int, float) else value
 
 
 Count = Annotated[int, Field(ge=1)]

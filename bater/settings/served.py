@@ -77,10 +77,6 @@ class Preprocessing(Section):
         return f"resize {size} ({self.interpolation}){crop}{', as BGR' * self.bgr}"
 
 
-def _as_list(value: Any) -> Any:
-    return [] if value is None else [value] if type(value) is float else value
-
-
 class ServedSettings(Section):
     """The `served` section. Empty values, and `upright: auto`, take the published model's preprocessing."""
 
@@ -92,7 +88,7 @@ class ServedSettings(Section):
     interpolation: Annotated[Interpolation | Literal[""], BeforeValidator(lambda value: value or "")] = ""
     upright: bool | Literal["auto"] = "auto"
     details: dict[str, Any] = Field(default={})
-    multi_label: Annotated[list[Share], BeforeValidator(_as_list)] = Field(default=[])
+    multi_label: Annotated[list[Share], BeforeValidator(listed)] = Field(default=[])
     protected_labels: Annotated[list[Name], BeforeValidator(listed)] = Field(default=[])
     max_side: CountOrZero = 800
     second_network: OptionalText = "timm/mobilenetv3_small_100.lamb_in1k"

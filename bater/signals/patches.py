@@ -1,12 +1,9 @@
 """The signal `patches`: the busiest small square of an image, which an adversarial patch is."""
 
-from collections.abc import Iterator
-
 import torch
 from torch.nn.functional import avg_pool2d
 
-from bater.signals.signal import Feature, Sample, Signal, Summary
-from bater.signals.wavelets import haar_energies, in_small_batches
+from bater.signals.wavelets import FineDetail, haar_energies
 
 # For each level of the transform, the side of the cells that cover 8 pixels.
 _CELLS = (4, 2, 1)
@@ -15,7 +12,7 @@ _WINDOW = 0.19
 _LEAST_ENERGY = 1e-5
 
 
-class Patches(Signal):
+class Patches(FineDetail):
     """Computes, at three scales, the highest mean log energy of detail that any small square has.
 
     It does so for the brightness, for each colour difference and for the weaker of those two. It also gives
@@ -24,14 +21,10 @@ class Patches(Signal):
     """
 
     title = "busiest small square"
-    reads_only_pixels = True
+    key, prefix = "/patches", "patch"
 
-    def summaries(self) -> dict[str, Summary]:
-        return {"/patches": lambda batch: in_small_batches(busiest_squares, batch.images)}
-
-    def features(self, sample: Sample) -> Iterator[Feature]:
-        for number, values in enumerate(sample.summaries["/patches"].unbind(1)):
-            yield Feature(f"patch_{number}", values)
+    def compute(self, images: torch.Tensor) -> torch.Tensor:
+        return busiest_squares(images)
 
 
 def busiest_squares(images: torch.Tensor) -> torch.Tensor:

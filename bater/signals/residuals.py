@@ -6,15 +6,14 @@ from itertools import combinations
 import torch
 from torch.nn.functional import avg_pool2d
 
-from bater.signals.signal import Feature, Sample, Signal, Summary
-from bater.signals.wavelets import LEAST_ENERGY, in_small_batches, opponent_colours
+from bater.signals.wavelets import LEAST_ENERGY, FineDetail, opponent_colours
 
 # Pixels down and across. Each also stands for its transpose.
 _LAGS = ((0, 1), (1, 1), (0, 2), (1, 2), (2, 2), (0, 3), (0, 4))
 _LEAST_SIDE = 8
 
 
-class Residuals(Signal):
+class Residuals(FineDetail):
     """Computes how an image's high-pass residual correlates with nearby pixels', and between colours.
 
     The residual is scaled to unit energy locally, so its pattern counts and its strength does not. That tells
@@ -22,14 +21,10 @@ class Residuals(Signal):
     """
 
     title = "pattern of fine detail"
-    reads_only_pixels = True
+    key, prefix = "/residuals", "residual"
 
-    def summaries(self) -> dict[str, Summary]:
-        return {"/residuals": lambda batch: in_small_batches(residual_correlations, batch.images)}
-
-    def features(self, sample: Sample) -> Iterator[Feature]:
-        for number, values in enumerate(sample.summaries["/residuals"].unbind(1)):
-            yield Feature(f"residual_{number}", values)
+    def compute(self, images: torch.Tensor) -> torch.Tensor:
+        return residual_correlations(images)
 
 
 def residual_correlations(images: torch.Tensor) -> torch.Tensor:

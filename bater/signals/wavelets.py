@@ -1,6 +1,7 @@
 """The signal `wavelets`: an image's fine detail, which attacks add to, by colour, scale and direction."""
 
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 
 import torch
 from torch.nn.functional import avg_pool2d
@@ -14,7 +15,31 @@ LEAST_ENERGY = 1e-6
 _CACHED_VALUES = 2 * 3 * 224 * 224
 
 
-class Wavelets(Signal):
+class FineDetail(Signal):
+    """A signal of the pixels alone. Its features are stored under `key`, and numbered after `prefix`."""
+
+    reads_only_pixels = True
+    key: str
+    prefix: str
+
+    @abstractmethod
+    def compute(self, images: torch.Tensor) -> torch.Tensor:
+        """Return the features, as a row for each image."""
+
+    def summaries(self) -> dict[str, Summary]:
+        return {self.key: lambda batch: self._in_small_batches(batch.images)}
+
+    def features(self, sample: Sample) -> Iterator[Feature]:
+        for number, values in enumerate(sample.summaries[self.key].unbind(1)):
+            yield Feature(f"{self.prefix}_{number}", values)
+
+    def _in_small_batches(self, images: torch.Tensor) -> torch.Tensor:
+        """Return `compute(images)`, on a CPU from so few images at a time that they stay in its cache."""
+        at_once = max(1, _CACHED_VALUES // images[0].numel()) if images.is_cpu else len(images)
+        return torch.cat([self.compute(part) for part in images.split(at_once)])
+
+
+class Wavelets(FineDetail):
     """Computes the mean and the soft minimum, over small squares, of the log energy of the Haar details.
 
     They are taken at three levels, for diagonal and for straight details, of the brightness and of two colour
@@ -22,14 +47,10 @@ class Wavelets(Signal):
     """
 
     title = "energy of fine detail"
-    reads_only_pixels = True
+    key, prefix = "/wavelets", "wavelet"
 
-    def summaries(self) -> dict[str, Summary]:
-        return {"/wavelets": lambda batch: in_small_batches(wavelet_energies, batch.images)}
-
-    def features(self, sample: Sample) -> Iterator[Feature]:
-        for number, values in enumerate(sample.summaries["/wavelets"].unbind(1)):
-            yield Feature(f"wavelet_{number}", values)
+    def compute(self, images: torch.Tensor) -> torch.Tensor:
+        return wavelet_energies(images)
 
 
 def wavelet_energies(images: torch.Tensor) -> torch.Tensor:
@@ -40,12 +61,6 @@ def wavelet_energies(images: torch.Tensor) -> torch.Tensor:
             local = (avg_pool2d(detail, square, ceil_mode=True) + LEAST_ENERGY).log().flatten(2)
             energies += [local.mean(2), -(-local).logsumexp(2)]
     return torch.cat(energies, 1)
-
-
-def in_small_batches(compute: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
-    """Return `compute(images)`, on a CPU from so few images at a time that they stay in its cache."""
-    at_once = max(1, _CACHED_VALUES // images[0].numel()) if images.is_cpu else len(images)
-    return torch.cat([compute(part) for part in images.split(at_once)])
 
 
 def opponent_colours(images: torch.Tensor) -> torch.Tensor:

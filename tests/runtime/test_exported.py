@@ -184,3 +184,10 @@ def test_int8_leaves_the_model_alone_and_sets_the_threshold_on_what_runs(
     np.testing.assert_allclose(np.sort(found.score), loaded.calibration.scores, atol=0.01)
     assert (np.abs(found.score - expected.score).max() > 0.01) == keeps_its_signal
     assert (b"QuantizeLinear" in Path("b.onnx").read_bytes()) == keeps_its_signal
+
+
+def test_a_name_that_needs_the_whole_of_bater_says_so():
+    program = "import sys; sys.modules['torch'] = None; import bater; bater.fit"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ModuleNotFoundError" in done.stderr
+    assert "the whole of bater" in done.stderr

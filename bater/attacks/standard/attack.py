@@ -36,10 +36,7 @@ class AttackTarget(nn.Module):
     ) -> None:
         super().__init__()
         spec = network.spec
-        predictor = network if spec.mode == "bayesian" else network.classifier
-        if spec.no_gradient:
-            assert network.second is not None  # `check` has seen to that
-            predictor = network.second
+        predictor = network if spec.mode == "bayesian" else network.differentiable
         self.predictor = behind_preprocessing(predictor, spec.preprocessing)
         self.draws = draws if spec.mode == "bayesian" else 1
         self.sees_8_bits = sees_8_bits

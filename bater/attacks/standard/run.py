@@ -44,7 +44,7 @@ def write_attacked(
     runner = AttackRunner(clean, settings, seed, network.device)
     batches = runner.batches(
         lambda images, labels: (attack(network, images, labels), {}),
-        network.second if network.second and network.spec.no_gradient else network.classifier,
+        network.differentiable,
         chosen,
         f"attack/{attack.name}",
         on_cluster=True,
