@@ -91,6 +91,12 @@ def in_python(
     def plain(images: Any) -> object:
         return [network(images) for network in own.classifier.predictors]
 
+    def on_bytes(images: Any) -> object:
+        return plain(torch.from_numpy(images) / 255)
+
+    def after_reading(detector: Any, chosen: list[Path], work: Callable[[Any], object]) -> object:
+        return work(detector.read(chosen))
+
     # As in the export, photos go through ONNX Runtime singly, which is its fastest way.
     for count, turns in ((1, 5 * rounds), (MANY, rounds)):
         floats = torch.from_numpy(pixels[:count]) / 255
@@ -108,15 +114,9 @@ def in_python(
         print_ratios(f"{count} prepared", in_turns(works, turns), count)
 
     for title, chosen in (("12 MP files", large), ("small files", files)):
-        works = {
-            "reading and the model in PyTorch": lambda chosen=chosen: plain(
-                torch.from_numpy(own.read(chosen)) / 255
-            )
-        }  # type: ignore[misc]
+        works = {"reading and the model in PyTorch": partial(after_reading, own, chosen, on_bytes)}
         for name, each in detectors.items():
-            works[f"`read` and `scan`, {name}"] = lambda each=each, chosen=chosen: each.scan(
-                each.read(chosen)
-            )  # type: ignore[misc]
+            works[f"`read` and `scan`, {name}"] = partial(after_reading, each, chosen, each.scan)
         seconds = in_turns(works, max(1, rounds // 2))
         copies = math.ceil(_SECONDS / seconds["`read` and `scan`, exported"])
         long, short = (

@@ -12,7 +12,7 @@ from bater.core.text import printable
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("image", type=Path, metavar="IMAGE", help="an image file, or TABLE.parquet#ROW")
-    add_detector_arguments(parser)
+    add_detector_arguments(parser, exported=False)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.png", help="the picture to write")
     parser.add_argument(
         "--clean",

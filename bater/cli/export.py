@@ -20,7 +20,7 @@ _EXTRA = ("onnx", "onnx_ir", "onnxruntime", "onnxscript")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_detector_arguments(parser, with_device=False)
+    add_detector_arguments(parser, with_device=False, exported=False)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
     parser.add_argument(
         "--clean",
@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="clean images that set the threshold for int8 (default: those of the detector's project)",
     )
+    parser.add_argument("--known-clean", action="store_true", help="accept those, however they score")
     parser.add_argument("--float", action="store_true", help="keep every network in float32")
 
 
@@ -48,7 +49,7 @@ def run(args: Namespace) -> int:
         )
     detector = folder_detector(args, "cpu")
     clean = None if args.float else _clean_batches(args, detector)
-    agreement = export_detector(detector, args.out, clean)
+    agreement = export_detector(detector, args.out, clean, args.known_clean)
     if agreement.int8:
         print(f"In int8, with a threshold set on that: {listing(map(_title, agreement.int8))}.")
     elif args.clean:

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="where to save the recalibrated detector; may be --detector's folder, unless DVC writes that",
+        help="the folder or, for an export, .onnx file to save to; may be --detector, unless DVC writes that",
     )
     parser.add_argument(
         "--fpr", type=number, metavar="X", help="share of clean images to flag (default: the detector's own)"

@@ -53,14 +53,14 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     add_detector_arguments(parser)
 
 
-def add_detector_arguments(parser: ArgumentParser, with_device: bool = True) -> None:
-    """Add the arguments that say which detector to open, and on which device."""
+def add_detector_arguments(parser: ArgumentParser, with_device: bool = True, exported: bool = True) -> None:
+    """Add the arguments that say which detector to open, perhaps an `exported` one, and on which device."""
     parser.add_argument(
         "--detector",
         type=Path,
         default=Path("models/detector"),
         metavar="DIR",
-        help="the detector's folder, or an exported .onnx file (default: %(default)s)",
+        help=f"the detector's folder{', or an exported .onnx file' * exported} (default: %(default)s)",
     )
     parser.add_argument(
         "--network",

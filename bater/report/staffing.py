@@ -45,11 +45,12 @@ def rate_lines(results: Results) -> list[str]:
     """Return a line for the console on each rate."""
     lines = []
     for row in rate_rows(results):
-        start = f"at {target(row['fpr'])} false alarms ({row['false_alarms']:,} a day in a million uploads):"
+        start = (
+            f"set to {target(row['fpr'])} false alarms ({row['false_alarms']:,} a day in a million uploads):"
+        )
         if row["lacking"]:
             lines.append(f"{start} needs {row['lacking']:,} more clean images in data.calibration")
         elif worst := row["worst"]:
-            lines.append(
-                f"{start} least caught is {title(worst)}, {percent(row['attacks'][worst]['flagged'])}"
-            )
+            caught, clean = (percent(each["flagged"]) for each in (row["attacks"][worst], row["clean"]))
+            lines.append(f"{start} least caught is {title(worst)}, {caught}; {clean} of clean images flagged")
     return lines

@@ -52,7 +52,8 @@ def load(
             return load_exported(Path(folder), network, device)
         from bater.detectors import detector  # late, since an exported file needs no PyTorch
     except ModuleNotFoundError as error:
-        raise InputError(f"{folder} cannot be opened. {remedy_for(error) or error}") from None
+        cause = (remedy_for(error) or error) if Path(folder).exists() else "It does not exist."
+        raise InputError(f"{folder} cannot be opened. {cause}") from None
     return detector.load(folder, network, device)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from bater.report.page import render_page
 from bater.report.staffing import rate_lines, rate_rows
+from bater.report.wording import percent
 from tests.report.test_page import text_of
 
 
@@ -22,6 +23,8 @@ def test_each_rate_has_the_share_above_its_own_threshold_or_the_images_that_it_l
         assert row["precision"] == pytest.approx(true / (true + false), abs=1e-6)
     assert [row["false_alarms"] for row in (five, one, lowest)] == [50_000, 10_000, 1000]
     assert [row["lacking"] for row in (five, one, lowest)] == [0, 0, 900]
+    flagged = (results.counted["clean"]["score"] > results.calibration.scores[-1]).mean()
+    assert f"; {percent(flagged)} of clean images flagged" in rate_lines(results)[1]
     assert "needs 900 more clean images" in rate_lines(results)[-1]
     page = render_page(results, {})
     assert "0.1% needs 900 more clean images" in text_of(page, "more-images")

@@ -186,6 +186,17 @@ def test_int8_leaves_the_model_alone_and_sets_the_threshold_on_what_runs(
     assert (b"QuantizeLinear" in Path("b.onnx").read_bytes()) == keeps_its_signal
 
 
+def test_int8_is_calibrated_on_images_that_score_as_attacks_only_if_they_are_known_clean(here, monkeypatch):
+    monkeypatch.setattr(write, "_MOST_GROUPED_PIXELS", 0)
+    monkeypatch.setattr(int8, "_MOST_TIME", np.inf)
+    monkeypatch.setattr(int8, "_LEAST_COSINE", -1)
+    here.save("folder")
+    noisy = tiny.write_pngs(Path("noisy"), tiny.noise(40))
+    command = ["export", "--detector", "folder", "--clean", noisy, "--out", "b.onnx"]
+    assert (main(command), Path("b.onnx").exists()) == (2, False)
+    assert main([*command, "--known-clean"]) == 0
+
+
 def test_a_name_that_needs_the_whole_of_bater_says_so():
     program = "import sys; sys.modules['torch'] = None; import bater; bater.fit"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -40,7 +40,9 @@ _SINGLE_CHECKS, _FOR_RANGES = 5, 64
 _MOST_BYTES = 2**31 - 1
 
 
-def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] | None = None) -> Agreement:
+def export_detector(
+    detector: Detector, out: Path, clean: Iterable[np.ndarray] | None = None, known_clean: bool = False
+) -> Agreement:
     """Write a detector on the CPU as one ONNX file, which appears only if it gives the library's verdicts.
 
     With batches of `clean` images, its own networks run in int8 where that pays, and the images then set the
@@ -59,7 +61,7 @@ def export_detector(detector: Detector, out: Path, clean: Iterable[np.ndarray] |
         record_copies(detector)
     copies: dict[str, Int8Network] = {}
     if clean is not None and sizes == (1,):
-        detector, copies, images = _quantised(detector, iter(clean), images)
+        detector, copies, images = _quantised(detector, iter(clean), images, known_clean)
     with _as_refusal(detector):
         module, remainder = TraceableDetector(detector).eval(), torch.zeros(1, *detector.shape)
         traces = {size: trace(module, torch.tensor(images[:size]), remainder) for size in sizes}
@@ -92,7 +94,7 @@ def _as_refusal(detector: Detector) -> Iterator[None]:
 
 
 def _quantised(
-    detector: Detector, batches: Iterator[np.ndarray], synthetic: np.ndarray
+    detector: Detector, batches: Iterator[np.ndarray], synthetic: np.ndarray, known_clean: bool
 ) -> tuple[Detector, dict[str, Int8Network], np.ndarray]:
     """Return the detector as `in_int8` leaves it, with a new threshold, and the images to check it on."""
     first = [next(batches)]
@@ -103,7 +105,7 @@ def _quantised(
     if not copies:
         return detector, copies, synthetic
     scores = np.concatenate([changed.scan(batch).score for batch in chain(first, batches)])
-    changed.replace_calibration(Calibration(scores, detector.fpr))
+    changed.replace_calibration(Calibration(scores, detector.fpr), known_clean)
     return changed, copies, images[:_SINGLE_CHECKS]
 
 
