@@ -127,7 +127,8 @@ def test_the_command_writes_one_file_that_gives_the_verdicts_without_torch(expor
     ((name, kind, shape),) = [(each.name, each.type, each.shape) for each in session.get_inputs()]
     assert (name, kind, shape) == ("images", "tensor(uint8)", ["N", *tiny.SHAPE])
     assert [(each.name, each.shape) for each in session.get_outputs()] == [
-        (name, ["N", *[len(detector.classes)] * (name == "probabilities")]) for name in OUTPUTS
+        *((name, ["N", *[len(detector.classes)] * (name == "probabilities")]) for name in OUTPUTS),
+        ("alarm_scores", ["N", 1]),
     ]
     assert [len(each) for each in run("a.onnx", images[:0])] == [0] * 7
     stored = session.get_modelmeta().custom_metadata_map
