@@ -70,10 +70,11 @@ def run(args: Namespace) -> int:
 
 
 def _title(name: str) -> str:
+    """Return what the console calls a network that `in_int8` has named, such as `classifier_0`."""
     kind, _, number = name.rpartition("_")
-    return {"classifier": f"noisy pass {int(number) + 1}", "second": "the second network"}.get(
-        kind, "the witness"
-    )
+    if kind == "classifier":
+        return f"noisy pass {int(number) + 1}"
+    return "the second network" if kind == "second" else "the witness"
 
 
 def _clean_batches(args: Namespace, detector: "Guard") -> "Iterator[np.ndarray] | None":

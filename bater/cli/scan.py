@@ -87,7 +87,9 @@ def named_detector(args: Namespace, device: str, threads: int = 0) -> "Guard":
 
 def folder_detector(args: Namespace, device: str) -> "Detector":
     """Open the folder that --detector names. Raise an InputError if its project changed after the fit."""
-    if args.detector.suffix.lower() == ".onnx" and args.detector.is_file():
+    from bater.workflow.loading import is_exported
+
+    if is_exported(args.detector) and args.detector.is_file():
         raise InputError(f"This command needs the detector's folder, and {args.detector} is an export.")
     from bater.detectors.opening import open_detector
     from bater.workflow.staleness import require_fresh_detector
@@ -187,10 +189,10 @@ def run(args: Namespace) -> int:
         with redirect_stdout(sys.stderr), closing(results()) as pieces:
             print_table(table, pieces)
     else:
-        # A monitor must see every image, so its scan starts over.
         key = repr(
             (detector.description, detector.calibration.scores.tobytes(), detector.fpr, args.probabilities)
         )
+        # A monitor must see every image, so its scan starts over.
         with (
             nullcontext() if args.monitor else journal_for(args.out, key) as journal,
             replacing(args.out, private=True) as partial,

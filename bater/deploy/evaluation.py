@@ -136,9 +136,8 @@ def evaluate(
     or that label is not among the protected ones.
     """
     attacked, given = _with_sources(clean, attacked, task), len(clean)
-    clean = clean[
-        np.sort(np.unique(clean["digest"], return_index=True)[1])
-    ]  # repeats would narrow the intervals
+    _, firsts = np.unique(clean["digest"], return_index=True)
+    clean = clean[np.sort(firsts)]  # repeats would narrow the intervals
     paired, attacks = attacked[attacked["paired"]], attacked[attacked["success"] | ~attacked["paired"]]
     successes = paired[paired["success"]]
     scores = clean["score"], attacks["score"]

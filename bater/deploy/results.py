@@ -57,19 +57,19 @@ def write_csv(path: Path, pieces: Iterable[Rows]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, rows in enumerate(pieces):
             if not number:
-                print(
-                    *(name if name in COLUMNS else _field("source", name) for name in rows[0]),
-                    sep=",",
-                    file=file,
-                )
+                file.write(",".join(name if name in COLUMNS else _quoted(name) for name in rows[0]) + "\n")
             file.writelines(",".join(map(_field, row, row.values())) + "\n" for row in rows)
 
 
-def _field(name: str, value: Any) -> str:
+def _quoted(text: str) -> str:
     # All text is quoted, so that a spreadsheet that splits at semicolons finds no formula either. The csv
     # module cannot do that and also leave an empty cell unquoted.
+    return '"' + inert(text).replace('"', '""') + '"'
+
+
+def _field(name: str, value: Any) -> str:
     if isinstance(value, str):
-        return '"' + inert(value).replace('"', '""') + '"'
+        return _quoted(value)
     if value is None:
         return ""
     return str(np.float32(value) if COLUMNS.get(name, "float32") == "float32" else value).lower()

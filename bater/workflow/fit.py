@@ -133,9 +133,9 @@ def _settings(preset: str, params: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = {name: chosen[name] for name in _SECTIONS} | {"served": {"second_network": ""}}
     values["witness"]["name"] = NO_WITNESS
     # Nothing is judged here, and transfer needs a second network.
-    left_out = values["detector"].pop("evaluation_only") + ["transfer"] * (
-        not params.get("served.second_network")
-    )
+    left_out = set(values["detector"].pop("evaluation_only"))
+    if not params.get("served.second_network"):
+        left_out.add("transfer")
     # The preset's attacks are replaced whole, or they could not be left out.
     kept = {} if "attack.extra" in params else values["attack"]["extra"]
     values["attack"]["extra"] = kept = {name: each for name, each in kept.items() if name not in left_out}

@@ -27,10 +27,8 @@ def recalibrated_metrics(folder: Path, project: Path, run: dict[str, Any]) -> di
     if folder.is_file():
         raise InputError(f"{folder} is a file. To judge an exported detector, use `bater evaluate`.")
     copy, own = DetectorFolder(folder), DetectorFolder(project / paths.DETECTOR)
-    if (copy.description, copy.digests | {"calibration": ""}) != (
-        own.description,
-        own.digests | {"calibration": ""},
-    ):
+    changed_files = {part for part, _ in copy.digests.items() ^ own.digests.items()}
+    if copy.description != own.description or changed_files - {"calibration"}:
         raise InputError(
             f"{folder} is no recalibrated copy of this project's detector. Recalibrate models/detector."
         )

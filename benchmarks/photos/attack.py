@@ -25,8 +25,6 @@ _BATCH = 10
 # The kinds that `bater init --model` fits on, and six that it does not.
 FITTED = ("fgsm_4", "pgd_4", "pgd_2", "pgd_1", "cw")
 UNSEEN = ("momentum", "translations", "mirrors_and_sizes", "networks", "pgd_l2", "ddn")
-# Those whose name ends in _jpeg are saved as JPEG, at quality 75.
-REALISTIC = ("pgd_4_jpeg", "smooth_8", "patch", "transfer_16_jpeg", "published_patches")
 _PATCHES = 5
 
 
@@ -108,7 +106,13 @@ def main() -> None:
         default=OTHERS,
         help="timm models, as NAME or NAME=WEIGHTS. Transfer is from the last",
     )
-    parser.add_argument("--attacks", nargs="+", default=[*FITTED, *UNSEEN])
+    parser.add_argument(
+        "--attacks",
+        nargs="+",
+        default=[*FITTED, *UNSEEN],
+        help="also pgd_4_jpeg, smooth_8, patch, transfer_16_jpeg and published_patches. A name that ends "
+        "in _jpeg is saved as JPEG, at quality 75",
+    )
     parser.add_argument("--images", type=int, default=100)
     parser.add_argument("--patches", type=Path, help="ImageNet-Patch's files, as PNG")
     parser.add_argument("--patch-steps", type=int, default=150)

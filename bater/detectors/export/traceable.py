@@ -17,7 +17,7 @@ def record_copies(detector: Detector) -> None:
 
 
 class TraceableDetector(nn.Module):
-    """Maps uint8 images, and a remainder in [0, 1]'s units, to the four outputs of `ASSESSMENT`."""
+    """Maps uint8 images to the outputs of `ASSESSMENT`. `remainder` is added once they lie in [0, 1]."""
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
