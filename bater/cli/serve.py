@@ -7,7 +7,6 @@ import re
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -103,7 +102,6 @@ def run(args: Namespace) -> int:
         threads = max(1, usable_cores() // options.workers)
         service = Service(named_detector(args, args.device, threads), options)
         _set_up_logging()
-        reloads = ThreadPoolExecutor(1, "reload")
 
         def reload() -> None:
             try:
@@ -113,11 +111,11 @@ def run(args: Namespace) -> int:
             else:
                 _log.warning(printable(f"Loaded {args.detector} again."))
 
-        signal.signal(signal.SIGHUP, lambda *_: reloads.submit(reload))
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         server = running.http_server(create_app(service), options, service.stop)
-        running.run(server, listener, lambda: _say(f"Serving {options.name} on {url}"))
+        with running.on_sighup(reload):
+            running.run(server, listener, lambda: _say(f"Serving {options.name} on {url}"))
     return 0
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import bater
 from bater.core import cores
+from bater.deploy.server.running import on_sighup
 from tests.deploy.serving import PATIENCE, in_process, in_thread, png
 from tests.detectors.tiny import pictures
 
@@ -59,6 +60,19 @@ def test_sighup_loads_the_new_detector_and_drops_no_request(detector_folder, tmp
         finally:
             done.set()
         assert set().union(*(each.result() for each in seen)) <= set(expected)
+
+
+def test_sighup_is_answered_though_it_comes_while_a_request_holds_the_executors_lock():
+    class Interrupted(ThreadPoolExecutor):
+        def _adjust_thread_count(self):  # `submit` calls this with the lock that all executors share
+            signal.raise_signal(signal.SIGHUP)
+            super()._adjust_thread_count()
+
+    callers = []
+    with on_sighup(lambda: callers.append(threading.current_thread())), Interrupted() as pool:
+        assert [pool.submit(abs, -n).result() for n in (1, 2)] == [1, 2]
+    assert len(callers) == 2
+    assert threading.current_thread() not in callers
 
 
 def test_the_cores_are_those_of_the_quota_unless_openmp_is_told(monkeypatch):

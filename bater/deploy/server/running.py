@@ -3,8 +3,11 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ipaddress import ip_address
+from queue import SimpleQueue
+from threading import Thread
 from types import FrameType
 from typing import Any
 
@@ -80,6 +83,26 @@ def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], 
     finally:
         for each, handler in zip(stops, earlier, strict=True):
             signal.signal(each, handler)
+
+
+@contextmanager
+def on_sighup(work: Callable[[], None]) -> Iterator[None]:
+    """Call `work` in another thread after each SIGHUP, one call at a time, until the block ends."""
+    # A handler may take no lock, as an executor does: the code that it interrupts may be holding it.
+    signals: SimpleQueue[bool] = SimpleQueue()
+
+    def answer() -> None:
+        while signals.get():
+            work()
+
+    earlier = signal.signal(signal.SIGHUP, lambda *_: signals.put(True))
+    (thread := Thread(target=answer, name="sighup")).start()
+    try:
+        yield
+    finally:
+        signals.put(False)
+        signal.signal(signal.SIGHUP, earlier)
+        thread.join()
 
 
 def _protocol_with_deadline(seconds: float) -> type[asyncio.Protocol]:
