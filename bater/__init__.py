@@ -42,6 +42,6 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(import_module(f"bater.{_MODULES[name]}"), name)
     except ModuleNotFoundError as error:
-        if remedy := import_module("bater.core.installed").remedy_for(error):
+        if remedy := import_module("bater.core.installed").remedy_for(error, of_the_workflow=True):
             error.add_note(remedy)
         raise

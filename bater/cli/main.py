@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from bater.core.errors import InputError
-from bater.core.installed import installed_version, remedy_for
+from bater.core.installed import installed_version, is_runtime_alone, remedy_for
 from bater.core.text import set_up_console
 
 EXIT_BAD_INPUT = 2
@@ -25,6 +25,7 @@ _COMMANDS = {
     "audit": "find the few rows of a table that would flip a regression's conclusion",
     "stage": "run one stage of the workflow (dvc repro does this for you)",
 }
+_IN_THE_RUNTIME = ("scan", "serve", "evaluate", "recalibrate")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,8 +48,10 @@ def _run(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--version", action="version", version=f"bater {installed_version()}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    usable = _IN_THE_RUNTIME if is_runtime_alone() else _COMMANDS
     for name, purpose in _COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose)
+        listed = purpose if name in usable else "(needs the whole of bater)"
+        command = commands.add_parser(name, help=listed, description=purpose)
         if name in arguments[:1]:  # the others are not imported, since PyTorch takes seconds
             module = import_module(f"bater.cli.{name}")
             module.add_arguments(command)

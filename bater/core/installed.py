@@ -12,10 +12,18 @@ def installed_version() -> str:
     return next(found.version for name in _NAMES for found in distributions(name=name))
 
 
-def remedy_for(error: BaseException) -> str | None:
-    """Return what to install, if the error is that a package is missing which bater can do without."""
+def is_runtime_alone() -> bool:
+    """Return whether bater-runtime is installed without the whole of bater."""
+    return not any(distributions(name=_NAMES[0]))
+
+
+def remedy_for(error: BaseException, of_the_workflow: bool = False) -> str | None:
+    """Return what to install, if the error is that a package is missing which bater can do without.
+
+    `of_the_workflow` says that what failed needs more than this one package.
+    """
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-    if package in _OF_THE_WORKFLOW:
+    if package in _OF_THE_WORKFLOW or (package == "pyarrow" and of_the_workflow):
         return (
             "This needs the whole of bater, with PyTorch and DVC. bater-runtime can only scan, serve, "
             "evaluate and recalibrate, with an exported file named *.onnx: --detector detector.onnx."

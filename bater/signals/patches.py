@@ -3,7 +3,8 @@
 import torch
 from torch.nn.functional import avg_pool2d
 
-from bater.signals.wavelets import FineDetail, haar_energies
+from bater.signals.fine_detail import FineDetail
+from bater.signals.wavelets import haar_energies
 
 # For each level of the transform, the side of the cells that cover 8 pixels.
 _CELLS = (4, 2, 1)

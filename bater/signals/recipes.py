@@ -31,7 +31,7 @@ class Recipe:
 # With both, a linear head can suspect a tiny margin, as C&W leaves, and a huge one, as PGD does.
 _MARGINS = ("margin", "log_margin")
 _COMBINED = (*_MARGINS, "entropy", "mutual_information", "transforms", "log_wasserstein", "textures")
-_OF_PIXELS = (*_MARGINS, "logit_spread", "wavelets", "residuals", "patches")
+_OF_LOGITS_AND_PIXELS = (*_MARGINS, "logit_spread", "wavelets", "residuals", "patches")
 # Corrupted negatives alone are not enough: a head stops learning once they score below the attacks, and the
 # threshold lies far lower. Hence the penalty of Heinze-Deml and Meinshausen (arXiv 1710.11469).
 _INVARIANT = Recipe((), ("noise", "jpeg", "blur", "sharpen", "contrast"), invariance=0.025, fits_on_jsma=True)
@@ -45,10 +45,10 @@ RECIPES = {
     "invariant_fast": replace(
         _INVARIANT, signals=(*_MARGINS, "entropy", "transforms", "textures", "impulses")
     ),
-    "photo": replace(_PHOTO, signals=(*_OF_PIXELS, "second_network", "noisy_passes")),
-    "photo_fast": replace(_PHOTO, signals=(*_OF_PIXELS, "second_network")),
+    "photo": replace(_PHOTO, signals=(*_OF_LOGITS_AND_PIXELS, "second_network", "noisy_passes")),
+    "photo_fast": replace(_PHOTO, signals=(*_OF_LOGITS_AND_PIXELS, "second_network")),
     # For a model without gradients. Its attacks are made on the second network, which is then no fair judge.
-    "photo_logits": replace(_PHOTO, signals=(*_OF_PIXELS, "noisy_passes")),
+    "photo_logits": replace(_PHOTO, signals=(*_OF_LOGITS_AND_PIXELS, "noisy_passes")),
 }
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch.nn.functional import avg_pool2d
 
-from bater.signals.wavelets import LEAST_ENERGY, FineDetail, opponent_colours
+from bater.signals.fine_detail import LEAST_ENERGY, FineDetail, opponent_colours
 
 # Pixels down and across. Each also stands for its transpose.
 _LAGS = ((0, 1), (1, 1), (0, 2), (1, 2), (2, 2), (0, 3), (0, 4))

@@ -197,8 +197,9 @@ def test_int8_is_calibrated_on_images_that_score_as_attacks_only_if_they_are_kno
     assert main([*command, "--known-clean"]) == 0
 
 
-def test_a_name_that_needs_the_whole_of_bater_says_so():
-    program = "import sys; sys.modules['torch'] = None; import bater; bater.fit"
+@pytest.mark.parametrize("absent", ["torch", "pyarrow"])
+def test_a_name_that_needs_the_whole_of_bater_says_so(absent):
+    program = f"import sys; sys.modules['{absent}'] = None; import bater; bater.fit"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "ModuleNotFoundError" in done.stderr
     assert "the whole of bater" in done.stderr
