@@ -29,11 +29,12 @@ def without_detail(image: np.ndarray) -> np.ndarray:
 def evidence_map(
     score: Callable[[torch.Tensor], torch.Tensor], image: np.ndarray, device: torch.device | str = "cpu"
 ) -> np.ndarray:
-    """Compute H x W values from 0 to 1, highest where a C x H x W image's detail raises its score most.
+    """Compute H x W values from 0 to 1, highest where a C x H x W image's detail moves its score most.
 
     They are integrated gradients (Sundararajan et al., arXiv 1703.01365) from `without_detail` to the image.
     A photo's own detail pushes the score both ways and an attack's one way, so they are pooled with their
-    signs, and then weighted by the amount of detail nearby.
+    signs, and then weighted by the amount of detail nearby. The pooled sign is dropped: an attack that widens
+    the margin can lower the score where it lies.
     """
     detail = image - without_detail(image)
     with torch.inference_mode(False), torch.enable_grad():
@@ -44,11 +45,11 @@ def evidence_map(
             return np.zeros(image.shape[1:], image.dtype)
         (gradients,) = torch.autograd.grad(total, path)
     deviation = _POOLING_FACTOR * min(image.shape[1:]) ** _POOLING_POWER
-    raised, amount = (
+    moved, amount = (
         gaussian_filter(values.sum(0), deviation, mode="constant")
         for values in (gradients.cpu().numpy().mean(0) * detail, np.abs(detail))
     )
-    evidence = raised.clip(min=0) * amount
+    evidence = np.abs(moved) * amount
     return evidence / evidence.max() if 0 < evidence.max() < np.inf else np.zeros_like(evidence)
 
 

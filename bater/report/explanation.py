@@ -85,7 +85,7 @@ def _images(page: Axes, explanation: Explanation) -> None:
     heat = 0.85 * explanation.evidence[..., None]
     overlaid = (1 - heat) * 0.55 * picture.mean(2, keepdims=True) + heat * _HEAT
     lower = _TOP + _PICTURE + 0.35
-    caption = "Where the evidence lies" if explanation.flagged else "What raises the score most"
+    caption = "Where the evidence lies" if explanation.flagged else "What moves the score most"
     for title, pixels, top in (("The image", picture, _TOP), (caption, overlaid, lower)):
         page.text(_MARGIN, top - 0.08, title, fontsize=11)
         draw_picture(page, pixels.clip(0, 1), _MARGIN, top, _PICTURE)

@@ -66,8 +66,8 @@ class Explanation:
             less `baseline`.
         clean_ranges: For each signal, the lowest and the highest share of the middle 95% of clean images.
             It is empty if the detector holds no clean images' features, and none were passed.
-        evidence: H x W values from 0 to 1, highest where fine detail raises the score most. All are 0 if
-            it raises the score nowhere, or if the score is not finite.
+        evidence: H x W values from 0 to 1, highest where fine detail moves the score most. All are 0 if
+            it moves the score nowhere, or if the score is not finite.
     """
 
     image: np.ndarray

@@ -64,13 +64,14 @@ def test_features_of_one_kind_are_one_signal():
 
 
 @pytest.mark.parametrize(("top", "left"), [(2, 30), (20, 4)])
-def test_the_peak_is_where_detail_raises_the_score_and_not_where_there_is_most(top, left):
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_peak_is_where_detail_moves_the_score_and_not_where_there_is_most(top, left, sign):
     image, pattern = np.full((3, 32, 48), 0.5, np.float32), np.zeros((3, 32, 48), np.float32)
     rng = np.random.default_rng(0)
     pattern[:, top : top + 8, left : left + 8] = rng.choice([-1, 1], (3, 8, 8))
     image[:, 20:, 32:] = rng.random((3, 12, 16))
     weights = torch.from_numpy(pattern + 0.01 * rng.normal(size=pattern.shape).astype(np.float32))
-    evidence = evidence_map(lambda images: (images * weights).sum((1, 2, 3)), image + 0.05 * pattern)
+    evidence = evidence_map(lambda images: sign * (images * weights).sum((1, 2, 3)), image + 0.05 * pattern)
     assert pattern[0].flat[evidence.argmax()] != 0
 
 
