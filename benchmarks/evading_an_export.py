@@ -2,7 +2,8 @@
 
     python -m benchmarks.evading_an_export detector.onnx
 
-The scores and the threshold are the file's, and the gradients are the folder's (BPDA, Athalye et al., 2018).
+The attack's first part, on the witness alone, runs on the folder. Its second part takes the file's scores and
+the folder's gradients (BPDA, Athalye et al., 2018). The threshold and the verdicts are the file's.
 The images, steps and targets are those of the run, which must have a trained witness.
 """
 

@@ -20,7 +20,7 @@ def is_runtime_alone() -> bool:
 def remedy_for(error: BaseException, of_the_workflow: bool = False) -> str | None:
     """Return what to install, if the error is that a package is missing which bater can do without.
 
-    `of_the_workflow` says that what failed needs more than this one package.
+    With `of_the_workflow`, a missing pyarrow means that all of bater is needed, and not pyarrow alone.
     """
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     if package in _OF_THE_WORKFLOW or (package == "pyarrow" and of_the_workflow):

@@ -32,9 +32,9 @@ def evidence_map(
     """Compute H x W values from 0 to 1, highest where a C x H x W image's detail moves its score most.
 
     They are integrated gradients (Sundararajan et al., arXiv 1703.01365) from `without_detail` to the image.
-    A photo's own detail pushes the score both ways and an attack's one way, so they are pooled with their
-    signs, and then weighted by the amount of detail nearby. The pooled sign is dropped: an attack that widens
-    the margin can lower the score where it lies.
+    They are blurred with their signs, so that a photo's own detail cancels out and an attack's adds up.
+    The absolute value is then taken, since an attack that widens the margin can lower the score. Last, it is
+    weighted by the amount of detail nearby.
     """
     detail = image - without_detail(image)
     with torch.inference_mode(False), torch.enable_grad():

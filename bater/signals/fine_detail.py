@@ -1,4 +1,4 @@
-"""`FineDetail`, the base of the signals that read an image's pixels and no network."""
+"""`FineDetail`, the base of the signals `wavelets`, `residuals` and `patches`, and their colour space."""
 
 from abc import abstractmethod
 from collections.abc import Iterator

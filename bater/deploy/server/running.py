@@ -88,7 +88,7 @@ def run(server: uvicorn.Server, listener: socket.socket, announce: Callable[[], 
 @contextmanager
 def on_sighup(work: Callable[[], None]) -> Iterator[None]:
     """Call `work` in another thread after each SIGHUP, one call at a time, until the block ends."""
-    # A handler may take no lock, as an executor does: the code that it interrupts may be holding it.
+    # Not an executor: its `submit` takes a lock, which the code that the signal interrupts may hold.
     signals: SimpleQueue[bool] = SimpleQueue()
 
     def answer() -> None:
